@@ -1,0 +1,148 @@
+// Package command runs a command, on the controller or on a host.
+package command
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"example.com/ebb/internal/model"
+)
+
+const (
+	maxStdout = 64 << 20
+	maxStderr = 64 << 10
+	// pipeGrace is how long output is awaited from children that outlive the command.
+	pipeGrace = 100 * time.Millisecond
+)
+
+// Runner runs commands. It is safe for concurrent use.
+type Runner struct {
+	home string
+}
+
+// NewRunner returns a runner that keeps its files under ebb's home.
+func NewRunner(home string) *Runner { return &Runner{home: home} }
+
+// Close ends the connections that the runner holds.
+func (r *Runner) Close() error { return nil }
+
+// Request is a command and where to run it.
+type Request struct {
+	model.Exec
+	// Dir is the working folder, on the machine that the command runs on.
+	Dir string
+	// Host is that machine. Nil is the controller's, where the command inherits the controller's
+	// environment without its EBB_ variables.
+	Host *model.Host
+	// Serial, if set, keeps the command from overlapping with one that had the same Serial and that
+	// a controller left running when it died. It is a file name, such as an instance's ID.
+	Serial string
+	// Stream, if set, gets standard output as it comes, in place of Output.Stdout.
+	Stream io.Writer
+}
+
+// Run runs the command to its end. When ctx ends first, the command's process group is killed. An
+// error means that the command could not be run or did not finish, so its outcome is unknown.
+func (r *Runner) Run(ctx context.Context, req Request) (model.Output, error) {
+	if len(req.Args) == 0 {
+		return model.Output{}, errors.New("the command is empty")
+	}
+	if req.Host != nil {
+		return model.Output{}, fmt.Errorf("cannot reach host %s: this ebb has no SSH", req.Host.Name)
+	}
+	return r.runHere(ctx, req)
+}
+
+func (r *Runner) runHere(ctx context.Context, req Request) (model.Output, error) {
+	stdout, stderr := &head{limit: maxStdout}, &tail{limit: maxStderr}
+	cmd := exec.CommandContext(ctx, req.Args[0], req.Args[1:]...)
+	cmd.Dir = req.Dir
+	cmd.Env = append(inherited(), req.Env...)
+	cmd.Stdin = bytes.NewReader(req.Stdin)
+	cmd.Stdout, cmd.Stderr = stdout, stderr
+	if req.Stream != nil {
+		cmd.Stdout = req.Stream
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = pipeGrace
+
+	err := cmd.Run()
+	out := model.Output{Stdout: stdout.Bytes(), Stderr: stderr.data}
+	var exit *exec.ExitError
+	switch {
+	case stdout.overflowed:
+		return out, fmt.Errorf("%s printed more than %d MiB", req.Args[0], maxStdout>>20)
+	case err == nil || errors.Is(err, exec.ErrWaitDelay):
+		return out, nil
+	case ctx.Err() != nil:
+		return out, fmt.Errorf("%s was killed: %w", req.Args[0], context.Cause(ctx))
+	case errors.As(err, &exit) && exit.ExitCode() >= 0:
+		out.Code = exit.ExitCode()
+		return out, nil
+	}
+	return out, fmt.Errorf("cannot run %s: %w", req.Args[0], err)
+}
+
+func inherited() []string {
+	var env []string
+	for _, v := range os.Environ() {
+		if !strings.HasPrefix(v, "EBB_") || strings.HasPrefix(v, "EBB_HOME=") {
+			env = append(env, v)
+		}
+	}
+	return env
+}
+
+// Failure returns nil for a command that exited with 0, and otherwise an error in its own words.
+func Failure(name string, out model.Output) error {
+	if out.Code == 0 {
+		return nil
+	}
+	if said := LastLines(string(out.Stderr), 5); said != "" {
+		return fmt.Errorf("%s exited with %d: %s", name, out.Code, said)
+	}
+	return fmt.Errorf("%s exited with %d", name, out.Code)
+}
+
+// LastLines returns the last n lines of text, without the space around them.
+func LastLines(text string, n int) string {
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	return strings.TrimSpace(strings.Join(lines[max(0, len(lines)-n):], "\n"))
+}
+
+// head keeps the start of what is written to it.
+type head struct {
+	buf        bytes.Buffer
+	limit      int
+	overflowed bool
+}
+
+func (h *head) Write(p []byte) (int, error) {
+	if h.overflowed = h.overflowed || h.buf.Len()+len(p) > h.limit; h.overflowed {
+		return len(p), nil
+	}
+	return h.buf.Write(p)
+}
+
+func (h *head) Bytes() []byte { return h.buf.Bytes() }
+
+// tail keeps the end of what is written to it.
+type tail struct {
+	data  []byte
+	limit int
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.data = append(t.data, p...)
+	t.data = t.data[max(0, len(t.data)-t.limit):]
+	return len(p), nil
+}

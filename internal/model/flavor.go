@@ -1,0 +1,134 @@
+package model
+
+import (
+	"context"
+	"encoding/json"
+	"net"
+)
+
+// Flavor knows one kind of software: its health, its roles, and how members join and leave. It owns
+// no loop, and keeps nothing between calls that it could not find out again. Every call may be
+// repeated. Errors mean what they do for a Provider. Only the steps in Traits.Ops are called.
+//
+// An instance is made by Enroll, a start and Join. It is removed by CanLeave, Handoff, Drain, Leave,
+// HasLeft and a stop. It is restarted by Handoff, Quiesce, a stop, a start and Rejoin. A leaver may
+// be down, or may never have finished joining. When a whole cluster goes, no step is called.
+type Flavor interface {
+	// Configure adds the flavor's arguments, variables and files to s.Units before each start.
+	Configure(c *Cluster, s *Subject) error
+	// Observe asks the cluster how it stands, within a few seconds even if members hang. It changes
+	// nothing. Members that do not answer are part of the view and no error.
+	Observe(ctx context.Context, c *Cluster) (ClusterView, error)
+
+	// Enroll announces an instance that has an address and ports, before its first start.
+	Enroll(ctx context.Context, c *Cluster, in *Instance) (Membership, error)
+	// Join makes a started instance a full member, or founds the cluster if in.Bootstrap.
+	Join(ctx context.Context, c *Cluster, in *Instance) (Membership, error)
+
+	// CanLeave is Refused if the cluster cannot do without the instance and c.Leavers together.
+	CanLeave(ctx context.Context, c *Cluster, in *Instance) error
+	// Handoff moves leadership off the instance. The flavor may know a better successor.
+	Handoff(ctx context.Context, c *Cluster, in, successor *Instance) error
+	// Drain starts or continues moving data and work away, and returns how much is left by the
+	// word of the cluster, not of the leaver. Undrain must still be possible afterwards.
+	Drain(ctx context.Context, c *Cluster, in *Instance) (remaining int64, err error)
+	// Undrain takes a drained instance back into service.
+	Undrain(ctx context.Context, c *Cluster, in *Instance) error
+	// Leave removes it from the membership for good.
+	Leave(ctx context.Context, c *Cluster, in *Instance) error
+	// HasLeft is Pending until the survivors confirm the leave. in.StepAt is when Leave succeeded.
+	HasLeft(ctx context.Context, c *Cluster, in *Instance) error
+
+	// Quiesce prepares a member for a stop after which it will come back.
+	Quiesce(ctx context.Context, c *Cluster, in *Instance) error
+	// Rejoin undoes Quiesce, after the start or in place of the stop.
+	Rejoin(ctx context.Context, c *Cluster, in *Instance) error
+	// Tend does the Chore of a view. It is called only while no instance is changing phase.
+	Tend(ctx context.Context, c *Cluster) error
+}
+
+// Cluster is what a flavor is told about the cluster that a call concerns.
+type Cluster struct {
+	Group GroupKey
+	Spec  *GroupSpec
+	// ID is the recorded ClusterID, or empty before the first member has joined.
+	ID string
+	// Members are the group's instances that have not departed, oldest first, in every phase.
+	Members []*Instance
+	// Others are those of the other groups of the same cluster.
+	Others []*Instance
+	// Leavers are the instances that are going or about to go.
+	Leavers []*Instance
+	// Dir is the base of relative paths.
+	Dir string
+	// Resolve expands a value, reading the secret that it names.
+	Resolve func(Value) (string, error)
+	// Dial connects to a port of an instance.
+	Dial func(ctx context.Context, in *Instance, port int) (net.Conn, error)
+	// Exec runs a command in or beside an instance.
+	Exec func(ctx context.Context, in *Instance, e Exec) (Output, error)
+}
+
+// Membership is what joining found out. Empty fields leave the records as they are.
+type Membership struct {
+	ClusterID string
+	Member    string
+	Notes     json.RawMessage
+}
+
+// ClusterView is how a cluster stands, by its own word.
+type ClusterView struct {
+	// Available says that the cluster can change its membership: it has its quorum.
+	Available bool
+	// Settled says that its data is fully replicated. Members that are down count only where they
+	// leave data short of copies.
+	Settled bool
+	// Reason says why it is not available or not settled.
+	Reason string
+	// Chore names work that Tend should do, such as moving data onto a new member.
+	Chore string
+	// Members maps an instance's ID to its standing, for each of Cluster.Members that is known.
+	Members map[string]MemberView
+}
+
+// MemberView is how one member stands.
+type MemberView struct {
+	// Up says that it answers. Healthy says that it also does its full share of the work.
+	Up      bool
+	Healthy bool
+	// Leader members go last, after a Handoff.
+	Leader bool
+	// Keep orders otherwise equal candidates for removal: the lowest goes first.
+	Keep int
+	// Detail says why it is not healthy.
+	Detail string
+}
+
+// NoSteps does nothing at each step. A flavor embeds it for those that are not in its Traits.Ops.
+type NoSteps struct{}
+
+// Enroll does nothing.
+func (NoSteps) Enroll(context.Context, *Cluster, *Instance) (Membership, error) {
+	return Membership{}, nil
+}
+
+// CanLeave agrees.
+func (NoSteps) CanLeave(context.Context, *Cluster, *Instance) error { return nil }
+
+// Handoff does nothing.
+func (NoSteps) Handoff(_ context.Context, _ *Cluster, _, _ *Instance) error { return nil }
+
+// Drain finds nothing to move.
+func (NoSteps) Drain(context.Context, *Cluster, *Instance) (int64, error) { return 0, nil }
+
+// Undrain does nothing.
+func (NoSteps) Undrain(context.Context, *Cluster, *Instance) error { return nil }
+
+// Quiesce does nothing.
+func (NoSteps) Quiesce(context.Context, *Cluster, *Instance) error { return nil }
+
+// Rejoin does nothing.
+func (NoSteps) Rejoin(context.Context, *Cluster, *Instance) error { return nil }
+
+// Tend does nothing.
+func (NoSteps) Tend(context.Context, *Cluster) error { return nil }

@@ -1,0 +1,170 @@
+package model
+
+// Life only moves forward: alive, dying, dead. A record is removed only when dead.
+type Life string
+
+// The stages of life.
+const (
+	Alive Life = "alive"
+	Dying Life = "dying"
+	Dead  Life = "dead"
+)
+
+// Phase is where an instance stands. Health, paused and halted are conditions beside it.
+type Phase string
+
+// The phases. From Draining on they are the removal walk.
+const (
+	Creating   Phase = "creating"
+	Joining    Phase = "joining"
+	Serving    Phase = "serving"
+	Restarting Phase = "restarting"
+	Stopped    Phase = "stopped"
+	Draining   Phase = "draining"
+	Leaving    Phase = "leaving"
+	Stopping   Phase = "stopping"
+	Settling   Phase = "settling"
+	Destroying Phase = "destroying"
+	Cleaning   Phase = "cleaning"
+	// Removed is the end of the table. No record has it.
+	Removed Phase = "removed"
+)
+
+// Edge is a legal move between two phases.
+type Edge struct {
+	From, To Phase
+	// Evidence is what must hold before the move is made.
+	Evidence string
+}
+
+// Edges is the table of phases. Every path that takes an instance away walks it.
+func Edges() []Edge {
+	return []Edge{
+		{Creating, Joining, "the provider has made it and started its units"},
+		{Joining, Serving, "it has joined, and a later observation found it healthy"},
+		{Serving, Restarting, "the budget allows it, or it is unhealthy"},
+		{Restarting, Serving, "an observation after its start found it healthy"},
+		{Restarting, Stopped, "the provider confirms the stop"},
+		{Stopped, Restarting, "it is asked to start"},
+		{Creating, Draining, "it has never served"},
+		{Joining, Draining, "it has never served"},
+		{Serving, Draining, "the budget and the pre-check allow it"},
+		{Restarting, Draining, "it is out of service already"},
+		{Stopped, Draining, "it is out of service already"},
+		{Draining, Serving, "the drain has been undone"},
+		{Draining, Leaving, "the cluster reports nothing left, and the budget still holds"},
+		{Leaving, Stopping, "the survivors confirm that it has left"},
+		{Stopping, Settling, "the provider confirms the stop"},
+		{Settling, Destroying, "the group has been healthy and replicated for settleFor"},
+		{Destroying, Cleaning, "the provider confirms that it is gone"},
+		{Cleaning, Removed, "each cleanup has succeeded"},
+	}
+}
+
+// CanBecome reports whether the table has an edge from p to next.
+func (p Phase) CanBecome(next Phase) bool {
+	for _, e := range Edges() {
+		if e.From == p && e.To == next {
+			return true
+		}
+	}
+	return false
+}
+
+// Life returns the life of an instance in this phase. Leaving is the point of no return.
+func (p Phase) Life() Life {
+	switch p {
+	case Leaving, Stopping, Settling, Destroying:
+		return Dying
+	case Cleaning, Removed:
+		return Dead
+	default:
+		return Alive
+	}
+}
+
+// Departed reports whether an instance in this phase has left its cluster and been stopped.
+func (p Phase) Departed() bool { return p == Settling || p == Destroying || p == Cleaning }
+
+// Op names a step of an instance or a group: a call, or a gate that waits for evidence.
+// Where a hook takes part, the op has the hook's name.
+type Op string
+
+// Calls to the provider.
+const (
+	OpReserve      Op = "reserve" // pick ports
+	OpCreate       Op = "create"
+	OpStart        Op = "start"
+	OpRevive       Op = "revive" // start what has crashed
+	OpStop         Op = "stop"
+	OpDestroy      Op = "destroy"
+	OpDeleteVolume Op = "deleteVolume"
+	OpObserve      Op = "observe" // list, probe, and view the cluster
+	OpSync         Op = "sync"    // refresh files, reload, and run link hooks
+	OpCleanup      Op = "cleanup"
+	OpAction       Op = "action"
+)
+
+// Calls to the flavor, to a hook, or to both.
+const (
+	OpEnroll       Op = "enroll"
+	OpBeforeStart  Op = "beforeStart"
+	OpJoin         Op = "join"
+	OpAfterStart   Op = "afterStart"
+	OpCanLeave     Op = "canLeave"
+	OpHandoff      Op = "handoff"
+	OpDrain        Op = "drain"
+	OpUndrain      Op = "undrain"
+	OpBeforeStop   Op = "beforeStop"
+	OpLeave        Op = "leave"
+	OpHasLeft      Op = "hasLeft"
+	OpQuiesce      Op = "quiesce"
+	OpRejoin       Op = "rejoin"
+	OpTend         Op = "tend"
+	OpBeforeChange Op = "beforeChange"
+	OpSettled      Op = "settled"
+	OpLeader       Op = "leader"
+	OpLinkJoined   Op = "linkJoined"
+	OpLinkDeparted Op = "linkDeparted"
+)
+
+// Gates. They call nothing.
+const (
+	GateHealthy   Op = "awaitHealth"
+	GateUnlinked  Op = "awaitUnlink"
+	GateEvicted   Op = "awaitGuests"
+	GateSurvived  Op = "awaitSurvival"
+	GateCleared   Op = "awaitBudget"
+	GateListed    Op = "awaitListing"
+	GateStopped   Op = "awaitStop"
+	GateRetooled  Op = "retool"
+	GateSettled   Op = "awaitSettling"
+	GateDestroyed Op = "awaitDestroy"
+)
+
+// HookOps lists the hooks that a spec may give.
+func HookOps() []Op {
+	return []Op{
+		OpJoin, OpCanLeave, OpDrain, OpUndrain, OpLeave, OpHasLeft, OpSettled, OpLeader, OpHandoff,
+		OpBeforeStart, OpBeforeStop, OpAfterStart, OpBeforeChange, OpLinkJoined, OpLinkDeparted,
+	}
+}
+
+// Asks reports whether the call only asks, and changes nothing.
+func (op Op) Asks() bool {
+	return op == OpObserve || op == OpCanLeave || op == OpHasLeft || op == OpReserve
+}
+
+// Reason says why an instance is being removed or restarted. Hooks get it as EBB_REASON.
+type Reason string
+
+// The reasons.
+const (
+	ForShrink  Reason = "shrink"
+	ForUpdate  Reason = "update"
+	ForReplace Reason = "replace"
+	ForRestart Reason = "restart"
+	ForStop    Reason = "stop"
+	ForRepair  Reason = "repair"
+	ForDestroy Reason = "destroy"
+)

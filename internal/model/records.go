@@ -1,0 +1,289 @@
+package model
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+)
+
+// GroupKey is "STACK/GROUP".
+type GroupKey string
+
+// KeyOf joins a stack's name and a group's.
+func KeyOf(stack, group string) GroupKey { return GroupKey(stack + "/" + group) }
+
+// Stack returns the stack's name.
+func (k GroupKey) Stack() string {
+	stack, _, _ := strings.Cut(string(k), "/")
+	return stack
+}
+
+// Name returns the group's name within its stack.
+func (k GroupKey) Name() string {
+	_, name, _ := strings.Cut(string(k), "/")
+	return name
+}
+
+// Sibling returns the key of another group of the same stack.
+func (k GroupKey) Sibling(name string) GroupKey { return KeyOf(k.Stack(), name) }
+
+// Group is the record of a group. A stack has no record: it is its groups.
+type Group struct {
+	Key  GroupKey   `json:"key"`
+	ID   string     `json:"id"`
+	Life Life       `json:"life"`
+	Spec *GroupSpec `json:"spec"`
+	// Good is the spec at which the group last settled.
+	Good *GroupSpec `json:"good,omitempty"`
+	// Older holds the spec of each earlier revision that an instance still has.
+	Older map[string]*GroupSpec `json:"older,omitempty"`
+	// Edited is when a person last changed what the group should do.
+	Edited time.Time `json:"edited"`
+	// Changes lists the changes that wait for this group.
+	Changes []uint64 `json:"changes,omitempty"`
+	// Numbered is the highest number given to an instance.
+	Numbered int `json:"numbered,omitempty"`
+	// ClusterID is what the flavor's cluster calls itself.
+	ClusterID string `json:"clusterId,omitempty"`
+
+	Paused  Pause `json:"paused,omitempty"`
+	Halt    *Halt `json:"halt,omitempty"`
+	Stopped bool  `json:"stopped,omitempty"`
+	// ReplaceUpTo asks for fresh instances in place of those numbered up to it.
+	ReplaceUpTo int `json:"replaceUpTo,omitempty"`
+	// ClearUpTo marks the members of a cluster that is being taken down whole.
+	ClearUpTo int `json:"clearUpTo,omitempty"`
+	// RestartRound asks each instance of an earlier round to restart.
+	RestartRound int  `json:"restartRound,omitempty"`
+	PastCanary   bool `json:"pastCanary,omitempty"`
+	// RolledBack says why the change under way was given up, until the group is back at Good.
+	RolledBack string `json:"rolledBack,omitempty"`
+	// Prepared says that beforeChange has run for the change under way.
+	Prepared bool `json:"prepared,omitempty"`
+	// Step is the group's own intent, and StepAt when it was recorded.
+	Step   Op        `json:"step,omitempty"`
+	StepAt time.Time `json:"stepAt,omitzero"`
+	// Restore lists retained volumes that the next new instance takes.
+	Restore []string `json:"restore,omitempty"`
+
+	Forced      bool `json:"forced,omitempty"`
+	DestroyData bool `json:"destroyData,omitempty"`
+	Released    bool `json:"released,omitempty"`
+}
+
+// Pause says who paused a group.
+type Pause string
+
+// The kinds of pause.
+const (
+	ByUser   Pause = "user"
+	ByCanary Pause = "canary"
+)
+
+// Halt is a failure that stays until a person answers it.
+type Halt struct {
+	At     time.Time `json:"at"`
+	Reason string    `json:"reason"`
+	Kind   WaitKind  `json:"kind,omitempty"`
+	// Subject is the instance whose step failed, if any.
+	Subject string `json:"subject,omitempty"`
+	// Size stands in for the spec's size while a shrink is halted.
+	Size int `json:"size,omitempty"`
+}
+
+// Size returns the size that the group holds to now.
+func (g *Group) Size() int {
+	switch {
+	case g.Life != Alive:
+		return 0
+	case g.Halt != nil && g.Halt.Size > g.Spec.Size:
+		return g.Halt.Size
+	}
+	return g.Spec.Size
+}
+
+// SpecOf returns the spec that shaped the instance.
+func (g *Group) SpecOf(in *Instance) *GroupSpec {
+	if in.Revision != g.Spec.Revision {
+		if older := g.Older[in.Revision]; older != nil {
+			return older
+		}
+	}
+	return g.Spec
+}
+
+// SiteOf returns the spec whose provider settings reach the instance: the newest for its site, so
+// that a corrected command also applies to old instances.
+func (g *Group) SiteOf(in *Instance) *GroupSpec {
+	if own := g.SpecOf(in); own != g.Spec && !own.SameSite(g.Spec) {
+		return own
+	}
+	return g.Spec
+}
+
+// Instance is the record of one member of a group.
+type Instance struct {
+	ID       string    `json:"id"`
+	Group    GroupKey  `json:"group"`
+	Name     string    `json:"name"`
+	Number   int       `json:"number"`
+	Revision string    `json:"revision"`
+	Phase    Phase     `json:"phase"`
+	Since    time.Time `json:"since"`
+	// Step is the intent within the phase. StepAt is when it began or last made progress.
+	Step   Op        `json:"step,omitempty"`
+	StepAt time.Time `json:"stepAt,omitzero"`
+
+	Machine `json:"machine,omitzero"`
+	// Host is the ID of the instance that this one runs on.
+	Host    string                `json:"host,omitempty"`
+	Ports   map[string]int        `json:"ports,omitempty"`
+	Volumes map[string]Attachment `json:"volumes,omitempty"`
+	// Handle is the provider's own name for the instance, where it picks one.
+	Handle string `json:"handle,omitempty"`
+	// Member and Notes are the flavor's: its name for the member, and what it must remember.
+	Member    string          `json:"member,omitempty"`
+	Notes     json.RawMessage `json:"notes,omitempty"`
+	Bootstrap bool            `json:"bootstrap,omitempty"`
+
+	// Reached is the furthest that its creation has come.
+	Reached Reach `json:"reached,omitempty"`
+	// Listed says that a listing has shown it.
+	Listed bool `json:"listed,omitempty"`
+	// MadeAt is when its create call was confirmed.
+	MadeAt time.Time `json:"madeAt,omitzero"`
+	// Doubt is the last time that a create call ended without a known outcome.
+	Doubt time.Time `json:"doubt,omitzero"`
+	// Proving says that it comes from an update and has not yet been healthy for readyFor.
+	Proving      bool `json:"proving,omitempty"`
+	RestartRound int  `json:"restartRound,omitempty"`
+	// Synced is the digest of the peers and links that its files and hooks last saw.
+	Synced string `json:"synced,omitempty"`
+	// Told lists the peers that linkJoined has announced to it.
+	Told []LinkPeer `json:"told,omitempty"`
+
+	// Asked is what a person has asked of this instance by name.
+	Asked  Reason `json:"asked,omitempty"`
+	Forced bool   `json:"forced,omitempty"`
+	// DestroyData lets it go with the retained data that it hosts, whatever the proof.
+	DestroyData bool `json:"destroyData,omitempty"`
+	Exit        `json:"exit,omitzero"`
+}
+
+// Reach is how far the creation of an instance came. Each level is recorded before its call, so it
+// says what may have happened.
+type Reach int
+
+// The levels of Reach.
+const (
+	Recorded Reach = iota
+	Made
+	Enrolled
+	Joined
+	Served
+)
+
+// Exit is the progress of a removal or a restart. It is zero while the instance serves.
+type Exit struct {
+	Reason Reason `json:"reason,omitempty"`
+	// WasDown says that it was not working when chosen.
+	WasDown bool `json:"wasDown,omitempty"`
+	// Undo says that the drain or restart is being taken back.
+	Undo bool `json:"undo,omitempty"`
+	// Drained and Announced say that drain and beforeStop may have been called.
+	Drained   bool `json:"drained,omitempty"`
+	Announced bool `json:"announced,omitempty"`
+	// Remaining is the lowest count that the drain has reported.
+	Remaining *int64 `json:"remaining,omitempty"`
+	Proof     Proof  `json:"proof,omitempty"`
+	// Skipped names the steps that force passed over.
+	Skipped  []Op      `json:"skipped,omitempty"`
+	Cleanups []Cleanup `json:"cleanups,omitempty"`
+}
+
+// Proof is the evidence that an instance's data is no longer needed. Empty is none.
+type Proof string
+
+// The kinds of proof.
+const (
+	// Confirmed: it was drained, the survivors confirmed its leave, and the group settled.
+	Confirmed Proof = "confirmed"
+	// Ordered: a person ordered its whole cluster down.
+	Ordered Proof = "ordered"
+)
+
+// Cleanup is work left to do once an instance is destroyed.
+type Cleanup struct {
+	Name    string  `json:"name"`
+	Kind    string  `json:"kind"`
+	Command Command `json:"command"`
+}
+
+// CleanupCommand is the kind of cleanup that runs a command of the spec.
+const CleanupCommand = "command"
+
+// Path returns "STACK/GROUP/INSTANCE".
+func (in *Instance) Path() string { return string(in.Group) + "/" + in.Name }
+
+// Attachment ties a volume to an instance.
+type Attachment struct {
+	ID string `json:"id"`
+	// Path is what units see: a folder, a mount point or a device.
+	Path string `json:"path,omitempty"`
+}
+
+// LinkPeer is an instance of a linked group.
+type LinkPeer struct {
+	ID      string `json:"id"`
+	Group   string `json:"group"`
+	Name    string `json:"name"`
+	Address string `json:"address,omitempty"`
+}
+
+// Volume is the record of one piece of storage. Once retained it has no parent, so it carries all
+// that is needed to delete it.
+type Volume struct {
+	ID       string      `json:"id"`
+	Name     string      `json:"name"`
+	State    VolumeState `json:"state"`
+	Group    GroupKey    `json:"group"`
+	GroupID  string      `json:"groupId"`
+	Instance string      `json:"instance"`
+	// Owner is the name of the instance that has it or had it last.
+	Owner string `json:"owner"`
+	Path  string `json:"path,omitempty"`
+	// Within is the ID of the volume under this one.
+	Within string `json:"within,omitempty"`
+
+	Proof Proof `json:"proof,omitempty"`
+	// Until is when a retained volume expires. Zero is never.
+	Until time.Time `json:"until,omitzero"`
+	// Since is when it entered its state.
+	Since      time.Time       `json:"since,omitzero"`
+	Provider   Adapter         `json:"provider,omitzero"`
+	Properties json.RawMessage `json:"properties,omitempty"`
+	Dir        string          `json:"dir,omitempty"`
+	Host       *Host           `json:"host,omitempty"`
+}
+
+// VolumeState is the life of a volume.
+type VolumeState string
+
+// The states of a volume.
+const (
+	Attached VolumeState = "attached"
+	Retained VolumeState = "retained"
+	Deleting VolumeState = "deleting"
+)
+
+// Host says how to reach an instance that others run on.
+type Host struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	Machine
+	SSH SSH `json:"ssh,omitzero"`
+	// Dir is the base of relative paths in SSH.
+	Dir string `json:"dir,omitempty"`
+	// Borrowed says that the machine existed before ebb, so the user's known_hosts may know it.
+	Borrowed bool `json:"borrowed,omitempty"`
+}

@@ -1,0 +1,252 @@
+package model
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+)
+
+// MaxSize is the largest size of a group.
+const MaxSize = 100_000
+
+// StackSpec is one spec file, checked and with its defaults filled in.
+type StackSpec struct {
+	Name   string
+	Groups map[string]*GroupSpec
+}
+
+// GroupSpec is what a group should be and how it may change.
+type GroupSpec struct {
+	Size  int      `json:"size"`
+	Names []string `json:"names,omitempty"`
+	// Revision is the hash of what shapes an instance, as the user wrote it.
+	Revision string `json:"revision"`
+	// Dir is the spec file's folder: the base of relative paths, and where commands run.
+	Dir string `json:"dir,omitempty"`
+
+	Provider Adapter `json:"provider"`
+	Flavor   Adapter `json:"flavor,omitzero"`
+	// Properties are the provider's free-form settings, with templates unexpanded.
+	Properties json.RawMessage `json:"properties,omitempty"`
+	Traits     Traits          `json:"traits"`
+
+	Cluster string            `json:"cluster,omitempty"`
+	Hosts   string            `json:"hosts,omitempty"`
+	SSH     *SSH              `json:"ssh,omitempty"`
+	Needs   []string          `json:"needs,omitempty"`
+	Publish map[string]string `json:"publish,omitempty"`
+
+	// Ports maps a name to a fixed number, or to 0 where ebb picks one.
+	Ports    map[string]int        `json:"ports,omitempty"`
+	Volumes  map[string]VolumeSpec `json:"volumes,omitempty"`
+	Units    []UnitSpec            `json:"units,omitempty"`
+	Health   *HealthSpec           `json:"health,omitempty"`
+	Hooks    map[Op]Command        `json:"hooks,omitempty"`
+	Cleanups map[string]Command    `json:"cleanups,omitempty"`
+
+	MinSize  int           `json:"minSize,omitempty"`
+	Update   UpdatePolicy  `json:"update"`
+	Removal  RemovalPolicy `json:"removal"`
+	Repair   RepairPolicy  `json:"repair"`
+	Deadline Duration      `json:"deadline"`
+	Poll     Duration      `json:"poll"`
+	ListLag  Duration      `json:"listLag"`
+	Protect  bool          `json:"protect,omitempty"`
+}
+
+// Adapter names a provider or a flavor, with its settings in the adapter's own JSON form.
+type Adapter struct {
+	Type     string          `json:"type"`
+	Settings json.RawMessage `json:"settings,omitempty"`
+}
+
+// SSH says how guests reach the instances of a group of hosts.
+type SSH struct {
+	User string `json:"user,omitempty"`
+	Key  string `json:"key,omitempty"`
+	Port int    `json:"port,omitempty"`
+	Sudo bool   `json:"sudo,omitempty"`
+	// Config is an ssh_config file to read in place of the user's own.
+	Config string `json:"config,omitempty"`
+	// Dir is where ebb keeps instances and volumes on the host.
+	Dir string `json:"dir,omitempty"`
+}
+
+// VolumeSpec describes one volume of each instance.
+type VolumeSpec struct {
+	Size   string `json:"size,omitempty"`
+	Path   string `json:"path,omitempty"`
+	Within string `json:"within,omitempty"`
+}
+
+// UnitSpec is one program of an instance, with templates unexpanded.
+type UnitSpec struct {
+	Name     string            `json:"name" spec:"-"`
+	Command  []string          `json:"command,omitempty"`
+	Image    string            `json:"image,omitempty"`
+	UnitFile string            `json:"unitFile,omitempty"`
+	User     string            `json:"user,omitempty"`
+	Env      map[string]Value  `json:"env,omitempty"`
+	Files    map[string]string `json:"files,omitempty"`
+	Reload   []string          `json:"reload,omitempty"`
+	Restart  string            `json:"restart,omitempty" enum:"always,never"`
+	// UnitText is the content of UnitFile when the spec was read.
+	UnitText string `json:"unitText,omitempty" spec:"-"`
+	// Builtin says that Command holds arguments for ebb's own binary.
+	Builtin bool `json:"builtin,omitempty" spec:"-"`
+}
+
+// Revives reports whether the unit is started again after a crash.
+func (u UnitSpec) Revives() bool { return u.Restart != "never" }
+
+// HealthSpec is a probe. Exactly one of HTTP, TCP and Command is set.
+type HealthSpec struct {
+	HTTP    string           `json:"http,omitempty"`
+	TCP     string           `json:"tcp,omitempty"`
+	Command []string         `json:"command,omitempty"`
+	Env     map[string]Value `json:"env,omitempty"`
+	Timeout Duration         `json:"timeout,omitempty"`
+	Where   Where            `json:"where,omitempty" enum:"controller,host"`
+}
+
+// Strategy is how an outdated instance is updated.
+type Strategy string
+
+// The update strategies.
+const (
+	Replace Strategy = "replace"
+	Restart Strategy = "restart"
+)
+
+// UpdatePolicy bounds a rolling change. Strategy and MinAlive stay unset where the user left them
+// out, because their defaults depend on the size.
+type UpdatePolicy struct {
+	Strategy  Strategy `json:"strategy,omitempty" enum:"replace,restart"`
+	MaxGrowth Amount   `json:"maxGrowth"`
+	MinAlive  *Amount  `json:"minAlive,omitempty"`
+	ReadyFor  Duration `json:"readyFor"`
+	Canary    int      `json:"canary,omitempty"`
+	OnFailure string   `json:"onFailure,omitempty" enum:"halt,rollback"`
+}
+
+// RemovalPolicy bounds the removal walk. A Parallel of 0 is no limit.
+type RemovalPolicy struct {
+	Parallel    int      `json:"parallel,omitempty"`
+	SettleFor   Duration `json:"settleFor"`
+	StopTimeout Duration `json:"stopTimeout"`
+	KeepData    Duration `json:"keepData"`
+}
+
+// RepairPolicy says when a lost instance is replaced.
+type RepairPolicy struct {
+	After Duration `json:"after"`
+	Brake Amount   `json:"brake"`
+}
+
+// HasHook reports whether the user gave a command for op.
+func (s *GroupSpec) HasHook(op Op) bool {
+	_, ok := s.Hooks[op]
+	return ok
+}
+
+// Does reports whether the flavor or a hook has something to do for op.
+func (s *GroupSpec) Does(op Op) bool {
+	return s.HasHook(op) || slices.Contains(s.Traits.Ops, op)
+}
+
+// Flavored reports whether a flavor knows the group's software.
+func (s *GroupSpec) Flavored() bool { return s.Flavor.Type != "" }
+
+// HasView reports whether observing the group says anything about it as a cluster.
+func (s *GroupSpec) HasView() bool {
+	return s.Flavored() || s.HasHook(OpSettled) || s.HasHook(OpLeader)
+}
+
+// HasRemovalHooks reports whether hooks take part in removing an instance.
+func (s *GroupSpec) HasRemovalHooks() bool {
+	return s.HasHook(OpCanLeave) || s.HasHook(OpDrain) || s.HasHook(OpLeave) || s.HasHook(OpHasLeft)
+}
+
+// HasLinkHooks reports whether instances are told about peers of linked groups.
+func (s *GroupSpec) HasLinkHooks() bool {
+	return s.HasHook(OpLinkJoined) || s.HasHook(OpLinkDeparted)
+}
+
+// HasFiles reports whether any unit has rendered files.
+func (s *GroupSpec) HasFiles() bool {
+	return slices.ContainsFunc(s.Units, func(u UnitSpec) bool { return len(u.Files) > 0 })
+}
+
+// DependsOn lists the groups that must exist before this one and outlast it.
+func (s *GroupSpec) DependsOn() []string {
+	names := slices.Clone(s.Needs)
+	for _, name := range []string{s.Hosts, s.Cluster} {
+		if name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// SameSite reports whether instances of both specs live in the same place, so that one can become
+// the other by a restart.
+func (s *GroupSpec) SameSite(other *GroupSpec) bool {
+	return s.Provider.Type == other.Provider.Type && s.Hosts == other.Hosts && s.Traits.Site == other.Traits.Site
+}
+
+// Equal reports whether both specs ask for the same.
+func (s *GroupSpec) Equal(other *GroupSpec) bool {
+	if s == other || s == nil || other == nil {
+		return s == other
+	}
+	if s.Size != other.Size || s.Revision != other.Revision {
+		return false
+	}
+	a, errA := json.Marshal(s)
+	b, errB := json.Marshal(other)
+	return errA == nil && errB == nil && bytes.Equal(a, b)
+}
+
+// Traits is what the planner must know about a group's provider and flavor. The adapters fill it in
+// when the spec is read.
+type Traits struct {
+	// Inert: the provider keeps records only, so none of its calls is made.
+	Inert bool `json:"inert,omitempty"`
+	// Exact: a call that succeeded has taken effect, no call lands late, and a listing is complete.
+	Exact bool `json:"exact,omitempty"`
+	// RunsUnits: Create leaves the instance off, and Start runs its units. Otherwise Create starts it.
+	RunsUnits bool `json:"runsUnits,omitempty"`
+	// CanStop and CanStart: the provider has these calls.
+	CanStop  bool `json:"canStop,omitempty"`
+	CanStart bool `json:"canStart,omitempty"`
+	// Exclusive: two instances cannot share a machine, as with fixed ports.
+	Exclusive bool `json:"exclusive,omitempty"`
+	// Borrowed: instances are the existing machines in Pool. Destroy gives one back with its disks.
+	Borrowed bool      `json:"borrowed,omitempty"`
+	Pool     []Machine `json:"pool,omitempty"`
+	// Site names where instances live, such as a namespace. A change of it replaces them.
+	Site string `json:"site,omitempty"`
+
+	// Ops lists the steps that the flavor takes part in.
+	Ops []Op `json:"ops,omitempty"`
+	// Quorum: the cluster works only while most of its members do.
+	Quorum bool `json:"quorum,omitempty"`
+	// OneAtATime: members join and restart one by one.
+	OneAtATime bool `json:"oneAtATime,omitempty"`
+	// DeadFirst: no member can be added while another is down.
+	DeadFirst bool `json:"deadFirst,omitempty"`
+	// A size other than 0 is at least MinSize, a multiple of SizeStep if set, and odd if OddSize.
+	MinSize  int  `json:"minSize,omitempty"`
+	SizeStep int  `json:"sizeStep,omitempty"`
+	OddSize  bool `json:"oddSize,omitempty"`
+	// SettleFor is the flavor's default for removal.settleFor.
+	SettleFor Duration `json:"settleFor,omitempty"`
+}
+
+// Machine is an existing machine of an inventory.
+type Machine struct {
+	Address    string `json:"address"`
+	Zone       string `json:"zone,omitempty"`
+	SSHAddress string `json:"sshAddress,omitempty"`
+	HostKey    string `json:"hostKey,omitempty"`
+}

@@ -1,0 +1,53 @@
+package model
+
+import "time"
+
+// State sums a group up.
+type State string
+
+// The states of a group.
+const (
+	Settled      State = "settled"
+	Working      State = "working"
+	Degraded     State = "degraded"
+	Paused       State = "paused"
+	Halted       State = "halted"
+	StateStopped State = "stopped"
+)
+
+// Wait is one thing that a group waits for.
+type Wait struct {
+	Kind WaitKind `json:"kind"`
+	// Subject is the name of an instance, or the key of the group itself.
+	Subject string `json:"subject"`
+	// For completes the sentence "SUBJECT waits for ...".
+	For   string    `json:"for"`
+	Since time.Time `json:"since"`
+	// Deadline is when the group halts, unless there is progress. Zero: it is no step under way.
+	Deadline time.Time `json:"deadline,omitzero"`
+	// Detail is the last error, or the last lines of a failing unit's log.
+	Detail   string `json:"detail,omitempty"`
+	Attempts int    `json:"attempts,omitempty"`
+	// Remedy is what a person can do about it.
+	Remedy string `json:"remedy"`
+	// On names the group that this wait depends on, if it is another.
+	On GroupKey `json:"on,omitempty"`
+}
+
+// WaitKind sorts waits.
+type WaitKind string
+
+// The kinds of wait.
+const (
+	WaitCall     WaitKind = "call"
+	WaitHealth   WaitKind = "health"
+	WaitProvider WaitKind = "provider"
+	WaitCluster  WaitKind = "cluster"
+	WaitBudget   WaitKind = "budget"
+	WaitPlace    WaitKind = "place"
+	WaitData     WaitKind = "data"
+	WaitGroup    WaitKind = "group"
+	WaitTime     WaitKind = "time"
+	WaitPerson   WaitKind = "person"
+	WaitCleanup  WaitKind = "cleanup"
+)
