@@ -75,6 +75,7 @@ type Env struct {
 	// Binary is the path of ebb's own executable.
 	Binary string
 	Runner *command.Runner
+	Blobs  model.Blobs
 	// Notify asks for the group to be observed now. It never blocks.
 	Notify func(model.GroupKey)
 	// Resolve expands a value, reading the secret that it names relative to dir. A secret read this

@@ -220,3 +220,12 @@ func (e *RefusedError) Error() string { return e.Reason }
 func Refusef(format string, args ...any) error {
 	return &RefusedError{Reason: fmt.Sprintf(format, args...)}
 }
+
+// Blobs is a part of ebb's store for an adapter's own state. A write is durable when it returns.
+// Keys begin with the adapter's type.
+type Blobs interface {
+	Get(ctx context.Context, key string) (data []byte, found bool, err error)
+	Put(ctx context.Context, key string, data []byte) error
+	Delete(ctx context.Context, key string) error
+	Keys(ctx context.Context, prefix string) ([]string, error)
+}
