@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -25,11 +26,13 @@ const (
 
 // Runner runs commands. It is safe for concurrent use.
 type Runner struct {
-	home string
+	journal journal
 }
 
 // NewRunner returns a runner that keeps its files under ebb's home.
-func NewRunner(home string) *Runner { return &Runner{home: home} }
+func NewRunner(home string) *Runner {
+	return &Runner{journal: journal{dir: filepath.Join(home, "commands")}}
+}
 
 // Close ends the connections that the runner holds.
 func (r *Runner) Close() error { return nil }
@@ -71,11 +74,11 @@ func (r *Runner) runHere(ctx context.Context, req Request) (model.Output, error)
 	if req.Stream != nil {
 		cmd.Stdout = req.Stream
 	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = pipeGrace
 
-	err := cmd.Run()
+	err := r.complete(ctx, cmd, req.Serial)
 	out := model.Output{Stdout: stdout.Bytes(), Stderr: stderr.data}
 	var exit *exec.ExitError
 	switch {
@@ -83,13 +86,25 @@ func (r *Runner) runHere(ctx context.Context, req Request) (model.Output, error)
 		return out, fmt.Errorf("%s printed more than %d MiB", req.Args[0], maxStdout>>20)
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return out, nil
-	case ctx.Err() != nil:
+	case ctx.Err() != nil && cmd.Process != nil:
 		return out, fmt.Errorf("%s was killed: %w", req.Args[0], context.Cause(ctx))
 	case errors.As(err, &exit) && exit.ExitCode() >= 0:
 		out.Code = exit.ExitCode()
 		return out, nil
 	}
 	return out, fmt.Errorf("cannot run %s: %w", req.Args[0], err)
+}
+
+func (r *Runner) complete(ctx context.Context, cmd *exec.Cmd, serial string) error {
+	if serial == "" {
+		return cmd.Run()
+	}
+	done, err := r.journal.start(ctx, serial, cmd)
+	if err != nil {
+		return err
+	}
+	defer done()
+	return cmd.Wait()
 }
 
 func inherited() []string {

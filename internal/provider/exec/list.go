@@ -1,0 +1,24 @@
+package exec
+
+import (
+	"context"
+
+	"example.com/ebb/internal/command"
+	"example.com/ebb/internal/layout"
+	"example.com/ebb/internal/model"
+)
+
+func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed, error) {
+	list := func(ctx context.Context, host *model.Host) ([]model.Listed, error) {
+		req := command.Request{Exec: model.Exec{Env: scope.Env, Stdin: scope.Input()}, Dir: scope.Dir, Host: host}
+		stdout, err := p.run(ctx, "list", p.commands.List, req)
+		if err != nil {
+			return nil, err
+		}
+		return parseListing(stdout)
+	}
+	if p.commands.List != nil && p.commands.List.Where == model.OnHost {
+		return layout.ListHosts(ctx, scope, list), nil
+	}
+	return list(ctx, nil)
+}

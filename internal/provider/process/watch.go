@@ -1,0 +1,77 @@
+package process
+
+import (
+	"context"
+	"os"
+	"syscall"
+
+	"example.com/ebb/internal/proc"
+)
+
+// watch is the wait for one process to end.
+type watch struct {
+	ended chan struct{}
+	// exit is set before ended closes. Only a parent learns it.
+	exit string
+}
+
+// watch reports the end of a process as it happens. child is nil if this controller did not start it.
+func (p *local) watch(u unit, id proc.ID, child *os.Process) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.watches[id] != nil || p.open.Err() != nil {
+		return
+	}
+	w := &watch{ended: make(chan struct{})}
+	p.watches[id] = w
+	p.watchers.Go(func() {
+		witnessed := child != nil || id.Alive()
+		err := id.Await(p.open)
+		if err == nil && child != nil {
+			if state, err := child.Wait(); err == nil {
+				w.exit = state.String()
+			}
+		}
+		_, asked := u.stoppingSince()
+		close(w.ended)
+		if err == nil {
+			p.clearUp(u, id, witnessed, asked)
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.watches, id)
+	})
+}
+
+// clearUp ends what a crashed process has left in its group, and reports the crash.
+func (p *local) clearUp(u unit, id proc.ID, witnessed, asked bool) {
+	// A stop gives the others their time. This watch lasts until the stop has read the exit.
+	if witnessed && !asked {
+		id.Signal(syscall.SIGKILL) // too soon for the group's number to be another's
+		p.env.Notify(u.group)
+	}
+	unlock, err := p.locks.Lock(p.open, u.dir)
+	if err != nil {
+		return
+	}
+	defer unlock()
+	if now, err := u.process(); err == nil && now == id && (!asked || !u.left(id)) {
+		_ = p.stop(p.open, u, 0) // the next start or stop tries again, and reports
+	}
+}
+
+// exitOf says how a process that has ended did so, if that is known.
+func (p *local) exitOf(ctx context.Context, id proc.ID) string {
+	p.mu.Lock()
+	w := p.watches[id]
+	p.mu.Unlock()
+	if w == nil {
+		return ""
+	}
+	select {
+	case <-w.ended:
+		return w.exit
+	case <-ctx.Done():
+		return ""
+	}
+}
