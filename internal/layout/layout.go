@@ -1,136 +1,110 @@
-// Package layout is how providers that run units on a machine keep their instances there:
-//
-//	ROOT/instances/STACK.GROUP.ID/   labels, files/, and the provider's notes on each unit
-//	ROOT/volumes/ID/
-//
-// The instance's folder is its Handle.
+// Package layout helps a flavor to bring its ports, volumes and arguments to a group's units.
 package layout
 
 import (
-	"crypto/sha256"
+	"errors"
 	"fmt"
 	"maps"
-	"net/url"
+	"net"
+	"net/netip"
 	"path"
-	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"example.com/ebb/internal/model"
 )
 
-// Root is the folder of one provider on one machine.
-type Root string
-
-// Instances returns the folder that holds all instances.
-func (r Root) Instances() string { return path.Join(string(r), "instances") }
-
-// Instance returns the instance's folder.
-func (r Root) Instance(in *model.Instance) string {
-	return path.Join(r.Instances(), Prefix(in.Group)+escape(in.ID))
-}
-
-// Volume returns the folder of the volume with this ID.
-func (r Root) Volume(id string) string { return path.Join(string(r), "volumes", escape(id)) }
-
-// Prefix is what the folder names of a group's instances begin with, and no others.
-func Prefix(group model.GroupKey) string {
-	return escape(group.Stack()) + "." + escape(group.Name()) + "."
-}
-
-// escape makes a name a single path element without dots. It is never empty.
-func escape(name string) string {
-	if name == "" {
-		return "%"
+// Ports adds ports for ebb to pick, unless the user has named them.
+func Ports(g *model.GroupSpec, names ...string) {
+	if g.Ports == nil {
+		g.Ports = map[string]int{}
 	}
-	return strings.ReplaceAll(url.PathEscape(name), ".", "%2E")
-}
-
-// Files returns the folder for rendered files, given the instance's.
-func Files(dir string) string { return path.Join(dir, "files") }
-
-// Labels returns the content of the instance's labels file.
-func Labels(in *model.Instance) string { return in.Name + " " + in.Revision + "\n" }
-
-// ParseLabels reads what Labels wrote.
-func ParseLabels(text string) (name, revision string) {
-	name, revision, _ = strings.Cut(strings.TrimSpace(text), " ")
-	return name, revision
-}
-
-// FileNames returns the names of the unit's files in order, and refuses one that would land outside
-// the files folder.
-func FileNames(u model.Unit) ([]string, error) {
-	names := slices.Sorted(maps.Keys(u.Files))
 	for _, name := range names {
-		if !filepath.IsLocal(name) || path.Clean(name) == "." {
-			return nil, fmt.Errorf("cannot write file %q of unit %s: the name leaves the instance's folder", name, u.Name)
+		if _, ok := g.Ports[name]; !ok {
+			g.Ports[name] = 0
 		}
 	}
-	return names, nil
 }
 
-// Digest stands for the content of a unit's files, to tell whether the unit has loaded them.
-func Digest(u model.Unit) string {
-	sum := sha256.New()
-	for _, name := range slices.Sorted(maps.Keys(u.Files)) {
-		fmt.Fprintf(sum, "%q %q\n", name, u.Files[name])
+// Volume adds a volume, unless the user has described it.
+func Volume(g *model.GroupSpec, name string) {
+	if g.Volumes == nil {
+		g.Volumes = map[string]model.VolumeSpec{}
 	}
-	return fmt.Sprintf("%x", sum.Sum(nil)[:16])
-}
-
-// Env returns all that ebb adds to a unit's environment, secrets too.
-func Env(u model.Unit, dir string) []string {
-	return slices.Concat(u.Env, u.Secrets, []string{"EBB_FILES=" + Files(dir)})
-}
-
-// Command returns the unit's argument list, given where ebb's binary is.
-func Command(u model.Unit, binary string) []string {
-	if u.Builtin {
-		return append([]string{binary}, u.Command...)
+	if _, ok := g.Volumes[name]; !ok {
+		g.Volumes[name] = model.VolumeSpec{}
 	}
-	return u.Command
 }
 
-// UnitNames lists the units of the instance's revision, the main one first.
-func UnitNames(s *model.Subject) []string {
-	var names []string
-	for _, u := range s.Spec.Units {
-		names = append(names, u.Name)
+// MainUnit gives the group a main unit if it has none, and gives that unit the usual command if it
+// names no program of its own.
+func MainUnit(g *model.GroupSpec, usual model.UnitSpec) {
+	if len(g.Units) == 0 {
+		g.Units = []model.UnitSpec{usual}
 	}
-	return names
+	if u := &g.Units[0]; len(u.Command) == 0 && u.Image == "" && u.UnitFile == "" {
+		u.Command, u.Builtin = usual.Command, usual.Builtin
+	}
 }
 
-// LogUnit returns the unit that a request for logs names, which by default is the main one.
-func LogUnit(s *model.Subject, opts model.LogOptions) (string, error) {
-	names := UnitNames(s)
+// Main returns the unit that runs the flavor's program, safe to change.
+func Main(s *model.Subject) (*model.Unit, error) {
+	if len(s.Units) == 0 {
+		return nil, fmt.Errorf("%s has no unit to configure", s.Name)
+	}
+	u := &s.Units[0]
+	u.Command, u.Env, u.Secrets = slices.Clone(u.Command), slices.Clone(u.Env), slices.Clone(u.Secrets)
+	u.Files = maps.Clone(u.Files)
+	return u, nil
+}
+
+// HasFlag reports whether the user's command or unit file gives the flag, with one dash or two.
+func HasFlag(u *model.Unit, name string) bool {
+	flag := regexp.MustCompile(`(^|\s)--?` + regexp.QuoteMeta(name) + `($|[=\s])`)
+	return flag.MatchString(u.UnitText) || slices.ContainsFunc(u.Command, flag.MatchString)
+}
+
+// Variable returns the value that the unit has for a variable.
+func Variable(u *model.Unit, name string) (string, bool) {
+	for _, v := range slices.Concat(u.Env, u.Secrets) {
+		if value, ok := strings.CutPrefix(v, name+"="); ok {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+// AddFile gives the unit a file, and returns the path at which the unit finds it.
+func AddFile(u *model.Unit, name, content string) (string, error) {
+	dir, ok := Variable(u, "EBB_FILES")
+	if !ok {
+		return "", errors.New("the provider cannot give files to a unit")
+	}
+	if u.Files == nil {
+		u.Files = map[string]string{}
+	}
+	u.Files[name] = content
+	return path.Join(dir, name), nil
+}
+
+// ListenAddress returns the address that the unit should bind. It is the instance's own, unless
+// that may not belong to an interface: a name, or the address of a container's service.
+func ListenAddress(in *model.Instance, u *model.Unit) string {
+	ip, err := netip.ParseAddr(in.Address)
 	switch {
-	case opts.Unit == "" && len(names) > 0:
-		return names[0], nil
-	case slices.Contains(names, opts.Unit):
-		return opts.Unit, nil
+	case in.Address == "localhost":
+		return "127.0.0.1"
+	case err == nil && (ip.IsLoopback() || u.Image == ""):
+		return in.Address
+	case ip.Is6():
+		return "::"
 	}
-	return "", fmt.Errorf("%s has no unit %q; its units are %s", s.Name, opts.Unit, strings.Join(names, ", "))
+	return "0.0.0.0"
 }
 
-// Summarize fills in an instance's presence and detail from its units. logs holds the last lines of
-// those that are down.
-func Summarize(l *model.Listed, logs map[string]string) {
-	l.Presence = model.Off
-	if len(l.Units) > 0 {
-		l.Presence = l.Units[0].State
-	}
-	for _, u := range l.Units {
-		if u.State != model.Off {
-			continue
-		}
-		l.Detail = "unit " + u.Name + " is not running"
-		if u.Exit != "" {
-			l.Detail += " (" + u.Exit + ")"
-		}
-		if said := logs[u.Name]; said != "" {
-			l.Detail += ": " + strings.ToValidUTF8(said, "?")
-		}
-		return
-	}
+// Endpoint returns "ADDRESS:PORT" for a named port of the instance.
+func Endpoint(in *model.Instance, port string) string {
+	return net.JoinHostPort(in.Address, strconv.Itoa(in.Ports[port]))
 }

@@ -1,0 +1,144 @@
+package etcd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"example.com/ebb/internal/flavor/etcd/builtin"
+	"example.com/ebb/internal/layout"
+	"example.com/ebb/internal/model"
+)
+
+const rootUser = "root"
+
+// client talks to one member. It uses plain gRPC: etcd's own client retries, balances and logs,
+// and each of these would hide which member said what.
+type client struct {
+	*grpc.ClientConn
+	session *session
+	// cluster is the ID that every answer must carry, or empty before the founding.
+	cluster        string
+	user, password string
+}
+
+// wrongCluster is the error of an answer from another cluster.
+type wrongCluster struct{ got, want string }
+
+func (e *wrongCluster) Error() string {
+	return fmt.Sprintf("it belongs to cluster %s, not to %s", e.got, e.want)
+}
+
+func (f *flavor) client(c *model.Cluster, in *model.Instance) (*client, error) {
+	cl := &client{session: f.session(c.Group), cluster: c.ID}
+	var err error
+	if f.Auth != nil {
+		cl.user = cmp.Or(f.Auth.User, rootUser)
+		if cl.password, err = f.Auth.Secret(c); err != nil {
+			return nil, err
+		}
+	}
+	cl.ClientConn, err = cl.session.conn(in.ID, func() (*grpc.ClientConn, error) { return f.dial(c, in) })
+	return cl, err
+}
+
+func (f *flavor) dial(c *model.Cluster, in *model.Instance) (*grpc.ClientConn, error) {
+	creds := insecure.NewCredentials()
+	if f.TLS != nil {
+		config, err := f.TLS.Config(c, in)
+		if err != nil {
+			return nil, err
+		}
+		creds = credentials.NewTLS(config)
+	}
+	return grpc.NewClient("passthrough:///"+layout.Endpoint(in, clientPort),
+		grpc.WithTransportCredentials(creds),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return c.Dial(ctx, in, in.Ports[clientPort])
+		}))
+}
+
+// hangUp drops the connection, so that the next call dials at once and nothing redials meanwhile.
+func (cl *client) hangUp() {
+	cl.session.closeIf(func(_ string, conn *grpc.ClientConn) bool { return conn == cl.ClientConn })
+}
+
+// Invoke makes a call, logs in if the member asks for that, and checks whose answer it is.
+func (cl *client) Invoke(ctx context.Context, method string, args, reply any, opts ...grpc.CallOption) error {
+	ctx = metadata.AppendToOutgoingContext(ctx, builtin.FromEbb, "1")
+	token := cl.session.currentToken()
+	err := cl.ClientConn.Invoke(withToken(ctx, token), method, args, reply, opts...)
+	if cl.user != "" && wantsLogin(err) {
+		if token, err = cl.logIn(ctx, token); err != nil {
+			return &loginError{err}
+		}
+		err = cl.ClientConn.Invoke(withToken(ctx, token), method, args, reply, opts...)
+	}
+	if err != nil {
+		return err
+	}
+	return cl.checkCluster(reply)
+}
+
+func (cl *client) checkCluster(reply any) error {
+	answer, ok := reply.(interface{ GetHeader() *pb.ResponseHeader })
+	if !ok || cl.cluster == "" {
+		return nil
+	}
+	// MoveLeader's answer has no header before 3.6.
+	if id := answer.GetHeader().GetClusterId(); id != 0 && hexID(id) != cl.cluster {
+		return &wrongCluster{got: hexID(id), want: cl.cluster}
+	}
+	return nil
+}
+
+func withToken(ctx context.Context, token string) context.Context {
+	if token == "" {
+		return ctx
+	}
+	return metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, token)
+}
+
+// is reports whether err is one of etcd's named errors.
+func is(err error, kinds ...error) bool {
+	for _, kind := range kinds {
+		if err != nil && errors.Is(rpctypes.Error(err), kind) {
+			return true
+		}
+	}
+	return false
+}
+
+// silent reports whether err says that the member gave no answer at all.
+func silent(err error) bool {
+	var login *loginError
+	if errors.As(err, &login) || strings.HasPrefix(status.Convert(err).Message(), "etcdserver: ") {
+		return false
+	}
+	code := status.Code(err)
+	return code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled
+}
+
+// plain words an error without gRPC's wrapping.
+func plain(err error) string {
+	text := status.Convert(err).Message()
+	switch {
+	case status.Code(err) == codes.DeadlineExceeded:
+		return "no answer in time"
+	case strings.Contains(text, "connection refused"):
+		return "connection refused"
+	}
+	return strings.TrimPrefix(text, "etcdserver: ")
+}

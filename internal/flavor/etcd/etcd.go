@@ -1,0 +1,128 @@
+// Package etcd is the flavor for etcd 3.4 and later. A member joins as a learner and is promoted
+// once it serves; it hands leadership over before it goes.
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"example.com/ebb/internal/access"
+	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/layout"
+	"example.com/ebb/internal/model"
+)
+
+const (
+	clientPort = "client"
+	peerPort   = "peer"
+	dataVolume = "data"
+)
+
+// Settings are the keys beside `type: etcd`.
+type Settings struct {
+	TLS  *access.TLS  `json:"tls,omitempty"`
+	Auth *access.Auth `json:"auth,omitempty"`
+}
+
+// New returns the default settings.
+func New() adapter.FlavorSettings { return &Settings{} }
+
+// Describe brings the ports, the volume and the built-in server.
+func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
+	d := adapter.Description{Shape: s.TLS.Shape()}
+	s.TLS.Check(&d)
+	s.Auth.Check(&d)
+	if g.Cluster != "" {
+		d.Refuse("cluster", "an etcd cluster is one group", "remove cluster, and raise the other group's size")
+	}
+	layout.Ports(g, clientPort, peerPort)
+	layout.Volume(g, dataVolume)
+	layout.MainUnit(g, model.UnitSpec{Name: "etcd", Builtin: true, Command: []string{"etcd"}})
+	for _, name := range identityVariables() {
+		if _, ok := g.Units[0].Env[name]; ok {
+			d.Refuse("units."+g.Units[0].Name+".env."+name, "ebb sets "+name+" for each member", "remove it")
+		}
+	}
+	g.Traits.Quorum, g.Traits.OneAtATime, g.Traits.DeadFirst = true, true, true
+	g.Traits.Ops = []model.Op{model.OpEnroll, model.OpJoin, model.OpCanLeave, model.OpHandoff, model.OpLeave, model.OpHasLeft, model.OpTend}
+	return d
+}
+
+// Open returns the flavor.
+func (s *Settings) Open(adapter.Env) (model.Flavor, error) {
+	return &flavor{Settings: *s, pool: newPool()}, nil
+}
+
+type flavor struct {
+	model.NoSteps
+	Settings
+	*pool
+}
+
+// Observe asks every member for its status and for a read that needs a quorum.
+func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterView, error) {
+	if err := access.SameMode(f.TLS, c); err != nil {
+		return model.ClusterView{}, err
+	}
+	f.prune(c)
+	s, err := f.survey(ctx, c)
+	if err != nil {
+		return model.ClusterView{}, err
+	}
+	view := model.ClusterView{Members: map[string]model.MemberView{}}
+	for _, p := range s.probes {
+		detail := s.fault(p)
+		view.Members[p.in.ID] = model.MemberView{Up: p.up, Healthy: detail == "", Leader: p.leads() && p.id == s.leader(), Detail: detail}
+	}
+	if c.ID == "" {
+		view.Available, view.Reason = true, "the cluster is not founded yet"
+		return view, nil
+	}
+	if view.Reason = s.outage(); view.Reason != "" {
+		return view, nil
+	}
+	view.Available = true
+	view.Reason = s.unsettled()
+	view.Settled = view.Reason == ""
+	if f.Auth != nil && s.witness.open {
+		view.Chore = "turn authentication on"
+	}
+	return view, nil
+}
+
+// Tend turns authentication on in a cluster whose spec has gained `auth`.
+func (f *flavor) Tend(ctx context.Context, c *model.Cluster) error {
+	s, err := f.quorate(ctx, c)
+	if err != nil || f.Auth == nil || !s.witness.open {
+		return err
+	}
+	return s.witness.client.enableAuth(ctx)
+}
+
+// quorate returns a survey of a cluster that can change its membership.
+func (f *flavor) quorate(ctx context.Context, c *model.Cluster) (*survey, error) {
+	if c.ID == "" {
+		return nil, errors.New("the cluster is not founded yet")
+	}
+	s, err := f.survey(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	if reason := s.outage(); reason != "" {
+		return nil, model.Pendingf("%s", reason)
+	}
+	return s, nil
+}
+
+func (f *flavor) url(endpoint string) string {
+	if f.TLS != nil {
+		return "https://" + endpoint
+	}
+	return "http://" + endpoint
+}
+
+func (f *flavor) peerURL(in *model.Instance) string { return f.url(layout.Endpoint(in, peerPort)) }
+
+// hexID writes an ID as etcd's own tools do.
+func hexID(id uint64) string { return fmt.Sprintf("%x", id) }

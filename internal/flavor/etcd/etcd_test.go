@@ -1,0 +1,239 @@
+package etcd_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+
+	"example.com/ebb/internal/flavor/etcd"
+	"example.com/ebb/internal/flavor/etcd/builtin"
+	"example.com/ebb/internal/flavor/flavortest"
+	"example.com/ebb/internal/layout"
+	"example.com/ebb/internal/model"
+)
+
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == "etcd" {
+		builtin.Main(os.Args[2:])
+	}
+	os.Exit(m.Run())
+}
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	flavortest.Run(t, program(t, false))
+}
+
+func TestConformanceWithTLSAndAuth(t *testing.T) {
+	t.Parallel()
+	flavortest.Run(t, program(t, true))
+}
+
+const keys = 20
+
+// program runs the given command, or the built-in server.
+func program(t *testing.T, secure bool, command ...string) flavortest.Program {
+	settings := &etcd.Settings{}
+	spec := &model.GroupSpec{Dir: t.TempDir(), Units: []model.UnitSpec{{Name: "etcd", Command: command}}}
+	if secure {
+		settings.TLS, settings.Auth = flavortest.Secure(t, spec.Dir)
+	}
+	return flavortest.Program{
+		Size: 3, Step: 2,
+		Rig: func(t *testing.T) *flavortest.Rig { return flavortest.New(t, settings, spec) },
+		Write: func(r *flavortest.Rig) {
+			client := connect(r, settings)
+			defer client.Close()
+			for i := range keys {
+				if _, err := client.Put(t.Context(), fmt.Sprint("key/", i), "value"); err != nil {
+					t.Fatal(err)
+				}
+			}
+		},
+		Verify: func(r *flavortest.Rig) {
+			client := connect(r, settings)
+			defer client.Close()
+			if got, err := client.Get(t.Context(), "key/", clientv3.WithPrefix()); err != nil || got.Count != keys {
+				t.Fatalf("read %v, %v", got, err)
+			}
+			var want []string
+			for _, in := range r.Members {
+				want = append(want, in.Name)
+			}
+			slices.Sort(want)
+			if got := voters(t, client); !slices.Equal(got, want) {
+				t.Fatalf("the members are %q, want %q", got, want)
+			}
+		},
+	}
+}
+
+func connect(r *flavortest.Rig, settings *etcd.Settings) *clientv3.Client {
+	r.T.Helper()
+	config := clientv3.Config{Logger: zap.NewNop(), DialTimeout: time.Minute}
+	for _, in := range r.Members {
+		config.Endpoints = append(config.Endpoints, layout.Endpoint(in, "client"))
+	}
+	var err error
+	if settings.TLS != nil {
+		if config.TLS, err = settings.TLS.Config(r.Cluster(), r.Members[0]); err != nil {
+			r.T.Fatal(err)
+		}
+	}
+	if settings.Auth != nil {
+		config.Username, config.Password = "root", flavortest.Password
+	}
+	client, err := clientv3.New(config)
+	if err != nil {
+		r.T.Fatal(err)
+	}
+	r.T.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+func voters(t *testing.T, client *clientv3.Client) []string {
+	t.Helper()
+	list, err := client.MemberList(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	var names []string
+	for _, m := range list.Members {
+		if m.IsLearner {
+			m.Name += " (learner)"
+		}
+		names = append(names, m.Name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+func cluster(t *testing.T, size int) *flavortest.Rig {
+	r := flavortest.New(t, etcd.New(), &model.GroupSpec{})
+	r.Once = true
+	r.Grow(size)
+	return r
+}
+
+func TestClientsSeeNoFailureWhileMembersAreReplacedAndRestarted(t *testing.T) {
+	r := cluster(t, 3)
+	client := connect(r, &etcd.Settings{})
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	events := client.Watch(t.Context(), "load/", clientv3.WithPrefix(), clientv3.WithRev(1))
+	type tally struct {
+		writes int
+		stall  time.Duration
+		err    error
+	}
+	done := make(chan []tally)
+	go func() {
+		done <- layout.Each([]string{"a", "b", "c", "d"}, func(writer string) (n tally) {
+			for ; ctx.Err() == nil && n.err == nil; n.writes++ {
+				began := time.Now()
+				_, n.err = client.Put(t.Context(), fmt.Sprint("load/", writer, n.writes), "x")
+				n.stall = max(n.stall, time.Since(began))
+			}
+			return n
+		})
+	}()
+	for _, in := range slices.Clone(r.Members) {
+		r.Add(1)
+		if err := client.Sync(ctx); err != nil {
+			t.Fatal(err)
+		}
+		r.Remove(in, model.ForReplace)
+	}
+	for range 3 {
+		r.Restart(r.Leader())
+	}
+	stop()
+	writes := 0
+	for _, n := range <-done {
+		t.Logf("%d writes, longest stall %v", n.writes, n.stall)
+		if writes += n.writes; n.err != nil {
+			t.Fatalf("a write failed: %v", n.err)
+		}
+	}
+	for seen := 0; seen < writes; {
+		select {
+		case batch, open := <-events:
+			if seen += len(batch.Events); !open || batch.Err() != nil {
+				t.Fatalf("the watch ended after %d of %d writes: %v", seen, writes, batch.Err())
+			}
+		case <-time.After(time.Minute):
+			t.Fatalf("the watch saw %d of %d writes", seen, writes)
+		}
+	}
+}
+
+func TestAddingAuthIsAChore(t *testing.T) {
+	t.Parallel()
+	r := cluster(t, 1)
+	_, auth := flavortest.Secure(t, r.Dir)
+	r.Open(&etcd.Settings{Auth: auth})
+	r.Settle()
+	if _, err := connect(r, &etcd.Settings{}).Get(t.Context(), "key"); err == nil {
+		t.Error("a client without a password can read")
+	}
+	if _, err := connect(r, &etcd.Settings{Auth: auth}).Get(t.Context(), "key"); err != nil {
+		t.Error(err)
+	}
+	if u := r.Unit(r.Members[0]); strings.Contains(fmt.Sprint(u), flavortest.Password) {
+		t.Error("the password reaches the unit")
+	}
+	r.Open(etcd.New())
+	if view := r.View(); view.Available || !view.Members[r.Members[0].ID].Up || strings.Contains(view.Reason, "quorum") {
+		t.Errorf("without the password, the view is %+v", view)
+	}
+}
+
+func TestSwitchingTLSOnIsNotTakenForAnOutage(t *testing.T) {
+	t.Parallel()
+	r := cluster(t, 1)
+	tls, _ := flavortest.Secure(t, r.Dir)
+	r.Open(&etcd.Settings{TLS: tls})
+	if view, err := r.Flavor.Observe(t.Context(), r.Cluster()); err == nil {
+		t.Errorf("the view is %+v", view)
+	}
+}
+
+func TestConfigureLeavesTheUsersSettingsAlone(t *testing.T) {
+	r := flavortest.New(t, etcd.New(), &model.GroupSpec{Units: []model.UnitSpec{{
+		Name: "etcd", Command: []string{"etcd", "--data-dir=/mine"}, Env: map[string]model.Value{"ETCD_PRE_VOTE": {Text: "false"}},
+	}}})
+	u := r.Unit(r.Enroll())
+	if u.Builtin || slices.Contains(u.Env, "ETCD_PRE_VOTE=true") || strings.Contains(fmt.Sprint(u.Env), "ETCD_DATA_DIR") {
+		t.Errorf("the unit is %+v", u)
+	}
+}
+
+func TestDescribeRefusesWhatWouldBreakTheCluster(t *testing.T) {
+	settings := &etcd.Settings{}
+	_, settings.Auth = flavortest.Secure(t, t.TempDir())
+	settings.Auth.Password = model.Value{Text: "in the spec"}
+	spec := &model.GroupSpec{Units: []model.UnitSpec{{Name: "kv", Env: map[string]model.Value{"ETCD_INITIAL_CLUSTER_STATE": {Text: "new"}}}}}
+	var got []string
+	for _, problem := range settings.Describe(spec).Problems {
+		got = append(got, problem.Key)
+	}
+	if want := []string{"flavor.auth.password", "units.kv.env.ETCD_INITIAL_CLUSTER_STATE"}; !slices.Equal(got, want) {
+		t.Errorf("refused %q, want %q", got, want)
+	}
+	if !spec.Units[0].Builtin {
+		t.Error("a unit with only env lost the built-in server")
+	}
+}
+
+func isRefusal(err error) bool {
+	var refused *model.RefusedError
+	return errors.As(err, &refused)
+}

@@ -1,0 +1,220 @@
+package flavortest
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"fmt"
+	mathrand "math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"example.com/ebb/internal/command"
+	"example.com/ebb/internal/model"
+)
+
+// Ports come from below the range of outgoing connections, and below the range that ebb picks from.
+const firstPort, portCount = 11000, 8000
+
+type process struct {
+	pid  int
+	done chan struct{}
+}
+
+func (r *Rig) create() *model.Instance {
+	r.numbered++
+	id := make([]byte, model.IDLength/2)
+	_, _ = rand.Read(id) // never fails
+	in := &model.Instance{
+		ID: hex.EncodeToString(id), Group: "test/db", Name: fmt.Sprint("db-", r.numbered), Number: r.numbered,
+		Phase: model.Creating, Bootstrap: r.numbered == 1, Machine: model.Machine{Address: "127.0.0.1"},
+		Ports: map[string]int{}, Volumes: map[string]model.Attachment{},
+	}
+	for name := range r.Spec.Ports {
+		in.Ports[name] = r.freePort()
+	}
+	for name := range r.Spec.Volumes {
+		in.Volumes[name] = model.Attachment{Path: r.folder(in, name)}
+	}
+	if r.Place != nil {
+		r.Place(in)
+	}
+	r.Members = append(r.Members, in)
+	return in
+}
+
+// freePort claims its port on another loopback address, so that no other rig picks it while the
+// member is down.
+func (r *Rig) freePort() int {
+	for range portCount {
+		port := firstPort + mathrand.IntN(portCount)
+		claim, err := net.Listen("tcp", "127.0.0.254:"+strconv.Itoa(port))
+		if err != nil {
+			continue
+		}
+		r.ports = append(r.ports, claim)
+		if l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil && l.Close() == nil {
+			return port
+		}
+	}
+	r.T.Fatal("no port is free")
+	return 0
+}
+
+func (r *Rig) folder(in *model.Instance, name string) string {
+	path := filepath.Join(r.Dir, in.Name, name)
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		r.T.Error(err)
+	}
+	return path
+}
+
+func (r *Rig) env(in *model.Instance) []string {
+	return []string{"PATH=" + os.Getenv("PATH"), "EBB_INSTANCE=" + in.Name, "EBB_FILES=" + r.folder(in, "files")}
+}
+
+// Unit returns the member's main unit as the flavor configures it now.
+func (r *Rig) Unit(in *model.Instance) model.Unit {
+	r.T.Helper()
+	s := &model.Subject{Instance: in, Spec: r.Spec, Dir: r.Dir, Env: r.env(in)}
+	for _, spec := range r.Spec.Units {
+		u := model.Unit{Name: spec.Name, Command: spec.Command, Builtin: spec.Builtin, Env: r.env(in)}
+		for name, value := range spec.Env {
+			u.Env = append(u.Env, name+"="+value.Text)
+		}
+		s.Units = append(s.Units, u)
+	}
+	if r.Launch != nil {
+		r.Launch(s)
+	}
+	if err := r.Flavor.Configure(r.Cluster(), s); err != nil {
+		r.T.Fatalf("cannot configure %s: %v", in.Name, err)
+	}
+	return s.Units[0]
+}
+
+// Start starts the member's main unit.
+func (r *Rig) Start(in *model.Instance) {
+	r.T.Helper()
+	r.StartUnit(in, r.Unit(in))
+}
+
+// StartUnit starts the member with a unit configured earlier, as an init system may.
+func (r *Rig) StartUnit(in *model.Instance, u model.Unit) {
+	r.T.Helper()
+	for name, content := range u.Files {
+		if err := os.WriteFile(filepath.Join(r.folder(in, "files"), name), []byte(content), 0o600); err != nil {
+			r.T.Fatal(err)
+		}
+	}
+	args := u.Command
+	if u.Builtin {
+		self, err := os.Executable()
+		if err != nil {
+			r.T.Fatal(err)
+		}
+		args = slices.Concat([]string{self}, args)
+	}
+	log, err := os.OpenFile(r.logPath(in.Name), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		r.T.Fatal(err)
+	}
+	defer log.Close()
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = r.Dir, slices.Concat(u.Env, u.Secrets), log, log
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if err := cmd.Start(); err != nil {
+		r.T.Fatalf("cannot start %s: %v", in.Name, err)
+	}
+	p := &process{pid: cmd.Process.Pid, done: make(chan struct{})}
+	r.processes[in.Name] = p
+	go func() {
+		_ = cmd.Wait() // how it ended is in its log
+		close(p.done)
+	}()
+}
+
+func (r *Rig) logPath(name string) string { return filepath.Join(r.Dir, name+".log") }
+
+// Runs reports whether the member's process has been started and has not ended.
+func (r *Rig) Runs(in *model.Instance) bool { return r.processes[in.Name].runs() }
+
+func (p *process) runs() bool {
+	if p == nil {
+		return false
+	}
+	select {
+	case <-p.done:
+		return false
+	default:
+		return true
+	}
+}
+
+func (p *process) signal(sig syscall.Signal) {
+	if p.runs() {
+		_ = syscall.Kill(-p.pid, sig) // it may just have ended
+	}
+}
+
+func (r *Rig) down() []*model.Instance {
+	return slices.DeleteFunc(slices.Clone(r.Members), r.Runs)
+}
+
+// Signal sends a signal to the member, such as SIGSTOP to freeze it.
+func (r *Rig) Signal(in *model.Instance, sig syscall.Signal) { r.processes[in.Name].signal(sig) }
+
+// Stop ends the member gracefully.
+func (r *Rig) Stop(in *model.Instance) { r.T.Helper(); r.end(in.Name, syscall.SIGTERM) }
+
+// Kill ends the member without warning.
+func (r *Rig) Kill(in *model.Instance) { r.T.Helper(); r.end(in.Name, syscall.SIGKILL) }
+
+func (r *Rig) end(name string, sig syscall.Signal) {
+	r.T.Helper()
+	p := r.processes[name]
+	if p == nil {
+		return
+	}
+	p.signal(sig)
+	select {
+	case <-p.done:
+	case <-time.After(patience):
+		r.T.Fatalf("%s does not end on %v", name, sig)
+	}
+}
+
+// Wipe deletes the data of a member that is down.
+func (r *Rig) Wipe(in *model.Instance) {
+	r.T.Helper()
+	for name, volume := range in.Volumes {
+		if err := os.RemoveAll(volume.Path); err != nil {
+			r.T.Fatal(err)
+		}
+		r.folder(in, name)
+	}
+}
+
+// Log returns what the member has printed.
+func (r *Rig) Log(name string) string {
+	data, _ := os.ReadFile(r.logPath(name)) // a member that never started has none
+	return strings.TrimSpace(string(data))
+}
+
+func (r *Rig) stopAll() {
+	for name := range r.processes {
+		if r.T.Failed() {
+			r.T.Logf("the log of %s ends:\n%s", name, command.LastLines(r.Log(name), 12))
+		}
+		r.end(name, syscall.SIGKILL)
+	}
+	for _, claim := range r.ports {
+		_ = claim.Close()
+	}
+}

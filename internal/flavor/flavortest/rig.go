@@ -1,0 +1,193 @@
+// Package flavortest is the conformance suite for flavors, and the rig that it runs on: a small
+// stand-in for ebb's core that drives real members on loopback.
+package flavortest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/command"
+	"example.com/ebb/internal/model"
+)
+
+const (
+	patience = 90 * time.Second
+	pace     = 25 * time.Millisecond
+)
+
+// Rig is one group of real members. Its methods fail the test if a step does not end well.
+type Rig struct {
+	T      testing.TB
+	Flavor model.Flavor
+	Spec   *model.GroupSpec
+	// Dir is the spec's folder.
+	Dir string
+	// ID is the recorded cluster ID.
+	ID      string
+	Members []*model.Instance
+	// Place, if set, adjusts a new instance. Launch, if set, adjusts its units before the flavor does.
+	Place  func(*model.Instance)
+	Launch func(*model.Subject)
+	// Once makes each call once, as the core does when nothing crashes. The default is twice.
+	Once bool
+
+	numbered  int
+	ports     []net.Listener
+	processes map[string]*process
+}
+
+// New describes the spec with the settings, and returns a rig without members. A built-in unit
+// runs the test's own binary.
+func New(t testing.TB, settings adapter.FlavorSettings, spec *model.GroupSpec) *Rig {
+	t.Helper()
+	r := &Rig{T: t, Spec: spec, Dir: spec.Dir, processes: map[string]*process{}}
+	if r.Dir == "" {
+		r.Dir = t.TempDir()
+		spec.Dir = r.Dir
+	}
+	if problems := settings.Describe(spec).Problems; len(problems) > 0 {
+		t.Fatalf("the spec is refused: %+v", problems)
+	}
+	r.Open(settings)
+	t.Cleanup(r.stopAll)
+	return r
+}
+
+// Open replaces the flavor, as a restart of ebb or a change of settings does.
+func (r *Rig) Open(settings adapter.FlavorSettings) {
+	r.T.Helper()
+	flavor, err := settings.Open(adapter.Env{Home: r.T.TempDir(), Runner: command.NewRunner(r.Dir), Notify: func(model.GroupKey) {}})
+	if err != nil {
+		r.T.Fatal(err)
+	}
+	if closer, ok := flavor.(io.Closer); ok {
+		r.T.Cleanup(func() { _ = closer.Close() })
+	}
+	r.Flavor = flavor
+}
+
+// Cluster returns what the core would tell the flavor now.
+func (r *Rig) Cluster() *model.Cluster {
+	c := &model.Cluster{Group: "test/db", Spec: r.Spec, ID: r.ID, Dir: r.Dir, Resolve: r.resolve, Exec: r.exec}
+	for _, in := range r.Members {
+		c.Members = append(c.Members, new(*in))
+		if in.Phase == model.Draining || in.Phase.Life() != model.Alive {
+			c.Leavers = append(c.Leavers, new(*in))
+		}
+	}
+	c.Dial = func(ctx context.Context, in *model.Instance, port int) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(in.Address, strconv.Itoa(port)))
+	}
+	return c
+}
+
+func (r *Rig) resolve(v model.Value) (string, error) {
+	if v.SecretFile == "" {
+		return v.Text, nil
+	}
+	data, err := os.ReadFile(filepath.Join(r.Dir, v.SecretFile))
+	return strings.TrimSuffix(string(data), "\n"), err
+}
+
+func (r *Rig) exec(ctx context.Context, in *model.Instance, e model.Exec) (model.Output, error) {
+	e.Env = slices.Concat(r.env(in), e.Env)
+	return command.NewRunner(r.Dir).Run(ctx, command.Request{Exec: e, Dir: r.Dir})
+}
+
+// View observes the cluster.
+func (r *Rig) View() model.ClusterView {
+	r.T.Helper()
+	view, err := r.Flavor.Observe(r.T.Context(), r.Cluster())
+	if err != nil {
+		r.T.Fatalf("cannot observe: %v", err)
+	}
+	return view
+}
+
+// Leader returns a member that leads, or the oldest if none does.
+func (r *Rig) Leader() *model.Instance {
+	view := r.View()
+	for _, in := range r.Members {
+		if view.Members[in.ID].Leader {
+			return in
+		}
+	}
+	return r.Members[0]
+}
+
+// Until repeats try until it succeeds. A refusal fails the test at once.
+func (r *Rig) Until(what string, try func() error) {
+	r.T.Helper()
+	deadline := time.Now().Add(patience)
+	for {
+		err := try()
+		var refused *model.RefusedError
+		switch {
+		case err == nil:
+			return
+		case errors.As(err, &refused) || time.Now().After(deadline):
+			r.T.Fatalf("%s: %v", what, err)
+		}
+		time.Sleep(pace)
+	}
+}
+
+// Call repeats a step of the flavor until it is done, and then again, as after a crash of ebb
+// that lost the result. It skips a step that the flavor takes no part in.
+func (r *Rig) Call(op model.Op, in *model.Instance, step func(context.Context, *model.Cluster, *model.Instance) error) {
+	r.T.Helper()
+	if !r.Spec.Does(op) {
+		return
+	}
+	try := func() error { return step(r.T.Context(), r.Cluster(), in) }
+	r.Until(fmt.Sprint(op, " ", in.Name), try)
+	if !r.Once {
+		r.Until(fmt.Sprint(op, " ", in.Name, " again"), try)
+	}
+}
+
+// Settle does the flavor's chores until the cluster is settled and each member but those given is healthy.
+func (r *Rig) Settle(except ...*model.Instance) {
+	r.T.Helper()
+	r.Until("settle", func() error {
+		view := r.View()
+		if view.Available && view.Chore != "" {
+			return errors.Join(errors.New(view.Chore), r.Flavor.Tend(r.T.Context(), r.Cluster()))
+		}
+		return r.rests(view, except...)
+	})
+}
+
+func (r *Rig) rests(view model.ClusterView, except ...*model.Instance) error {
+	if !view.Available || !view.Settled {
+		return fmt.Errorf("available %t, settled %t: %s", view.Available, view.Settled, view.Reason)
+	}
+	for _, in := range r.Members {
+		if m := view.Members[in.ID]; !m.Healthy && in.Phase == model.Serving && !slices.Contains(except, in) {
+			return fmt.Errorf("%s is not healthy: %s", in.Name, m.Detail)
+		}
+	}
+	return nil
+}
+
+// AwaitHealth waits until a view calls the member healthy.
+func (r *Rig) AwaitHealth(in *model.Instance) {
+	r.T.Helper()
+	r.Until("await the health of "+in.Name, func() error {
+		if m := r.View().Members[in.ID]; !m.Healthy {
+			return errors.New(m.Detail)
+		}
+		return nil
+	})
+}

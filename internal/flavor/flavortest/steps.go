@@ -1,0 +1,179 @@
+package flavortest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/ebb/internal/model"
+)
+
+// Grow adds members in the core's order, and settles.
+func (r *Rig) Grow(n int) {
+	r.T.Helper()
+	r.Spec.Size = len(r.Members) + n
+	r.Add(n)
+	r.Settle()
+}
+
+// Add brings members into service, and leaves the chores undone.
+func (r *Rig) Add(n int) {
+	r.T.Helper()
+	for n > 0 {
+		if view := r.View(); !view.Available && len(r.Members) > 0 {
+			r.Until("await a cluster that takes members", func() error {
+				if view := r.View(); !view.Available {
+					return errors.New(view.Reason)
+				}
+				return nil
+			})
+		}
+		batch := make([]*model.Instance, n)
+		if len(r.Members) == 0 || r.Spec.Traits.OneAtATime {
+			batch = batch[:1]
+		}
+		for i := range batch {
+			batch[i] = r.Enroll()
+			r.Start(batch[i])
+		}
+		for _, in := range batch {
+			in.Phase, in.Reached = model.Joining, model.Joined
+			r.admit(model.OpJoin, in, r.Flavor.Join)
+		}
+		for _, in := range batch {
+			r.AwaitHealth(in)
+			in.Phase, in.Reached = model.Serving, model.Served
+		}
+		n -= len(batch)
+	}
+}
+
+// Enroll makes an instance and announces it, without starting it.
+func (r *Rig) Enroll() *model.Instance {
+	r.T.Helper()
+	in := r.create()
+	in.Reached = model.Enrolled
+	r.admit(model.OpEnroll, in, r.Flavor.Enroll)
+	return in
+}
+
+// admit records only the last result, and demands that each call names the same cluster and member.
+func (r *Rig) admit(op model.Op, in *model.Instance, step func(context.Context, *model.Cluster, *model.Instance) (model.Membership, error)) {
+	r.T.Helper()
+	var last *model.Membership
+	r.Call(op, in, func(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+		m, err := step(ctx, c, in)
+		if err != nil {
+			return err
+		}
+		if last != nil && (m.ClusterID != last.ClusterID || m.Member != last.Member) {
+			r.T.Fatalf("%s of %s gave %+v, and then %+v", op, in.Name, *last, m)
+		}
+		last = &m
+		return nil
+	})
+	if last == nil {
+		return
+	}
+	if r.ID != "" && last.ClusterID != "" && last.ClusterID != r.ID {
+		r.T.Fatalf("%s joined cluster %s, not %s", in.Name, last.ClusterID, r.ID)
+	}
+	r.ID, in.Member = cmp.Or(last.ClusterID, r.ID), cmp.Or(last.Member, in.Member)
+	if last.Notes != nil {
+		in.Notes = last.Notes
+	}
+}
+
+// Shrink removes the members that the core would choose, one by one, and settles.
+func (r *Rig) Shrink(n int) {
+	r.T.Helper()
+	r.Spec.Size = len(r.Members) - n
+	for range n {
+		view := r.View()
+		rank := func(in *model.Instance) []int {
+			m := view.Members[in.ID]
+			if m.Leader {
+				return []int{1, m.Keep, -in.Number}
+			}
+			return []int{0, m.Keep, -in.Number}
+		}
+		r.Remove(slices.MinFunc(r.Members, func(a, b *model.Instance) int { return slices.Compare(rank(a), rank(b)) }), model.ForShrink)
+	}
+	r.Settle()
+}
+
+// Replace adds a fresh member and removes the given one.
+func (r *Rig) Replace(in *model.Instance) {
+	r.T.Helper()
+	r.Add(1)
+	r.Remove(in, model.ForReplace)
+	r.Settle()
+}
+
+// Remove walks the member out of the cluster.
+func (r *Rig) Remove(in *model.Instance, reason model.Reason) {
+	r.T.Helper()
+	r.Drain(in, reason)
+	in.Phase = model.Leaving
+	r.Call(model.OpLeave, in, r.Flavor.Leave)
+	in.StepAt = time.Now()
+	r.Call(model.OpHasLeft, in, r.Flavor.HasLeft)
+	in.Phase = model.Stopping
+	r.Stop(in)
+	r.Members = slices.DeleteFunc(r.Members, func(other *model.Instance) bool { return other == in })
+	r.Until("settle without "+in.Name, func() error { return r.rests(r.View(), r.down()...) })
+}
+
+// Drain takes the member as far as can be undone.
+func (r *Rig) Drain(in *model.Instance, reason model.Reason) {
+	r.T.Helper()
+	wasDown := !r.View().Members[in.ID].Up
+	if in.Reached == model.Served {
+		r.Call(model.OpCanLeave, in, r.Flavor.CanLeave)
+	}
+	in.Phase, in.Exit = model.Draining, model.Exit{Reason: reason, WasDown: wasDown}
+	r.handoff(in)
+	r.Call(model.OpDrain, in, func(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+		left, err := r.Flavor.Drain(ctx, c, in)
+		if err == nil && left > 0 {
+			return fmt.Errorf("%d left", left)
+		}
+		return err
+	})
+	if m := r.View().Members[in.ID]; !wasDown && !m.Up {
+		r.T.Fatalf("%s is not up after its drain: %s", in.Name, m.Detail)
+	}
+}
+
+// Undrain takes the member back into service.
+func (r *Rig) Undrain(in *model.Instance) {
+	r.T.Helper()
+	in.Undo = true
+	r.Call(model.OpUndrain, in, r.Flavor.Undrain)
+	in.Phase, in.Exit = model.Serving, model.Exit{}
+	r.Settle()
+}
+
+// Restart stops and starts the member as a rolling restart does.
+func (r *Rig) Restart(in *model.Instance) {
+	r.T.Helper()
+	in.Phase, in.Reason = model.Restarting, model.ForRestart
+	r.handoff(in)
+	r.Call(model.OpQuiesce, in, r.Flavor.Quiesce)
+	r.Stop(in)
+	r.Start(in)
+	r.Call(model.OpRejoin, in, r.Flavor.Rejoin)
+	r.AwaitHealth(in)
+	in.Phase, in.Exit = model.Serving, model.Exit{}
+	r.Settle()
+}
+
+func (r *Rig) handoff(in *model.Instance) {
+	r.T.Helper()
+	r.Call(model.OpHandoff, in, func(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+		return r.Flavor.Handoff(ctx, c, in, nil)
+	})
+}

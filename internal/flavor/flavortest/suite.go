@@ -1,0 +1,128 @@
+package flavortest
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"testing"
+
+	"example.com/ebb/internal/model"
+)
+
+// Program is a flavor with the software that it drives.
+type Program struct {
+	// Rig returns a rig without members.
+	Rig func(t *testing.T) *Rig
+	// Size is that of a small cluster that survives the loss of a member. Step is what it grows by.
+	Size, Step int
+	// Write stores data in a settled cluster. Verify fails the test unless all of it is there, and
+	// the cluster's own list of members matches the rig's. Neither may rely on the flavor.
+	Write, Verify func(r *Rig)
+}
+
+// Run takes one cluster through the life that the core may give it, making each call twice.
+func Run(t *testing.T, p Program) {
+	r := p.Rig(t)
+	if view := r.View(); !view.Available {
+		t.Fatalf("a cluster without members takes none: %s", view.Reason)
+	}
+	r.Grow(p.Size)
+	if r.ID == "" {
+		t.Fatal("the cluster has no ID")
+	}
+	p.Write(r)
+	for _, stage := range []struct {
+		name string
+		run  func(*Rig, Program)
+	}{
+		{"grow", func(r *Rig, p Program) { r.Grow(p.Step) }},
+		{"drain and undrain", drainAndUndrain},
+		{"shrink", func(r *Rig, p Program) { r.Shrink(p.Step) }},
+		{"replace the leader", func(r *Rig, _ Program) { r.Replace(r.Leader()) }},
+		{"withdraw a newcomer that never started", withdrawNewcomer},
+		{"restart each member", restartEach},
+		{"refuse to let all go", refuseAll},
+		{"replace a dead member", replaceDead},
+		{"leave another cluster alone", wrongCluster},
+	} {
+		t.Log(stage.name)
+		stage.run(r, p)
+		p.Verify(r)
+	}
+}
+
+func drainAndUndrain(r *Rig, _ Program) {
+	in := r.Leader()
+	r.Drain(in, model.ForShrink)
+	if r.View().Members[in.ID].Leader && r.Spec.Does(model.OpHandoff) {
+		r.T.Fatalf("%s still leads after its drain", in.Name)
+	}
+	var pending *model.PendingError
+	if err := r.Flavor.HasLeft(r.T.Context(), r.Cluster(), in); !errors.As(err, &pending) {
+		r.T.Fatalf("HasLeft of a member that is only drained gave %v", err)
+	}
+	r.Undrain(in)
+}
+
+func withdrawNewcomer(r *Rig, _ Program) {
+	in := r.Enroll()
+	if view := r.View(); !view.Available || view.Members[in.ID].Up {
+		r.T.Fatalf("with a newcomer that never started, the view is %+v", view)
+	}
+	r.Remove(in, model.ForShrink)
+	r.Settle()
+}
+
+func restartEach(r *Rig, _ Program) {
+	for _, in := range r.Members {
+		r.Restart(in)
+	}
+}
+
+func refuseAll(r *Rig, _ Program) {
+	c := r.Cluster()
+	c.Leavers = c.Members
+	var refused *model.RefusedError
+	if err := r.Flavor.CanLeave(r.T.Context(), c, r.Leader()); !errors.As(err, &refused) {
+		r.T.Fatalf("CanLeave with every member leaving gave %v", err)
+	}
+}
+
+func replaceDead(r *Rig, _ Program) {
+	in := r.Leader()
+	r.Kill(in)
+	r.Until("await a view without "+in.Name, func() error {
+		if view := r.View(); !view.Available || view.Members[in.ID].Up || view.Members[in.ID].Healthy {
+			return errors.New(view.Reason)
+		}
+		return nil
+	})
+	if r.Spec.Traits.DeadFirst {
+		r.Remove(in, model.ForRepair)
+		r.Add(1)
+	} else {
+		r.Add(1)
+		r.Remove(in, model.ForRepair)
+	}
+	r.Settle()
+}
+
+// wrongCluster gives the flavor the records of another cluster whose members had these addresses.
+func wrongCluster(r *Rig, _ Program) {
+	c := r.Cluster()
+	c.ID = "0123456789abcdef"
+	for _, in := range c.Members {
+		in.Member += "0"
+	}
+	view, err := r.Flavor.Observe(r.T.Context(), c)
+	healthy := slices.ContainsFunc(slices.Collect(maps.Values(view.Members)), func(m model.MemberView) bool { return m.Healthy })
+	if err == nil && (view.Available || healthy) {
+		r.T.Fatalf("another cluster is taken for this one: %+v", view)
+	}
+	in := c.Members[len(c.Members)-1]
+	in.Phase, c.Leavers = model.Leaving, []*model.Instance{in}
+	if r.Flavor.Leave(r.T.Context(), c, in) == nil || r.Flavor.HasLeft(r.T.Context(), c, in) == nil {
+		r.T.Fatal("a leave is confirmed by another cluster")
+	}
+	r.Settle()
+}
