@@ -3,6 +3,7 @@
 package builtin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -10,9 +11,13 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/version"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
 	"google.golang.org/grpc"
 )
 
@@ -30,28 +35,36 @@ func Main(args []string) {
 		fmt.Fprintln(os.Stderr, "etcd:", err)
 		os.Exit(2)
 	}
-	if err := serve(config); err != nil {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	config.SetupGlobalLoggers()
+	if err = serve(ctx, config); errors.Is(err, errOvertaken) {
+		err = serve(ctx, config)
+	}
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "etcd:", err)
 		os.Exit(1)
 	}
 	os.Exit(0)
 }
 
-func serve(config *embed.Config) error {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
-	defer stop()
+func serve(ctx context.Context, config *embed.Config) error {
 	g := newGate()
 	config.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(g.unary), grpc.ChainStreamInterceptor(g.stream)}
-	config.SetupGlobalLoggers()
+	newcomer := !wal.Exist(cmp.Or(config.WalDir, datadir.ToWALDir(config.Dir)))
 	e, err := embed.StartEtcd(config)
 	if err != nil {
 		return err
 	}
 	g.server.Store(e.Server)
-	select {
-	case <-ctx.Done():
-	case <-e.Server.StopNotify():
-	case err = <-e.Err():
+	if newcomer && overtaken(ctx, e.Server) {
+		err = errOvertaken
+	} else {
+		select {
+		case <-ctx.Done():
+		case <-e.Server.StopNotify():
+		case err = <-e.Err():
+		}
 	}
 	select {
 	case <-e.Server.ReadyNotify():
@@ -62,4 +75,30 @@ func serve(config *embed.Config) error {
 	}
 	e.Close()
 	return err
+}
+
+var errOvertaken = errors.New("a snapshot overtook the member's announcement")
+
+// overtaken reports whether a newcomer waits in vain. It serves once it has applied its own
+// announcement, and does not notice one that came inside the leader's snapshot: it tries again
+// only after 7 s. Starting afresh is quicker.
+func overtaken(ctx context.Context, server *etcdserver.EtcdServer) bool {
+	tick := time.NewTicker(200 * time.Millisecond)
+	defer tick.Stop()
+	for announced := false; ; {
+		select {
+		case <-tick.C:
+		case <-server.ReadyNotify():
+			return false
+		case <-server.StopNotify():
+			return false
+		case <-ctx.Done():
+			return false
+		}
+		if announced {
+			return true
+		}
+		self := server.Cluster().Member(server.MemberID())
+		announced = self != nil && len(self.ClientURLs) > 0
+	}
 }
