@@ -27,20 +27,31 @@ const (
 // Runner runs commands. It is safe for concurrent use.
 type Runner struct {
 	journal journal
+	pool    pool
 }
 
 // NewRunner returns a runner that keeps its files under ebb's home.
 func NewRunner(home string) *Runner {
-	return &Runner{journal: journal{dir: filepath.Join(home, "commands")}}
+	return &Runner{journal: journal{dir: filepath.Join(home, "commands")}, pool: pool{dir: filepath.Join(home, "ssh")}}
 }
 
 // Close ends the connections that the runner holds.
-func (r *Runner) Close() error { return nil }
+func (r *Runner) Close() error {
+	r.pool.close()
+	return nil
+}
+
+// Forget drops the connections to a host that is gone, and its pinned key. Any other ID is harmless.
+func (r *Runner) Forget(hostID string) {
+	r.pool.hangUp(func(h model.Host) bool { return h.ID == hostID })
+	_ = os.Remove(filepath.Join(r.pool.dir, pinFile(hostID))) // IDs are not reused, so one left is only litter
+}
 
 // Request is a command and where to run it.
 type Request struct {
 	model.Exec
-	// Dir is the working folder, on the machine that the command runs on.
+	// Dir is the working folder, on the machine that the command runs on. On a host the default is
+	// the login's.
 	Dir string
 	// Host is that machine. Nil is the controller's, where the command inherits the controller's
 	// environment without its EBB_ variables.
@@ -52,31 +63,31 @@ type Request struct {
 	Stream io.Writer
 }
 
+func (req Request) output(kept io.Writer) io.Writer {
+	if req.Stream != nil {
+		return req.Stream
+	}
+	return kept
+}
+
 // Run runs the command to its end. When ctx ends first, the command's process group is killed. An
-// error means that the command could not be run or did not finish, so its outcome is unknown.
+// error means that the command could not be run or did not finish, so its outcome is unknown. For a
+// host that does not answer it is an UnreachableError.
 func (r *Runner) Run(ctx context.Context, req Request) (model.Output, error) {
 	if len(req.Args) == 0 {
 		return model.Output{}, errors.New("the command is empty")
 	}
 	if req.Host != nil {
-		return model.Output{}, fmt.Errorf("cannot reach host %s: this ebb has no SSH", req.Host.Name)
+		return r.runThere(ctx, req)
 	}
 	return r.runHere(ctx, req)
 }
 
 func (r *Runner) runHere(ctx context.Context, req Request) (model.Output, error) {
 	stdout, stderr := &head{limit: maxStdout}, &tail{limit: maxStderr}
-	cmd := exec.CommandContext(ctx, req.Args[0], req.Args[1:]...)
-	cmd.Dir = req.Dir
-	cmd.Env = append(inherited(), req.Env...)
-	cmd.Stdin = bytes.NewReader(req.Stdin)
-	cmd.Stdout, cmd.Stderr = stdout, stderr
-	if req.Stream != nil {
-		cmd.Stdout = req.Stream
-	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	cmd.WaitDelay = pipeGrace
+	cmd := grouped(ctx, req.Args)
+	cmd.Dir, cmd.Env = req.Dir, append(cmd.Env, req.Env...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(req.Stdin), req.output(stdout), stderr
 
 	err := r.complete(ctx, cmd, req.Serial)
 	out := model.Output{Stdout: stdout.Bytes(), Stderr: stderr.data}
@@ -93,6 +104,16 @@ func (r *Runner) runHere(ctx context.Context, req Request) (model.Output, error)
 		return out, nil
 	}
 	return out, fmt.Errorf("cannot run %s: %w", req.Args[0], err)
+}
+
+// grouped returns a command without a terminal, whose process group is killed when ctx ends.
+func grouped(ctx context.Context, args []string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.Env = inherited()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = pipeGrace
+	return cmd
 }
 
 func (r *Runner) complete(ctx context.Context, cmd *exec.Cmd, serial string) error {

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/unitdir"
 )
 
 func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed, error) {
@@ -18,7 +18,7 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 		return parseListing(stdout)
 	}
 	if p.commands.List != nil && p.commands.List.Where == model.OnHost {
-		return layout.ListHosts(ctx, scope, list), nil
+		return unitdir.ListHosts(ctx, scope, list), nil
 	}
 	return list(ctx, nil)
 }

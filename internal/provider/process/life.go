@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"time"
 
-	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
 	"example.com/ebb/internal/proc"
+	"example.com/ebb/internal/unitdir"
 )
 
 // launch starts a unit that does not run. The caller holds the instance's lock.
@@ -22,10 +22,10 @@ func (p *local) launch(ctx context.Context, s *model.Subject, u unit, want model
 	if err := p.stop(ctx, u, s.StopTimeout); err != nil {
 		return err
 	}
-	if err := writeFiles(layout.Files(u.dir), want); err != nil {
+	if err := writeFiles(unitdir.Files(u.dir), want); err != nil {
 		return err
 	}
-	if err := u.write(loadedNote, layout.Digest(want)); err != nil {
+	if err := u.write(loadedNote, unitdir.Digest(want)); err != nil {
 		return err
 	}
 	// Appending lets the log be cut while the process writes to it.
@@ -36,11 +36,11 @@ func (p *local) launch(ctx context.Context, s *model.Subject, u unit, want model
 	defer log.Close()
 	u.remove(exitNote)
 
-	args := layout.Command(want, p.env.Binary)
+	args := unitdir.Command(want, p.env.Binary)
 	if len(args) == 0 {
 		return errors.New("its command is empty")
 	}
-	cmd := &exec.Cmd{Args: args, Dir: s.Dir, Env: append(basicEnv(), layout.Env(want, u.dir)...), Stdout: log, Stderr: log}
+	cmd := &exec.Cmd{Args: args, Dir: s.Dir, Env: append(basicEnv(), unitdir.Env(want, u.dir)...), Stdout: log, Stderr: log}
 	id, err := proc.Start(cmd, func(id proc.ID) error { return u.write(pidNote, id.String()) })
 	if err != nil {
 		u.remove(pidNote)

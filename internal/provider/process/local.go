@@ -15,9 +15,9 @@ import (
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/keylock"
-	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
 	"example.com/ebb/internal/proc"
+	"example.com/ebb/internal/unitdir"
 )
 
 const loopback = "127.0.0.1"
@@ -26,7 +26,7 @@ const loopback = "127.0.0.1"
 // controller takes over by listing them.
 type local struct {
 	env   adapter.Env
-	root  layout.Root
+	root  unitdir.Root
 	locks keylock.Set // by instance folder
 
 	open     context.Context
@@ -37,7 +37,7 @@ type local struct {
 }
 
 func newLocal(env adapter.Env) *local {
-	p := &local{env: env, root: layout.Root(filepath.Join(env.Home, "process")), watches: map[proc.ID]*watch{}}
+	p := &local{env: env, root: unitdir.Root(filepath.Join(env.Home, "process")), watches: map[proc.ID]*watch{}}
 	p.open, p.close = context.WithCancel(context.Background())
 	return p
 }
@@ -51,7 +51,7 @@ func (p *local) Close() error {
 	return nil
 }
 
-func (p *local) FilesDir(s *model.Subject) string { return layout.Files(p.root.Instance(s.Instance)) }
+func (p *local) FilesDir(s *model.Subject) string { return unitdir.Files(p.root.Instance(s.Instance)) }
 
 func (p *local) Create(_ context.Context, s *model.Subject) (model.Placement, error) {
 	placed := model.Placement{Machine: model.Machine{Address: loopback}, Volumes: map[string]string{}}
@@ -72,10 +72,10 @@ func (p *local) Create(_ context.Context, s *model.Subject) (model.Placement, er
 
 func (p *local) label(s *model.Subject) error {
 	dir := p.root.Instance(s.Instance)
-	if err := os.MkdirAll(layout.Files(dir), 0o700); err != nil {
+	if err := os.MkdirAll(unitdir.Files(dir), 0o700); err != nil {
 		return fmt.Errorf("cannot make the folder of %s: %w", s.Name, err)
 	}
-	return replaceFile(filepath.Join(dir, "labels"), layout.Labels(s.Instance))
+	return replaceFile(filepath.Join(dir, "labels"), unitdir.Labels(s.Instance))
 }
 
 func (p *local) Start(ctx context.Context, s *model.Subject) error {
@@ -127,7 +127,7 @@ func (p *local) Stop(ctx context.Context, s *model.Subject) error {
 
 // stopAll also stops units that only an earlier revision had.
 func (p *local) stopAll(ctx context.Context, s *model.Subject) error {
-	names, err := unitsIn(p.root.Instance(s.Instance), layout.UnitNames(s))
+	names, err := unitsIn(p.root.Instance(s.Instance), unitdir.UnitNames(s))
 	if err != nil {
 		return err
 	}
@@ -149,11 +149,11 @@ func (p *local) Destroy(ctx context.Context, s *model.Subject) error {
 	if err := p.stopAll(ctx, s); err != nil {
 		return err
 	}
-	return layout.RemoveTree(dir)
+	return unitdir.RemoveTree(dir)
 }
 
 func (p *local) DeleteVolume(_ context.Context, v *model.Volume) error {
-	return layout.RemoveTree(p.root.Volume(v.ID))
+	return unitdir.RemoveTree(p.root.Volume(v.ID))
 }
 
 func (p *local) Refresh(ctx context.Context, s *model.Subject) error {
@@ -176,12 +176,12 @@ func (p *local) Refresh(ctx context.Context, s *model.Subject) error {
 }
 
 func (p *local) reload(ctx context.Context, s *model.Subject, want model.Unit) error {
-	u, digest := p.unit(s, want.Name), layout.Digest(want)
+	u, digest := p.unit(s, want.Name), unitdir.Digest(want)
 	id, err := u.process()
 	if err != nil || len(want.Reload) == 0 || !id.Alive() || u.read(loadedNote) == digest {
 		return err
 	}
-	env := append(layout.Env(want, u.dir), "EBB_PID="+strconv.Itoa(id.PID))
+	env := append(unitdir.Env(want, u.dir), "EBB_PID="+strconv.Itoa(id.PID))
 	out, err := p.env.Runner.Run(ctx, command.Request{Exec: model.Exec{Args: want.Reload, Env: env}, Dir: s.Dir, Serial: s.ID})
 	if err == nil {
 		err = command.Failure(want.Reload[0], out)
@@ -202,7 +202,7 @@ func (p *local) List(_ context.Context, scope *model.Scope) ([]model.Listed, err
 		members[s.ID] = s
 	}
 	var listed []model.Listed
-	prefix := layout.Prefix(scope.Group)
+	prefix := unitdir.Prefix(scope.Group)
 	for _, entry := range entries {
 		id, ours := strings.CutPrefix(entry.Name(), prefix)
 		if !ours {
@@ -222,14 +222,14 @@ func (p *local) inspect(group model.GroupKey, id string, s *model.Subject) (l mo
 	dir := p.root.Instance(&model.Instance{Group: group, ID: id})
 	var names []string
 	if s != nil {
-		names = layout.UnitNames(s)
+		names = unitdir.UnitNames(s)
 	}
 	if names, err = unitsIn(dir, names); err != nil {
 		return l, err
 	}
 	labels, _ := os.ReadFile(filepath.Join(dir, "labels")) // missing while it is made or destroyed
 	l = model.Listed{ID: id, Address: loopback}
-	l.Name, l.Revision = layout.ParseLabels(string(labels))
+	l.Name, l.Revision = unitdir.ParseLabels(string(labels))
 	logs := map[string]string{}
 	for _, name := range names {
 		u := unit{group: group, instance: id, dir: dir, name: name}
@@ -243,7 +243,7 @@ func (p *local) inspect(group model.GroupKey, id string, s *model.Subject) (l mo
 		}
 		l.Units = append(l.Units, state)
 	}
-	layout.Summarize(&l, logs)
+	unitdir.Summarize(&l, logs)
 	return l, nil
 }
 

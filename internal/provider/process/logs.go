@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/unitdir"
 )
 
 const (
@@ -62,7 +62,7 @@ func readEnd(path string, limit int64) (end []byte, size int64, err error) {
 }
 
 func (p *local) Logs(ctx context.Context, s *model.Subject, opts model.LogOptions, w io.Writer) error {
-	name, err := layout.LogUnit(s, opts)
+	name, err := unitdir.LogUnit(s, opts)
 	if err != nil {
 		return err
 	}

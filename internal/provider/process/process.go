@@ -2,9 +2,13 @@
 package process
 
 import (
+	"context"
+	"io"
+
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/scripted"
+	"example.com/ebb/internal/unitdir"
 )
 
 type settings struct{}
@@ -13,7 +17,7 @@ type settings struct{}
 func New() adapter.ProviderSettings { return &settings{} }
 
 func (*settings) Describe(g *model.GroupSpec) adapter.Description {
-	d := layout.Describe(g)
+	d := unitdir.Describe(g)
 	for _, u := range g.Units {
 		key := "units." + u.Name
 		switch {
@@ -28,4 +32,63 @@ func (*settings) Describe(g *model.GroupSpec) adapter.Description {
 	return d
 }
 
-func (*settings) Open(env adapter.Env) (model.Provider, error) { return newLocal(env), nil }
+func (*settings) Open(env adapter.Env) (model.Provider, error) {
+	return &provider{here: newLocal(env), there: scripted.New("process", detached{}, env)}, nil
+}
+
+// provider sends each call to the machine that the instance is on.
+type provider struct {
+	here  *local
+	there *scripted.Provider
+}
+
+type site interface {
+	model.Provider
+	model.Refresher
+	model.LogReader
+	model.FileKeeper
+}
+
+func (p *provider) at(s *model.Subject) site {
+	if s.On != nil || s.Host != "" {
+		return p.there
+	}
+	return p.here
+}
+
+func (p *provider) Create(ctx context.Context, s *model.Subject) (model.Placement, error) {
+	return p.at(s).Create(ctx, s)
+}
+
+func (p *provider) Start(ctx context.Context, s *model.Subject) error { return p.at(s).Start(ctx, s) }
+func (p *provider) Stop(ctx context.Context, s *model.Subject) error  { return p.at(s).Stop(ctx, s) }
+func (p *provider) FilesDir(s *model.Subject) string                  { return p.at(s).FilesDir(s) }
+func (p *provider) Close() error                                      { return p.here.Close() }
+
+func (p *provider) Destroy(ctx context.Context, s *model.Subject) error {
+	return p.at(s).Destroy(ctx, s)
+}
+
+func (p *provider) Refresh(ctx context.Context, s *model.Subject) error {
+	return p.at(s).Refresh(ctx, s)
+}
+
+func (p *provider) Logs(ctx context.Context, s *model.Subject, opts model.LogOptions, w io.Writer) error {
+	return p.at(s).Logs(ctx, s, opts, w)
+}
+
+func (p *provider) DeleteVolume(ctx context.Context, v *model.Volume) error {
+	if v.Host != nil {
+		return p.there.DeleteVolume(ctx, v)
+	}
+	return p.here.DeleteVolume(ctx, v)
+}
+
+func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed, error) {
+	listed := p.there.ListHosts(ctx, scope)
+	if !unitdir.Local(scope) {
+		return listed, nil
+	}
+	here, err := p.here.List(ctx, scope)
+	return append(listed, here...), err
+}

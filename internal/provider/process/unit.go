@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
 	"example.com/ebb/internal/proc"
+	"example.com/ebb/internal/unitdir"
 )
 
 // A note is a file about a unit in its instance's folder, named UNIT.NOTE.
@@ -78,7 +78,7 @@ func unitsIn(dir string, known []string) ([]string, error) {
 }
 
 func writeFiles(dir string, u model.Unit) error {
-	names, err := layout.FileNames(u)
+	names, err := unitdir.FileNames(u)
 	if err != nil {
 		return err
 	}

@@ -224,6 +224,7 @@ func (r *Rig) Create(ctx context.Context, s *model.Subject) error {
 	if err != nil {
 		return err
 	}
+	s.MadeAt = time.Now()
 	for field, value := range map[*string]string{
 		&s.Address: placed.Address, &s.Zone: placed.Zone, &s.SSHAddress: placed.SSHAddress,
 		&s.HostKey: placed.HostKey, &s.Handle: placed.Handle,

@@ -1,20 +1,33 @@
-package layout
+package unitdir
 
 import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"example.com/ebb/internal/model"
 )
+
+// AnswerWithin is how long a listing waits for a host, so that a silent one holds up no other.
+const AnswerWithin = 5 * time.Second
+
+// Local reports whether the group may have instances on the controller's machine.
+func Local(scope *model.Scope) bool {
+	return scope.Spec.Hosts == "" || slices.ContainsFunc(scope.Members, func(s *model.Subject) bool { return s.Host == "" })
+}
 
 // ListHosts asks all of a group's hosts at once. A host that fails makes only its own members
 // Unreachable.
 func ListHosts(ctx context.Context, scope *model.Scope, list func(context.Context, *model.Host) ([]model.Listed, error)) []model.Listed {
 	var hosts []*model.Host
-	members := map[string][]*model.Subject{}
+	var stranded []model.Listed
+	members, placed := map[string][]*model.Subject{}, map[string]string{}
 	for _, s := range scope.Members {
-		if s.On == nil {
+		if placed[s.ID] = s.Host; s.On == nil {
+			if s.Host != "" {
+				stranded = append(stranded, model.Listed{ID: s.ID, Host: s.Host, Presence: model.Unreachable, Detail: "its host is no longer known"})
+			}
 			continue
 		}
 		if members[s.On.ID] == nil {
@@ -42,9 +55,10 @@ func ListHosts(ctx context.Context, scope *model.Scope, list func(context.Contex
 			for j := range listed {
 				listed[j].Host = h.ID
 			}
-			found[i] = listed
+			// Two hosts can share a folder, and then each lists the other's instances.
+			found[i] = slices.DeleteFunc(listed, func(l model.Listed) bool { return placed[l.ID] != "" && placed[l.ID] != h.ID })
 		})
 	}
 	asking.Wait()
-	return slices.Concat(found...)
+	return append(slices.Concat(found...), stranded...)
 }

@@ -1,4 +1,4 @@
-package layout
+package unitdir
 
 import (
 	"io/fs"

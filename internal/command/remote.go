@@ -1,0 +1,166 @@
+package command
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/shell"
+)
+
+// UnreachableError says that a host did not answer, or stopped answering. A command that was under
+// way may have had any part of its effect.
+type UnreachableError struct {
+	Host   string
+	Reason string
+}
+
+func (e *UnreachableError) Error() string { return "cannot reach host " + e.Host + ": " + e.Reason }
+
+func unreachable(h *model.Host, reason string) error {
+	name, _ := endpoint(h)
+	return &UnreachableError{Host: h.Name + " (" + name + ")", Reason: reason}
+}
+
+// sshFailed is the exit code of ssh's own failures.
+const sshFailed = 255
+
+// boot is all that a host's login shell and process list see. It reads one line and runs it, and
+// leaves the rest of standard input unread.
+func boot(h *model.Host) string {
+	const reader = `sh -c 'IFS= read -r ebb_line && eval "$(printf %b "$ebb_line")"'`
+	if h.SSH.Sudo {
+		return "exec sudo -n -H -- " + reader
+	}
+	return "exec " + reader
+}
+
+// preamble enters the request's folder and environment, or else runs fail.
+func preamble(req Request, fail string) (string, error) {
+	if slices.ContainsFunc(req.Args, func(arg string) bool { return strings.ContainsRune(arg, 0) }) {
+		return "", errors.New("an argument has a NUL byte")
+	}
+	script, err := shell.Export(req.Env)
+	script += "\nset -- " + shell.Quote(req.Args...) + "\n"
+	if req.Dir != "" {
+		script += "CDPATH= cd -- " + shell.Quote(req.Dir) + " || " + fail + "\n"
+	}
+	return script + `case $1 in */*) [ -f "$1" ] && [ -x "$1" ] ;; *) command -v -- "$1" >/dev/null ;; esac ||
+{ echo 'there is no such program, or it is not executable' >&2; ` + fail + "; }\n", err
+}
+
+// supervised returns the script that runs a request. It puts the command's output between marks, to
+// set it apart from the login's and from ssh's, and reports the exit code after the last. When its
+// standard input ends, the caller has given up, and it kills the session's process group.
+func supervised(req Request, mark string) (string, error) {
+	enter, err := preamble(req, "ebb_end none")
+	return fmt.Sprintf(`ebb_mark() { printf '%%s%%s\n' %s "$1"; }
+ebb_end() { kill "$ebb_guard"; ebb_mark; ebb_mark "$1" >&2; exit 0; }
+exec 3<&0 </dev/null
+{ read -r _ <&3; kill -s KILL 0; } >/dev/null 2>&1 &
+ebb_guard=$!
+exec 3<&-
+ebb_mark; ebb_mark >&2
+%s%s 2>/dev/null | (exec "$@")
+ebb_end $?
+`, shell.Quote(mark), enter, shell.Print(string(req.Stdin))), err
+}
+
+// newMark draws text that no output has. It begins with a rare byte, so that little is held back
+// for looking like its start.
+func newMark() string { return "\x1e" + rand.Text() }
+
+func (r *Runner) runThere(ctx context.Context, req Request) (model.Output, error) {
+	mark := newMark()
+	script, err := supervised(req, mark)
+	if err != nil {
+		return model.Output{}, fmt.Errorf("cannot run %s: %w", req.Args[0], err)
+	}
+	conn, release, err := r.pool.session(ctx, req.Host)
+	if err != nil {
+		return model.Output{}, err
+	}
+	defer release()
+
+	// Children that outlive the command can hold the session open, so its last marks end it.
+	session, end := context.WithCancel(ctx)
+	defer end()
+	var unfinished sync.WaitGroup
+	unfinished.Add(2)
+	stdout, stderr := &head{limit: maxStdout}, &tail{limit: maxStderr}
+	outFrame, errFrame := newFrame(mark, req.output(stdout), unfinished.Done), newFrame(mark, stderr, unfinished.Done)
+	go func() {
+		unfinished.Wait()
+		time.AfterFunc(pipeGrace, end)
+	}()
+	err = r.converse(session, conn, req, script, outFrame, errFrame)
+	outFrame.finish()
+	errFrame.finish()
+
+	out := model.Output{Stdout: stdout.Bytes(), Stderr: stderr.data}
+	code, noCode := strconv.Atoi(errFrame.trailer)
+	var exit *exec.ExitError
+	switch complete := outFrame.closed && errFrame.closed; {
+	case stdout.overflowed:
+		return out, fmt.Errorf("%s printed more than %d MiB", req.Args[0], maxStdout>>20)
+	case complete && noCode == nil:
+		out.Code = code
+		return out, nil
+	case complete:
+		return out, fmt.Errorf("cannot run %s on host %s: %s", req.Args[0], req.Host.Name, LastLines(string(out.Stderr), 1))
+	case ctx.Err() != nil && !errFrame.opened && errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return out, unreachable(req.Host, "it did not answer in time")
+	case ctx.Err() != nil:
+		return out, fmt.Errorf("%s was killed: %w", req.Args[0], context.Cause(ctx))
+	case outFrame.err != nil:
+		return out, outFrame.err
+	case errFrame.opened:
+		return out, unreachable(req.Host, "the session ended before "+req.Args[0]+" did")
+	case errors.As(err, &exit) || err == nil:
+		return out, refusal(req.Host, exit, string(errFrame.outside.data))
+	}
+	return out, fmt.Errorf("cannot run %s: %w", req.Args[0], err)
+}
+
+// refusal explains a session that ended before ebb's script began.
+func refusal(h *model.Host, exit *exec.ExitError, said string) error {
+	if said = LastLines(said, 3); said == "" {
+		said = "the session ended at once"
+	}
+	if exit != nil && exit.ExitCode() == sshFailed {
+		return unreachable(h, said)
+	}
+	return fmt.Errorf("cannot run a shell on host %s: %s", h.Name, said)
+}
+
+// converse sends the script, and keeps standard input open for as long as the command should run.
+func (r *Runner) converse(ctx context.Context, conn *connection, req Request, script string, stdout, stderr io.Writer) error {
+	stdin, lifeline, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer stdin.Close()
+	defer lifeline.Close()
+	args := conn.client(nil, boot(req.Host))
+	if req.Serial != "" {
+		// A shell holds the lifeline too, so that the command outlives the controller as a local one does.
+		args = append([]string{"/bin/sh", "-c", `"$@" 5>&-; exit`, "ebb"}, args...)
+	}
+	cmd := grouped(ctx, args)
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = r.pool.dir, stdin, stdout, stderr
+	if req.Serial != "" {
+		cmd.ExtraFiles = []*os.File{lifeline}
+	}
+	go func() { _, _ = lifeline.WriteString(shell.Escape(script) + "\n") }() // a failure shows as missing marks
+	return r.complete(ctx, cmd, req.Serial)
+}

@@ -1,0 +1,130 @@
+// Package inventory is the provider whose instances are machines that exist already. ebb uses them
+// and gives them back, and never destroys one.
+package inventory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/command"
+	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/scripted"
+	"example.com/ebb/internal/unitdir"
+)
+
+type settings struct {
+	Machines []model.Machine `json:"machines"`
+}
+
+// New returns the provider's settings.
+func New() adapter.ProviderSettings { return &settings{} }
+
+func (s *settings) Describe(g *model.GroupSpec) (d adapter.Description) {
+	g.Traits.Borrowed, g.Traits.Exact, g.Traits.Pool = true, true, s.Machines
+	const key = "provider.machines"
+	seen := map[string]bool{}
+	for i, m := range s.Machines {
+		switch {
+		case m.Address == "":
+			d.Refuse(key, fmt.Sprintf("machine %d has no address", i+1), "write it as `{address: 10.0.0.1, zone: a}`")
+		case strings.HasPrefix(m.Address, "-") || strings.ContainsAny(m.Address, " @/") || strings.Count(m.Address, ":") == 1:
+			d.Refuse(key, fmt.Sprintf("%q is not a host name or an IP address", m.Address), "put a user in `ssh.user`, and a port in `ssh.port` or the machine's `sshAddress`")
+		case seen[m.Address]:
+			d.Refuse(key, "machine "+m.Address+" is listed twice", "list each machine once")
+		case m.HostKey != "" && len(strings.Fields(m.HostKey)) < 2:
+			d.Refuse(key, "the hostKey of "+m.Address+" is not a public key", "copy the line from the machine's /etc/ssh/ssh_host_ed25519_key.pub")
+		}
+		seen[m.Address] = true
+	}
+	if g.Size > len(s.Machines) {
+		d.Refuse("size", fmt.Sprintf("the size is %d, and the inventory has %s", g.Size, model.Count(len(s.Machines), "machine")), "add machines, or lower the size")
+	}
+	const guests = "put it in another group, with `hosts` naming this one"
+	if len(g.Units) > 0 {
+		d.Refuse("units", "the inventory provider runs no units", guests)
+	}
+	if len(g.Volumes) > 0 {
+		d.Refuse("volumes", "the inventory provider makes no volumes", guests)
+	}
+	if g.Hosts != "" {
+		d.Refuse("hosts", "the machines of an inventory do not run on another group", "drop `hosts`; for a jump host, use ProxyJump in the SSH configuration")
+	}
+	if len(g.Properties) > 0 {
+		d.Refuse("provider.properties", "the inventory provider takes no properties", "drop them")
+	}
+	return d
+}
+
+func (*settings) Open(env adapter.Env) (model.Provider, error) {
+	return &provider{runner: env.Runner}, nil
+}
+
+type provider struct{ runner *command.Runner }
+
+func (p *provider) Create(ctx context.Context, s *model.Subject) (model.Placement, error) {
+	return model.Placement{Machine: s.Machine}, p.reach(ctx, s)
+}
+
+func (p *provider) reach(ctx context.Context, s *model.Subject) error {
+	if !assigned(s) {
+		return fmt.Errorf("%s has been given no machine", s.Name)
+	}
+	out, err := p.runner.Run(ctx, command.Request{Exec: model.Exec{Args: []string{"true"}}, Host: s.Self})
+	if err != nil {
+		return err
+	}
+	return command.Failure("true", out)
+}
+
+func assigned(s *model.Subject) bool { return s.Self != nil && s.Self.Address != "" }
+
+func (*provider) Start(_ context.Context, s *model.Subject) error {
+	return model.Refusef("cannot start %s: ebb does not switch the machines of an inventory", s.Name)
+}
+
+func (*provider) Stop(_ context.Context, s *model.Subject) error {
+	return model.Refusef("cannot stop %s: ebb does not switch the machines of an inventory", s.Name)
+}
+
+// Destroy gives the machine back. One that does not answer cannot be cleaned, so it goes only by force.
+func (p *provider) Destroy(ctx context.Context, s *model.Subject) error {
+	// No guest is placed before Create is confirmed.
+	if !assigned(s) || s.MadeAt.IsZero() {
+		return nil
+	}
+	err := scripted.Sweep(ctx, p.runner, s.Self)
+	if silent := (*command.UnreachableError)(nil); s.Forced && errors.As(err, &silent) {
+		return nil
+	}
+	return err
+}
+
+func (*provider) DeleteVolume(_ context.Context, v *model.Volume) error {
+	return model.Refusef("cannot delete volume %s: the inventory provider makes none", v.ID)
+}
+
+// List asks each member whether it is there. Nothing marks a machine, so it finds no others.
+func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed, error) {
+	ctx, cancel := context.WithTimeout(ctx, unitdir.AnswerWithin)
+	defer cancel()
+	listed := make([]model.Listed, 0, len(scope.Members))
+	var asking sync.WaitGroup
+	for _, s := range scope.Members {
+		if givenBack := s.Phase == model.Cleaning || s.Step == model.GateDestroyed; givenBack || !assigned(s) {
+			continue
+		}
+		listed = append(listed, model.Listed{ID: s.ID, Name: s.Name, Address: s.Address, Presence: model.Running})
+		l := &listed[len(listed)-1]
+		asking.Go(func() {
+			if err := p.reach(ctx, s); err != nil {
+				l.Presence, l.Detail = model.Unreachable, err.Error()
+			}
+		})
+	}
+	asking.Wait()
+	return listed, nil
+}

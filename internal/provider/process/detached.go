@@ -1,0 +1,29 @@
+package process
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+
+	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/scripted"
+	"example.com/ebb/internal/shell"
+)
+
+//go:embed detached.sh
+var detachedLibrary string
+
+// detached runs units on a host, each in a session of its own.
+type detached struct{}
+
+func (detached) Library() string { return fmt.Sprintf("max_log=%d\n%s", maxLog, detachedLibrary) }
+
+func (detached) Prepare(*model.Subject, []scripted.Program) (string, error) { return "", nil }
+
+func (detached) Launch(_ *model.Subject, p scripted.Program) (string, error) {
+	if len(p.Args) == 0 {
+		return "", errors.New("its command is empty")
+	}
+	return fmt.Sprintf("%senviron() { export %s; }\nlaunch %s %s", p.CheckRunnable(), shell.Quote(p.Environ...),
+		shell.Quote(p.Name, p.WorkDir), shell.Quote(p.Args...)), nil
+}

@@ -1,0 +1,139 @@
+# Units as services of systemd. UNIT.service in the instance's folder holds the service's name.
+# Services and their variables are kept in the runtime folder, so no secret reaches a disk.
+
+if [ "$manager" = system ] || { [ -z "$manager" ] && [ "$(id -u)" = 0 ]; }; then
+	scope=--system journal=--unit runtime=/run services=/run/systemd/system
+else
+	export XDG_RUNTIME_DIR="${XDG_RUNTIME_DIR:-/run/user/$(id -u)}"
+	scope=--user journal=--user-unit runtime=$XDG_RUNTIME_DIR services=$XDG_RUNTIME_DIR/systemd/user
+fi
+
+ctl() { systemctl "$scope" --no-ask-password --no-pager "$@" 9<&-; }
+
+# ours succeeds if $service was installed for this instance. The mark is written first and removed last.
+ours() { [ "$(cat "$services/$service.d/ebb-instance" 2>/dev/null)" = "$id" ]; }
+
+# named UNIT sets $service, and fails if the unit has none, as after a reboot.
+named() {
+	{ read -r service <"$dir/$1.service"; } 2>/dev/null && ours
+}
+
+# look reads the state of $service.
+look() {
+	shown=$(ctl show -p LoadState,ActiveState,MainPID,ExecMainCode,ExecMainStatus -- "$service") || fail "cannot ask systemd about $service"
+	load= active= pid=0 code=0 status=0
+	for property in $shown; do
+		case $property in
+		LoadState=*) load=${property#*=} ;;
+		ActiveState=*) active=${property#*=} ;;
+		MainPID=*) pid=${property#*=} ;;
+		ExecMainCode=*) code=${property#*=} ;;
+		ExecMainStatus=*) status=${property#*=} ;;
+		esac
+	done
+}
+
+# put_unit PATH ESCAPED: systemd warns of a unit file that not all can read.
+put_unit() {
+	put "$1" "$2"
+	[ -z "$changed" ] || chmod 644 "$1"
+}
+
+put_stop_timeout() {
+	# To systemd, 0 is for ever.
+	put_unit "$services/$service.d/ebb-stop.conf" "[Service]\\nTimeoutStopSec=${stop_timeout}s 1ms\\n"
+}
+
+# install_service UNIT SERVICE KIND TEXT DROP_IN VARIABLES
+install_service() {
+	if named "$1" && [ "$service" != "$2" ]; then
+		halt "$1"
+		discard "$1"
+	fi
+	service=$2
+	if ! ours; then
+		look
+		[ "$load" = not-found ] && [ ! -e "$services/$service.d/ebb-instance" ] ||
+			fail "cannot start unit $1: there is a $service already, and it is not this instance's"
+		put "$dir/$1.service" "$service\\n"
+		(umask 022 && mkdir -p "$services/$service.d") || exit 1
+		put_unit "$services/$service.d/ebb-instance" "$id"
+	fi
+	make_folder "$runtime/ebb-env"
+	search=
+	[ "$3" = given ] || search="PATH=\"$PATH\"\\n"
+	put "$runtime/ebb-env/$service" "$search$6"
+	put_unit "$services/$service.d/ebb.conf" "$5"
+	put_stop_timeout
+	put_unit "$services/$service" "$4"
+}
+
+# hand_over USER VOLUME. The top goes last, so that an interrupted call is repeated.
+hand_over() {
+	[ -z "$(find "$2" -prune -user "$1")" ] || return 0
+	find "$2" -depth -exec chown -h -- "$1" {} + || fail "cannot give $2 to user $1"
+}
+
+running() {
+	named "$1" && look && case $active in active | activating | reloading | refreshing) ;; *) false ;; esac
+}
+
+keep() { :; }
+
+last_words() { journalctl -q --no-pager -o cat -n 3 "$journal=$service" 2>/dev/null; }
+
+launch() {
+	named "$1" || fail "cannot start unit $1: its service is gone"
+	[ -n "$reloaded" ] || ctl daemon-reload || exit 1
+	reloaded=1
+	complaint=$(ctl start -- "$service" 2>&1) && return
+	fail "cannot start unit $1: $(printf '%s\n' "$complaint" | head -n 1)" "$(last_words)"
+}
+reloaded=
+
+halt() {
+	named "$1" || return 0
+	look
+	case $active in inactive | failed) return 0 ;; esac
+	put_stop_timeout
+	[ -z "$changed" ] || ctl daemon-reload
+	ctl stop -- "$service" || fail "cannot stop unit $1"
+}
+
+discard() {
+	named "$1" || return 0
+	ctl reset-failed -- "$service" 2>/dev/null
+	rm -f "$services/$service" "$runtime/ebb-env/$service" "$services/$service.d"/ebb*.conf || exit 1
+	ctl daemon-reload || exit 1
+	rm -f "$services/$service.d/ebb-instance"
+	rmdir "$services/$service.d" 2>/dev/null
+	return 0
+}
+
+report() {
+	if ! named "$1"; then
+		echo "unit stopped 0"
+		return
+	fi
+	look
+	case $active in
+	inactive | failed)
+		case $code in
+		0) echo "unit stopped 0" ;;
+		1) echo "unit stopped 0 exit status $status" ;;
+		*) echo "unit stopped 0 signal $status" ;;
+		esac
+		last_words | said
+		;;
+	activating) echo "unit starting $pid" ;;
+	*) echo "unit running $pid" ;;
+	esac
+}
+
+show_log() {
+	{ read -r service <"$dir/$1.service"; } 2>/dev/null || return 0
+	lines=$2 follow=
+	[ "$2" != 0 ] || lines=all
+	[ "$3" = false ] || follow=-f
+	exec journalctl -q --no-pager -o cat "--lines=$lines" $follow "$journal=$service"
+}

@@ -1,0 +1,175 @@
+# The part of every script that does not depend on how units run.
+#
+# $dir is an instance's folder, $id its ID, and $stop_timeout in seconds. Each unit that has been
+# started has a UNIT.loaded there. The provider defines:
+#
+#   running UNIT                succeed if it runs, and set $pid
+#   keep UNIT                   call off a stop that was left unfinished
+#   halt UNIT                   stop it and all that it started
+#   discard UNIT                remove what it has outside $dir
+#   report UNIT                 print "unit STATE PID EXIT", and pipe its last output to `said`
+#   show_log UNIT TAIL FOLLOW
+
+fail() {
+	printf '%s\n' "$*" >&2
+	exit 1
+}
+
+# choose_base DIR: a folder that the user chose is never removed.
+choose_base() {
+	chosen=$1
+	case $1 in
+	/*) base=${1%/} ;;
+	?*) base=$HOME/${1%/} ;;
+	*) if [ "$(id -u)" = 0 ]; then base=/var/lib/ebb; else base=$HOME/.local/share/ebb; fi ;;
+	esac
+}
+
+# Others may pass through a folder, since a unit can run as another user, but not read it. The
+# removal of a neighbour can take an empty parent away half-way.
+make_folder() {
+	(umask 066 && { mkdir -p "$1" 2>/dev/null || mkdir -p "$1"; }) || exit 1
+}
+
+remove_tree() {
+	rm -rf "$1" 2>/dev/null || { chmod -R u+rwx "$1" && rm -rf "$1"; } || exit 1
+	rmdir "${1%/*}" "$root" 2>/dev/null
+	[ -n "$chosen" ] || rmdir "$base" 2>/dev/null
+	return 0
+}
+
+# lock keeps out a script that an earlier call left running. It fails if the instance is gone.
+lock() {
+	[ -d "$dir" ] || return 1
+	exec 9<"$dir"
+	flock 9 || fail "cannot lock $dir"
+}
+
+establish() {
+	make_folder "$dir/files"
+	lock || fail "$dir is gone"
+}
+
+make_volume() {
+	[ -d "$1" ] || { make_folder "$1" && chmod 700 "$1"; } || exit 1
+	printf '%s\n' "$1"
+}
+
+# attach_volume NAME PATH: an empty folder in place of a lost one would pass for the data.
+attach_volume() {
+	[ -e "$2" ] || fail "cannot attach volume $1: $2 does not exist"
+	printf '%s\n' "$2"
+}
+
+# put PATH ESCAPED [OWNER] changes a file in one step, and sets $changed if it differed.
+put() {
+	changed=
+	if [ -f "$1" ] && [ "$(cat "$1" && echo .)" = "$(printf %b. "$2")" ]; then
+		[ -z "$3" ] || chown -- "$3" "$1" || exit 1
+		return 0
+	fi
+	changed=1
+	(umask 077 && printf %b "$2" >"$1.ebb-new") || fail "cannot write $1"
+	[ -z "$3" ] || chown -- "$3" "$1.ebb-new" || exit 1
+	mv -f "$1.ebb-new" "$1" || exit 1
+}
+
+put_file() {
+	case $1 in */*) make_folder "$dir/files/${1%/*}" ;; esac
+	put "$dir/files/$1" "$2" "$3"
+}
+
+# stale UNIT DIGEST succeeds if the unit runs and has not loaded these files.
+stale() {
+	running "$1" && [ "$(cat "$dir/$1.loaded" 2>/dev/null)" != "$2" ]
+}
+
+# runnable UNIT FOLDER PATH PROGRAM
+runnable() {
+	[ -d "$2" ] || fail "cannot start unit $1: its folder $2 does not exist"
+	case $4 in
+	*/*) (cd "$2" && [ -f "$4" ] && [ -x "$4" ]) || fail "cannot start unit $1: $4 does not exist, or is not executable" ;;
+	*) (cd "$2" && PATH=${3:-$PATH} && command -v -- "$4" >/dev/null) || fail "cannot start unit $1: there is no $4 in PATH" ;;
+	esac
+}
+
+# each_unit FUNCTION
+each_unit() {
+	for note in "$dir"/*.loaded; do
+		[ -e "$note" ] || continue
+		note=${note##*/}
+		"$1" "${note%.loaded}"
+	done
+}
+
+# halt_all UNIT... stops these in order, and then those that only an earlier revision had.
+halt_all() {
+	for next; do halt "$next"; done
+	each_unit halt
+}
+
+destroy() {
+	if lock; then
+		halt_all "$@"
+		for next; do discard "$next"; done
+		each_unit discard
+	fi
+	remove_tree "$dir"
+}
+
+said() {
+	tail -c 1024 | tail -n 3 | while IFS= read -r line || [ -n "$line" ]; do printf 'said %s\n' "$line"; done
+}
+
+describe_unit() {
+	printf 'name %s\n' "$1"
+	report "$1"
+}
+
+# list PREFIX FOLDER... describes the instances whose folders have the prefix, and those given.
+list() {
+	prefix=$1
+	shift
+	for folder in "$base" "$root" "$root/instances"; do
+		[ ! -e "$folder" ] || [ -x "$folder" ] || fail "cannot enter $folder"
+	done
+	[ ! -e "$root/instances" ] || [ -r "$root/instances" ] || fail "cannot read $root/instances"
+	for dir in "$root/instances/$prefix"*; do describe; done
+	for dir; do
+		[ "${dir%/*}" = "$root/instances" ] || describe
+	done
+	echo end
+}
+
+describe() {
+	[ -d "$dir" ] || return 0
+	[ -r "$dir" ] || [ ! -d "$dir" ] || fail "cannot read $dir"
+	id=${dir##*.} labels=
+	{ read -r labels <"$dir/labels"; } 2>/dev/null
+	printf 'instance %s %s\n' "$id" "$labels"
+	each_unit describe_unit
+}
+
+# sweep HOST
+sweep() {
+	for dir in "$base"/*/instances/*; do
+		[ "$(cat "$dir/host" 2>/dev/null)" != "$1" ] || sh "$dir/remove" || exit 1
+	done
+}
+
+# have_binary NAME succeeds if the instance has ebb's binary, or can share a neighbour's.
+have_binary() {
+	for copy in "$dir/$1" "$base"/*/instances/*/"$1"; do
+		[ -x "$copy" ] || continue
+		[ "$copy" = "$dir/$1" ] || ln "$copy" "$dir/$1" 2>/dev/null || continue
+		return 0
+	done
+	return 1
+}
+
+# drop_binaries NAME removes the others. A unit that runs one keeps it until it ends.
+drop_binaries() {
+	for copy in "$dir"/ebb-*.bin*; do
+		[ "$copy" = "$dir/$1" ] || rm -f "$copy"
+	done
+}
