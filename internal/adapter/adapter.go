@@ -78,6 +78,8 @@ type Env struct {
 	Blobs  model.Blobs
 	// Notify asks for the group to be observed now. It never blocks.
 	Notify func(model.GroupKey)
+	// Warn tells the user of something in the group's events. A repeated message is dropped.
+	Warn func(group model.GroupKey, message string)
 	// Resolve expands a value, reading the secret that it names relative to dir. A secret read this
 	// way is masked in whatever ebb shows.
 	Resolve func(dir string, v model.Value) (string, error)

@@ -2,6 +2,7 @@ package model
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 )
@@ -39,6 +40,8 @@ type Group struct {
 	Older map[string]*GroupSpec `json:"older,omitempty"`
 	// Edited is when a person last changed what the group should do.
 	Edited time.Time `json:"edited"`
+	// Scaled says that the size comes from a command, and not from the spec file.
+	Scaled bool `json:"scaled,omitempty"`
 	// Changes lists the changes that wait for this group.
 	Changes []uint64 `json:"changes,omitempty"`
 	// Numbered is the highest number given to an instance.
@@ -121,6 +124,18 @@ func (g *Group) SiteOf(in *Instance) *GroupSpec {
 	return g.Spec
 }
 
+// DependsOn lists the groups that this one depends on, and the hosts of its older instances.
+func (g *Group) DependsOn() []string {
+	names := g.Spec.DependsOn()
+	for _, older := range g.Older {
+		if older.Hosts != "" {
+			names = append(names, older.Hosts)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 // Instance is the record of one member of a group.
 type Instance struct {
 	ID       string    `json:"id"`
@@ -186,8 +201,13 @@ const (
 // Exit is the progress of a removal or a restart. It is zero while the instance serves.
 type Exit struct {
 	Reason Reason `json:"reason,omitempty"`
-	// WasDown says that it was not working when chosen.
+	// Whole says that its whole cluster goes or stops with it, so there are no survivors to ask.
+	Whole bool `json:"whole,omitempty"`
+	// Ailing says that it was not healthy when chosen, and WasDown that it did not even answer.
+	Ailing  bool `json:"ailing,omitempty"`
 	WasDown bool `json:"wasDown,omitempty"`
+	// Grown says that a restart has added a volume, which the provider must make.
+	Grown bool `json:"grown,omitempty"`
 	// Undo says that the drain or restart is being taken back.
 	Undo bool `json:"undo,omitempty"`
 	// Drained and Announced say that drain and beforeStop may have been called.
@@ -254,6 +274,9 @@ type Volume struct {
 	Path  string `json:"path,omitempty"`
 	// Within is the ID of the volume under this one.
 	Within string `json:"within,omitempty"`
+
+	// Restored says that it held data before its present instance got it.
+	Restored bool `json:"restored,omitempty"`
 
 	Proof Proof `json:"proof,omitempty"`
 	// Until is when a retained volume expires. Zero is never.

@@ -1,0 +1,124 @@
+package model
+
+import (
+	"slices"
+	"time"
+)
+
+// Call is one request to the world. It carries all that is needed to make it.
+type Call struct {
+	Seq     uint64
+	Op      Op
+	Began   time.Time
+	Timeout time.Duration
+	// Scene is the group as it was committed before the call. OpDeleteVolume has none.
+	Scene *Scene
+	// Instance is nil in a call for a whole group.
+	Instance *Instance
+	// Name tells apart calls of one op on one instance: it is a cleanup's name or an action's ID.
+	Name      string
+	Successor *Instance
+	// Leavers are the instances that are going or about to go.
+	Leavers []*Instance
+	Volume  *Volume
+	Action  *Action
+}
+
+// Outcome is how a call ended.
+type Outcome string
+
+// The outcomes of a call.
+const (
+	Done    Outcome = "done"
+	Pending Outcome = "pending"
+	Refused Outcome = "refused"
+	// Failed leaves it unknown whether the call took effect.
+	Failed Outcome = "failed"
+)
+
+// Result is the answer to a Call. Which fields are set depends on the op.
+type Result struct {
+	Outcome Outcome
+	Message string
+
+	Ports       map[string]int
+	Placement   Placement
+	Membership  Membership
+	Remaining   int64
+	Observation *Observation
+	ExitCode    int
+	Output      string
+}
+
+// Observation is one look at a group.
+type Observation struct {
+	// Listed is the provider's listing. It means nothing if ListErr is set.
+	Listed  []Listed
+	ListErr string
+	// Probes maps an instance's ID to the result of its health probe.
+	Probes map[string]Probe
+	// View means nothing if ViewErr is set or the group has none.
+	View    ClusterView
+	ViewErr string
+}
+
+// Probe is the result of a health probe.
+type Probe struct {
+	Verdict Verdict
+	Detail  string
+}
+
+// Verdict is what a probe found. The zero value says that there was no probe.
+type Verdict string
+
+// The verdicts of a probe.
+const (
+	Pass Verdict = "pass"
+	// Unready: it answered, and said that it is not healthy.
+	Unready Verdict = "unready"
+	// Silent: it did not answer, or the probe cannot tell that it did.
+	Silent Verdict = "silent"
+	// Inconclusive: the probe itself failed.
+	Inconclusive Verdict = "inconclusive"
+)
+
+// FlavorTakes reports whether the flavor is called for this step of the instance.
+func (s *GroupSpec) FlavorTakes(op Op, in *Instance) bool {
+	if !slices.Contains(s.Traits.Ops, op) {
+		return false
+	}
+	switch op {
+	case OpDrain, OpLeave, OpHasLeft:
+		return !in.Whole && in.Reached >= Enrolled
+	case OpCanLeave, OpHandoff, OpQuiesce, OpUndrain:
+		return !in.Whole
+	default:
+		return true
+	}
+}
+
+// HookTakes reports whether a hook is called for this step of the instance. Hooks cannot say
+// whether their cluster lives on, so drain and leave run even when all of it goes.
+func (s *GroupSpec) HookTakes(op Op, in *Instance) bool {
+	if !s.HasHook(op) {
+		return false
+	}
+	switch op {
+	case OpDrain, OpLeave, OpBeforeStop:
+		return in.Reached >= Joined
+	case OpHasLeft:
+		return !in.Whole && in.Reached >= Joined
+	case OpCanLeave, OpHandoff:
+		return !in.Whole
+	default:
+		return true
+	}
+}
+
+// Takes reports whether the flavor or a hook is called for this step of the instance.
+func (s *GroupSpec) Takes(op Op, in *Instance) bool {
+	return s.FlavorTakes(op, in) || s.HookTakes(op, in)
+}
+
+// MayExist reports whether the provider may have something for the instance.
+func (in *Instance) MayExist() bool { return in.Reached >= Made && in.Phase != Cleaning }

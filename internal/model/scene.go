@@ -1,0 +1,158 @@
+package model
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Roster is a group with its instances, oldest first.
+type Roster struct {
+	Group     *Group
+	Instances []*Instance
+}
+
+// Scene is a snapshot of a group and of the groups around it.
+type Scene struct {
+	Roster
+	// Related holds the groups that it depends on, that depend on it, or that share its cluster.
+	Related []Roster
+	// Leader is the ID of the instance that led at the last observation.
+	Leader string
+}
+
+// Find returns the instance with this ID, or nil.
+func (r Roster) Find(id string) *Instance {
+	for _, in := range r.Instances {
+		if in.ID == id {
+			return in
+		}
+	}
+	return nil
+}
+
+// Serving returns the instances that a link to the group lists.
+func (r Roster) Serving() []*Instance {
+	var serving []*Instance
+	for _, in := range r.Instances {
+		if in.Phase == Serving {
+			serving = append(serving, in)
+		}
+	}
+	return serving
+}
+
+// Peers returns the instances that have been made and are not on their way out.
+func (r Roster) Peers() []*Instance {
+	var peers []*Instance
+	for _, in := range r.Instances {
+		if !in.MadeAt.IsZero() && in.Phase.Life() == Alive && in.Phase != Draining {
+			peers = append(peers, in)
+		}
+	}
+	return peers
+}
+
+// Reach says how to reach one of the roster's instances as a machine.
+func (r Roster) Reach(in *Instance) *Host {
+	spec := r.Group.Spec
+	host := &Host{ID: in.ID, Name: in.Name, Machine: in.Machine, Dir: spec.Dir, Borrowed: r.Group.SpecOf(in).Traits.Borrowed}
+	if spec.SSH != nil {
+		host.SSH = *spec.SSH
+	}
+	if port := in.Ports["ssh"]; port != 0 && host.SSHAddress == "" {
+		host.SSHAddress = net.JoinHostPort(in.Address, strconv.Itoa(port))
+	}
+	return host
+}
+
+// Sibling returns the related group of this name.
+func (s *Scene) Sibling(name string) (Roster, bool) {
+	for _, r := range s.Related {
+		if r.Group.Key.Name() == name {
+			return r, true
+		}
+	}
+	return Roster{}, false
+}
+
+// HostOf returns the host that an instance of the scene runs on, or nil.
+func (s *Scene) HostOf(in *Instance) *Host {
+	if in.Host == "" {
+		return nil
+	}
+	for _, r := range s.Related {
+		if host := r.Find(in.Host); host != nil {
+			return r.Reach(host)
+		}
+	}
+	return nil
+}
+
+// Linked reports whether either group needs the other.
+func Linked(a, b *Group) bool {
+	return slices.Contains(a.Spec.Needs, b.Key.Name()) || slices.Contains(b.Spec.Needs, a.Key.Name())
+}
+
+// Watches reports whether the files or hooks of g follow the serving instances of other.
+func (g *Group) Watches(other *Group) bool {
+	return g.Spec.HasLinkHooks() && Linked(g, other) ||
+		g.Spec.HasFiles() && slices.Contains(g.Spec.Needs, other.Key.Name())
+}
+
+// LinkPeers returns the serving instances of all linked groups, if hooks want to know them.
+func (s *Scene) LinkPeers() []LinkPeer {
+	var peers []LinkPeer
+	for _, r := range s.Related {
+		if s.Group.Spec.HasLinkHooks() && Linked(s.Group, r.Group) {
+			for _, in := range r.Serving() {
+				peers = append(peers, LinkPeer{ID: in.ID, Group: r.Group.Key.Name(), Name: in.Name, Address: in.Address})
+			}
+		}
+	}
+	return peers
+}
+
+// Digest sums up what the group's files and link hooks follow. It is empty if they follow nothing.
+func (s *Scene) Digest() string {
+	spec := s.Group.Spec
+	follows := spec.HasLinkHooks()
+	if !follows && !spec.HasFiles() {
+		return ""
+	}
+	sum := sha256.New()
+	add := func(instances []*Instance) {
+		follows = true
+		for _, in := range instances {
+			fmt.Fprintln(sum, in.ID, in.Address, in.Ports)
+		}
+	}
+	if spec.filesUsePeers() {
+		add(s.Peers())
+	}
+	for _, r := range s.Related {
+		if s.Group.Watches(r.Group) {
+			fmt.Fprintln(sum, r.Group.Key, r.Group.Spec.Publish)
+			add(r.Serving())
+		}
+	}
+	if !follows {
+		return ""
+	}
+	return hex.EncodeToString(sum.Sum(nil)[:8])
+}
+
+func (s *GroupSpec) filesUsePeers() bool {
+	for _, u := range s.Units {
+		for _, text := range u.Files {
+			if strings.Contains(text, "Peers") {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,164 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"example.com/ebb/internal/model"
+)
+
+// tally is the state of the one budget that shrink, update, repair and host removal share. An
+// instance with a recorded intent to go counts as gone.
+type tally struct {
+	// ready counts serving instances that are healthy and proven, and alive those that are healthy.
+	ready, alive int
+	// voters counts those that the cluster may take for members.
+	voters int
+	// occupying counts those that hold a place in size plus maxGrowth.
+	occupying int
+	// leaving counts those that hold a place in removal.parallel, and stalled those of them that
+	// only wait for the budget.
+	leaving, stalled int
+	coming           int
+	restarting       int
+	// lastMove is when an instance last came into service or went out of it.
+	lastMove time.Time
+	// sick is a serving instance that does not count, and down one that does not answer.
+	sick, down *member
+}
+
+func (p *planner) count() {
+	t := tally{}
+	for _, m := range p.members {
+		if p.occupies(m) {
+			t.occupying++
+		}
+		if m.Reached >= model.Joined && (m.Phase.Life() == model.Alive || m.Phase == model.Leaving) {
+			t.voters++
+			if m.Reached == model.Served && m.Phase != model.Restarting && p.health(m) == Unhealthy && !m.fact.Up {
+				t.down = m
+			}
+		}
+		switch m.Phase {
+		case model.Creating, model.Joining:
+			t.coming++
+		case model.Restarting:
+			t.restarting++
+		case model.Draining, model.Leaving, model.Stopping:
+			t.leaving++
+			if m.Step == model.GateCleared {
+				t.stalled++
+			}
+		case model.Serving:
+			t.lastMove = latest(t.lastMove, m.Since)
+			if p.health(m) != Healthy {
+				t.sick = m
+			} else if t.alive++; !m.Proving {
+				t.ready++
+			}
+		case model.Settling:
+			t.lastMove = latest(t.lastMove, m.Since)
+		}
+	}
+	p.tally = t
+}
+
+// occupies reports whether the instance may still be running.
+func (p *planner) occupies(m *member) bool {
+	if !m.Phase.Departed() {
+		return m.Phase != model.Removed
+	}
+	traits := p.g.SiteOf(m.Instance).Traits
+	return m.MayExist() && (!traits.CanStop || traits.Borrowed || !m.Listed && !traits.Exact || len(m.Skipped) > 0)
+}
+
+// spend takes a serving instance out of the tally.
+func (p *planner) spend(m *member) {
+	if m.Phase == model.Serving && p.health(m) == Healthy {
+		p.tally.alive--
+		if !m.Proving {
+			p.tally.ready--
+		}
+	}
+}
+
+// ailing reports whether taking the instance out costs nothing.
+func (p *planner) ailing(m *member) bool {
+	return m.Phase != model.Serving && m.Phase != model.Draining || p.health(m) == Unhealthy
+}
+
+// mayTakeOut holds an instance in service while the group cannot do without it. It is asked when
+// the instance is chosen, and again before the step that cannot be undone.
+func (p *planner) mayTakeOut(m *member, how model.Strategy, free bool) *model.Wait {
+	view := p.view()
+	switch {
+	case p.facts.Err != "":
+		return p.blocked(m, model.WaitProvider, "the provider's listing", p.facts.Err, "Check the provider.")
+	case m.fact.Presence == model.Missing && !m.fact.Dead && m.Phase == model.Serving:
+		return p.blocked(m, model.WaitProvider, "the provider to list it again, or to keep leaving it out", "", "Check the provider.")
+	case !view.Available && (how == model.Replace || !free):
+		return p.blocked(m, model.WaitCluster, "the cluster to regain its quorum", view.Reason, "Bring back the members that are down.")
+	case free:
+		return nil
+	}
+	t := p.tally
+	if m.Phase == model.Serving && p.health(m) == Healthy {
+		t.alive--
+		if !m.Proving {
+			t.ready--
+		}
+	}
+	if floor := p.floor(m, how); t.ready < floor {
+		what := fmt.Sprintf("the budget: without it %d would be ready, and minAlive is %d", t.ready, floor)
+		return p.blocked(m, model.WaitBudget, what, p.sickness(), p.budgetRemedy())
+	}
+	if how == model.Replace {
+		t.voters--
+	}
+	if p.spec.GuardsQuorum() && t.alive < model.Quorum(t.voters) {
+		what := fmt.Sprintf("the budget: without it %d of %d members would be healthy, which is no quorum", t.alive, t.voters)
+		return p.blocked(m, model.WaitBudget, what, p.sickness(), p.budgetRemedy())
+	}
+	if m.Phase == model.Serving && !view.Settled {
+		return p.blocked(m, model.WaitCluster, "the cluster to be fully replicated", view.Reason, "Check the cluster's replication.")
+	}
+	return nil
+}
+
+// floor returns minAlive for a step on this instance.
+func (p *planner) floor(m *member, how model.Strategy) int {
+	switch {
+	case p.g.Size() == 0:
+		return 0
+	case how == model.Restart:
+		return p.spec.Floor(false)
+	case m.fate == model.ForShrink && (p.wanting <= 0 || p.spec.MaxGrowth() > 0) && !p.rolling():
+		return p.spec.Floor(true)
+	case m.fate == model.ForShrink:
+		return p.spec.Floor(p.spec.Strategy() == model.Replace && p.growsFirst())
+	}
+	return p.spec.Floor(p.growsFirst())
+}
+
+// rolling reports whether instances are being restarted or replaced for a new revision.
+func (p *planner) rolling() bool { return len(p.g.Older) > 0 }
+
+// growsFirst is the spec's GrowsFirst, given the hosts that there are.
+func (p *planner) growsFirst() bool {
+	return p.spec.GrowsFirst() && (!p.spec.Traits.Exclusive || len(p.openHosts()) > p.spec.Size)
+}
+
+func (p *planner) sickness() string {
+	if m := p.tally.sick; m != nil {
+		return m.Name + " is not healthy: " + cmp.Or(m.fact.Detail, "it has not been observed yet")
+	}
+	return ""
+}
+
+func (p *planner) budgetRemedy() string {
+	if m := p.tally.sick; m != nil {
+		return "Repair " + m.Name + ", or swap it for a new one: ebb replace " + m.Path()
+	}
+	return "Lower update.minAlive or raise update.maxGrowth to let more move at once."
+}

@@ -1,0 +1,88 @@
+package plan
+
+import (
+	"maps"
+
+	"example.com/ebb/internal/model"
+)
+
+// fail notes the first reason to stop. Plan then drops the rest of the pass.
+func (p *planner) fail(w model.Wait) {
+	if p.failure == nil && p.g.Halt == nil {
+		p.failure = &w
+	}
+}
+
+// giveUp rolls a failed update back if the spec asks for that, and otherwise halts the group.
+// Later passes undo what can be undone.
+func (p *planner) giveUp(w model.Wait) {
+	reason := w.Subject + " " + w.For
+	if !w.Deadline.IsZero() {
+		reason = w.Subject + " waited for " + w.For + ", and made no progress for " + p.spec.Deadline.String()
+	}
+	if w.Detail != "" {
+		reason += ": " + w.Detail
+	}
+	g := p.editGroup()
+	g.Step = ""
+	p.out.Status = Status{State: model.Halted, Reason: reason, Waits: []model.Wait{w}}
+	if good := g.Good; good != nil && good.Revision != p.spec.Revision && p.spec.Update.OnFailure == "rollback" && g.Life == model.Alive {
+		SetSpec(g, good)
+		g.RolledBack, g.Edited, g.PastCanary, g.Prepared = reason, p.now, true, true
+		p.out.Status.State = model.Working
+		p.event(model.EventWarning, "", "rolling back to revision "+good.Revision+": "+reason)
+		return
+	}
+	g.Halt = &model.Halt{At: p.now, Reason: reason, Kind: w.Kind}
+	if w.Subject != string(g.Key) {
+		g.Halt.Subject = w.Subject
+	}
+	if g.Life == model.Alive {
+		g.Halt.Size = p.inService()
+	}
+	p.event(model.EventHalt, "", "halted: "+reason)
+}
+
+// inService returns the size that a halted shrink falls back to: the members that serve or will
+// again, not counting the growth of an update.
+func (p *planner) inService() int {
+	n := 0
+	for _, m := range p.members {
+		if m.Reached == model.Served && m.Phase.Life() == model.Alive && m.Number > p.g.ClearUpTo {
+			n++
+		}
+	}
+	if p.g.Good != nil && p.rolling() {
+		n = min(n, max(p.g.Good.Size, p.spec.Size))
+	}
+	return n
+}
+
+// SetSpec gives a group's record a new spec, and keeps the old one for the instances that have it.
+func SetSpec(g *model.Group, spec *model.GroupSpec) {
+	if spec.Equal(g.Good) {
+		spec = g.Good // so that comparing the pointers is enough
+	}
+	if g.Spec != nil && g.Spec.Revision != spec.Revision {
+		g.Older = maps.Clone(g.Older)
+		if g.Older == nil {
+			g.Older = map[string]*model.GroupSpec{}
+		}
+		g.Older[g.Spec.Revision] = g.Spec
+		delete(g.Older, spec.Revision)
+		g.PastCanary = false
+	}
+	g.Spec = spec
+}
+
+// HaltRemedy lists the ways out of a group's halt.
+func HaltRemedy(g *model.Group) string {
+	key := string(g.Key)
+	switch {
+	case g.Life != model.Alive:
+		return "Try again: ebb resume " + key + "    Skip what fails: ebb destroy " + key + " --force"
+	case g.Good == nil:
+		return "Try again: ebb resume " + key + "    Mend the spec: ebb apply --resume    Give up: ebb destroy " + key
+	}
+	return "Try again: ebb resume " + key + "    Give up the change: ebb rollback " + key + "    Mend the spec: ebb apply --resume"
+}

@@ -1,0 +1,106 @@
+package plan
+
+import (
+	"slices"
+
+	"example.com/ebb/internal/model"
+)
+
+// awaitNeeds holds a group's first instances back until the groups that it depends on are up.
+func (p *planner) awaitNeeds() *model.Wait {
+	for _, name := range p.spec.DependsOn() {
+		if other := p.in.Group.need(name); other != nil && !isUp(other) {
+			return p.waitOn(other, string(other.Group.Key)+" to be up")
+		}
+	}
+	return nil
+}
+
+// isUp reports whether others can start on a group: all of it serves, or it has settled at this
+// size before and some of it does.
+func isUp(g *Group) bool {
+	serving, waking := 0, false
+	for _, in := range g.Instances {
+		if in.Phase == model.Serving {
+			serving++
+		}
+		waking = waking || in.Phase == model.Stopped && in.Whole
+	}
+	size, good := g.Group.Size(), g.Group.Good
+	return !g.Group.Stopped && !waking && (serving >= size || serving > 0 && good != nil && good.Size >= size)
+}
+
+// awaitDependants holds a teardown back until nothing that depends on the group is left.
+func (p *planner) awaitDependants() *model.Wait {
+	for _, other := range p.in.Group.Dependants {
+		dying := other.Group.Life != model.Alive
+		name := p.g.Key.Name()
+		uses := func(in *model.Instance) bool {
+			return in.Phase != model.Cleaning && (dying || slices.Contains(other.Group.SpecOf(in).DependsOn(), name))
+		}
+		if slices.ContainsFunc(other.Instances, uses) {
+			return p.waitOn(other, string(other.Group.Key)+" to go first")
+		}
+	}
+	return nil
+}
+
+// awaitDependantsStopped holds a stop back until the dependants that stop with it have done so.
+func (p *planner) awaitDependantsStopped() *model.Wait {
+	for _, other := range p.in.Group.Dependants {
+		runs := func(in *model.Instance) bool { return in.Phase != model.Stopped && !in.Phase.Departed() }
+		if other.Group.Stopped && slices.ContainsFunc(other.Instances, runs) {
+			return p.waitOn(other, string(other.Group.Key)+" to stop first")
+		}
+	}
+	return nil
+}
+
+// waitOn is a wait for another group. It has no deadline, because that group's steps have theirs.
+func (p *planner) waitOn(other *Group, what string) *model.Wait {
+	w := p.restWait(model.WaitGroup, what, "ebb why "+string(other.Group.Key))
+	w.On = other.Group.Key
+	return &w
+}
+
+// awaitUnlink holds a leaver until every instance whose files or hooks follow its group has been
+// told that it is going.
+func (p *planner) awaitUnlink(m *member) progress {
+	if m.Reached < model.Served {
+		return passed
+	}
+	for _, other := range slices.Concat(p.in.Group.Dependants, p.in.Group.Needs) {
+		if !other.Group.Watches(p.g) || other.Group.Released {
+			continue
+		}
+		if m.stored == nil || m.stored.Phase != m.Phase {
+			p.unfinished = true
+			return held // the others have yet to see it go
+		}
+		digest := other.Scene().Digest()
+		for _, in := range other.Instances {
+			fact := other.Facts.Of(in.ID)
+			if in.Synced == digest || !follows(in, &fact) {
+				continue
+			}
+			detail := ""
+			if try := fact.tries.find(model.OpSync, ""); try != nil {
+				detail = try.Result.Message
+			}
+			if other.Group.Paused == model.ByUser {
+				detail = string(other.Group.Key) + " is paused"
+			}
+			return p.holdFor(m, model.WaitGroup, in.Path()+" to drop it from its links", detail)
+		}
+	}
+	return passed
+}
+
+// follows reports whether an instance runs with files or links that may name a leaver.
+func follows(in *model.Instance, fact *Fact) bool {
+	if try := fact.tries.busy(); try != nil && (try.Op == model.OpStart || try.Op == model.OpRevive) {
+		return true
+	}
+	started := in.Phase == model.Restarting && (in.Step == model.GateHealthy || in.Step == model.OpAfterStart)
+	return (in.Phase == model.Serving || in.Phase == model.Joining || started) && !fact.Dead && fact.Presence != model.Unreachable
+}

@@ -1,0 +1,162 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"example.com/ebb/internal/model"
+)
+
+// restart begins as many restarts, stops and starts as the budget allows.
+func (p *planner) restart() {
+	var itchy []*member
+	for _, m := range p.members {
+		switch {
+		case m.Phase == model.Stopped && !p.heldOff(m) && (m.fate == "" || p.tally.alive == 0 && !p.wholeGoing()):
+			p.wake(m)
+		case m.Phase == model.Serving && m.itch != "":
+			itchy = append(itchy, m)
+		case m.Phase == model.Serving && m.fate != "" && p.g.Stopped && !p.wholeGoing():
+			m.itch = model.ForStop
+			itchy = append(itchy, m)
+		}
+	}
+	if len(itchy) == 0 {
+		return
+	}
+	p.unfinished = true
+	p.sortVictims(itchy)
+	for _, m := range itchy {
+		if p.full() {
+			return
+		}
+		w, ok := p.mayRestart(m)
+		if w != nil {
+			p.wait(*w)
+		}
+		if !ok {
+			return
+		}
+		exit := model.Exit{Reason: m.itch, Whole: p.g.Stopped, Ailing: p.ailing(m), WasDown: m.fact.Dead}
+		p.spend(m)
+		p.tally.restarting++
+		in := p.edit(m)
+		in.Exit, in.Proving = exit, false
+		p.move(m, model.Restarting)
+		p.walk(m)
+	}
+}
+
+func (p *planner) wholeGoing() bool { return p.g.Size() == 0 && p.wholeGoes() }
+
+func (p *planner) mayRestart(m *member) (*model.Wait, bool) {
+	t, free := p.tally, p.ailing(m)
+	if p.g.Stopped {
+		// The walks under way need the survivors.
+		w := p.awaitDependantsStopped()
+		return w, w == nil && t.leaving+t.coming == 0
+	}
+	switch {
+	case free:
+	case p.spec.Traits.OneAtATime && t.coming+t.restarting+t.leaving > 0:
+		return nil, false
+	case m.fact.Member.Leader && t.restarting > 0:
+		return nil, false
+	case t.restarting > 0 && p.hasGuests():
+		// Two hosts could each wait for guests whose budget the other has spent.
+		return nil, false
+	}
+	if w := p.mayTakeOut(m, model.Restart, free); w != nil {
+		p.watch(p.facts.Moved)
+		return w, false
+	}
+	if !p.recent() {
+		return p.blocked(m, model.WaitProvider, "a fresh look at the group", "", "Check the provider and the health probes."), false
+	}
+	return nil, true
+}
+
+// heldOff reports whether a stopped instance must stay so.
+func (p *planner) heldOff(m *member) bool {
+	return p.g.Stopped || m.Asked == model.ForStop || p.hostRestarts(m)
+}
+
+// wake starts a stopped instance, once what it needs is up.
+func (p *planner) wake(m *member) {
+	p.unfinished = true
+	if p.full() {
+		return
+	}
+	if w := p.awaitNeeds(); w != nil && m.Whole {
+		p.wait(*w)
+		return
+	}
+	exit := model.Exit{Reason: model.ForRestart, Ailing: true, WasDown: true}
+	if m.itch == model.ForUpdate {
+		exit.Reason = model.ForUpdate
+	}
+	p.edit(m).Exit = exit
+	p.tally.restarting++
+	p.move(m, model.Restarting)
+	p.stepTo(m, model.GateRetooled)
+	p.walk(m)
+}
+
+// beforeItsStop reports whether a restart can still be taken back without a start.
+func (p *planner) beforeItsStop(m *member) bool {
+	route := restartRoute()
+	return !m.Ailing && slices.Index(route, m.Step) < slices.Index(route, model.OpStop)
+}
+
+// restarted reports whether a restart has passed its stop, and taken on its revision.
+func (p *planner) restarted(m *member) bool {
+	route := restartRoute()
+	return !m.Undo && slices.Index(route, m.Step) > slices.Index(route, model.GateRetooled)
+}
+
+// retool gives a stopped instance the revision that it will start with, or leaves it stopped.
+func (p *planner) retool(m *member) progress {
+	if p.heldOff(m) {
+		p.move(m, model.Stopped)
+		return jumped
+	}
+	in := p.edit(m)
+	in.RestartRound = p.g.RestartRound
+	if in.Asked == model.ForRestart {
+		in.Asked = ""
+	}
+	if m.itch == model.ForUpdate && p.g.Halt == nil {
+		old := p.g.SpecOf(in)
+		in.Reason, in.Revision = model.ForUpdate, p.spec.Revision
+		in.Proving = p.spec.Update.ReadyFor > 0
+		in.Ports = p.portsFor(old, in.Ports)
+		in.Volumes = maps.Clone(in.Volumes)
+		for _, name := range slices.Sorted(maps.Keys(in.Volumes)) {
+			if _, wanted := p.spec.Volumes[name]; !wanted {
+				p.detach(m, in.Volumes[name].ID, model.Ordered)
+				delete(in.Volumes, name)
+			}
+		}
+		in.Grown = p.attachVolumes(m) || in.Grown
+	}
+	m.itch = ""
+	return passed
+}
+
+// portsFor returns the ports that are settled without picking: the fixed ones, and those that were
+// picked before.
+func (p *planner) portsFor(old *model.GroupSpec, had map[string]int) map[string]int {
+	var ports map[string]int
+	for name, port := range p.spec.Ports {
+		if port == 0 && old != nil && old.Ports[name] == 0 {
+			port = had[name]
+		}
+		if port != 0 {
+			if ports == nil {
+				ports = map[string]int{}
+			}
+			ports[name] = port
+		}
+	}
+	return ports
+}

@@ -1,0 +1,288 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"example.com/ebb/internal/model"
+)
+
+// retire starts the removal walk for as many doomed instances as the budget allows, in order.
+func (p *planner) retire() {
+	doomed := p.doomed()
+	if len(doomed) == 0 {
+		return
+	}
+	p.unfinished = true
+	if p.g.Life != model.Alive && !p.g.Forced {
+		if w := p.awaitDependants(); w != nil {
+			p.wait(*w)
+			return
+		}
+	}
+	p.sortVictims(doomed)
+	held := false
+	for _, m := range doomed {
+		if p.full() {
+			return
+		}
+		// Those that cost nothing may pass one that is held. Others may not, or the order would bend.
+		if held && !p.unasked(m) {
+			continue
+		}
+		switch w, ok := p.mayRetire(m); {
+		case ok:
+			p.beginWalk(m)
+		case !p.unasked(m):
+			held = true
+			fallthrough
+		default:
+			if w != nil {
+				p.wait(*w)
+			}
+		}
+	}
+}
+
+// retireRegardless starts the only removals that a halt does not hold: of newcomers that never
+// served, and by force.
+func (p *planner) retireRegardless() {
+	p.count()
+	for _, m := range p.doomed() {
+		if p.full() {
+			return
+		}
+		if p.unasked(m) && !p.frozen(m) {
+			if w, ok := p.mayRetire(m); ok {
+				p.beginWalk(m)
+			} else if w != nil {
+				p.wait(*w)
+			}
+		}
+	}
+}
+
+func (p *planner) doomed() []*member {
+	var doomed []*member
+	for _, m := range p.members {
+		if m.fate != "" && m.Phase.Life() == model.Alive && (m.Phase != model.Draining || m.Undo) {
+			doomed = append(doomed, m)
+		}
+	}
+	return doomed
+}
+
+// unasked reports whether the instance may go without the budget or the cluster being asked.
+func (p *planner) unasked(m *member) bool { return m.Reached < model.Served || p.forced(m) }
+
+// forced reports whether force covers the instance: its own, its group's, or that of its host.
+func (p *planner) forced(m *member) bool {
+	if m.Forced || p.g.Forced {
+		return true
+	}
+	host := p.hostOf(m)
+	return host != nil && host.Forced && host.Phase == model.Draining
+}
+
+// mayRetire reports whether the walk may begin now. Where it may not, the wait says why, unless it
+// is only a matter of turn.
+func (p *planner) mayRetire(m *member) (*model.Wait, bool) {
+	if p.forced(m) {
+		return nil, true
+	}
+	if m.Reached < model.Served {
+		// What a create call makes must be known before it can be removed.
+		if try := m.fact.tries.busy(); try != nil && try.Op == model.OpCreate {
+			w := p.callWait(m, model.OpCreate, try)
+			return &w, false
+		}
+		return nil, true
+	}
+	whole := m.fate == model.ForDestroy && p.wholeGoes()
+	free := p.ailing(m) || m.Phase == model.Draining && m.Ailing && p.health(m) != Healthy
+	if !p.hasTurn(m, whole, free) {
+		return nil, false
+	}
+	if whole {
+		return nil, true
+	}
+	switch {
+	case p.g.Stopped:
+		p.wait(p.restWait(model.WaitPerson, "a start, before it can remove "+m.Name, "ebb start "+string(p.g.Key)))
+		return nil, false
+	case m.Phase == model.Restarting && !p.restarted(m):
+		return nil, false
+	}
+	if w := p.mayTakeOut(m, model.Replace, free); w != nil {
+		p.watch(p.facts.Moved)
+		return w, false
+	}
+	if w := p.mayLosePlace(m); w != nil && !free {
+		return w, false
+	}
+	if !p.recent() {
+		return p.blocked(m, model.WaitProvider, "a fresh look at the group", "", "Check the provider and the health probes."), false
+	}
+	return p.canLeave(m)
+}
+
+// hasTurn applies removal.parallel.
+func (p *planner) hasTurn(m *member, whole, free bool) bool {
+	limit, leaving := p.spec.Removal.Parallel, p.tally.leaving
+	if m.Phase == model.Draining {
+		leaving--
+	}
+	switch {
+	case whole && !p.spec.HasHook(model.OpDrain) && !p.spec.HasHook(model.OpLeave):
+		return true
+	case p.spec.Traits.OneAtATime && !whole && !free && p.tally.coming+p.tally.restarting > 0:
+		return false
+	case free && !whole:
+		leaving -= p.tally.stalled
+	}
+	return limit == 0 || leaving < limit
+}
+
+// canLeave asks the flavor and the hook. A yes holds only if no other leaver was chosen after it.
+func (p *planner) canLeave(m *member) (*model.Wait, bool) {
+	if !p.spec.Takes(model.OpCanLeave, m.Instance) {
+		return nil, true
+	}
+	since := latest(p.g.Edited, p.tally.lastMove)
+	for _, other := range p.members {
+		if other.Phase == model.Draining {
+			since = latest(since, other.Since)
+		}
+	}
+	try := m.fact.tries.since(model.OpCanLeave, since)
+	if try.done() && p.now.Sub(try.Ended) <= recentFor+p.facts.Ended.Sub(p.facts.Began) {
+		return nil, true
+	}
+	if m.fact.tries.busy() == nil && !m.calling {
+		p.attempt(m, try, model.Call{Op: model.OpCanLeave, Leavers: p.leavers()})
+	}
+	detail := ""
+	if try != nil {
+		detail = try.Result.Message
+	}
+	return p.blocked(m, model.WaitCluster, "the cluster to agree that it can leave", detail,
+		"Make room for its data, or give up the change: ebb rollback "+string(p.g.Key)), false
+}
+
+// beginWalk records the intent to remove an instance, and takes its first steps.
+func (p *planner) beginWalk(m *member) {
+	p.noteDoubt(m)
+	exit := model.Exit{
+		Reason:    m.fate,
+		Whole:     m.fate == model.ForDestroy && p.wholeGoes() || m.Bootstrap && m.Reached < model.Served,
+		Ailing:    p.ailing(m) || m.Ailing,
+		WasDown:   !p.blind && !m.fact.Up && p.health(m) != Unknown || m.Phase == model.Stopped,
+		Drained:   m.Drained,
+		Announced: m.Announced,
+	}
+	if exit.Whole && p.spec.Flavored() && m.Reached == model.Served && p.g.ClearUpTo < p.g.Numbered {
+		// Members that stop without leaving cannot be a cluster again, so all of them must go now.
+		p.editGroup().ClearUpTo = p.g.Numbered
+	}
+	p.spend(m)
+	forced := p.forced(m)
+	in := p.edit(m)
+	in.Exit, in.Forced, in.Proving = exit, forced, false
+	if m.Phase == model.Draining {
+		p.stepTo(m, "")
+	} else {
+		p.tally.leaving++
+		p.move(m, model.Draining)
+	}
+	p.walk(m)
+	if m.Phase.Departed() || m.Phase == model.Removed {
+		p.tally.leaving--
+		if !p.occupies(m) {
+			p.tally.occupying--
+		}
+	}
+}
+
+// reconsider brings walks and restarts under way into line with what is wanted now.
+func (p *planner) reconsider() {
+	for _, m := range p.members {
+		if m.Phase != model.Restarting || m.itch != model.ForUpdate || !p.restarted(m) || p.full() {
+			continue
+		}
+		// It was started with a revision that is outdated by now, and is out of service anyway.
+		in := p.edit(m)
+		in.Reason, in.Ailing = model.ForUpdate, true
+		p.stepTo(m, model.OpBeforeStop)
+		p.unfinished = true
+	}
+}
+
+// turnAround undoes a drain or a restart that is no longer wanted, and passes a wider order on to
+// a walk under way.
+func (p *planner) turnAround(m *member) {
+	walking := m.Phase == model.Draining && !m.Undo || m.Phase.Life() == model.Dying
+	switch {
+	case walking && !m.Forced && p.forced(m):
+		p.edit(m).Forced = true
+		p.stepTo(m, m.Step)
+	case walking && !m.Whole && (m.Number <= p.g.ClearUpTo || p.g.Size() == 0 && p.wholeGoes()) && m.Proof == "":
+		in := p.edit(m)
+		in.Whole, in.Reason = true, model.ForDestroy
+		if p.spec.Flavored() && p.g.ClearUpTo < p.g.Numbered {
+			p.editGroup().ClearUpTo = p.g.Numbered
+		}
+	case m.Undo || m.Forced:
+	case m.Phase == model.Draining && m.Reached == model.Served && (m.fate == "" || p.undoesAll(m)):
+		p.edit(m).Undo = true
+		p.stepTo(m, "")
+		p.event(model.EventPhase, m.Name, "returning to service")
+	case m.Phase == model.Restarting && p.beforeItsStop(m) && (m.itch == "" || p.undoesAll(m)):
+		p.edit(m).Undo = true
+		p.stepTo(m, "")
+	case m.Phase == model.Draining && m.Whole && m.fate != model.ForDestroy && m.Reached == model.Served:
+		// The group is wanted again, so this one's leave needs survivors after all.
+		p.edit(m).Undo = true
+		p.stepTo(m, "")
+	}
+}
+
+// undoesAll reports whether a halt takes back what is under way. A dying group's undoes nothing.
+func (p *planner) undoesAll(m *member) bool {
+	return p.g.Halt != nil && p.g.Life == model.Alive && m.Number > p.g.ClearUpTo
+}
+
+// frozen reports whether a halt holds the instance where it is.
+func (p *planner) frozen(m *member) bool {
+	switch {
+	case p.g.Halt == nil || m.Undo || m.Phase == model.Cleaning:
+		return false
+	case p.forced(m) && p.g.Life == model.Alive:
+		return false
+	case m.Phase == model.Draining || m.Phase.Life() == model.Dying:
+		return m.Reached == model.Served || p.g.Life != model.Alive
+	}
+	return p.g.Life != model.Alive
+}
+
+// successor returns the instance best fit to lead in place of m: a healthy one that stays as it is.
+func (p *planner) successor(m *member) *model.Instance {
+	var fit []*member
+	for _, other := range p.members {
+		if other != m && other.Phase == model.Serving && p.health(other) == Healthy {
+			fit = append(fit, other)
+		}
+	}
+	if len(fit) == 0 {
+		return nil
+	}
+	rank := func(m *member) int {
+		switch {
+		case m.fate != "":
+			return 2
+		case m.itch != "":
+			return 1
+		}
+		return 0
+	}
+	return slices.MinFunc(fit, func(a, b *member) int { return cmp.Or(rank(a)-rank(b), a.Number-b.Number) }).Instance
+}

@@ -1,0 +1,273 @@
+package plan
+
+import (
+	"slices"
+
+	"example.com/ebb/internal/model"
+)
+
+// progress is the result of one step.
+type progress int
+
+const (
+	// held: the step is unfinished, and has said what it waits for.
+	held progress = iota
+	// passed: on to the next step.
+	passed
+	// jumped: the step has put the instance somewhere else.
+	jumped
+)
+
+func restartRoute() []model.Op {
+	return []model.Op{
+		model.GateEvicted, model.GateUnlinked, model.OpHandoff, model.OpQuiesce, model.OpBeforeStop, model.GateCleared,
+		model.OpStop, model.GateStopped, model.GateRetooled,
+		model.OpReserve, model.OpCreate, model.OpStart, model.OpRejoin, model.GateHealthy, model.OpAfterStart,
+	}
+}
+
+// routeOf returns the steps of the instance's phase, and the phase that follows them. The steps are
+// the evidence that the phase table asks for.
+func routeOf(in *model.Instance) ([]model.Op, model.Phase) {
+	switch in.Phase {
+	case model.Creating:
+		return []model.Op{model.OpReserve, model.OpCreate, model.OpEnroll, model.OpBeforeStart, model.OpStart}, model.Joining
+	case model.Joining:
+		return []model.Op{model.OpJoin, model.GateHealthy, model.OpAfterStart}, model.Serving
+	case model.Serving: // after a crash
+		return []model.Op{model.GateHealthy, model.OpAfterStart}, model.Serving
+	case model.Restarting:
+		if in.Undo {
+			return []model.Op{model.OpRejoin, model.OpAfterStart}, model.Serving
+		}
+		return restartRoute(), model.Serving
+	case model.Draining:
+		if in.Undo {
+			return []model.Op{model.OpUndrain, model.OpAfterStart}, model.Serving
+		}
+		return []model.Op{
+			model.GateEvicted, model.GateUnlinked, model.OpHandoff, model.OpDrain, model.GateSurvived,
+			model.OpBeforeStop, model.GateCleared,
+		}, model.Leaving
+	case model.Leaving:
+		return []model.Op{model.OpLeave, model.OpHasLeft}, model.Stopping
+	case model.Stopping:
+		return []model.Op{model.GateListed, model.OpStop, model.GateStopped}, model.Settling
+	case model.Settling:
+		return []model.Op{model.GateSettled}, model.Destroying
+	case model.Destroying:
+		return []model.Op{model.OpDestroy, model.GateDestroyed}, model.Cleaning
+	default:
+		return []model.Op{model.OpCleanup}, model.Removed
+	}
+}
+
+// walkAll moves each instance on as far as the evidence allows.
+func (p *planner) walkAll() {
+	p.count()
+	for _, m := range p.members {
+		if m.Phase == model.Stopped || m.Phase == model.Serving && p.atRest(m) {
+			continue
+		}
+		if p.full() {
+			return
+		}
+		p.turnAround(m)
+		if p.frozen(m) {
+			p.freeze(m)
+			continue
+		}
+		p.keepUp(m)
+		p.walk(m)
+	}
+}
+
+func (p *planner) walk(m *member) {
+	for m.Phase != model.Removed && m.Phase != model.Stopped && (m.Phase != model.Serving || m.Step != "") {
+		route, next := routeOf(m.Instance)
+		if m.Step == "" {
+			p.stepTo(m, route[0])
+		}
+		switch p.take(m) {
+		case held:
+			return
+		case jumped:
+			continue
+		case passed:
+		}
+		switch i := slices.Index(route, m.Step) + 1; {
+		case i == len(route):
+			p.arrive(m, next)
+		case m.Step == model.GateSurvived && !p.spec.Takes(model.OpBeforeStop, m.Instance):
+			// No call comes between these two gates, so one observation serves both.
+			p.edit(m).Step = model.GateCleared
+		default:
+			p.stepTo(m, route[i])
+		}
+	}
+}
+
+// take tries the instance's present step.
+func (p *planner) take(m *member) progress {
+	if m.calling {
+		p.unfinished = true
+		return held
+	}
+	busy := m.fact.tries.busy()
+	if busy != nil && (busy.Began.Before(m.StepAt) || busy.Op == m.Step && !p.applies(m, m.Step)) {
+		// The call belongs to a step that is over. Nothing may overlap with it.
+		if m.Forced || busy.Op != model.OpCreate && busy.Op != model.OpStart && busy.Op != model.OpRevive {
+			p.cancel(busy)
+		}
+		p.wait(p.callWait(m, busy.Op, busy))
+		return held
+	}
+	if m.Reached < model.Served && m.fate != "" && m.Phase != model.Draining && m.Phase.Life() == model.Alive {
+		p.noteCreate(m)
+		return held
+	}
+	if m.Phase == model.Draining && p.diedDraining(m) {
+		return held
+	}
+	if !p.applies(m, m.Step) {
+		return passed
+	}
+	if m.Forced && p.forceSkips(m) {
+		return passed
+	}
+	switch m.Step {
+	case model.GateHealthy:
+		return p.awaitHealth(m)
+	case model.GateEvicted:
+		return p.awaitGuests(m)
+	case model.GateUnlinked:
+		return p.awaitUnlink(m)
+	case model.GateSurvived:
+		return p.awaitSurvival(m)
+	case model.GateCleared:
+		return p.awaitBudget(m)
+	case model.GateListed:
+		return p.awaitListing(m)
+	case model.GateStopped:
+		return p.awaitStop(m)
+	case model.GateRetooled:
+		return p.retool(m)
+	case model.GateSettled:
+		return p.awaitSettling(m)
+	case model.GateDestroyed:
+		return p.awaitDestroy(m)
+	case model.OpHandoff:
+		return p.handoff(m)
+	case model.OpDrain:
+		return p.drain(m)
+	case model.OpCleanup:
+		return p.cleanUp(m)
+	default:
+		return p.perform(m)
+	}
+}
+
+// applies reports whether a step has anything to do for this instance.
+func (p *planner) applies(m *member, op model.Op) bool {
+	traits := &p.g.SiteOf(m.Instance).Traits
+	provided := !traits.Inert && m.Reached >= model.Made
+	switch op {
+	case model.OpReserve:
+		return len(m.Ports) < len(p.g.SpecOf(m.Instance).Ports)
+	case model.OpCreate:
+		return !traits.Inert && (m.Phase == model.Creating || m.Grown)
+	case model.OpStart:
+		return !traits.Inert && (traits.RunsUnits || m.Phase == model.Restarting)
+	case model.OpStop:
+		return provided && traits.CanStop && !p.beyondStopping(m)
+	case model.GateStopped:
+		return provided && traits.CanStop && !traits.Exact && !p.beyondStopping(m)
+	case model.OpDestroy:
+		return provided && !p.hostIsDead(m)
+	case model.GateListed, model.GateDestroyed:
+		return provided && !traits.Exact && !p.hostIsDead(m)
+	case model.GateHealthy:
+		return !p.blind
+	case model.GateEvicted, model.GateUnlinked:
+		return len(p.in.Group.Dependants)+len(p.in.Group.Needs)+len(p.in.Volumes.OnHost(m.ID)) > 0
+	case model.GateSurvived:
+		return m.Drained && !m.Whole && !m.WasDown && m.Reached == model.Served
+	case model.GateCleared:
+		return !m.Whole && m.Reached == model.Served && m.Since.Before(p.now)
+	case model.GateSettled:
+		return !m.Whole && m.Reached >= model.Enrolled && (p.watched || p.spec.Removal.SettleFor > 0 || len(m.Volumes) > 0)
+	case model.GateRetooled, model.OpCleanup:
+		return true
+	case model.OpUndrain:
+		return m.Drained && p.spec.Takes(op, m.Instance)
+	case model.OpAfterStart:
+		return (!m.Undo || m.Announced) && p.spec.Takes(op, m.Instance)
+	case model.OpQuiesce:
+		return !m.WasDown && p.spec.Takes(op, m.Instance)
+	default:
+		return p.spec.Takes(op, m.Instance)
+	}
+}
+
+// beyondStopping reports whether a leaver has nothing that could be stopped.
+func (p *planner) beyondStopping(m *member) bool {
+	if m.Phase != model.Stopping {
+		return false
+	}
+	absent := m.fact.Presence == model.Missing && !p.g.SiteOf(m.Instance).Traits.Exact
+	return absent && (m.fact.Dead || !m.Listed) || p.hostIsDead(m)
+}
+
+func (p *planner) stepTo(m *member, step model.Op) {
+	in := p.edit(m)
+	in.Step, in.StepAt = step, p.now
+}
+
+// move takes an instance along one edge of the phase table. There is no other way to change phase.
+func (p *planner) move(m *member, to model.Phase) {
+	from := m.Phase
+	if !from.CanBecome(to) {
+		p.fail(p.stepWait(m, model.WaitPerson, "a legal step: ebb tried to take it from "+string(from)+" to "+string(to)))
+	}
+	in := p.edit(m)
+	in.Phase, in.Since = to, p.now
+	p.stepTo(m, "")
+	p.out.Moves = append(p.out.Moves, model.Move{Instance: in, From: from, To: to, Reason: in.Reason})
+}
+
+// arrive ends a phase whose steps have all passed.
+func (p *planner) arrive(m *member, next model.Phase) {
+	in := p.edit(m)
+	if m.Phase == next {
+		p.stepTo(m, "")
+		return
+	}
+	p.move(m, next)
+	switch next {
+	case model.Joining:
+		in.Reached = model.Joined
+		if in.MadeAt.IsZero() {
+			in.MadeAt = p.now
+		}
+	case model.Serving:
+		in.Reached, in.Exit = model.Served, model.Exit{}
+		in.Listed = in.Listed || !p.blind
+	case model.Destroying:
+		in.Proof = proofOf(in)
+	case model.Cleaning:
+		p.releaseVolumes(m)
+		p.queueCleanups(m)
+		p.reportForce(m)
+	}
+}
+
+// proofOf returns the evidence that a leaver has gathered by the time that it has settled.
+func proofOf(in *model.Instance) model.Proof {
+	switch {
+	case in.Forced:
+		return ""
+	case in.Whole:
+		return model.Ordered
+	}
+	return model.Confirmed
+}
