@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"example.com/ebb/internal/model"
 )
@@ -22,6 +23,7 @@ type Program struct {
 
 // Run takes one cluster through the life that the core may give it, making each call twice.
 func Run(t *testing.T, p Program) {
+	began := time.Now()
 	r := p.Rig(t)
 	if view := r.View(); !view.Available {
 		t.Fatalf("a cluster without members takes none: %s", view.Reason)
@@ -45,7 +47,7 @@ func Run(t *testing.T, p Program) {
 		{"replace a dead member", replaceDead},
 		{"leave another cluster alone", wrongCluster},
 	} {
-		t.Log(stage.name)
+		t.Logf("%s, after %.1fs", stage.name, time.Since(began).Seconds())
 		stage.run(r, p)
 		p.Verify(r)
 	}

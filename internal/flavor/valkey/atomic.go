@@ -1,0 +1,76 @@
+package valkey
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	// atomicSlots bounds one migration, so that a long drain shows progress and a failure loses little work.
+	atomicSlots = 4096
+	// atomicWait is how long a call watches a migration for a failure to report.
+	atomicWait = 15 * time.Second
+)
+
+// export is an atomic migration of slots away from a node.
+type export struct{ name, state, message string }
+
+func (e export) running() bool {
+	return e.state != "success" && e.state != "failed" && e.state != "cancelled"
+}
+
+func listExports(ctx context.Context, c *conn) ([]export, error) {
+	jobs, err := c.ask(ctx, probeTimeout, []string{"CLUSTER", "GETSLOTMIGRATIONS"})[0].ToArray()
+	if err != nil {
+		return nil, err
+	}
+	var exports []export
+	for _, job := range jobs {
+		fields, err := job.AsMap()
+		if err != nil {
+			return nil, err
+		}
+		text := func(name string) string {
+			field := fields[name]
+			value, _ := field.ToString() // empty if the server has no such field
+			return value
+		}
+		if text("operation") == "EXPORT" {
+			exports = append(exports, export{name: text("name"), state: text("state"), message: text("message")})
+		}
+	}
+	return exports, nil
+}
+
+// moveAtomically has one primary stream slots to others. The servers carry it through by
+// themselves, or leave the slots where they were.
+func moveAtomically(ctx context.Context, moves []move) error {
+	from := moves[0].from
+	words := []string{"MIGRATESLOTS"}
+	for _, m := range moves {
+		words = slices.Concat(words, []string{"SLOTSRANGE"}, ranges(m.slots[:min(len(m.slots), atomicSlots)]), []string{"NODE", m.to.id})
+	}
+	if err := from.conn.cluster(ctx, words...); err != nil {
+		return err
+	}
+	for began := time.Now(); time.Since(began) < atomicWait; {
+		if err := sleep(ctx, pace); err != nil {
+			return err
+		}
+		exports, err := listExports(ctx, from.conn)
+		if err != nil {
+			return nil // it may be busy forking, and the next survey will tell
+		}
+		for _, e := range exports {
+			if !e.running() && e.state != "success" && !slices.Contains(from.exports, e) {
+				return fmt.Errorf("moving slots off %s has %s: %s", from.in.Name, e.state, e.message)
+			}
+		}
+		if !slices.ContainsFunc(exports, export.running) {
+			break
+		}
+	}
+	return nil
+}

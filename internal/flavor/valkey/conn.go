@@ -1,0 +1,134 @@
+package valkey
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/ebb/internal/layout"
+	"example.com/ebb/internal/model"
+)
+
+const (
+	// probeTimeout bounds connecting to a node, and then the questions of a survey.
+	probeTimeout = time.Second
+	// commandTimeout bounds a batch of commands that change something.
+	commandTimeout = 30 * time.Second
+	bufferSize     = 32 << 10
+)
+
+// conn is a connection to one node, which follows no redirection and retries nothing.
+type conn struct {
+	client valkey.Client
+	hangUp context.CancelFunc
+	name   string
+}
+
+// login is the account that ebb uses, and that nodes use between them.
+type login struct{ user, password string }
+
+func (f *flavor) login(c *model.Cluster) (l login, err error) {
+	if f.Auth != nil {
+		l.user = cmp.Or(f.Auth.User, defaultUser)
+		l.password, err = f.Auth.Secret(c)
+	}
+	return l, err
+}
+
+func connect(ctx context.Context, c *model.Cluster, in *model.Instance, l login, config *tls.Config) (*conn, error) {
+	ctx, hangUp := context.WithCancel(ctx)
+	client, err := valkey.NewClient(valkey.ClientOption{
+		InitAddress: []string{layout.Endpoint(in, clientPort)}, Username: l.user, Password: l.password,
+		ForceSingleClient: true, DisableCache: true, DisableRetry: true, ClientSetInfo: valkey.DisableClientSetInfo,
+		PipelineMultiplex: -1, RingScaleEachConn: 2, ReadBufferEachConn: bufferSize, WriteBufferEachConn: bufferSize,
+		Dialer: net.Dialer{Timeout: probeTimeout, KeepAlive: commandTimeout},
+		DialCtxFn: func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) {
+			dialCtx, cancel := context.WithTimeout(ctx, probeTimeout)
+			defer cancel()
+			raw, err := c.Dial(dialCtx, in, in.Ports[clientPort])
+			if err != nil {
+				return nil, err
+			}
+			// The client's own Close says goodbye first, which a frozen node would hold up.
+			context.AfterFunc(ctx, func() { _ = raw.Close() })
+			if config != nil {
+				return tls.Client(raw, config), nil
+			}
+			return raw, nil
+		},
+	})
+	if err != nil {
+		hangUp()
+		return nil, err
+	}
+	return &conn{client: client, hangUp: hangUp, name: in.Name}, nil
+}
+
+func (c *conn) close() {
+	c.hangUp()
+	c.client.Close()
+}
+
+// ask sends the commands in one batch, and returns an answer for each.
+func (c *conn) ask(ctx context.Context, timeout time.Duration, commands ...[]string) []valkey.ValkeyResult {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	batch := make([]valkey.Completed, len(commands))
+	for i, words := range commands {
+		batch[i] = c.client.B().Arbitrary(words[0]).Args(words[1:]...).Build()
+	}
+	return c.client.DoMulti(ctx, batch...)
+}
+
+// batch sends the commands, and returns the first failure.
+func (c *conn) batch(ctx context.Context, commands ...[]string) error {
+	for i, answer := range c.ask(ctx, commandTimeout, commands...) {
+		if err := answer.Error(); err != nil {
+			// Later words may hold keys and the password.
+			name := commands[i][0]
+			if name == "CLUSTER" {
+				name += " " + commands[i][1]
+			}
+			return fmt.Errorf("%s failed on %s: %w", name, c.name, err)
+		}
+	}
+	return nil
+}
+
+// cluster sends one CLUSTER command.
+func (c *conn) cluster(ctx context.Context, words ...string) error {
+	return c.batch(ctx, append([]string{"CLUSTER"}, words...))
+}
+
+// said reports whether err is the server's own answer, and holds one of the phrases.
+func said(err error, phrases ...string) bool {
+	var answer *valkey.ValkeyError
+	if !errors.As(err, &answer) {
+		return false
+	}
+	for _, phrase := range phrases {
+		if strings.Contains(answer.Error(), phrase) {
+			return true
+		}
+	}
+	return false
+}
+
+// plain words the failure to reach a node.
+func plain(err error) string {
+	switch {
+	case errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded):
+		return "no answer in time"
+	case strings.Contains(err.Error(), "connection refused"):
+		return "connection refused"
+	}
+	return err.Error()
+}

@@ -1,0 +1,122 @@
+package valkey
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/ebb/internal/layout"
+	"example.com/ebb/internal/model"
+)
+
+const (
+	// catchUpWithin is how soon a replica must have what its primary had, to count as caught up. A
+	// failover pauses writes until it has everything.
+	catchUpWithin = 300 * time.Millisecond
+	// failoverWithin is the time after which the servers give a failover up.
+	failoverWithin = 5 * time.Second
+)
+
+// Handoff makes a replica the primary of the shard. For a removal the drain does that, since the
+// shard may be dissolved instead.
+func (f *flavor) Handoff(ctx context.Context, c *model.Cluster, in, _ *model.Instance) error {
+	if in.Phase == model.Draining {
+		return nil
+	}
+	return f.Quiesce(ctx, c, in)
+}
+
+// Quiesce holds a primary back until a replica that has caught up has taken over. One without
+// replicas stops as it is, and its slots wait for it.
+func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+	return f.work(ctx, c, func(s *survey) (*step, error) {
+		n := s.of(in)
+		if !n.up || s.outage() != "" {
+			return nil, nil
+		}
+		if !n.owns() {
+			return s.demotion(n), nil
+		}
+		heirs := slices.DeleteFunc(s.followers(n), func(r *node) bool {
+			// A stop is an order, and does not wait for a replica that may never return.
+			return r.in.Phase != model.Serving || in.Reason == model.ForStop && !r.linked()
+		})
+		if len(heirs) == 0 {
+			return nil, nil
+		}
+		if next := s.finishOpenSlots(); next != nil {
+			return next, nil
+		}
+		if reason := s.discord(); reason != "" {
+			return waitFor(reason), nil
+		}
+		slices.SortStableFunc(heirs, func(x, y *node) int { return rank(layout.Going(c, x.in)) - rank(layout.Going(c, y.in)) })
+		return failoverStep(n, heirs), nil
+	})
+}
+
+// demotion waits while any node would still send clients to n.
+func (s *survey) demotion(n *node) *step {
+	for _, w := range s.witnesses() {
+		if e := w.table[n.id]; e != nil && e.slots != (slotSet{}) {
+			return waitFor(fmt.Sprintf("%s has not heard that %s has no slots", w.in.Name, n.in.Name))
+		}
+	}
+	return nil
+}
+
+func failoverStep(primary *node, heirs []*node) *step {
+	return &step{what: "fail over from " + primary.in.Name, do: func(ctx context.Context) error {
+		for _, heir := range heirs {
+			if heir.linked() && heir.caughtUp(ctx, primary) {
+				return heir.takeOver(ctx, primary)
+			}
+		}
+		return model.Pendingf("%s stays the primary until its replica %s has caught up", primary.in.Name, heirs[0].in.Name)
+	}}
+}
+
+func (n *node) caughtUp(ctx context.Context, primary *node) bool {
+	now, err := primary.replication(ctx)
+	return err == nil && n.await(ctx, catchUpWithin, func(i info) bool {
+		return i["master_replid"] == now["master_replid"] && i.number("slave_repl_offset") >= now.number("master_repl_offset")
+	})
+}
+
+// takeOver uses the failover that loses nothing: the primary pauses writes until the replica has all.
+func (n *node) takeOver(ctx context.Context, primary *node) error {
+	if err := n.conn.cluster(ctx, "FAILOVER"); err != nil {
+		return err
+	}
+	if !primary.await(ctx, failoverWithin, func(i info) bool { return i["role"] != "master" }) {
+		return model.Pendingf("%s has not taken over from %s yet", n.in.Name, primary.in.Name)
+	}
+	return nil
+}
+
+func (n *node) replication(ctx context.Context) (info, error) {
+	text, err := n.conn.ask(ctx, probeTimeout, []string{"INFO", "replication"})[0].ToString()
+	return parseInfo(text), err
+}
+
+// await reports whether the node's replication comes to the state in time.
+func (n *node) await(ctx context.Context, limit time.Duration, reached func(info) bool) bool {
+	for began := time.Now(); ; {
+		if i, err := n.replication(ctx); err == nil && reached(i) {
+			return true
+		}
+		if time.Since(began) > limit || sleep(ctx, pace) != nil {
+			return false
+		}
+	}
+}
+
+// detach turns a replica into an empty primary. Before Valkey 9 that takes a reset, after which
+// the node must meet the others again.
+func (n *node) detach(ctx context.Context) error {
+	if n.info.movesAtomically() && n.conn.cluster(ctx, "REPLICATE", "NO", "ONE") == nil {
+		return nil
+	}
+	return n.conn.cluster(ctx, "RESET", "SOFT")
+}

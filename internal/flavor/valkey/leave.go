@@ -1,0 +1,177 @@
+package valkey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"example.com/ebb/internal/layout"
+	"example.com/ebb/internal/model"
+)
+
+// CanLeave refuses if the leavers' keys have nowhere to go, or would not fit there.
+func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+	if c.ID == "" {
+		return nil
+	}
+	s, err := f.survey(ctx, c)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	if reason := s.outage(); reason != "" {
+		return model.Pendingf("%s", reason)
+	}
+	g := f.drainingGoal(c, s, func(n *node) bool { return n.in.ID == in.ID || layout.Going(c, n.in) })
+	if reason := s.trapped(g, s.of(in)); reason != "" {
+		return model.Refusef("%s", reason)
+	}
+	if reason := overflow(s.arrange(g).moves()); reason != "" && !s.idle(s.of(in)) {
+		return model.Refusef("%s", reason)
+	}
+	return nil
+}
+
+// trapped says why the node's keys cannot be saved, or nothing.
+func (s *survey) trapped(g goal, n *node) string {
+	switch {
+	case g.shards == 0:
+		return "no working node would be left to hold the keys"
+	case !n.up && n.owns() && !slices.ContainsFunc(s.followers(n), func(r *node) bool { return r.up }):
+		return fmt.Sprintf("%s is down and has the only copy of %s: start it again", n.in.Name, model.Count(n.slots.count(), "slot"))
+	}
+	return ""
+}
+
+// idle reports whether the node has no part in any shard with slots, by the word of every node.
+// Its keys say nothing: an emptied primary may have become a replica and filled up again.
+func (s *survey) idle(n *node) bool {
+	primary := s.primaryOf(n)
+	open := slices.ContainsFunc(s.openSlots(), func(m move) bool { return m.from == n || m.to == n })
+	return !n.owns() && !open && s.demotion(n) == nil && (primary == nil || !primary.owns()) && (s.busy() == "" || n.id == "")
+}
+
+// Drain rearranges the cluster without the leaver, and counts the slots and replicas still to move.
+func (f *flavor) Drain(ctx context.Context, c *model.Cluster, in *model.Instance) (int64, error) {
+	if c.ID == "" {
+		return 0, nil
+	}
+	var remaining int
+	var last *step
+	err := f.work(ctx, c, func(s *survey) (*step, error) {
+		n := s.of(in)
+		if s.outage() == "" && s.idle(n) {
+			return nil, nil
+		}
+		g := f.drainingGoal(c, s, func(other *node) bool { return other == n || other.in.Phase == model.Draining })
+		if reason := s.trapped(g, n); reason != "" {
+			return nil, errors.New(reason)
+		}
+		if last = s.next(g); last == nil && n.owns() {
+			return nil, fmt.Errorf("no node can take the slots of %s", in.Name)
+		}
+		remaining = s.remaining(g, n)
+		return last, nil
+	})
+	var pending *model.PendingError
+	if errors.As(err, &pending) && last != nil && !last.blocked && last.what == pending.Reason {
+		return int64(remaining), nil
+	}
+	return 0, err
+}
+
+func (s *survey) remaining(g goal, leaver *node) int {
+	a := s.arrange(g)
+	count := countSlots(a.moves())
+	if slices.Contains(a.primaries, leaver) {
+		count += leaver.slots.count()
+	}
+	for _, n := range a.replicas {
+		count += rank(n.follows != a.primaryOf[n].id || !n.linked())
+	}
+	return max(1, count)
+}
+
+// Undrain closes the slots that the drain left open. Tend gives the node a part again.
+func (f *flavor) Undrain(ctx context.Context, c *model.Cluster, _ *model.Instance) error {
+	return f.work(ctx, c, func(s *survey) (*step, error) {
+		if next := s.finishOpenSlots(); next != nil && !next.blocked {
+			return next, nil
+		}
+		return nil, nil
+	})
+}
+
+// Leave resets the node and has the others forget it. They ban it for a minute only, after which
+// one that still knew them would come back.
+func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+	if c.ID == "" {
+		return nil
+	}
+	return f.work(ctx, c, func(s *survey) (*step, error) {
+		n := s.of(in)
+		if next := s.mayForget(n); next != nil {
+			return next, nil
+		}
+		for _, follower := range s.followers(n) {
+			if follower.table != nil { // no node forgets its own primary
+				return &step{what: "detach " + follower.in.Name, do: follower.detach}, nil
+			}
+		}
+		knowers := s.knowers(n)
+		if len(n.table) > 1 && slices.ContainsFunc(s.witnesses(), func(w *node) bool { return n.table[w.id] != nil }) {
+			return &step{what: "reset " + in.Name, do: func(ctx context.Context) error { return n.conn.cluster(ctx, "RESET", "SOFT") }}, nil
+		}
+		if len(knowers) == 0 {
+			return s.introduce(slices.DeleteFunc(s.witnesses(), func(w *node) bool { return w == n })), nil
+		}
+		return &step{what: "forget " + in.Name, do: func(ctx context.Context) error {
+			return errors.Join(layout.Each(knowers, func(w *node) error {
+				if err := w.conn.cluster(ctx, "FORGET", n.id); !said(err, "Unknown node") {
+					return err
+				}
+				return nil
+			})...)
+		}}, nil
+	})
+}
+
+// mayForget holds a leave back unless the members can vouch that the node has no slots.
+func (s *survey) mayForget(n *node) *step {
+	if reason := s.outage(); reason != "" {
+		return &step{what: reason, blocked: true}
+	}
+	if n.owns() {
+		return &step{what: fmt.Sprintf("%s still has %s", n.in.Name, model.Count(n.slots.count(), "slot")), blocked: true}
+	}
+	if reason := s.busy(); reason != "" {
+		return waitFor(reason)
+	}
+	return s.demotion(n)
+}
+
+// knowers returns the other nodes that list n.
+func (s *survey) knowers(n *node) []*node {
+	return s.where(func(w *node) bool { return w != n && w.table[n.id] != nil })
+}
+
+// HasLeft is done when no node that answers lists the leaver.
+func (f *flavor) HasLeft(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+	if c.ID == "" {
+		return nil
+	}
+	s, err := f.survey(ctx, c)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	n := s.of(in)
+	if next := s.mayForget(n); next != nil {
+		return model.Pendingf("%s", next.what)
+	}
+	if knowers := s.knowers(n); len(knowers) > 0 {
+		return model.Pendingf("%s still lists %s", knowers[0].in.Name, in.Name)
+	}
+	return nil
+}

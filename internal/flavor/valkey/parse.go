@@ -1,0 +1,160 @@
+package valkey
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// table is one node's CLUSTER NODES, by node ID.
+type table map[string]*entry
+
+// entry is one line of a table.
+type entry struct {
+	id   string
+	host string
+	port int
+	// follows is the ID of its primary, or empty for a primary.
+	follows string
+	epoch   uint64
+	// failed says that the node that wrote the line cannot reach it.
+	failed bool
+	slots  slotSet
+	// migrating and importing map an open slot to the node at its other end. Only a node's line
+	// about itself has them.
+	migrating, importing map[int]string
+}
+
+// parseNodes reads CLUSTER NODES, and returns the writer's own line too. It leaves out nodes that
+// are still being met, whose IDs are made up.
+func parseNodes(text string) (t table, self *entry, err error) {
+	t = table{}
+	for line := range strings.Lines(text) {
+		fields := strings.Fields(line)
+		if len(fields) == 0 {
+			continue
+		}
+		e, flags, err := parseEntry(fields)
+		if err != nil {
+			return nil, nil, fmt.Errorf("cannot read the node %.60q: %w", line, err)
+		}
+		if slices.Contains(flags, "handshake") {
+			continue
+		}
+		t[e.id] = e
+		if slices.Contains(flags, "myself") {
+			self = e
+		}
+	}
+	if self == nil || t[self.id] != self {
+		return nil, nil, errors.New("the node does not list itself once")
+	}
+	return t, self, nil
+}
+
+func parseEntry(fields []string) (e *entry, flags []string, err error) {
+	const id, address, flagList, primary, epoch, firstSlot = 0, 1, 2, 3, 6, 8
+	if len(fields) < firstSlot {
+		return nil, nil, errors.New("too few fields")
+	}
+	flags = strings.Split(fields[flagList], ",")
+	e = &entry{id: fields[id], failed: slices.Contains(flags, "fail") || slices.Contains(flags, "fail?")}
+	if fields[primary] != "-" {
+		e.follows = fields[primary]
+	}
+	// The address is HOST:PORT@BUS, then other names. An IPv6 host has no brackets.
+	endpoint, _, _ := strings.Cut(fields[address], "@")
+	colon := strings.LastIndexByte(endpoint, ':')
+	if e.port, err = strconv.Atoi(endpoint[colon+1:]); err != nil || colon < 0 {
+		return nil, nil, errors.New("it has no port")
+	}
+	e.host = endpoint[:colon]
+	if e.epoch, err = strconv.ParseUint(fields[epoch], 10, 64); err != nil {
+		return nil, nil, errors.New("it has no epoch")
+	}
+	for _, field := range fields[firstSlot:] {
+		if !e.addSlots(field) {
+			return nil, nil, fmt.Errorf("%.20q names no slots", field)
+		}
+	}
+	return e, flags, nil
+}
+
+// addSlots reads 5, 5-9, [5->-ID] or [5-<-ID].
+func (e *entry) addSlots(field string) bool {
+	if open, ok := strings.CutPrefix(field, "["); ok {
+		arrow, into := "->-", &e.migrating
+		if !strings.Contains(open, arrow) {
+			arrow, into = "-<-", &e.importing
+		}
+		number, peer, found := strings.Cut(strings.TrimSuffix(open, "]"), arrow)
+		slot, ok := parseSlot(number)
+		if !found || !ok {
+			return false
+		}
+		if *into == nil {
+			*into = map[int]string{}
+		}
+		(*into)[slot] = peer
+		return true
+	}
+	from, to, isRange := strings.Cut(field, "-")
+	if !isRange {
+		to = from
+	}
+	first, okFirst := parseSlot(from)
+	last, okLast := parseSlot(to)
+	if !okFirst || !okLast || first > last {
+		return false
+	}
+	for slot := first; slot <= last; slot++ {
+		e.slots.add(slot)
+	}
+	return true
+}
+
+func parseSlot(text string) (int, bool) {
+	slot, err := strconv.Atoi(text)
+	return slot, err == nil && slot >= 0 && slot < slotCount
+}
+
+// info is the answer to INFO or CLUSTER INFO.
+type info map[string]string
+
+func parseInfo(text string) info {
+	fields := info{}
+	for line := range strings.Lines(text) {
+		if name, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok && !strings.HasPrefix(name, "#") {
+			fields[name] = value
+		}
+	}
+	return fields
+}
+
+// number returns 0 for a field that the server does not have.
+func (i info) number(name string) int64 {
+	n, err := strconv.ParseInt(i[name], 10, 64)
+	if err != nil {
+		return 0
+	}
+	return n
+}
+
+// movesAtomically reports whether the server has CLUSTER MIGRATESLOTS.
+func (i info) movesAtomically() bool {
+	major, _, _ := strings.Cut(i["valkey_version"], ".")
+	n, err := strconv.Atoi(major)
+	return err == nil && n >= 9
+}
+
+// hasOtherDatabases reports whether the server holds keys outside database 0.
+func (i info) hasOtherDatabases() bool {
+	for name, value := range i {
+		if strings.HasPrefix(name, "db") && name != "db0" && strings.HasPrefix(value, "keys=") {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,167 @@
+package valkey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/ebb/internal/model"
+)
+
+const (
+	// workFor is how long a call goes on taking steps before it reports back.
+	workFor = 2 * time.Second
+	// pace is the pause before a node is asked again whether something has ended.
+	pace = 20 * time.Millisecond
+)
+
+// step is the next thing to do.
+type step struct {
+	what string
+	// do is nil where the step is to wait for the cluster.
+	do func(context.Context) error
+	// blocked says that the wait does not end by itself.
+	blocked bool
+}
+
+func waitFor(reason string) *step { return &step{what: "wait: " + reason} }
+
+// work surveys and takes the chosen step, over and over, until there is none. It is Pending if
+// time runs out first.
+func (f *flavor) work(ctx context.Context, c *model.Cluster, choose func(*survey) (*step, error)) error {
+	began := time.Now()
+	for pause := pace; ; {
+		next, err := f.workOnce(ctx, c, choose)
+		switch {
+		case next == nil || err != nil:
+			return err
+		case next.blocked || time.Since(began) > workFor:
+			return model.Pendingf("%s", next.what)
+		case next.do != nil:
+			pause = pace
+			continue
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+		pause = min(pause*3/2, 10*pace)
+	}
+}
+
+func (f *flavor) workOnce(ctx context.Context, c *model.Cluster, choose func(*survey) (*step, error)) (*step, error) {
+	s, err := f.survey(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	next, err := choose(s)
+	if next == nil || next.do == nil || err != nil {
+		return next, err
+	}
+	return next, next.do(ctx)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// next returns the step toward the goal, or nil if it is reached. Replicas come before slots, so
+// that keys never sit on a new shard in one copy.
+func (s *survey) next(g goal) *step {
+	if next := s.steady(); next != nil {
+		return next
+	}
+	a := s.arrange(g)
+	for _, n := range a.primaries {
+		if n.follows != "" {
+			return &step{what: "make " + n.in.Name + " a primary", do: n.detach}
+		}
+	}
+	if astray := slices.DeleteFunc(slices.Clone(a.replicas), func(n *node) bool { return n.follows == a.primaryOf[n].id }); len(astray) > 0 {
+		return &step{what: "attach " + model.Count(len(astray), "replica"), do: func(ctx context.Context) error {
+			for _, n := range astray {
+				if err := n.conn.cluster(ctx, "REPLICATE", a.primaryOf[n].id); err != nil {
+					return err
+				}
+			}
+			return nil
+		}}
+	}
+	for _, n := range a.replicas {
+		if !n.linked() {
+			return waitFor(fmt.Sprintf("%s is copying the data of %s", n.in.Name, a.primaryOf[n].in.Name))
+		}
+	}
+	if moves := a.moves(); len(moves) > 0 {
+		return s.moveStep(moves)
+	}
+	for _, primary := range a.primaries {
+		if heirs := a.members(g, primary); g.going(primary) && len(heirs) > 0 {
+			return failoverStep(primary, heirs)
+		}
+	}
+	return nil
+}
+
+// steady returns what must happen before the cluster may be rearranged, or nil.
+func (s *survey) steady() *step {
+	if reason := s.outage(); reason != "" {
+		return &step{what: reason, blocked: true}
+	}
+	if reason := s.busy(); reason != "" {
+		return waitFor(reason)
+	}
+	if next := s.introduce(s.witnesses()); next != nil {
+		return next
+	}
+	if next := s.finishOpenSlots(); next != nil {
+		return next
+	}
+	if reason := s.uncovered(); reason != "" {
+		return &step{what: reason, blocked: true}
+	}
+	if reason := s.discord(); reason != "" {
+		return waitFor(reason)
+	}
+	return nil
+}
+
+func (s *survey) moveStep(moves []move) *step {
+	what := "move " + model.Count(countSlots(moves), "slot")
+	if reason := overflow(moves); reason != "" {
+		return &step{what: what, do: func(context.Context) error { return errors.New(reason) }}
+	}
+	from := moves[0].from
+	moves = slices.DeleteFunc(moves, func(m move) bool { return m.from != from })
+	if reason := s.epochDoubt(moves); reason != "" {
+		return waitFor(reason)
+	}
+	if len(s.where(func(n *node) bool { return n.up && !n.info.movesAtomically() })) == 0 {
+		return &step{what: what, do: func(ctx context.Context) error { return moveAtomically(ctx, moves) }}
+	}
+	return &step{what: what, do: func(ctx context.Context) error { return s.moveByKeys(ctx, moves[0]) }}
+}
+
+// epochDoubt guards against a loss of keys. A taker claims slots with an epoch above all that it
+// knows. Should the giver's be as high, or rise because another primary shares it, then a node that
+// missed the move may tell the taker that the slots are the giver's, and the taker deletes their keys.
+func (s *survey) epochDoubt(moves []move) string {
+	for _, m := range moves {
+		if known := m.to.table[m.from.id]; known == nil || known.epoch != m.from.epoch {
+			return fmt.Sprintf("%s has not heard the epoch of %s", m.to.in.Name, m.from.in.Name)
+		}
+		for _, n := range s.witnesses() {
+			if n != m.from && n.follows == "" && n.epoch == m.from.epoch {
+				return fmt.Sprintf("%s and %s have the same epoch", n.in.Name, m.from.in.Name)
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,115 @@
+// Package valkey is the flavor for Valkey Cluster and Redis Cluster 7 and later.
+//
+// Nodes have no fixed roles. Each call surveys the cluster, works out the arrangement that the
+// nodes that stay should have, and takes the next step toward it. A drain is that same work with
+// the leaver left out, and an interrupted step is found again by the next survey.
+package valkey
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"example.com/ebb/internal/access"
+	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/layout"
+	"example.com/ebb/internal/model"
+)
+
+const (
+	clientPort  = "client"
+	busPort     = "bus"
+	dataVolume  = "data"
+	maxReplicas = 16
+)
+
+// Settings are the keys beside `type: valkey`.
+type Settings struct {
+	// Replicas is the number of replicas of each shard. A group's size counts all nodes.
+	Replicas int          `json:"replicas,omitempty"`
+	TLS      *access.TLS  `json:"tls,omitempty"`
+	Auth     *access.Auth `json:"auth,omitempty"`
+}
+
+// New returns the default settings.
+func New() adapter.FlavorSettings { return &Settings{} }
+
+// Describe brings the ports, the volume and the server.
+func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
+	d := adapter.Description{Shape: s.TLS.Shape()}
+	if s.Auth != nil {
+		d.Shape += fmt.Sprintf("auth %q;", s.Auth.User)
+	}
+	s.TLS.Check(&d)
+	s.Auth.Check(&d)
+	if s.Replicas < 0 || s.Replicas > maxReplicas {
+		d.Refuse("flavor.replicas", fmt.Sprintf("replicas must be from 0 to %d", maxReplicas), "it counts the replicas of one shard")
+	} else {
+		g.Traits.MinSize, g.Traits.SizeStep = s.Replicas+1, s.Replicas+1
+	}
+	if g.Cluster != "" {
+		d.Refuse("cluster", "a Valkey cluster is one group", "remove cluster, and raise the other group's size")
+	}
+	layout.Ports(g, clientPort, busPort)
+	layout.Volume(g, dataVolume)
+	layout.MainUnit(g, model.UnitSpec{Name: "valkey", Command: []string{"valkey-server"}})
+	if u := &g.Units[0]; len(u.Command) == 0 && u.Image != "" {
+		u.Command = []string{"valkey-server"}
+		if strings.Contains(u.Image, "redis") {
+			u.Command = []string{"redis-server"}
+		}
+	}
+	g.Traits.Ops = []model.Op{
+		model.OpJoin, model.OpCanLeave, model.OpHandoff, model.OpDrain, model.OpUndrain, model.OpLeave, model.OpHasLeft,
+		model.OpQuiesce, model.OpTend,
+	}
+	return d
+}
+
+// Open returns the flavor. It keeps no connection between calls.
+func (s *Settings) Open(adapter.Env) (model.Flavor, error) { return &flavor{Settings: *s}, nil }
+
+type flavor struct {
+	model.NoSteps
+	Settings
+}
+
+// Observe asks every node how it sees the cluster.
+func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterView, error) {
+	if err := access.SameMode(f.TLS, c); err != nil {
+		return model.ClusterView{}, err
+	}
+	s, err := f.survey(ctx, c)
+	if err != nil {
+		return model.ClusterView{}, err
+	}
+	defer s.close()
+	view := model.ClusterView{Members: map[string]model.MemberView{}}
+	resting := true
+	for _, n := range s.nodes {
+		detail := s.fault(n)
+		view.Members[n.in.ID] = model.MemberView{Up: n.up, Healthy: detail == "", Leader: n.up && n.owns(), Keep: s.keep(n), Detail: detail}
+		resting = resting && n.in.Phase == model.Serving
+	}
+	if c.ID == "" {
+		view.Available, view.Reason = true, "the cluster is not founded yet"
+		return view, nil
+	}
+	if view.Reason = s.outage(); view.Reason != "" {
+		return view, nil
+	}
+	view.Available = true
+	view.Reason = s.unsettled(f.Replicas)
+	view.Settled = view.Reason == ""
+	if resting {
+		if next := s.next(f.restingGoal(c, s)); next != nil && !next.blocked {
+			view.Chore = next.what
+		}
+	}
+	return view, nil
+}
+
+// Tend takes steps toward the arrangement that the spec asks for.
+func (f *flavor) Tend(ctx context.Context, c *model.Cluster) error {
+	return f.work(ctx, c, func(s *survey) (*step, error) { return s.next(f.restingGoal(c, s)), nil })
+}
