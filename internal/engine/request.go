@@ -353,6 +353,7 @@ func (ed *Edit) Fork() *Engine {
 	}
 	for _, key := range slices.Sorted(maps.Keys(fork.groups)) {
 		fork.link(fork.groups[key])
+		fork.agenda.mark(key)
 	}
 	fork.advance(e.now)
 	fork.enact(&Edit{Kind: ed.Kind, Target: ed.Target, Groups: ed.Groups, volumes: ed.volumes, instant: ed.instant})

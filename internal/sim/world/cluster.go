@@ -1,0 +1,258 @@
+package world
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/ebb/internal/model"
+)
+
+// Standing is a node's place in its cluster.
+type Standing int
+
+// The standings.
+const (
+	Outside Standing = iota
+	// Learner: it is enrolled, and has no vote.
+	Learner
+	Member
+	// Left: it has been removed for good.
+	Left
+)
+
+// Cluster is the software on the nodes of one or more groups.
+type Cluster struct {
+	ID string
+	// Nodes are its learners and members, whether or not they still exist.
+	Nodes  []*Node
+	Leader *Node
+	// Outages counts the times that it lost its quorum, and Elections those that it lost its leader.
+	Outages, Elections int
+	// Behind says that its data is short of copies until further notice.
+	Behind bool
+
+	quorum, available bool
+	settledAt         time.Time
+	chores            int
+}
+
+// ClusterOf returns the newest cluster that a group's instances form or join.
+func (w *World) ClusterOf(g *model.Group) *Cluster {
+	key := g.Key
+	if g.Spec.Cluster != "" {
+		key = key.Sibling(g.Spec.Cluster)
+	}
+	if w.clusters[key] == nil {
+		w.clusters[key] = &Cluster{}
+	}
+	return w.clusters[key]
+}
+
+// Votes returns how many members have a vote, and how many of those answer.
+func (c *Cluster) Votes(without ...*Node) (voters, working int) {
+	for _, n := range c.Nodes {
+		if n.Standing == Member && n.Traits.Quorum && !slices.Contains(without, n) {
+			if voters++; n.Answers() {
+				working++
+			}
+		}
+	}
+	return voters, working
+}
+
+// Available reports whether the cluster can change its membership.
+func (c *Cluster) Available() bool { return !c.quorum || c.available }
+
+func (c *Cluster) elect() {
+	if c.quorum {
+		voters, working := c.Votes()
+		if c.available && working <= voters/2 {
+			c.Outages++
+		}
+		c.available = working > voters/2
+	}
+	fit := func(n *Node) bool { return n.Standing == Member && n.Answers() && n.Traits.Quorum == c.quorum }
+	if c.Leader != nil && (!fit(c.Leader) || !c.Available()) {
+		c.Leader = nil
+		c.Elections++
+	}
+	if c.Leader == nil && c.Available() {
+		if i := slices.IndexFunc(c.Nodes, fit); i >= 0 {
+			c.Leader = c.Nodes[i]
+		}
+	}
+}
+
+// Admit gives a node a standing in its group's cluster.
+func (w *World) Admit(g *model.Group, n *Node, standing Standing) {
+	if n.Cluster == nil {
+		n.Cluster = w.ClusterOf(g)
+		n.Cluster.Nodes = append(n.Cluster.Nodes, n)
+		n.Cluster.quorum = n.Cluster.quorum || n.Traits.Quorum
+	}
+	n.Standing = max(n.Standing, standing)
+}
+
+func (n *Node) quit() {
+	if n.Cluster != nil {
+		n.Cluster.Nodes = slices.DeleteFunc(n.Cluster.Nodes, func(other *Node) bool { return other == n })
+		n.Standing = Left
+	}
+}
+
+func (w *World) unsettle(c *Cluster) { c.settledAt = w.Now.Add(w.WarmUp + w.CatchUp) }
+
+// takePart has a node join by itself where no step does that, and take on data once it serves.
+func (w *World) takePart(g *model.Group, in *model.Instance, n *Node) {
+	spec := g.Spec
+	if n.Standing == Outside && in.Reached >= model.Joined && !spec.Does(model.OpJoin) && (spec.HasView() || spec.HasRemovalHooks()) && n.Answers() {
+		w.Admit(g, n, Member)
+		w.Changed()
+	}
+	if !n.seeded && in.Reached == model.Served && spec.Does(model.OpDrain) {
+		n.seeded, n.Shards = true, w.Shards
+	}
+}
+
+// step carries out a call to a flavor or a hook.
+func (w *World) step(call *model.Call) model.Result {
+	g, in := call.Scene.Group, call.Instance
+	c := w.ClusterOf(g)
+	if in == nil {
+		if call.Op == model.OpTend {
+			c.chores = max(0, c.chores-1)
+		}
+		return done()
+	}
+	n := w.nodeOf(g, in)
+	if n == nil {
+		return done()
+	}
+	w.takePart(g, in, n)
+	c = cmp.Or(n.Cluster, c)
+	founds := in.Bootstrap && in.Reached < model.Served
+	switch call.Op {
+	case model.OpEnroll, model.OpJoin, model.OpCanLeave, model.OpDrain, model.OpLeave, model.OpHasLeft:
+		if !c.Available() && !founds && !in.Whole {
+			return failed("quorum is lost")
+		}
+	default:
+	}
+	switch call.Op {
+	case model.OpEnroll:
+		if !founds {
+			w.Admit(g, n, Learner)
+		}
+	case model.OpJoin:
+		return w.join(g, n, founds)
+	case model.OpCanLeave:
+		return w.canLeave(c, n, call.Leavers)
+	case model.OpHandoff:
+		if heir := w.nodes[call.Successor.ID]; c.Leader == n && heir != nil && heir.Answers() && heir.Standing == Member {
+			c.Leader = heir
+		}
+	case model.OpDrain:
+		return drain(n, in)
+	case model.OpUndrain:
+		n.Drained = false
+	case model.OpBeforeStop, model.OpAfterStart:
+		n.Announced = call.Op == model.OpBeforeStop
+	case model.OpLeave:
+		return w.leave(g, c, n, in)
+	case model.OpHasLeft:
+		if n.Standing != Left && n.Standing != Outside && g.Spec.Does(model.OpLeave) {
+			return pending("the cluster still lists " + n.Name)
+		}
+	default:
+	}
+	return done()
+}
+
+func (w *World) join(g *model.Group, n *Node, founds bool) model.Result {
+	if !n.Answers() {
+		return pending(n.Name + " does not answer yet")
+	}
+	if founds && g.Spec.Flavored() && n.Cluster == nil {
+		w.clusters[g.Key] = &Cluster{ID: n.ID}
+	}
+	if n.Standing < Member {
+		w.Admit(g, n, Member)
+		w.unsettle(n.Cluster)
+		if g.Spec.Does(model.OpTend) && g.Spec.Does(model.OpDrain) && !founds {
+			n.Cluster.chores = 2
+		}
+	}
+	result := done()
+	result.Membership = model.Membership{ClusterID: n.Cluster.ID, Member: n.Name}
+	return result
+}
+
+func (w *World) canLeave(c *Cluster, n *Node, leavers []*model.Instance) model.Result {
+	if !n.Traits.Quorum || n.Standing != Member {
+		return done()
+	}
+	going := []*Node{n}
+	for _, in := range leavers {
+		going = append(going, w.nodes[in.ID])
+	}
+	if voters, working := c.Votes(going...); working <= voters/2 {
+		return model.Result{Outcome: model.Refused, Message: fmt.Sprintf("without %s only %d of %d voters would work", n.Name, working, voters)}
+	}
+	return done()
+}
+
+// drain moves one shard. The survivors rebuild those of a node that was down when it was chosen. Of
+// one that has died since, nobody counts what is left.
+func drain(n *Node, in *model.Instance) model.Result {
+	n.Drained = true
+	switch {
+	case in.WasDown || in.Whole || in.Reached < model.Served:
+	case !n.Runs():
+		return done()
+	case !n.Answers():
+		return failed(n.Name + " does not answer")
+	}
+	n.Shards = max(0, n.Shards-1)
+	return model.Result{Outcome: model.Done, Remaining: n.Shards}
+}
+
+func (w *World) leave(g *model.Group, c *Cluster, n *Node, in *model.Instance) model.Result {
+	if voters, working := c.Votes(n); n.Traits.Quorum && n.Standing == Member && working <= voters/2 && !in.Whole {
+		return pending("the others would have no quorum")
+	}
+	lag := w.LeaveLag
+	if !g.Spec.Takes(model.OpHasLeft, in) {
+		lag = 0
+	}
+	w.after(lag, func() {
+		n.quit()
+		w.unsettle(c)
+	})
+	return done()
+}
+
+func (w *World) view(scene *model.Scene) model.ClusterView {
+	spec, c := scene.Group.Spec, w.ClusterOf(scene.Group)
+	view := model.ClusterView{Available: c.Available(), Settled: true, Members: make(map[string]model.MemberView, len(scene.Instances))}
+	switch {
+	case !view.Available:
+		voters, working := c.Votes()
+		view.Settled, view.Reason = false, fmt.Sprintf("%d of %d voters answer", working, voters)
+	case (spec.Flavored() || spec.HasHook(model.OpSettled)) && (c.Behind || c.settledAt.After(w.Now)):
+		view.Settled, view.Reason = false, "a replica is catching up"
+	case c.chores > 0 && spec.Does(model.OpTend):
+		view.Chore = "even out its data, with " + model.Count(c.chores, "move") + " left"
+	}
+	for _, in := range scene.Instances {
+		if n := w.nodes[in.ID]; n != nil && !in.Phase.Departed() {
+			m := model.MemberView{Up: n.Answers(), Healthy: n.Healthy(), Leader: c.Leader == n && (spec.Flavored() || spec.HasHook(model.OpLeader))}
+			if !m.Healthy {
+				m.Detail = "it does not do its share"
+			}
+			view.Members[in.ID] = m
+		}
+	}
+	return view
+}

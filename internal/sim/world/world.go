@@ -1,0 +1,214 @@
+// Package world is a fake of all that ebb acts on: providers, machines, disks, and clusters with a
+// quorum, a leader and data that can be lost. It answers the engine's calls, and calls nothing real.
+//
+// It defends nothing that a real provider would not. Told to stop the last copy of some data, it does.
+package world
+
+import (
+	"slices"
+	"time"
+
+	"example.com/ebb/internal/model"
+)
+
+// World is the truth. Whoever changes a field of it, or of a node, calls Changed.
+type World struct {
+	Now time.Time
+	// Nodes and Disks hold all that was ever made, oldest first.
+	Nodes []*Node
+	Disks []*Disk
+	// Version grows with each change.
+	Version int
+
+	// WarmUp is how long a started node takes to answer, CatchUp how long its cluster then takes to
+	// be fully replicated, and LeaveLag how long a leave takes to show where it can be confirmed.
+	WarmUp, CatchUp, LeaveLag time.Duration
+	// ListLag is how long a new node stays out of inexact listings, at most its spec's listLag.
+	ListLag time.Duration
+	// Shards is how much data a member holds. One drain call moves one.
+	Shards int64
+	// Zones is the number of zones that machines are spread over.
+	Zones int
+	// Broken holds the revisions and the names whose units exit as soon as they start.
+	Broken map[string]bool
+
+	nodes    map[string]*Node
+	disks    map[string]*Disk
+	byGroup  map[model.GroupKey][]*Node
+	clusters map[model.GroupKey]*Cluster
+	timers   []timer
+}
+
+// Node is an instance as it really is.
+type Node struct {
+	ID, Name, Revision, Zone string
+	Group                    model.GroupKey
+	Host                     *Node
+	// Disks are its own, and Holds those of its guests.
+	Disks, Holds []*Disk
+	// Traits are those of its provider and flavor. Probed says that ebb can tell more than whether it is on.
+	Traits model.Traits
+	Probed bool
+
+	Exists, On bool
+	// Vanished: it was deleted behind ebb's back, and a start makes it again.
+	Vanished bool
+	// Hung: it is on and does not answer. Sick: it answers that it is not well. Cut: not even its
+	// provider can see it. Unlisted: listings leave it out. Wrecked: only a real restart brings it up.
+	Hung, Sick, Cut, Unlisted, Wrecked bool
+	// Starts counts the times that its units were started. Destroyed says that ebb did that.
+	Starts    int
+	Destroyed bool
+	// Stopped says that ebb has stopped it since it last meant to start it.
+	Stopped bool
+
+	Cluster  *Cluster
+	Standing Standing
+	// Shards is the data that it alone holds.
+	Shards int64
+	// Drained says that it takes no work, and Announced that beforeStop has run and afterStart has not.
+	Drained, Announced bool
+	// Links holds the IDs of the linked instances that its files name.
+	Links []string
+
+	guests       []*Node
+	warm, seeded bool
+	listedFrom   time.Time
+}
+
+// Disk is a volume as it really is.
+type Disk struct {
+	ID, Name string
+	// Owner is the node that has it or had it last.
+	Owner  *Node
+	Host   *Node
+	Exists bool
+}
+
+type timer struct {
+	at time.Time
+	do func()
+}
+
+// New returns an empty world in which everything is immediate.
+func New(now time.Time) *World {
+	return &World{
+		Now: now, Broken: map[string]bool{}, nodes: map[string]*Node{}, disks: map[string]*Disk{},
+		byGroup: map[model.GroupKey][]*Node{}, clusters: map[model.GroupKey]*Cluster{},
+	}
+}
+
+// Node returns the node that was made for an instance's ID, or nil.
+func (w *World) Node(id string) *Node { return w.nodes[id] }
+
+// Disk returns the disk that was made for a volume's ID, or nil.
+func (w *World) Disk(id string) *Disk { return w.disks[id] }
+
+// Of returns all nodes that were made for a group, oldest first.
+func (w *World) Of(key model.GroupKey) []*Node { return w.byGroup[key] }
+
+// Advance moves the clock forward.
+func (w *World) Advance(now time.Time) {
+	if now.After(w.Now) {
+		w.Now = now
+	}
+	for i := 0; i < len(w.timers); {
+		if t := w.timers[i]; t.at.After(w.Now) {
+			i++
+		} else {
+			w.timers = slices.Delete(w.timers, i, i+1)
+			t.do()
+			w.Changed()
+		}
+	}
+}
+
+func (w *World) after(d time.Duration, do func()) {
+	if d <= 0 {
+		do()
+		return
+	}
+	w.timers = append(w.timers, timer{w.Now.Add(d), do})
+}
+
+// Changed lets the clusters react to a change.
+func (w *World) Changed() {
+	w.Version++
+	for _, c := range w.clusters {
+		c.elect()
+	}
+}
+
+// Reachable reports whether the node's provider can see it and act on it.
+func (n *Node) Reachable() bool {
+	return !n.Cut && (n.Host == nil || n.Host.Runs() && !n.Host.Hung && n.Host.Reachable())
+}
+
+// Runs reports whether its units run.
+func (n *Node) Runs() bool { return n.Exists && n.On }
+
+// Answers reports whether it can be talked to.
+func (n *Node) Answers() bool { return n.Runs() && n.warm && !n.Hung && n.Reachable() }
+
+// Healthy reports whether it does its work, as far as the probes of its spec could ever tell.
+func (n *Node) Healthy() bool {
+	switch {
+	case !n.Probed:
+		return n.Runs() && n.Reachable()
+	case !n.Answers() || n.Sick:
+		return false
+	case len(n.Traits.Ops) == 0:
+		return true
+	}
+	return n.Standing == Member && (!n.Traits.Quorum || n.Cluster.Available())
+}
+
+// Kill ends the node's units, and those of its guests.
+func (w *World) Kill(n *Node) {
+	w.switchOff(n)
+	w.Changed()
+}
+
+// Lose takes the node away for good, with its guests and their disks.
+func (w *World) Lose(n *Node) {
+	w.remove(n)
+	w.Changed()
+}
+
+// SwitchOn starts the units of a node, unless they run. The caller calls Changed.
+func (w *World) SwitchOn(n *Node) {
+	if n.On || !n.Exists {
+		return
+	}
+	n.Starts++
+	if n.Wrecked || w.Broken[n.Revision] || w.Broken[n.Name] {
+		return
+	}
+	n.On, n.Hung, n.warm = true, false, false
+	starts := n.Starts
+	w.after(w.WarmUp, func() { n.warm = n.warm || n.Starts == starts })
+	if n.Cluster != nil {
+		w.unsettle(n.Cluster)
+	}
+}
+
+func (w *World) switchOff(n *Node) {
+	n.On = false
+	for _, guest := range n.guests {
+		w.switchOff(guest)
+	}
+}
+
+func (w *World) remove(n *Node) {
+	w.switchOff(n)
+	n.Exists, n.Vanished = false, false
+	if n.Traits.Borrowed {
+		return
+	}
+	for _, guest := range n.guests {
+		w.remove(guest)
+	}
+	for _, d := range n.Holds {
+		d.Exists = false
+	}
+}
