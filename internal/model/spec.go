@@ -23,6 +23,8 @@ type GroupSpec struct {
 	Revision string `json:"revision"`
 	// Dir is the spec file's folder: the base of relative paths, and where commands run.
 	Dir string `json:"dir,omitempty"`
+	// Bundle is what the spec includes. The controller sets it, and it is no part of the revision.
+	Bundle Bundle `json:"bundle,omitzero"`
 
 	Provider Adapter `json:"provider"`
 	Flavor   Adapter `json:"flavor,omitzero"`
@@ -52,6 +54,12 @@ type GroupSpec struct {
 	Poll     Duration      `json:"poll"`
 	ListLag  Duration      `json:"listLag"`
 	Protect  bool          `json:"protect,omitempty"`
+}
+
+// Bundle names the stored copy of the paths that a spec includes.
+type Bundle struct {
+	Digest string   `json:"digest,omitempty"`
+	Paths  []string `json:"paths,omitempty"`
 }
 
 // Adapter names a provider or a flavor, with its settings in the adapter's own JSON form.

@@ -1,0 +1,192 @@
+// Package driver makes the engine's calls in the real world, through a group's provider, its flavor
+// and its hooks. It decides nothing.
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+
+	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/model"
+)
+
+// Driver is safe for concurrent use.
+type Driver struct {
+	catalog adapter.Catalog
+	env     adapter.Env
+	secrets secrets
+	ports   ports
+	folders folders
+
+	mu        sync.Mutex
+	providers map[string]model.Provider
+	flavors   map[string]model.Flavor
+}
+
+// New returns a driver. It supplies env.Resolve itself, and masks secrets in what goes to env.Warn.
+func New(catalog adapter.Catalog, env adapter.Env) *Driver {
+	d := &Driver{catalog: catalog, providers: map[string]model.Provider{}, flavors: map[string]model.Flavor{}}
+	d.folders = folders{home: env.Home, blobs: env.Blobs}
+	warn := env.Warn
+	env.Resolve = d.secrets.resolve
+	env.Warn = func(group model.GroupKey, message string) { warn(group, d.secrets.mask(message)) }
+	d.env = env
+	return d
+}
+
+// Do makes a call, and returns within its time-out or soon after.
+func (d *Driver) Do(ctx context.Context, call *model.Call) (result model.Result) {
+	ctx, cancel := context.WithTimeoutCause(ctx, call.Timeout, fmt.Errorf("no answer within %s", model.Duration(call.Timeout)))
+	defer cancel()
+	err := guarded(func() error { return d.dispatch(ctx, call, &result) })
+	var pending *model.PendingError
+	var refused *model.RefusedError
+	switch {
+	case err == nil:
+		result.Outcome = model.Done
+		return result
+	case errors.As(err, &pending):
+		result.Outcome = model.Pending
+	case errors.As(err, &refused):
+		result.Outcome = model.Refused
+	default:
+		result.Outcome = model.Failed
+	}
+	result.Message = d.secrets.mask(err.Error())
+	return result
+}
+
+// guarded turns a panic into an error, so that one bad group does not take the controller down.
+func guarded(do func() error) (err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			slog.Error("an adapter panicked", "fault", fault, "stack", string(debug.Stack()))
+			err = fmt.Errorf("a fault in ebb, whose log has the details: %v", fault)
+		}
+	}()
+	return do()
+}
+
+func (d *Driver) dispatch(ctx context.Context, call *model.Call, result *model.Result) (err error) {
+	if call.Op == model.OpDeleteVolume {
+		return d.deleteVolume(ctx, *call.Volume)
+	}
+	j := d.job(ctx, call)
+	switch call.Op {
+	case model.OpObserve:
+		result.Observation = j.observe(ctx)
+	case model.OpReserve:
+		result.Ports, err = j.reserve(ctx)
+	case model.OpCreate, model.OpStart, model.OpRevive, model.OpStop, model.OpDestroy:
+		result.Placement, err = j.provide(ctx)
+	case model.OpSync:
+		err = j.sync(ctx)
+	case model.OpCleanup:
+		err = j.cleanUp(ctx)
+	case model.OpAction:
+		err = j.act(ctx, result)
+	case model.OpBeforeChange:
+		err = j.hook(ctx, call.Op, nil)
+	case model.OpTend:
+		err = j.tend(ctx)
+	default:
+		err = j.step(ctx, result)
+	}
+	return err
+}
+
+func (d *Driver) deleteVolume(ctx context.Context, v model.Volume) error {
+	provider, err := d.provider(v.Provider)
+	if err != nil {
+		return err
+	}
+	v.Dir = d.folders.find(ctx, v.Dir, v.Bundle)
+	return provider.DeleteVolume(ctx, &v)
+}
+
+func (d *Driver) provider(a model.Adapter) (model.Provider, error) {
+	return opened(d, d.providers, a, func() (model.Provider, error) {
+		settings, err := d.catalog.Provider(a)
+		if err != nil {
+			return nil, err
+		}
+		return settings.Open(d.env)
+	})
+}
+
+func (d *Driver) flavor(a model.Adapter) (model.Flavor, error) {
+	return opened(d, d.flavors, a, func() (model.Flavor, error) {
+		settings, err := d.catalog.Flavor(a)
+		if err != nil {
+			return nil, err
+		}
+		return settings.Open(d.env)
+	})
+}
+
+// opened returns the adapter that all groups with these settings share.
+func opened[A comparable](d *Driver, open map[string]A, a model.Adapter, create func() (A, error)) (A, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	key := a.Type + string(a.Settings)
+	if found, ok := open[key]; ok {
+		return found, nil
+	}
+	made, err := create()
+	if err == nil {
+		open[key] = made
+	}
+	return made, err
+}
+
+// Track takes in committed writes: which ports are held, and what is gone.
+func (d *Driver) Track(w *model.Writes) {
+	d.ports.track(w.Instances)
+	for _, g := range w.Groups.Drop {
+		eachAdapter(d, func(f model.Forgetter) { f.Forget(g.Key) })
+	}
+}
+
+// Close lets go of what the adapters hold. Instances run on.
+func (d *Driver) Close() (err error) {
+	eachAdapter(d, func(c io.Closer) { err = errors.Join(err, c.Close()) })
+	return err
+}
+
+// eachAdapter visits the open adapters that are a T.
+func eachAdapter[T any](d *Driver, visit func(T)) {
+	var found []T
+	d.mu.Lock()
+	for _, p := range d.providers {
+		if t, ok := p.(T); ok {
+			found = append(found, t)
+		}
+	}
+	for _, f := range d.flavors {
+		if t, ok := f.(T); ok {
+			found = append(found, t)
+		}
+	}
+	d.mu.Unlock()
+	for _, t := range found {
+		visit(t)
+	}
+}
+
+// Logs writes the output of one of an instance's units to w.
+func (d *Driver) Logs(ctx context.Context, scene *model.Scene, in *model.Instance, opts model.LogOptions, w io.Writer) error {
+	provider, s, err := d.job(ctx, &model.Call{Scene: scene}).locate(in)
+	if err != nil {
+		return err
+	}
+	reader, ok := provider.(model.LogReader)
+	if !ok {
+		return model.Refusef("the %s provider keeps no output of %s", s.Spec.Provider.Type, in.Name)
+	}
+	return reader.Logs(ctx, s, opts, w)
+}

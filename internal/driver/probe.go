@@ -1,0 +1,159 @@
+package driver
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/render"
+)
+
+const (
+	probeTimeout = 3 * time.Second
+	maxProbes    = 32
+)
+
+// probeAll probes each instance that may be running.
+func (j *job) probeAll(ctx context.Context, listed []model.Listed) map[string]model.Probe {
+	if j.group.Spec.Health == nil {
+		return nil
+	}
+	off := map[string]bool{}
+	for _, l := range listed {
+		off[l.ID] = l.Presence == model.Off || l.Presence == model.Vanished
+	}
+	probes, turns := map[string]model.Probe{}, make(chan struct{}, maxProbes)
+	var mu sync.Mutex
+	var probing sync.WaitGroup
+	for _, in := range j.Scene.Instances {
+		if off[in.ID] || in.Phase == model.Creating || in.Phase.Departed() {
+			continue
+		}
+		turns <- struct{}{}
+		probing.Go(func() {
+			defer func() { <-turns }()
+			probe := model.Probe{Verdict: model.Inconclusive}
+			err := guarded(func() (err error) { probe.Verdict, err = j.probe(ctx, in); return err })
+			if err != nil {
+				probe.Detail = err.Error()
+			}
+			if err != nil && ctx.Err() != nil {
+				probe.Verdict = model.Inconclusive // the observation ran out of time, which may be no fault of this one
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			probes[in.ID] = probe
+		})
+	}
+	probing.Wait()
+	return probes
+}
+
+func (j *job) probe(ctx context.Context, in *model.Instance) (model.Verdict, error) {
+	data := render.For(j.Scene, in)
+	health, err := expand(data, j.group.Spec.Health)
+	if own := j.group.SpecOf(in); err != nil && own != j.group.Spec {
+		// The new probe names a port or volume that this older instance lacks.
+		if own.Health == nil {
+			return model.Pass, nil
+		}
+		health, err = expand(data, own.Health)
+	}
+	if err != nil {
+		return model.Inconclusive, fmt.Errorf("cannot expand the health probe: %w", err)
+	}
+	if len(health.Command) > 0 {
+		return j.probeCommand(ctx, in, health, data)
+	}
+	timeout := probeTimeout
+	if health.Timeout > 0 {
+		timeout = health.Timeout.Std()
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if health.HTTP != "" {
+		return j.probeHTTP(ctx, in, health.HTTP)
+	}
+	conn, err := j.dialFor(ctx, in, health.TCP)
+	if err != nil {
+		return model.Silent, err
+	}
+	_ = conn.Close()
+	return model.Pass, nil
+}
+
+// expand fills in a probe's address, and checks that its command can be.
+func expand(data *render.Data, spec *model.HealthSpec) (health model.HealthSpec, err error) {
+	health = *spec
+	if health.HTTP, err = data.Text(spec.HTTP); err != nil {
+		return health, err
+	}
+	if health.TCP, err = data.Text(spec.TCP); err != nil {
+		return health, err
+	}
+	_, err = data.List(spec.Command)
+	return health, err
+}
+
+func (j *job) probeCommand(ctx context.Context, in *model.Instance, health model.HealthSpec, data *render.Data) (model.Verdict, error) {
+	s, err := j.subject(in)
+	if err != nil {
+		return model.Inconclusive, err
+	}
+	c := model.Command{Command: health.Command, Env: health.Env, Timeout: health.Timeout, Where: health.Where}
+	if limit := model.Duration(j.Timeout * 3 / 4); c.Timeout == 0 || c.Timeout > limit {
+		c.Timeout = limit
+	}
+	no, err := j.ask(ctx, invocation{Command: c, name: "the health command", on: s, data: data})
+	switch {
+	case errors.Is(err, errTimeout):
+		return model.Silent, err
+	case err != nil:
+		return model.Inconclusive, err
+	case no != "":
+		return model.Silent, errors.New(no)
+	}
+	return model.Pass, nil
+}
+
+func (j *job) probeHTTP(ctx context.Context, in *model.Instance, url string) (model.Verdict, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return model.Inconclusive, err
+	}
+	transport := &http.Transport{
+		DisableKeepAlives: true,
+		DialContext:       func(_ context.Context, _, address string) (net.Conn, error) { return j.dialFor(ctx, in, address) },
+		// A probe sends nothing secret, and instances seldom have certificates for their addresses.
+		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
+	}
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		return model.Silent, fmt.Errorf("GET %s: %w", req.URL.Redacted(), err)
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode >= http.StatusBadRequest {
+		return model.Unready, fmt.Errorf("GET %s: %s", req.URL.Redacted(), resp.Status)
+	}
+	return model.Pass, nil
+}
+
+// dialFor connects to an address that a probe names. A bare port is one of the instance's.
+func (j *job) dialFor(ctx context.Context, in *model.Instance, address string) (net.Conn, error) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		host, port = in.Address, address
+	}
+	if number, err := strconv.Atoi(port); err == nil && (host == in.Address || host == "") {
+		return j.dial(ctx, in, number)
+	}
+	var direct net.Dialer
+	return direct.DialContext(ctx, "tcp", address)
+}
