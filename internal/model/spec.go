@@ -13,6 +13,8 @@ const MaxSize = 100_000
 type StackSpec struct {
 	Name   string
 	Groups map[string]*GroupSpec
+	// Include lists the files and folders to store with the spec, as clean paths within its folder.
+	Include []string
 }
 
 // GroupSpec is what a group should be and how it may change.
