@@ -149,6 +149,8 @@ type Listed struct {
 	// Name and Revision come from labels, where the provider has them.
 	Name     string
 	Revision string
+	// Manifest is Instance.Manifest as of its last Create or Start, where the provider keeps it.
+	Manifest string
 	Address  string
 	// Host is the ID of the host that it was found on.
 	Host  string

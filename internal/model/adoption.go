@@ -1,0 +1,61 @@
+package model
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+)
+
+// Manifest is the part of an instance's record that cannot be worked out again from the spec. A
+// provider keeps it with the instance, so that the instance can be adopted once the record is gone.
+type Manifest struct {
+	Name    string                `json:"name"`
+	Number  int                   `json:"number"`
+	Machine Machine               `json:"machine,omitzero"`
+	Ports   map[string]int        `json:"ports,omitempty"`
+	Volumes map[string]Attachment `json:"volumes,omitempty"`
+	Handle  string                `json:"handle,omitempty"`
+}
+
+// Manifest returns the instance's manifest as one word of letters, digits, - and _.
+func (in *Instance) Manifest() string {
+	data, _ := json.Marshal(Manifest{in.Name, in.Number, in.Machine, in.Ports, in.Volumes, in.Handle}) // plain data
+	return base64.RawURLEncoding.EncodeToString(data)
+}
+
+// ParseManifest reads what Instance.Manifest wrote.
+func ParseManifest(word string) (m Manifest, err error) {
+	data, err := base64.RawURLEncoding.DecodeString(word)
+	if err == nil {
+		err = json.Unmarshal(data, &m)
+	}
+	if err != nil {
+		return Manifest{}, fmt.Errorf("cannot read the manifest: %w", err)
+	}
+	return m, nil
+}
+
+// Claimer is a provider that can take over a program that it did not start.
+type Claimer interface {
+	// Claim makes a running service the main unit of an instance that Create has made, without
+	// restarting it. From then on the instance is listed as running, only ebb starts the service, and
+	// a stop ends it. The next start runs the spec's unit in its place.
+	Claim(ctx context.Context, s *Subject, service string) error
+}
+
+// Recognizer is a flavor that can tell how instances without a record stand in their cluster.
+type Recognizer interface {
+	// Recognize changes nothing. c has no ID, and its members have no Member or Notes. It fails if
+	// they are not all of one cluster.
+	Recognize(ctx context.Context, c *Cluster) (Census, error)
+}
+
+// Census is a cluster's own list of its members, matched with instances.
+type Census struct {
+	ClusterID string
+	// Members maps an instance's ID to its membership. An instance that is no member is left out.
+	Members map[string]Membership
+	// Strangers describes the members that are none of the instances.
+	Strangers []string
+}
