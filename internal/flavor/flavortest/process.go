@@ -185,7 +185,7 @@ func (r *Rig) end(name string, sig syscall.Signal) {
 	p.signal(sig)
 	select {
 	case <-p.done:
-	case <-time.After(patience):
+	case <-time.After(r.Patience):
 		r.T.Fatalf("%s does not end on %v", name, sig)
 	}
 }

@@ -41,6 +41,8 @@ type Rig struct {
 	Launch func(*model.Subject)
 	// Once makes each call once, as the core does when nothing crashes. The default is twice.
 	Once bool
+	// Patience is how long a step may take.
+	Patience time.Duration
 
 	numbered  int
 	ports     []net.Listener
@@ -51,7 +53,7 @@ type Rig struct {
 // runs the test's own binary.
 func New(t testing.TB, settings adapter.FlavorSettings, spec *model.GroupSpec) *Rig {
 	t.Helper()
-	r := &Rig{T: t, Spec: spec, Dir: spec.Dir, processes: map[string]*process{}}
+	r := &Rig{T: t, Spec: spec, Dir: spec.Dir, Patience: patience, processes: map[string]*process{}}
 	if r.Dir == "" {
 		r.Dir = t.TempDir()
 		spec.Dir = r.Dir
@@ -129,7 +131,7 @@ func (r *Rig) Leader() *model.Instance {
 // Until repeats try until it succeeds. A refusal fails the test at once.
 func (r *Rig) Until(what string, try func() error) {
 	r.T.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(r.Patience)
 	for {
 		err := try()
 		var refused *model.RefusedError

@@ -39,6 +39,7 @@ func Run(t *testing.T, p Program) {
 	}{
 		{"grow", func(r *Rig, p Program) { r.Grow(p.Step) }},
 		{"drain and undrain", drainAndUndrain},
+		{"recognize the members without their records", recognize},
 		{"shrink", func(r *Rig, p Program) { r.Shrink(p.Step) }},
 		{"replace the leader", func(r *Rig, _ Program) { r.Replace(r.Leader()) }},
 		{"withdraw a newcomer that never started", withdrawNewcomer},
@@ -64,6 +65,24 @@ func drainAndUndrain(r *Rig, _ Program) {
 		r.T.Fatalf("HasLeft of a member that is only drained gave %v", err)
 	}
 	r.Undrain(in)
+}
+
+func recognize(r *Rig, _ Program) {
+	c := r.Cluster()
+	c.ID = ""
+	for _, in := range c.Members {
+		in.Member, in.Notes, in.Bootstrap = "", nil, false
+	}
+	c.Members = c.Members[1:]
+	census, err := r.Flavor.(model.Recognizer).Recognize(r.T.Context(), c)
+	if err != nil || census.ClusterID == "" || len(census.Strangers) != 1 {
+		r.T.Fatalf("without one member, the census is %+v, %v", census, err)
+	}
+	for _, in := range r.Members[1:] {
+		if got := census.Members[in.ID].Member; got != in.Member {
+			r.T.Fatalf("%s is taken for member %q, and is %q", in.Name, got, in.Member)
+		}
+	}
 }
 
 func withdrawNewcomer(r *Rig, _ Program) {

@@ -47,6 +47,7 @@ func connect(ctx context.Context, c *model.Cluster, in *model.Instance, l login,
 	ctx, hangUp := context.WithCancel(ctx)
 	client, err := valkey.NewClient(valkey.ClientOption{
 		InitAddress: []string{layout.Endpoint(in, clientPort)}, Username: l.user, Password: l.password,
+		AlwaysRESP2:       true, // in RESP3 the client leaves a tag in front of INFO's text
 		ForceSingleClient: true, DisableCache: true, DisableRetry: true, ClientSetInfo: valkey.DisableClientSetInfo,
 		PipelineMultiplex: -1, RingScaleEachConn: 2, ReadBufferEachConn: bufferSize, WriteBufferEachConn: bufferSize,
 		Dialer: net.Dialer{Timeout: probeTimeout, KeepAlive: commandTimeout},

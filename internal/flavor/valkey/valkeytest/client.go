@@ -34,7 +34,7 @@ func Ask(t testing.TB, client valkey.Client, words ...string) string {
 	if err != nil {
 		t.Fatalf("%s: %v", strings.Join(words, " "), err)
 	}
-	return fmt.Sprint(answer)
+	return strings.TrimPrefix(fmt.Sprint(answer), "txt:")
 }
 
 // Fill writes the keys PREFIX0 up to n, each with its own name as its value.

@@ -1,0 +1,254 @@
+package cockroach
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"example.com/ebb/internal/layout"
+	"example.com/ebb/internal/model"
+)
+
+const (
+	probeTimeout = 3 * time.Second
+	maxMetrics   = 64 << 20
+	// warmUp is two rounds of a node's sampling. Before that its counts of ranges may read 0 wrongly.
+	warmUp = 20 * time.Second
+	// maxWitnesses bounds the nodes that are tried for the cluster's word.
+	maxWitnesses = 2
+)
+
+// node is what an instance says of itself over HTTP.
+type node struct {
+	in *model.Instance
+	// ready stays true while it is decommissioning, and is false while it is draining.
+	up, ready bool
+	trouble   string
+	gauges    gauges
+	// blind says why gauges means nothing.
+	blind error
+}
+
+// survey is the word of each node, and through one of them that of the cluster.
+type survey struct {
+	nodes []*node
+	// witness, cluster and entries are set only if a node is ready.
+	witness *cli
+	cluster string
+	entries []*entry
+}
+
+// survey fails if nodes are ready and the CLI gets no answer from them. That says nothing against
+// the nodes, and calling them unhealthy would invite a restart of them all.
+func (f *flavor) survey(ctx context.Context, c *model.Cluster) (*survey, error) {
+	s := &survey{}
+	for _, in := range c.Members {
+		s.nodes = append(s.nodes, &node{in: in})
+	}
+	failures := layout.Each(s.nodes, func(n *node) error { return f.probe(ctx, c, n) })
+	if err := errors.Join(append(failures, ctx.Err())...); err != nil {
+		return nil, err
+	}
+	candidates := slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool { return !n.ready || n.in.Phase.Life() != model.Alive })
+	slices.SortStableFunc(candidates, func(a, b *node) int { return doubt(c, a) - doubt(c, b) })
+	var err error
+	for _, n := range candidates[:min(len(candidates), maxWitnesses)] {
+		if err = s.hear(ctx, cli{f, c, n.in}); err == nil {
+			break
+		}
+	}
+	return s, err
+}
+
+// doubt ranks witnesses: a member that stays is asked first.
+func doubt(c *model.Cluster, n *node) int {
+	if n.in.Phase == model.Serving && !layout.Going(c, n.in) {
+		return 0
+	}
+	return 1
+}
+
+func (s *survey) hear(ctx context.Context, witness cli) error {
+	cluster, _, err := witness.identity(ctx)
+	if err != nil {
+		return err
+	}
+	if want := witness.c.ID; want != "" && cluster != want {
+		return fmt.Errorf("%s belongs to cluster %s, not to %s", witness.in.Name, cluster, want)
+	}
+	if s.entries, err = witness.status(ctx); err == nil {
+		s.witness, s.cluster = &witness, cluster
+	}
+	return err
+}
+
+// probe fails only where the fault is the controller's, such as a certificate that cannot be read.
+func (f *flavor) probe(ctx context.Context, c *model.Cluster, n *node) error {
+	n.trouble, n.blind = "not started", errors.New("it does not answer")
+	if n.in.Address == "" || n.in.Ports[httpPort] == 0 {
+		return nil
+	}
+	base := "http://"
+	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return c.Dial(ctx, n.in, n.in.Ports[httpPort])
+	}}
+	defer transport.CloseIdleConnections()
+	if f.TLS != nil {
+		config, err := f.TLS.Config(c, n.in)
+		if err != nil && n.in.Reached < model.Served { // its certificate may be still to come
+			n.trouble = err.Error()
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		base, transport.TLSClientConfig = "https://", config
+	}
+	base += layout.Endpoint(n.in, httpPort)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	code, _, err := get(ctx, transport, base+"/health?ready=1")
+	if err != nil {
+		n.trouble = "it does not answer: " + err.Error()
+		return nil
+	}
+	n.up, n.ready, n.trouble = true, code == http.StatusOK, ""
+	if !n.ready {
+		n.trouble = fmt.Sprintf("it is not ready (HTTP %d)", code)
+	}
+	switch code, text, err := get(ctx, transport, base+"/_status/vars"); {
+	case err != nil:
+		n.blind = err
+	case code != http.StatusOK:
+		n.blind = fmt.Errorf("its metrics gave HTTP %d", code)
+	default:
+		n.gauges, n.blind = parseGauges(text)
+	}
+	return nil
+}
+
+func get(ctx context.Context, transport http.RoundTripper, url string) (code int, body string, err error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return 0, "", err
+	}
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		return 0, "", err
+	}
+	defer resp.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(resp.Body, maxMetrics))
+	return resp.StatusCode, string(data), err
+}
+
+// entry returns the cluster's word on the instance, or nil. One whose join was never recorded is
+// known by its address, which an earlier node may have had too.
+func (s *survey) entry(in *model.Instance) *entry {
+	for _, e := range slices.Backward(s.entries) {
+		if e.id == in.Member {
+			return e
+		}
+		recorded := slices.ContainsFunc(s.nodes, func(n *node) bool { return n.in.Member == e.id })
+		if in.Member == "" && !recorded && e.membership != decommissioned && e.address == layout.Endpoint(in, sqlPort) {
+			return e
+		}
+	}
+	return nil
+}
+
+func (s *survey) nodeOf(e *entry) *node {
+	for _, n := range s.nodes {
+		if s.entry(n.in) == e {
+			return n
+		}
+	}
+	return nil
+}
+
+// fault says why the node does not do its share, or nothing.
+func (s *survey) fault(n *node) string {
+	switch e := s.entry(n.in); {
+	case n.up && e != nil && e.draining:
+		return "it is drained, and serves again only after a restart"
+	case !n.ready:
+		return n.trouble
+	case e == nil:
+		return "it is not a member of the cluster"
+	case !e.live:
+		return "the cluster takes node " + e.id + " for dead"
+	case e.membership == decommissioned:
+		return "it is decommissioned, and its store can never rejoin"
+	}
+	return ""
+}
+
+// keep has a node go first that someone has begun to decommission.
+func (s *survey) keep(n *node) int {
+	if e := s.entry(n.in); e != nil && e.membership != active {
+		return 0
+	}
+	return 1
+}
+
+// outage says why no node may come or go, or nothing.
+func (s *survey) outage() string {
+	if s.witness == nil {
+		reason := "no node is ready"
+		if len(s.nodes) > 0 {
+			reason += " (" + s.nodes[0].in.Name + ": " + s.nodes[0].trouble + ")"
+		}
+		return reason
+	}
+	if lost := s.sum(func(g gauges) float64 { return g.unavailable }); lost > 0 {
+		return "quorum is lost for " + model.Count(lost, "range")
+	}
+	return ""
+}
+
+// unsettled says why some range may be short of replicas, or nothing. A range is counted by one
+// node alone, so every live node must be heard.
+func (s *survey) unsettled() string {
+	if short := s.sum(func(g gauges) float64 { return g.underReplicated }); short > 0 {
+		return "too few replicas of " + model.Count(short, "range")
+	}
+	for _, e := range s.entries {
+		switch n := s.nodeOf(e); {
+		case !e.live || e.membership == decommissioned:
+		case n == nil:
+			return fmt.Sprintf("node %s at %s is no instance of the group, so its ranges cannot be counted", e.id, e.address)
+		case n.blind != nil:
+			return fmt.Sprintf("the ranges of %s cannot be counted: %v", n.in.Name, n.blind)
+		case n.gauges.uptime < warmUp.Seconds():
+			return n.in.Name + " has only just started, so its count of ranges means nothing yet"
+		}
+	}
+	return ""
+}
+
+// sum leaves out nodes that are cut off, since to them every range looks lost.
+func (s *survey) sum(gauge func(gauges) float64) int {
+	var total float64
+	for _, n := range s.nodes {
+		if e := s.entry(n.in); e != nil && e.live && e.membership != decommissioned {
+			total += gauge(n.gauges)
+		}
+	}
+	return int(min(total, 1<<30))
+}
+
+// working returns a survey of a cluster whose membership may change.
+func (f *flavor) working(ctx context.Context, c *model.Cluster) (*survey, error) {
+	s, err := f.survey(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	if reason := s.outage(); reason != "" {
+		return nil, model.Pendingf("%s", reason)
+	}
+	return s, nil
+}
