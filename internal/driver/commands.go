@@ -58,7 +58,7 @@ func (j *job) run(ctx context.Context, c invocation) (out model.Output, err erro
 		req.Serial = strings.TrimSuffix(req.Serial, ".")
 	}
 	if c.Where == model.OnHost {
-		if err := j.place(&req, beside); err != nil {
+		if err := j.route(&req, beside); err != nil {
 			return out, fmt.Errorf("%s: %w", c.name, err)
 		}
 	}
@@ -73,8 +73,8 @@ func (j *job) run(ctx context.Context, c invocation) (out model.Output, err erro
 	return out, err
 }
 
-// place sends a request to the machine of an instance, if that is not the controller's.
-func (j *job) place(req *command.Request, s *model.Subject) error {
+// route sends a request to the machine of an instance, if that is not the controller's.
+func (j *job) route(req *command.Request, s *model.Subject) error {
 	switch {
 	case s == nil && j.group.Spec.Hosts != "":
 		return errors.New("no instance serves, so there is no host to run it on")
@@ -198,12 +198,15 @@ func (j *job) exec(ctx context.Context, in *model.Instance, e model.Exec) (model
 	if err != nil {
 		return model.Output{}, err
 	}
+	if keeper, ok := provider.(model.FileKeeper); ok {
+		s.Env = append(s.Env, "EBB_FILES="+keeper.FilesDir(s))
+	}
 	e.Env = slices.Concat(s.Env, e.Env)
 	if executor, ok := provider.(model.Executor); ok {
 		return executor.Exec(ctx, s, e)
 	}
 	req := command.Request{Exec: e, Dir: j.dir}
-	if err := j.place(&req, s); err != nil {
+	if err := j.route(&req, s); err != nil {
 		return model.Output{}, err
 	}
 	return j.env.Runner.Run(ctx, req)

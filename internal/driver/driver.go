@@ -19,6 +19,7 @@ import (
 type Driver struct {
 	catalog adapter.Catalog
 	env     adapter.Env
+	place   Place
 	secrets secrets
 	ports   ports
 	folders folders
@@ -28,10 +29,26 @@ type Driver struct {
 	flavors   map[string]model.Flavor
 }
 
+// Place says where the controller runs.
+type Place struct {
+	// Machine is the ID of its machine.
+	Machine string
+	// Shared says that there may be controllers on other machines.
+	Shared bool
+}
+
+// sees returns why this controller cannot reach what is local to a machine, or nil.
+func (p Place) sees(machine string) error {
+	if p.Shared && machine != "" && machine != p.Machine {
+		return fmt.Errorf("it is on machine %s, and the leading controller is on %s; only a controller there can see it", machine, p.Machine)
+	}
+	return nil
+}
+
 // New returns a driver. It supplies env.Resolve itself, and masks secrets in what goes to env.Warn.
-func New(catalog adapter.Catalog, env adapter.Env) *Driver {
-	d := &Driver{catalog: catalog, providers: map[string]model.Provider{}, flavors: map[string]model.Flavor{}}
-	d.folders = folders{home: env.Home, blobs: env.Blobs}
+func New(catalog adapter.Catalog, env adapter.Env, place Place) *Driver {
+	d := &Driver{catalog: catalog, place: place, providers: map[string]model.Provider{}, flavors: map[string]model.Flavor{}}
+	d.folders = folders{home: env.Home, machine: place.Machine, blobs: env.Blobs}
 	warn := env.Warn
 	env.Resolve = d.secrets.resolve
 	env.Warn = func(group model.GroupKey, message string) { warn(group, d.secrets.mask(message)) }
@@ -103,6 +120,9 @@ func (d *Driver) dispatch(ctx context.Context, call *model.Call, result *model.R
 func (d *Driver) deleteVolume(ctx context.Context, v model.Volume) error {
 	provider, err := d.provider(v.Provider)
 	if err != nil {
+		return err
+	}
+	if err := d.place.sees(v.Machine); err != nil {
 		return err
 	}
 	v.Dir = d.folders.find(ctx, v.Dir, v.Bundle)

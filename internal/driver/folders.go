@@ -13,15 +13,15 @@ import (
 
 // folders finds the folder that a spec's commands run in.
 type folders struct {
-	home  string
-	blobs model.Blobs
-	mu    sync.Mutex
+	home, machine string
+	blobs         model.Blobs
+	mu            sync.Mutex
 }
 
-// find returns the spec's own folder if it is here with all that the spec includes. Otherwise it is
+// find returns the spec's own folder if it is on this machine with all that the spec includes. Otherwise it is
 // the unpacked copy of what was included, and failing that ebb's home, so that a removal still works.
 func (f *folders) find(ctx context.Context, dir string, b model.Bundle) string {
-	if holds(dir, b.Paths) {
+	if holds(dir, b.Paths) && (b.Digest == "" || b.Machine == f.machine) {
 		return dir
 	}
 	if b.Digest == "" {

@@ -62,7 +62,7 @@ func (j *job) list(ctx context.Context) ([]model.Listed, error) {
 	}
 	var all []model.Listed
 	for _, scope := range scopes {
-		provider, err := j.provider(scope.Spec.Provider)
+		provider, err := j.providerAt(scope.Spec)
 		if err != nil {
 			return nil, err
 		}

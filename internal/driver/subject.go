@@ -30,12 +30,19 @@ func (d *Driver) job(ctx context.Context, call *model.Call) *job {
 
 // locate returns the provider that has an instance, and the instance as that provider is told it.
 func (j *job) locate(in *model.Instance) (model.Provider, *model.Subject, error) {
-	provider, err := j.provider(j.groupOf(in).SiteOf(in).Provider)
+	provider, err := j.providerAt(j.groupOf(in).SiteOf(in))
 	if err != nil {
 		return nil, nil, err
 	}
 	s, err := j.subject(in)
 	return provider, s, err
+}
+
+func (j *job) providerAt(site *model.GroupSpec) (model.Provider, error) {
+	if err := j.place.sees(site.Machine); err != nil {
+		return nil, err
+	}
+	return j.provider(site.Provider)
 }
 
 // groupOf returns the record of an instance's group, which may be another of the same cluster.

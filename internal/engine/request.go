@@ -52,6 +52,8 @@ type Request struct {
 	All, Prune, KeepSize, Resume, Force, DestroyData bool
 	// Basis, if set, is that of the Edit that the user was shown.
 	Basis string
+	// By and Key go into the change's record.
+	By, Key string
 }
 
 // Code sorts the errors of requests.
@@ -99,6 +101,7 @@ type Edit struct {
 	volumes []*model.Volume
 	// instant says that the change is done once it is stored.
 	instant bool
+	by, key string
 }
 
 // GroupEdit is one group's part of an Edit.
@@ -112,7 +115,7 @@ type GroupEdit struct {
 
 // Prepare checks a request and returns what it would change. It changes nothing.
 func (e *Engine) Prepare(req Request) (*Edit, error) {
-	ed := &Edit{Kind: req.Kind, Target: req.Target, e: e, byKey: map[model.GroupKey]*GroupEdit{}}
+	ed := &Edit{Kind: req.Kind, Target: req.Target, by: req.By, key: req.Key, e: e, byKey: map[model.GroupKey]*GroupEdit{}}
 	var err error
 	switch req.Kind {
 	case Apply, Update, Adopt:
@@ -220,7 +223,7 @@ func (e *Engine) enact(ed *Edit) *model.Change {
 	e.history.lastChange++
 	change := &model.Change{
 		ID: e.history.lastChange, Kind: string(ed.Kind), Target: ed.Target, Summary: ed.Summary,
-		State: model.ChangeRunning, Began: e.now,
+		State: model.ChangeRunning, Began: e.now, By: ed.by, Key: ed.key,
 	}
 	w := model.Writes{Volumes: model.Delta[model.Volume]{Put: ed.volumes}}
 	for _, ge := range ed.Groups {
@@ -273,6 +276,9 @@ func (e *Engine) enact(ed *Edit) *model.Change {
 	event := model.Event{At: e.now, Kind: model.EventRequest, Text: fmt.Sprintf("change %d: %s %s", change.ID, ed.Kind, ed.Target)}
 	if ed.Summary != "" {
 		event.Text += " (" + ed.Summary + ")"
+	}
+	if ed.by != "" {
+		event.Text += " by " + ed.by
 	}
 	if len(change.Groups) > 0 {
 		event.Group = change.Groups[0]

@@ -4,14 +4,17 @@ import "time"
 
 // Change is one request of a user, with its outcome. The planner never reads it.
 type Change struct {
-	ID      uint64      `json:"id"`
-	Kind    string      `json:"kind"`
-	Target  string      `json:"target"`
-	Summary string      `json:"summary,omitempty"`
-	State   ChangeState `json:"state"`
-	Reason  string      `json:"reason,omitempty"`
-	Began   time.Time   `json:"began"`
-	Ended   time.Time   `json:"ended,omitzero"`
+	ID      uint64 `json:"id"`
+	Kind    string `json:"kind"`
+	Target  string `json:"target"`
+	Summary string `json:"summary,omitempty"`
+	// By is who asked. Key is the asker's name for the request, by which a repeat is known.
+	By     string      `json:"by,omitempty"`
+	Key    string      `json:"key,omitempty"`
+	State  ChangeState `json:"state"`
+	Reason string      `json:"reason,omitempty"`
+	Began  time.Time   `json:"began"`
+	Ended  time.Time   `json:"ended,omitzero"`
 	// Groups lists the groups that it concerns, and Open those that it still waits for.
 	Groups []GroupKey `json:"groups,omitempty"`
 	Open   []GroupKey `json:"open,omitempty"`

@@ -286,6 +286,7 @@ type Volume struct {
 	Provider   Adapter         `json:"provider,omitzero"`
 	Properties json.RawMessage `json:"properties,omitempty"`
 	Dir        string          `json:"dir,omitempty"`
+	Machine    string          `json:"machine,omitempty"`
 	Bundle     Bundle          `json:"bundle,omitzero"`
 	Host       *Host           `json:"host,omitempty"`
 }

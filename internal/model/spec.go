@@ -27,6 +27,8 @@ type GroupSpec struct {
 	Dir string `json:"dir,omitempty"`
 	// Bundle is what the spec includes. The controller sets it, and it is no part of the revision.
 	Bundle Bundle `json:"bundle,omitzero"`
+	// Machine is the ID of the controller's machine, if the group's instances run there.
+	Machine string `json:"machine,omitempty"`
 
 	Provider Adapter `json:"provider"`
 	Flavor   Adapter `json:"flavor,omitzero"`
@@ -62,6 +64,8 @@ type GroupSpec struct {
 type Bundle struct {
 	Digest string   `json:"digest,omitempty"`
 	Paths  []string `json:"paths,omitempty"`
+	// Machine is the ID of the machine that has the originals.
+	Machine string `json:"machine,omitempty"`
 }
 
 // Adapter names a provider or a flavor, with its settings in the adapter's own JSON form.

@@ -258,7 +258,7 @@ func (p *planner) detach(m *member, id string, proof model.Proof) {
 		proof = "" // its data has been nowhere else
 	}
 	v.State, v.Since, v.Proof = model.Retained, p.now, proof
-	v.Provider, v.Properties, v.Dir = site.Provider, p.g.SpecOf(m.Instance).Properties, site.Dir
+	v.Provider, v.Properties, v.Dir, v.Bundle, v.Machine = site.Provider, p.g.SpecOf(m.Instance).Properties, site.Dir, site.Bundle, site.Machine
 	if host, hosts := p.hostAndGroup(m); host != nil {
 		v.Host = hosts.Reach(host)
 	}

@@ -1,0 +1,139 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	walSegment = 8 << 20
+	// minFree is the room that the disk must have for the store to be written. etcd stops at once
+	// when a write fails, so ebb stops writing first.
+	minFree = 3 * walSegment
+	// loneURL stands for the address of a member that has no peers and listens nowhere.
+	loneURL = "http://localhost:0"
+)
+
+// Peer is how the embedded store talks to those of other controllers, over mutual TLS.
+type Peer struct {
+	// Listen is the address to bind, and Advertise the one that the others dial.
+	Listen, Advertise         string
+	CertFile, KeyFile, CAFile string
+	// Cluster, for a member's first start, lists all members as AddMember returned them.
+	Cluster string
+}
+
+var shrinkSegments sync.Once
+
+// Exists reports whether dir holds an embedded store.
+func Exists(dir string) bool { return wal.Exist(datadir.ToWALDir(dir)) }
+
+func openEmbedded(ctx context.Context, opts Options) (s *Store, err error) {
+	shrinkSegments.Do(func() { wal.SegmentSizeBytes = walSegment })
+	if err := os.MkdirAll(opts.Dir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot make the store's folder: %w", err)
+	}
+	s = &Store{dir: opts.Dir, shared: opts.Peer != nil, limits: limits{ops: 1 << 16, bytes: 64 << 20}}
+	if err := s.room(walSegment + 2<<20); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if fault := recover(); fault != nil { // how etcd reports files that it cannot use
+			s, err = nil, fmt.Errorf("cannot open the store in %s: %v; if it is damaged, `ebb restore` a backup", opts.Dir, fault)
+		}
+	}()
+	if s.embedded, err = embed.StartEtcd(s.config(opts)); err != nil {
+		return nil, fmt.Errorf("cannot open the store in %s: %w", opts.Dir, err)
+	}
+	server := s.embedded.Server
+	if len(server.Cluster().Members()) > 1 && opts.Peer == nil {
+		err = errors.New("this home is one of several controllers; start it with the --listen and --peer that it had")
+	}
+	for patience := time.After(10 * time.Second); err == nil; patience = nil {
+		select {
+		case <-server.ReadyNotify():
+			s.client = v3client.New(server)
+			return s, nil
+		case <-patience:
+			slog.Warn("the store waits for a quorum of its members; if most are gone for good, `ebb restore` a backup")
+		case <-server.StopNotify():
+			err = ErrRemoved
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+	}
+	server.HardStop() // Close would wait for it to become ready
+	s.embedded.Close()
+	return nil, err
+}
+
+// ErrRemoved says that this controller's member of the store is no longer one.
+var ErrRemoved = errors.New("this controller has been removed from its store; to join again, start with an empty home")
+
+func (s *Store) config(opts Options) *embed.Config {
+	c := embed.NewConfig()
+	c.Name, c.Dir, c.ZapLoggerBuilder = opts.Name, opts.Dir, embed.NewZapLoggerBuilder(etcdLogger())
+	c.ListenClientUrls, c.ListenPeerUrls, c.EnableGRPCGateway = nil, nil, false
+	c.MaxTxnOps, c.MaxRequestBytes, c.QuotaBackendBytes = uint(s.limits.ops+8), uint(2*s.limits.bytes), 8<<30
+	// One entry can hold thousands of records, so few are kept.
+	c.SnapshotCount, c.SnapshotCatchUpEntries, c.MaxWalFiles, c.MaxSnapFiles = 200, 1, 2, 2
+	c.CompactionBatchLimit, c.CompactionSleepInterval = 2000, time.Millisecond
+	c.TickMs, c.ElectionMs = 20, 100 // a lone member's first election is pure delay
+	c.InitialClusterToken = opts.Name
+	lone, _ := url.Parse(loneURL)
+	c.AdvertisePeerUrls, c.AdvertiseClientUrls = []url.URL{*lone}, []url.URL{*lone}
+	if peer := opts.Peer; peer != nil {
+		c.TickMs, c.ElectionMs, c.SnapshotCatchUpEntries = 50, 600, 100
+		c.ListenPeerUrls, c.AdvertisePeerUrls = []url.URL{{Scheme: "https", Host: peer.Listen}}, []url.URL{{Scheme: "https", Host: peer.Advertise}}
+		c.PeerTLSInfo = transport.TLSInfo{
+			CertFile: peer.CertFile, KeyFile: peer.KeyFile, TrustedCAFile: peer.CAFile, ClientCertAuth: true, SkipClientSANVerify: true,
+		}
+		c.MaxLearners = 3
+	}
+	c.InitialCluster = c.InitialClusterFromName(c.Name)
+	if opts.Peer != nil && opts.Peer.Cluster != "" {
+		c.InitialCluster, c.ClusterState = opts.Peer.Cluster, embed.ClusterStateFlagExisting
+	}
+	return c
+}
+
+// etcdLogger passes on only what ends the process. ebb reports the rest in its own words.
+func etcdLogger() *zap.Logger {
+	format := zap.NewProductionEncoderConfig()
+	format.EncodeTime = zapcore.RFC3339TimeEncoder
+	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(format), zapcore.Lock(os.Stderr), zapcore.PanicLevel)).Named("store")
+}
+
+// Writable returns why the store must not be written now, or nil.
+func (s *Store) Writable() error { return s.room(minFree) }
+
+func (s *Store) room(needed uint64) error {
+	if free, known := s.free(); known && free < needed {
+		return fmt.Errorf("the disk that holds %s is full: it has %d MiB free, and ebb needs %d; nothing that was stored is lost, and work goes on once there is room",
+			s.dir, free>>20, minFree>>20)
+	}
+	return nil
+}
+
+func (s *Store) free() (bytes uint64, known bool) {
+	var stat unix.Statfs_t
+	if s.dir == "" || unix.Statfs(s.dir, &stat) != nil {
+		return 0, false
+	}
+	return stat.Bavail * uint64(stat.Bsize), true
+}

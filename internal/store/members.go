@@ -1,0 +1,118 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
+)
+
+// Member is one controller's part of the embedded store.
+type Member struct {
+	ID string `json:"id"`
+	// Name is that of its controller, once that has started.
+	Name string `json:"name,omitempty"`
+	Peer string `json:"peer"`
+	// Learner says that it is catching up, and has no vote yet.
+	Learner bool `json:"learner,omitempty"`
+}
+
+func peerURL(address string) string { return "https://" + address }
+
+// Members returns the members as this one knows them. An external store has none.
+func (s *Store) Members() []Member {
+	if s.embedded == nil {
+		return nil
+	}
+	var members []Member
+	for _, m := range s.embedded.Server.Cluster().Members() {
+		members = append(members, Member{ID: m.ID.String(), Name: m.Name, Peer: strings.TrimPrefix(m.PeerURLs[0], "https://"), Learner: m.IsLearner})
+	}
+	return members
+}
+
+// Announce tells the store where this member is found. One that began alone has had no address.
+func (s *Store) Announce(ctx context.Context, address string) error {
+	server := s.embedded.Server
+	if self := server.Cluster().Member(server.MemberID()); self == nil || self.PeerURLs[0] == peerURL(address) {
+		return nil
+	}
+	_, err := s.client.MemberUpdate(ctx, uint64(server.MemberID()), []string{peerURL(address)})
+	return err
+}
+
+// AddMember admits a learner unless it has been, and returns the Peer.Cluster that it starts with.
+func (s *Store) AddMember(ctx context.Context, name, address string) (cluster string, err error) {
+	if s.embedded == nil || !s.shared {
+		return "", errors.New("this controller's store cannot be joined; start it with --listen and --peer, and without --etcd")
+	}
+	list, err := s.client.MemberList(ctx)
+	if err != nil {
+		return "", err
+	}
+	members := list.Members
+	i := slices.IndexFunc(members, func(m *etcdserverpb.Member) bool { return m.PeerURLs[0] == peerURL(address) })
+	if i >= 0 && members[i].Name != "" {
+		return "", fmt.Errorf("the controller %s is at %s already; if its state is lost, remove it first: ebb controllers remove %s", members[i].Name, address, members[i].Name)
+	}
+	if i < 0 {
+		added, err := s.client.MemberAddAsLearner(ctx, []string{peerURL(address)})
+		if err != nil {
+			return "", err
+		}
+		members = added.Members
+	}
+	var entries []string
+	for _, m := range members {
+		if m.PeerURLs[0] == peerURL(address) {
+			m.Name = name
+		} else if m.Name == "" {
+			m.Name = strconv.FormatUint(m.ID, 16)
+		}
+		entries = append(entries, m.Name+"="+m.PeerURLs[0])
+	}
+	return strings.Join(entries, ","), nil
+}
+
+// AwaitVote returns once this member has a vote, which it asks for as soon as it has caught up.
+func (s *Store) AwaitVote(ctx context.Context) error {
+	for s.embedded != nil && s.embedded.Server.IsLearner() {
+		server := s.embedded.Server
+		_, _ = server.PromoteMember(ctx, uint64(server.MemberID())) // refused until it has caught up
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-server.StopNotify():
+			return ErrRemoved
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+	return nil
+}
+
+// RemoveMember takes another member out, unless that would cost the quorum. It succeeds if it is out.
+func (s *Store) RemoveMember(ctx context.Context, m Member) error {
+	id, err := strconv.ParseUint(m.ID, 16, 64)
+	if err != nil {
+		return err
+	}
+	server := s.embedded.Server
+	if id == uint64(server.MemberID()) {
+		return errors.New("a controller does not remove itself")
+	}
+	if server.Lead() == id { // spares the others an election, if the member still answers
+		moveCtx, cancel := context.WithTimeout(ctx, time.Second)
+		_ = server.MoveLeader(moveCtx, id, uint64(server.MemberID()))
+		cancel()
+	}
+	if _, err = server.RemoveMember(ctx, id); errors.Is(err, membership.ErrIDNotFound) || errors.Is(err, membership.ErrIDRemoved) {
+		return nil
+	}
+	return err
+}
