@@ -1,0 +1,168 @@
+package api
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+
+	"example.com/ebb/internal/model"
+)
+
+// Request asks for a change.
+type Request struct {
+	Kind string `json:"kind" enum:"apply,update,adopt,scale,remove,replace,restart,stop,start,pause,resume,rollback,destroy,release,purge,restore,run,cancel"`
+	// Target is a stack, a group or an instance, or the ID of a volume or an action.
+	Target  string   `json:"target,omitempty"`
+	Spec    *Spec    `json:"spec,omitempty"`
+	Size    int      `json:"size,omitempty"`
+	Command []string `json:"command,omitempty"`
+	// MaxGrowth, MinAlive and ReadySecs take the place of the spec's in an update.
+	MaxGrowth string `json:"maxGrowth,omitempty"`
+	MinAlive  string `json:"minAlive,omitempty"`
+	ReadySecs *int   `json:"readySecs,omitempty" minimum:"0" maximum:"31536000"`
+
+	All         bool `json:"all,omitempty"`
+	Prune       bool `json:"prune,omitempty"`
+	KeepSize    bool `json:"keepSize,omitempty"`
+	Resume      bool `json:"resume,omitempty"`
+	Force       bool `json:"force,omitempty"`
+	DestroyData bool `json:"destroyData,omitempty"`
+
+	// Yes agrees to whatever cannot be undone. Confirm agrees to what one plan showed: it is that
+	// plan's Consent.
+	Yes     bool   `json:"yes,omitempty"`
+	Confirm string `json:"confirm,omitempty"`
+	// Key makes the request safe to send again: one with a key that is known changes nothing more.
+	Key string `json:"key,omitempty" maxLength:"64"`
+}
+
+// Spec is a spec file, for the controller to read.
+type Spec struct {
+	// Text is the file's content. Bytes is the same, for a file that is not UTF-8.
+	Text  string `json:"text,omitempty"`
+	Bytes []byte `json:"bytes,omitempty"`
+	// Name is the file's name in messages, Dir its folder, and Machine the ID of its machine.
+	Name    string            `json:"name,omitempty"`
+	Dir     string            `json:"dir,omitempty"`
+	Machine string            `json:"machine,omitempty"`
+	Vars    map[string]string `json:"vars,omitempty"`
+	// Included is a gzipped tar archive of the paths under `include`.
+	Included []byte `json:"included,omitempty"`
+}
+
+// Plan is what a request would do if every call succeeded.
+type Plan struct {
+	Kind    string `json:"kind"`
+	Target  string `json:"target"`
+	Summary string `json:"summary"`
+	// Changes says that the request asks for something new, or that steps are left to take.
+	Changes bool        `json:"changes"`
+	Groups  []GroupPlan `json:"groups"`
+	Steps   []Step      `json:"steps"`
+	// Grave says what the request itself does that cannot be undone.
+	Grave []string `json:"grave,omitempty"`
+	Notes []string `json:"notes,omitempty"`
+	// Truncated says that the change is too large for every step to be worked out.
+	Truncated bool `json:"truncated,omitempty"`
+	// Consent is set if the request needs agreeing to.
+	Consent string `json:"consent,omitempty"`
+}
+
+// GroupPlan is one group's part of a plan.
+type GroupPlan struct {
+	Group model.GroupKey `json:"group"`
+	New   bool           `json:"new,omitempty"`
+	// Diff lists what differs from the stored spec.
+	Diff         []string `json:"diff,omitempty"`
+	FewestAlive  int      `json:"fewestAlive"`
+	MostExisting int      `json:"mostExisting"`
+}
+
+// Step is one line of a plan. Many alike are folded into one with a Count and no Instance.
+type Step struct {
+	Group    model.GroupKey `json:"group"`
+	Instance string         `json:"instance,omitempty"`
+	Count    int            `json:"count"`
+	Do       string         `json:"do"`
+	Text     string         `json:"text"`
+	// Grave says that it cannot be undone.
+	Grave bool `json:"grave,omitempty"`
+}
+
+// Accepted is a request that has been stored.
+type Accepted struct {
+	Plan   Plan          `json:"plan"`
+	Change *model.Change `json:"change"`
+	// After is the number of the last event before the change.
+	After uint64 `json:"after"`
+	// Actions are the IDs of the actions that it queued.
+	Actions []string `json:"actions,omitempty"`
+}
+
+// Join asks for a controller to be admitted to the embedded store.
+type Join struct {
+	Name string `json:"name" pattern:"^[A-Za-z0-9_.-]{1,100}$"`
+	Peer string `json:"peer" pattern:"^[A-Za-z0-9_.:\\[\\]-]{3,300}$"`
+}
+
+// Admission is what a joining controller needs to start.
+type Admission struct {
+	Cluster string `json:"cluster"`
+	// Authority is the controllers' certificate authority with its key, in PEM.
+	Authority string `json:"authority"`
+}
+
+// Error is a request's failure.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+	// Plan is set if Code is Unconfirmed.
+	Plan *Plan `json:"plan,omitempty"`
+}
+
+// Code sorts errors. With any but Failed and Unavailable, nothing has changed.
+type Code string
+
+// The codes.
+const (
+	Invalid      Code = "invalid"
+	NotFound     Code = "notFound"
+	Unsafe       Code = "unsafe"
+	Unconfirmed  Code = "unconfirmed"
+	Halted       Code = "halted"
+	Unauthorized Code = "unauthorized"
+	Forbidden    Code = "forbidden"
+	// Busy and Unavailable: try again shortly.
+	Busy        Code = "busy"
+	Unavailable Code = "unavailable"
+	Failed      Code = "failed"
+)
+
+func (e *Error) Error() string { return e.Message }
+
+// GetStatus returns the HTTP status that the error travels with.
+func (e *Error) GetStatus() int {
+	switch e.Code {
+	case Invalid:
+		return http.StatusBadRequest
+	case NotFound:
+		return http.StatusNotFound
+	case Unsafe, Unconfirmed, Halted:
+		return http.StatusConflict
+	case Unauthorized:
+		return http.StatusUnauthorized
+	case Forbidden:
+		return http.StatusForbidden
+	case Busy:
+		return http.StatusTooManyRequests
+	case Unavailable:
+		return http.StatusServiceUnavailable
+	default:
+		return http.StatusInternalServerError
+	}
+}
+
+// Errorf returns an Error.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: strings.TrimSpace(fmt.Sprintf(format, args...))}
+}

@@ -1,0 +1,220 @@
+// Package api is the controller's HTTP interface: what is sent and received, and a client.
+package api
+
+import (
+	"time"
+
+	"example.com/ebb/internal/model"
+)
+
+// Status is how the stacks stand.
+type Status struct {
+	Stacks []Stack `json:"stacks"`
+	// Next, if set, is the cursor of the page that lists further instances.
+	Next string `json:"next,omitempty"`
+	// Trouble is what keeps the controller itself from working.
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// Stack is the groups of one spec.
+type Stack struct {
+	Name   string     `json:"name"`
+	Life   model.Life `json:"life"`
+	Groups []Group    `json:"groups"`
+}
+
+// Group is how one group stands.
+type Group struct {
+	Name     string      `json:"name"`
+	Life     model.Life  `json:"life"`
+	Size     int         `json:"size"`
+	Revision string      `json:"revision"`
+	State    model.State `json:"state"`
+	Reason   string      `json:"reason"`
+	// Remedy is what a person can do about a group that is neither settled nor working.
+	Remedy   string   `json:"remedy,omitempty"`
+	Provider string   `json:"provider"`
+	Flavor   string   `json:"flavor,omitempty"`
+	Hosts    string   `json:"hosts,omitempty"`
+	Cluster  string   `json:"cluster,omitempty"`
+	Needs    []string `json:"needs,omitempty"`
+	Counts   Counts   `json:"counts"`
+	// Strays are instances that carry an ID of ebb's and have no record. ebb leaves them alone.
+	Strays    []string   `json:"strays,omitempty"`
+	Instances []Instance `json:"instances"`
+}
+
+// Counts sums up all of a group's instances, listed or not.
+type Counts struct {
+	Instances int `json:"instances"`
+	// Healthy counts those that serve and are healthy, and Outdated those of another revision.
+	Healthy  int                 `json:"healthy"`
+	Outdated int                 `json:"outdated"`
+	Phases   map[model.Phase]int `json:"phases"`
+}
+
+// Instance is how one instance stands.
+type Instance struct {
+	Name     string            `json:"name"`
+	ID       string            `json:"id"`
+	Life     model.Life        `json:"life"`
+	Phase    model.Phase       `json:"phase"`
+	Since    time.Time         `json:"since"`
+	Healthy  bool              `json:"healthy"`
+	Leader   bool              `json:"leader"`
+	Revision string            `json:"revision"`
+	Address  string            `json:"address"`
+	Zone     string            `json:"zone,omitempty"`
+	Host     string            `json:"host,omitempty"`
+	Ports    map[string]int    `json:"ports"`
+	Volumes  map[string]string `json:"volumes,omitempty"`
+	Units    []model.UnitState `json:"units"`
+	// Health is healthy, unhealthy or unknown, and Detail says why if it is not the first.
+	Health string `json:"health"`
+	Detail string `json:"detail,omitempty"`
+	// Reason is why it is being removed or restarted, and Remaining what its drain has left.
+	Reason    model.Reason `json:"reason,omitempty"`
+	Remaining *int64       `json:"remaining,omitempty"`
+}
+
+// Why explains what a target waits for, and what those wait for in turn.
+type Why struct {
+	Groups []Explained `json:"groups"`
+}
+
+// Explained is a group with its waits.
+type Explained struct {
+	Group  model.GroupKey `json:"group"`
+	State  model.State    `json:"state"`
+	Reason string         `json:"reason"`
+	// Safe says what has become of the instances and data of a halted group.
+	Safe  string       `json:"safe,omitempty"`
+	Waits []model.Wait `json:"waits"`
+	// More counts the waits that are left out.
+	More int `json:"more,omitempty"`
+}
+
+// Progress is a look at work under way.
+type Progress struct {
+	// Version changes whenever anything else in the answer may have.
+	Version string        `json:"version"`
+	Change  *model.Change `json:"change,omitempty"`
+	// Groups are those that the change or the target concerns and that still exist.
+	Groups []Working     `json:"groups"`
+	Events []model.Event `json:"events"`
+	// Last is the number of the newest event, shown or not.
+	Last    uint64 `json:"last"`
+	Trouble string `json:"trouble,omitempty"`
+	// Gone says that the target has been destroyed or released.
+	Gone bool `json:"gone,omitempty"`
+}
+
+// Working is a group in a Progress.
+type Working struct {
+	Explained
+	Size   int    `json:"size"`
+	Counts Counts `json:"counts"`
+	// Stuck is halted or paused if only a person can move it on, here or in a group that it waits for.
+	Stuck model.ChangeState `json:"stuck,omitempty"`
+}
+
+// Volumes is a page of volumes.
+type Volumes struct {
+	Volumes []Volume `json:"volumes"`
+	Next    string   `json:"next,omitempty"`
+}
+
+// Volume is one piece of storage.
+type Volume struct {
+	ID       string            `json:"id"`
+	Name     string            `json:"name"`
+	Instance string            `json:"instance"`
+	State    model.VolumeState `json:"state"`
+	Path     string            `json:"path"`
+	// Until is when a retained volume is deleted, in RFC 3339. It is empty for any that is not due to be.
+	Until string `json:"until"`
+	Host  string `json:"host,omitempty"`
+	// Detail says why it is still there.
+	Detail string `json:"detail,omitempty"`
+}
+
+// Cleanups is what is left to do for instances and volumes that are going.
+type Cleanups struct {
+	Cleanups []Cleanup `json:"cleanups"`
+}
+
+// Cleanup is one such thing.
+type Cleanup struct {
+	Instance string `json:"instance"`
+	Name     string `json:"name"`
+	// Kind is command for a cleanup of the spec, and volume for the deletion of one.
+	Kind     string    `json:"kind"`
+	Since    time.Time `json:"since"`
+	Attempts int       `json:"attempts"`
+	Error    string    `json:"error"`
+}
+
+// Changes is the history of requests, oldest first.
+type Changes struct {
+	Changes []*model.Change `json:"changes"`
+}
+
+// Events is a part of the audit log, oldest first.
+type Events struct {
+	Events []model.Event `json:"events"`
+	// Last is the number to ask after next time.
+	Last uint64 `json:"last"`
+}
+
+// Actions is the commands that were queued on instances, oldest first.
+type Actions struct {
+	Actions []*model.Action `json:"actions"`
+}
+
+// Controller is one controller's own word on how it stands.
+type Controller struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	PID     int    `json:"pid,omitempty"`
+	Address string `json:"address,omitempty"`
+	// Peer is the address of its member of the embedded store, if that spans controllers.
+	Peer    string `json:"peer,omitempty"`
+	Leading bool   `json:"leading"`
+	// Present says that it is in touch with the store's quorum, and Learner that it has no vote yet.
+	Present bool `json:"present"`
+	Learner bool `json:"learner,omitempty"`
+	// Instances are the IDs of the instances that it runs in.
+	Instances []string `json:"instances,omitempty"`
+	Trouble   string   `json:"trouble,omitempty"`
+}
+
+// Controllers is all controllers of a store, as the leader sees them.
+type Controllers struct {
+	Controllers []Controller `json:"controllers"`
+}
+
+// Token is a credential for the remote API.
+type Token struct {
+	Name    string    `json:"name"`
+	Role    Role      `json:"role" enum:"admin,read-only,join"`
+	Created time.Time `json:"created,omitzero" required:"false"`
+	// Secret is the token itself. It is shown once, when it is made.
+	Secret string `json:"token,omitempty"`
+}
+
+// Tokens lists the tokens that work.
+type Tokens struct {
+	Tokens []Token `json:"tokens"`
+	// Authority is the certificate, in PEM, that vouches for the controllers.
+	Authority string `json:"authority,omitempty"`
+}
+
+// Role is what a token allows.
+type Role string
+
+// The roles. A join token admits a controller, which can then do all that an admin can.
+const (
+	Admin    Role = "admin"
+	ReadOnly Role = "read-only"
+	Joiner   Role = "join"
+)
