@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -22,6 +23,16 @@ type Manifest struct {
 func (in *Instance) Manifest() string {
 	data, _ := json.Marshal(Manifest{in.Name, in.Number, in.Machine, in.Ports, in.Volumes, in.Handle}) // plain data
 	return base64.RawURLEncoding.EncodeToString(data)
+}
+
+// PlacedManifest is Manifest for a Create, whose placement the record does not have yet.
+func (in *Instance) PlacedManifest(placed Placement) string {
+	after := *in
+	after.Address, after.Volumes = cmp.Or(placed.Address, in.Address), map[string]Attachment{}
+	for name, v := range in.Volumes {
+		after.Volumes[name] = Attachment{ID: v.ID, Path: cmp.Or(placed.Volumes[name], v.Path)}
+	}
+	return after.Manifest()
 }
 
 // ParseManifest reads what Instance.Manifest wrote.
