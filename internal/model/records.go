@@ -206,6 +206,8 @@ type Exit struct {
 	// Ailing says that it was not healthy when chosen, and WasDown that it did not even answer.
 	Ailing  bool `json:"ailing,omitempty"`
 	WasDown bool `json:"wasDown,omitempty"`
+	// Condemned says that it is a dead host whose guests are given up with it, so it never returns.
+	Condemned bool `json:"condemned,omitempty"`
 	// Grown says that a restart has added a volume, which the provider must make.
 	Grown bool `json:"grown,omitempty"`
 	// Undo says that the drain or restart is being taken back.
