@@ -48,6 +48,8 @@ type Batch struct {
 	// Cancel lists calls under way that are no longer wanted. Each must still be finished.
 	Cancel []uint64
 	Moves  []model.Move
+	// Planned lists the groups whose Status is new.
+	Planned []model.GroupKey
 	// Visited counts the instances that were planned, as a measure of work.
 	Visited int
 }
@@ -147,6 +149,7 @@ func (e *Engine) Step(now time.Time) Batch {
 			e.sweep(&batch)
 		} else if g := e.groups[key]; g != nil {
 			batch.Visited += len(g.Instances) + 1
+			batch.Planned = append(batch.Planned, key)
 			e.planGroup(g, &batch)
 		}
 	}

@@ -43,6 +43,8 @@ type Facts struct {
 	wholeSince time.Time
 	// choreSince is when the view began to name its present chore.
 	choreSince time.Time
+	// took is how long the last observation with a listing took.
+	took time.Duration
 	// stale says that something has happened since the last observation began.
 	stale   bool
 	tries   tries
@@ -113,6 +115,11 @@ func (f *Facts) fact(id string) *Fact {
 // absorb takes in an observation. It vouches only for instances that existed when it began.
 func (f *Facts) absorb(call *model.Call, obs *model.Observation, now time.Time) {
 	g := call.Scene.Group
+	if took := now.Sub(call.Began); obs.ListErr == "" {
+		// News that took far longer than usual, as across a freeze of the controller, is old news.
+		f.stale = f.stale || took > 2*max(f.took, recentFor)
+		f.took = took
+	}
 	f.Began, f.Ended, f.Err, f.leader = call.Began, now, obs.ListErr, ""
 	view := obs.View
 	switch {

@@ -53,7 +53,7 @@ func (p *planner) fateOf(m *member, names map[string]bool) model.Reason {
 	switch {
 	case m.Number <= p.g.ClearUpTo || p.g.Life != model.Alive || p.g.Size() == 0 && p.wholeGoes():
 		return model.ForDestroy
-	case newcomer && m.Phase == model.Draining:
+	case m.Phase == model.Draining && (newcomer || m.Condemned || m.Forced):
 		return m.Reason
 	case m.Asked == model.ForShrink || len(names) > 0 && !names[m.Name]:
 		return model.ForShrink
@@ -109,6 +109,13 @@ func (p *planner) pastCanary(outdated []*member) []*member {
 	}
 	p.held = min(max(p.g.Size()-p.spec.Update.Canary, 0), len(outdated))
 	p.sortVictims(outdated)
+	begun := func(m *member) int {
+		if m.Phase == model.Restarting && m.Reason == model.ForUpdate {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(outdated, func(a, b *member) int { return begun(a) - begun(b) })
 	return outdated[:len(outdated)-p.held]
 }
 
@@ -208,7 +215,7 @@ func (p *planner) victimClass(m *member) int {
 		return 1
 	case m.Phase == model.Serving && p.health(m) == Unhealthy:
 		return 2
-	case m.Phase == model.Restarting && m.Revision != p.spec.Revision:
+	case m.Phase == model.Restarting && m.Revision != p.spec.Revision && !p.beforeItsStop(m):
 		return 3
 	case m.Reached < model.Served && m.Revision != p.spec.Revision:
 		return 3

@@ -17,9 +17,14 @@ func (p *planner) hostOf(m *member) *model.Instance {
 }
 
 func (p *planner) hostAndGroup(m *member) (*model.Instance, *Group) {
-	if m.Host != "" {
-		if hosts := p.in.Group.need(p.g.SpecOf(m.Instance).Hosts); hosts != nil {
-			return hosts.Find(m.Host), hosts
+	return p.in.Group.hostOf(m.Instance)
+}
+
+// hostOf returns the host of one of the group's instances, with the host's group.
+func (g *Group) hostOf(in *model.Instance) (*model.Instance, *Group) {
+	if in.Host != "" {
+		if hosts := g.need(g.Group.SpecOf(in).Hosts); hosts != nil {
+			return hosts.Find(in.Host), hosts
 		}
 	}
 	return nil, nil
@@ -45,11 +50,17 @@ func (p *planner) hostRestarts(m *member) bool {
 	return host != nil && (host.Phase == model.Restarting && !host.Undo || host.Phase == model.Stopped)
 }
 
-// hostIsDead reports whether a leaver's host is going, and its own provider says that it no longer
-// runs. What was on it cannot be reached, and goes with it.
+// hostIsDead reports whether a leaver's host, or one beneath that, is going for good, and its provider
+// says that it no longer runs. What was on it cannot be reached, and goes with it.
 func (p *planner) hostIsDead(m *member) bool {
 	host, hosts := p.hostAndGroup(m)
-	return host != nil && host.Phase == model.Draining && !host.Undo && hosts.Facts.Of(host.ID).Dead
+	for host != nil {
+		if (host.Condemned || hosts.Group.Life != model.Alive) && hosts.Facts.Of(host.ID).Dead && !hosts.Group.SpecOf(host).Traits.Borrowed {
+			return true
+		}
+		host, hosts = hosts.hostOf(host)
+	}
+	return false
 }
 
 // isHost reports whether the group's instances are machines of ebb's making that others run on.
@@ -72,6 +83,9 @@ func (p *planner) awaitGuests(m *member) progress {
 			if guest.Host != m.ID || guest.Phase == model.Cleaning || other.Group.Released ||
 				restarting && (guest.Phase == model.Stopped || guest.Phase.Departed()) {
 				continue
+			}
+			if !restarting && m.fact.Dead && !m.Condemned {
+				p.edit(m).Condemned = true
 			}
 			w := p.stepWait(m, model.WaitGroup, "its guest "+guest.Path()+" to make way")
 			// The guest's steps have deadlines, and its halt is the host's too.

@@ -40,6 +40,11 @@ func (p *planner) recent() bool {
 	return p.saw(p.g.Edited)
 }
 
+// awaitLook is the wait of a step that only lacks a recent observation.
+func (p *planner) awaitLook(m *member) *model.Wait {
+	return p.blocked(m, model.WaitProvider, "a fresh look at the group", "", "Check the provider and the health probes.")
+}
+
 // watch keeps observing for something awaited since t: often at first, then less.
 func (p *planner) watch(t time.Time) {
 	pace := min(max(p.now.Sub(t)/6, steadyFor, p.facts.Ended.Sub(p.facts.Began)), 2*time.Second)
@@ -96,6 +101,19 @@ func (p *planner) view() model.ClusterView {
 		return model.ClusterView{Available: true, Settled: true}
 	}
 	return p.facts.View
+}
+
+// goingWith returns the instances that a cluster must be able to spare together with m: those on
+// their way out, and those that nothing will replace.
+func (p *planner) goingWith(m *member) []*model.Instance {
+	var going []*model.Instance
+	for _, other := range p.members {
+		walking := other.Phase == model.Draining && !other.Undo || other.Phase == model.Leaving || other.Phase == model.Stopping
+		if other == m || walking || other.fate == m.fate && (m.fate == model.ForShrink && p.wanting <= 0 || m.fate == model.ForDestroy) {
+			going = append(going, other.Instance)
+		}
+	}
+	return going
 }
 
 // leavers returns the instances that are going or about to go, for a flavor to plan around.

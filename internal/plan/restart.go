@@ -50,6 +50,9 @@ func (p *planner) restart() {
 func (p *planner) wholeGoing() bool { return p.g.Size() == 0 && p.wholeGoes() }
 
 func (p *planner) mayRestart(m *member) (*model.Wait, bool) {
+	if p.justCalled(m) {
+		return nil, false
+	}
 	t, free := p.tally, p.ailing(m)
 	if p.g.Stopped {
 		// The walks under way need the survivors.
@@ -71,7 +74,7 @@ func (p *planner) mayRestart(m *member) (*model.Wait, bool) {
 		return w, false
 	}
 	if !p.recent() {
-		return p.blocked(m, model.WaitProvider, "a fresh look at the group", "", "Check the provider and the health probes."), false
+		return p.awaitLook(m), false
 	}
 	return nil, true
 }

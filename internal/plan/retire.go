@@ -87,6 +87,9 @@ func (p *planner) forced(m *member) bool {
 // mayRetire reports whether the walk may begin now. Where it may not, the wait says why, unless it
 // is only a matter of turn.
 func (p *planner) mayRetire(m *member) (*model.Wait, bool) {
+	if p.justCalled(m) {
+		return nil, false
+	}
 	if p.forced(m) {
 		return nil, true
 	}
@@ -120,10 +123,11 @@ func (p *planner) mayRetire(m *member) (*model.Wait, bool) {
 	if w := p.mayLosePlace(m); w != nil && !free {
 		return w, false
 	}
-	if !p.recent() {
-		return p.blocked(m, model.WaitProvider, "a fresh look at the group", "", "Check the provider and the health probes."), false
+	recent := p.recent()
+	if w, ok := p.canLeave(m); !ok || recent {
+		return w, ok
 	}
-	return p.canLeave(m)
+	return p.awaitLook(m), false
 }
 
 // hasTurn applies removal.parallel.
@@ -159,7 +163,7 @@ func (p *planner) canLeave(m *member) (*model.Wait, bool) {
 		return nil, true
 	}
 	if m.fact.tries.busy() == nil && !m.calling {
-		p.attempt(m, try, model.Call{Op: model.OpCanLeave, Leavers: p.leavers()})
+		p.attempt(m, try, model.Call{Op: model.OpCanLeave, Leavers: p.goingWith(m)})
 	}
 	detail := ""
 	if try != nil {
@@ -206,7 +210,7 @@ func (p *planner) beginWalk(m *member) {
 // reconsider brings walks and restarts under way into line with what is wanted now.
 func (p *planner) reconsider() {
 	for _, m := range p.members {
-		if m.Phase != model.Restarting || m.itch != model.ForUpdate || !p.restarted(m) || p.full() {
+		if m.Phase != model.Restarting || m.itch != model.ForUpdate || !p.restarted(m) || p.full() || p.justCalled(m) {
 			continue
 		}
 		// It was started with a revision that is outdated by now, and is out of service anyway.
@@ -231,7 +235,7 @@ func (p *planner) turnAround(m *member) {
 		if p.spec.Flavored() && p.g.ClearUpTo < p.g.Numbered {
 			p.editGroup().ClearUpTo = p.g.Numbered
 		}
-	case m.Undo || m.Forced:
+	case m.Undo || m.Forced || m.Condemned:
 	case m.Phase == model.Draining && m.Reached == model.Served && (m.fate == "" || p.undoesAll(m)):
 		p.edit(m).Undo = true
 		p.stepTo(m, "")

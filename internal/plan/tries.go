@@ -178,4 +178,14 @@ func (p *planner) attempt(m *member, last *Try, call model.Call) {
 	}
 }
 
+// justCalled reports whether this pass has asked for a call on the instance. Its record must then
+// stay as that call needs it, and the next pass, which follows at once, decides more.
+func (p *planner) justCalled(m *member) bool {
+	if m.calling {
+		p.unfinished = true
+		p.wakeAt(p.now)
+	}
+	return m.calling
+}
+
 func (p *planner) cancel(try *Try) { p.out.Cancel = append(p.out.Cancel, try.Seq) }

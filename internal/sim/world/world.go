@@ -169,6 +169,13 @@ func (w *World) Kill(n *Node) {
 	w.Changed()
 }
 
+// Vanish deletes the node and leaves its disks, so that a start makes it again.
+func (w *World) Vanish(n *Node) {
+	w.switchOff(n)
+	n.Exists, n.Vanished = false, true
+	w.Changed()
+}
+
 // Lose takes the node away for good, with its guests and their disks.
 func (w *World) Lose(n *Node) {
 	w.remove(n)

@@ -1,0 +1,79 @@
+package check
+
+import (
+	"example.com/ebb/internal/model"
+)
+
+// Order is what a user's request allows that ebb may not do unasked.
+type Order struct {
+	// Groups are the groups that it names, and Instance the ID of the one instance, if it names one.
+	Groups   []model.GroupKey
+	Instance string
+	// Volume is the ID of the volume that it purges or restores.
+	Volume string
+	// Answers says that it may clear a halt.
+	Answers, Force, DestroyData, Purge, Restore, Release bool
+}
+
+// orders holds the IDs of the groups, instances and volumes that each kind of order has covered.
+type orders struct {
+	force, destroyData, purge, release map[string]bool
+	// restore holds the IDs of the nodes whose disks may go to another.
+	restore map[string]bool
+}
+
+func newOrders() orders {
+	return orders{map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
+}
+
+// Ordered takes note of a request. It comes before the commit that stores the request.
+func (c *Checker) Ordered(o Order) {
+	var ids []string
+	for _, key := range o.Groups {
+		c.answered[key] = c.answered[key] || o.Answers
+		if g := c.store.Groups[key]; g != nil && o.Instance == "" {
+			ids = append(ids, g.ID)
+		}
+	}
+	if o.Instance != "" {
+		ids = []string{o.Instance}
+	}
+	for _, id := range ids {
+		c.orders.force[id] = c.orders.force[id] || o.Force
+		c.orders.destroyData[id] = c.orders.destroyData[id] || o.DestroyData
+		c.orders.release[id] = c.orders.release[id] || o.Release
+	}
+	if v := c.store.Volumes[o.Volume]; v != nil {
+		c.orders.purge[v.ID] = c.orders.purge[v.ID] || o.Purge
+		c.orders.restore[v.Instance] = c.orders.restore[v.Instance] || o.Restore
+	}
+}
+
+// forced reports whether a user has forced the instance, its group, or a host beneath it.
+func (c *Checker) forced(in *model.Instance) bool {
+	if g := c.store.Groups[in.Group]; g != nil && c.orders.force[g.ID] {
+		c.orders.force[in.ID] = true
+	}
+	if host := c.store.Instances[in.Host]; host != nil && c.forced(host) || in.Host != "" && c.orders.force[in.Host] {
+		c.orders.force[in.ID] = true
+	}
+	return c.orders.force[in.ID]
+}
+
+// goesWhole reports whether the instance may go without survivors: its cluster has been ordered
+// down, or it never got to found one.
+func (c *Checker) goesWhole(in *model.Instance) bool {
+	return c.whole[in.ID] || in.Bootstrap && in.Reached < model.Served
+}
+
+// noteWhole marks the instances of each cluster that is now meant to have none.
+func (c *Checker) noteWhole() {
+	for key, g := range c.store.Groups {
+		empty := func(g *model.Group) bool { return g == nil || g.Life != model.Alive || g.Spec.Size == 0 }
+		if empty(g) && (g.Spec.Cluster == "" || empty(c.store.Groups[key.Sibling(g.Spec.Cluster)])) {
+			for _, in := range c.store.Of(key) {
+				c.whole[in.ID] = true
+			}
+		}
+	}
+}
