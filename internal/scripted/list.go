@@ -111,7 +111,7 @@ func parseListing(text string) ([]*reported, error) {
 		switch state := model.Presence(fields[0]); {
 		case kind == "instance" && fields[0] != "":
 			current, unit = &reported{Listed: model.Listed{ID: fields[0]}, logs: map[string]string{}}, ""
-			current.Name, current.Revision = unitdir.ParseLabels(fields[1] + " " + fields[2])
+			current.Name, current.Revision, current.Manifest = unitdir.ParseLabels(fields[1] + " " + fields[2])
 			found = append(found, current)
 		case kind == "name" && current != nil:
 			unit = rest

@@ -253,6 +253,12 @@ func (p *Provider) programs(s *model.Subject) ([]Program, error) {
 	return programs, nil
 }
 
+// Adopt runs commands of the Init that make a running program the instance's main unit.
+func (p *Provider) Adopt(ctx context.Context, s *model.Subject, script string) error {
+	_, err := p.call(ctx, s, p.establish(s)+script+"\n"+Put(loadedNote(model.Unit{Name: s.Spec.Units[0].Name}), ""))
+	return err
+}
+
 // Stop ends the units in reverse order.
 func (p *Provider) Stop(ctx context.Context, s *model.Subject) error {
 	_, err := p.call(ctx, s, "if lock; then halt_all "+shell.Quote(reversed(s)...)+"; fi")

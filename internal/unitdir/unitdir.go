@@ -50,12 +50,15 @@ func escape(name string) string {
 func Files(dir string) string { return path.Join(dir, "files") }
 
 // Labels returns the content of the instance's labels file.
-func Labels(in *model.Instance) string { return in.Name + " " + in.Revision + "\n" }
+func Labels(in *model.Instance) string {
+	return in.Name + " " + in.Revision + " " + in.Manifest() + "\n"
+}
 
 // ParseLabels reads what Labels wrote.
-func ParseLabels(text string) (name, revision string) {
-	name, revision, _ = strings.Cut(strings.TrimSpace(text), " ")
-	return name, revision
+func ParseLabels(text string) (name, revision, manifest string) {
+	name, rest, _ := strings.Cut(strings.TrimSpace(text), " ")
+	revision, manifest, _ = strings.Cut(rest, " ")
+	return name, revision, manifest
 }
 
 // FileNames returns the names of the unit's files in order, and refuses one that would land outside

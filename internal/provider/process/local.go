@@ -229,7 +229,7 @@ func (p *local) inspect(group model.GroupKey, id string, s *model.Subject) (l mo
 	}
 	labels, _ := os.ReadFile(filepath.Join(dir, "labels")) // missing while it is made or destroyed
 	l = model.Listed{ID: id, Address: loopback}
-	l.Name, l.Revision = unitdir.ParseLabels(string(labels))
+	l.Name, l.Revision, l.Manifest = unitdir.ParseLabels(string(labels))
 	logs := map[string]string{}
 	for _, name := range names {
 		u := unit{group: group, instance: id, dir: dir, name: name}

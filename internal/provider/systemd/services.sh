@@ -68,6 +68,21 @@ install_service() {
 	put_unit "$services/$service" "$4"
 }
 
+# claim UNIT SERVICE marks a running service as the instance's. From now on only ebb starts it, after
+# a crash or a reboot too. Its own file stays, also when it is discarded.
+claim() {
+	service=$2
+	ours || [ ! -e "$services/$service.d/ebb-instance" ] || fail "$service belongs to another instance"
+	put "$dir/$1.service" "$service\\n"
+	(umask 022 && mkdir -p "$services/$service.d") || exit 1
+	put_unit "$services/$service.d/ebb-instance" "$id"
+	put_unit "$services/$service.d/ebb-claimed.conf" "[Service]\\nRestart=no\\n"
+	case $(ctl is-enabled -- "$service") in
+	enabled) ctl --quiet --no-reload disable -- "$service" || fail "cannot disable $service" ;;
+	esac
+	ctl daemon-reload || exit 1
+}
+
 # hand_over USER VOLUME. The top goes last, so that an interrupted call is repeated.
 hand_over() {
 	[ -z "$(find "$2" -prune -user "$1")" ] || return 0
@@ -103,7 +118,8 @@ halt() {
 discard() {
 	named "$1" || return 0
 	ctl reset-failed -- "$service" 2>/dev/null
-	rm -f "$services/$service" "$runtime/ebb-env/$service" "$services/$service.d"/ebb*.conf || exit 1
+	[ -e "$services/$service.d/ebb-claimed.conf" ] || rm -f "$services/$service" || exit 1
+	rm -f "$runtime/ebb-env/$service" "$services/$service.d"/ebb*.conf || exit 1
 	ctl daemon-reload || exit 1
 	rm -f "$services/$service.d/ebb-instance"
 	rmdir "$services/$service.d" 2>/dev/null

@@ -2,6 +2,7 @@
 package systemd
 
 import (
+	"context"
 	"path"
 	"regexp"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/model"
 	"example.com/ebb/internal/scripted"
+	"example.com/ebb/internal/shell"
 	"example.com/ebb/internal/unitdir"
 )
 
@@ -55,5 +57,12 @@ func (s *settings) Describe(g *model.GroupSpec) adapter.Description {
 func isTemplate(file string) bool { return strings.HasSuffix(file, "@.service") }
 
 func (s *settings) Open(env adapter.Env) (model.Provider, error) {
-	return scripted.New("systemd", services{manager: s.Manager}, env), nil
+	return provider{scripted.New("systemd", services{manager: s.Manager}, env)}, nil
+}
+
+type provider struct{ *scripted.Provider }
+
+// Claim takes over a service that a person started.
+func (p provider) Claim(ctx context.Context, s *model.Subject, service string) error {
+	return p.Adopt(ctx, s, "claim "+shell.Quote(s.Spec.Units[0].Name, service))
 }
