@@ -83,6 +83,9 @@ func (f *flavor) configureTLS(c *model.Cluster, in *model.Instance, u *model.Uni
 		{"cert-file", "etcd-cert.pem", pem.Cert},
 		{"key-file", "etcd-key.pem", pem.Key},
 	} {
+		if given(u, file.flag) && given(u, "peer-"+file.flag) {
+			continue
+		}
 		path, err := layout.AddFile(u, file.name, file.content)
 		if err != nil {
 			return err
@@ -97,8 +100,16 @@ func (f *flavor) configureTLS(c *model.Cluster, in *model.Instance, u *model.Uni
 
 // set gives a flag by its variable, unless the user has given either: etcd refuses to start with both.
 func set(u *model.Unit, flag, value string) {
-	name := "ETCD_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
-	if _, given := layout.Variable(u, name); !given && !layout.HasFlag(u, flag) {
-		u.Env = append(u.Env, name+"="+value)
+	if !given(u, flag) {
+		u.Env = append(u.Env, variable(flag)+"="+value)
 	}
+}
+
+func given(u *model.Unit, flag string) bool {
+	_, ok := layout.Variable(u, variable(flag))
+	return ok || layout.HasFlag(u, flag)
+}
+
+func variable(flag string) string {
+	return "ETCD_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }

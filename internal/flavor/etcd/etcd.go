@@ -11,6 +11,7 @@ import (
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/origin"
 )
 
 const (
@@ -23,6 +24,8 @@ const (
 type Settings struct {
 	TLS  *access.TLS  `json:"tls,omitempty"`
 	Auth *access.Auth `json:"auth,omitempty"`
+	// Existing says that the cluster runs already, and is to be adopted.
+	Existing *origin.Existing `json:"existing,omitempty"`
 }
 
 // New returns the default settings.
@@ -33,6 +36,7 @@ func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
 	d := adapter.Description{Shape: s.TLS.Shape()}
 	s.TLS.Check(&d)
 	s.Auth.Check(&d)
+	s.Existing.Check(g, &d)
 	if g.Cluster != "" {
 		d.Refuse("cluster", "an etcd cluster is one group", "remove cluster, and raise the other group's size")
 	}

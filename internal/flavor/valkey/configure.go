@@ -83,6 +83,9 @@ func (f *flavor) configureTLS(c *model.Cluster, in *model.Instance, u *model.Uni
 		{"tls-cert-file", "valkey-cert.pem", pem.Cert},
 		{"tls-key-file", "valkey-key.pem", pem.Key},
 	} {
+		if layout.HasFlag(u, file.flag) {
+			continue
+		}
 		path, err := layout.AddFile(u, file.name, file.content)
 		if err != nil {
 			return err

@@ -13,9 +13,9 @@ type table map[string]*entry
 
 // entry is one line of a table.
 type entry struct {
-	id   string
-	host string
-	port int
+	id        string
+	host      string
+	port, bus int
 	// follows is the ID of its primary, or empty for a primary.
 	follows string
 	epoch   uint64
@@ -65,7 +65,11 @@ func parseEntry(fields []string) (e *entry, flags []string, err error) {
 		e.follows = fields[primary]
 	}
 	// The address is HOST:PORT@BUS, then other names. An IPv6 host has no brackets.
-	endpoint, _, _ := strings.Cut(fields[address], "@")
+	endpoint, names, _ := strings.Cut(fields[address], "@")
+	bus, _, _ := strings.Cut(names, ",")
+	if e.bus, err = strconv.Atoi(bus); err != nil {
+		return nil, nil, errors.New("it has no bus port")
+	}
 	colon := strings.LastIndexByte(endpoint, ':')
 	if e.port, err = strconv.Atoi(endpoint[colon+1:]); err != nil || colon < 0 {
 		return nil, nil, errors.New("it has no port")

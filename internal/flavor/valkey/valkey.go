@@ -14,6 +14,7 @@ import (
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/origin"
 )
 
 const (
@@ -29,6 +30,8 @@ type Settings struct {
 	Replicas int          `json:"replicas,omitempty"`
 	TLS      *access.TLS  `json:"tls,omitempty"`
 	Auth     *access.Auth `json:"auth,omitempty"`
+	// Existing says that the cluster runs already, and is to be adopted.
+	Existing *origin.Existing `json:"existing,omitempty"`
 }
 
 // New returns the default settings.
@@ -42,6 +45,7 @@ func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
 	}
 	s.TLS.Check(&d)
 	s.Auth.Check(&d)
+	s.Existing.Check(g, &d)
 	if s.Replicas < 0 || s.Replicas > maxReplicas {
 		d.Refuse("flavor.replicas", fmt.Sprintf("replicas must be from 0 to %d", maxReplicas), "it counts the replicas of one shard")
 	} else {

@@ -1,0 +1,266 @@
+// Package adopt makes records for what runs without any: instances that were released or whose state
+// was lost, which their provider still lists, and clusters that a person started under systemd.
+package adopt
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/ebb/internal/model"
+)
+
+// World is how adoption reaches providers and flavors. Only Claim and Do change anything.
+type World interface {
+	List(ctx context.Context, scene *model.Scene) ([]model.Listed, error)
+	WithFlavor(ctx context.Context, scene *model.Scene, use func(model.Flavor, *model.Cluster) error) error
+	Claim(ctx context.Context, scene *model.Scene, in model.Instance, service string) (handle string, err error)
+	Do(ctx context.Context, call *model.Call) model.Result
+}
+
+// Search is a look for the groups of a stack that have no record.
+type Search struct {
+	World World
+	Stack *model.StackSpec
+	// Managed holds the groups of the stack that have one.
+	Managed []model.Roster
+	Now     time.Time
+}
+
+// Result is what can be adopted.
+type Result struct {
+	// Groups are in the order of their dependencies. One of which nothing was found is left out.
+	Groups []*Group
+	Notes  []string
+}
+
+// Group is a group with the instances that were found for it.
+type Group struct {
+	model.Roster
+	// services maps an instance's ID to the service that is still to be claimed for it.
+	services map[string]string
+	// running holds the IDs of the instances that run.
+	running map[string]bool
+	// asleep says that a flavor's cluster is stopped as a whole, so it cannot say who its members are.
+	asleep bool
+}
+
+// Refusal says that what was found cannot be adopted as it is. Nothing has changed.
+type Refusal struct{ Reason string }
+
+func (r *Refusal) Error() string { return r.Reason }
+
+func refusef(format string, args ...any) error { return &Refusal{fmt.Sprintf(format, args...)} }
+
+// search is one run of a Search.
+type search struct {
+	Search
+	Result
+}
+
+// Find says what Take would adopt, and changes nothing.
+func (s Search) Find(ctx context.Context) (*Result, error) {
+	run, err := s.find(ctx)
+	return &run.Result, err
+}
+
+func (s Search) find(ctx context.Context) (*search, error) {
+	run := &search{Search: s}
+	for _, g := range s.unmanaged() {
+		if err := run.look(ctx, g); err != nil {
+			return run, err
+		}
+		run.Groups = append(run.Groups, g)
+	}
+	for _, g := range slices.Backward(run.Groups) {
+		if err := run.trimMachines(g); err != nil {
+			return run, err
+		}
+	}
+	var absent []string
+	run.Groups = slices.DeleteFunc(run.Groups, func(g *Group) bool {
+		if len(g.Instances) == 0 {
+			absent = append(absent, string(g.Group.Key))
+		}
+		return len(g.Instances) == 0
+	})
+	switch {
+	case len(absent) > 0 && len(run.Groups) == 0:
+		return run, refusef("nothing of %s runs without a record, so there is nothing to adopt; to make it: ebb apply", strings.Join(absent, ", "))
+	case len(absent) > 0:
+		run.notef("nothing was found of %s, which is made afresh", strings.Join(absent, ", "))
+	}
+	return run, nil
+}
+
+// Take claims the services that Find found, and returns records that are ready to be stored. If it
+// fails or they are not stored, a second Take finds the same again.
+func (s Search) Take(ctx context.Context) (*Result, error) {
+	run, err := s.find(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, g := range run.Groups {
+		for _, in := range g.Instances {
+			if service := g.services[in.ID]; service != "" {
+				if in.Handle, err = s.World.Claim(ctx, run.scene(g), *in, service); err != nil {
+					return nil, fmt.Errorf("cannot take over %s as %s: %w", service, in.Path(), err)
+				}
+			}
+		}
+		if g.asleep {
+			if err := run.wake(ctx, g); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return &run.Result, nil
+}
+
+// Guard refuses a stack whose new groups would be made beside instances that already exist.
+func (s Search) Guard(ctx context.Context) error {
+	run := &search{Search: s}
+	for _, g := range s.unmanaged() {
+		existing, err := run.existing(ctx, g)
+		if err != nil {
+			return err
+		}
+		if existing != nil {
+			return refusef("the spec says that %s already runs at %s, and ebb has no record of it.\n"+
+				"  Take it over: ebb adopt    To make a new cluster instead, remove flavor.existing.", g.Group.Key, existing.Endpoint)
+		}
+		if run.Groups = append(run.Groups, g); g.Group.Spec.Traits.Borrowed {
+			run.borrow(g)
+			continue
+		}
+		// A listing that fails proves nothing, and holds the group up later by itself.
+		if strays, _ := run.strays(ctx, g); len(strays) > 0 {
+			return refusef("%s has %s that ebb made and has no record of, such as %s. Making the group would start a second one beside them.\n"+
+				"  Take them over: ebb adopt", g.Group.Key, model.Count(len(strays), "instance"), describe(strays[0]))
+		}
+	}
+	return nil
+}
+
+// unmanaged returns the groups without a record, each after those that it depends on.
+func (s Search) unmanaged() []*Group {
+	var groups []*Group
+	seen := map[string]bool{}
+	for _, r := range s.Managed {
+		seen[r.Group.Key.Name()] = true
+	}
+	var visit func(name string)
+	visit = func(name string) {
+		spec := s.Stack.Groups[name]
+		if seen[name] || spec == nil {
+			return
+		}
+		seen[name] = true
+		for _, needed := range spec.DependsOn() {
+			visit(needed)
+		}
+		record := &model.Group{Key: model.KeyOf(s.Stack.Name, name), Life: model.Alive, Spec: spec}
+		groups = append(groups, &Group{Roster: model.Roster{Group: record}, services: map[string]string{}, running: map[string]bool{}})
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Stack.Groups)) {
+		visit(name)
+	}
+	return groups
+}
+
+func (s *search) scene(g *Group) *model.Scene {
+	scene := &model.Scene{Roster: g.Roster, Related: slices.Clone(s.Managed)}
+	for _, other := range s.Groups {
+		if other != g {
+			scene.Related = append(scene.Related, other.Roster)
+		}
+	}
+	return scene
+}
+
+func (s *search) notef(format string, args ...any) {
+	s.Notes = append(s.Notes, fmt.Sprintf(format, args...))
+}
+
+// look finds one group's instances. It accepts only as many as the spec asks for, so that adopting
+// is followed by no change.
+func (s *search) look(ctx context.Context, g *Group) error {
+	spec := g.Group.Spec
+	if spec.Traits.Borrowed {
+		if s.borrow(g); spec.Flavored() {
+			return s.sift(ctx, g)
+		}
+		return nil
+	}
+	unstarted, err := s.recall(ctx, g)
+	if err != nil {
+		return err
+	}
+	existing, err := s.existing(ctx, g)
+	if err == nil && existing != nil && len(g.Instances) < spec.Size {
+		err = s.explore(ctx, g, unstarted)
+	}
+	if err != nil || len(g.Instances) == 0 {
+		return err
+	}
+	if g.asleep = spec.Flavored() && len(g.running) == 0; g.asleep {
+		s.notef("no instance of %s runs, so they are started first: only their cluster can say which are members", g.Group.Key)
+		return nil
+	}
+	return s.sift(ctx, g)
+}
+
+// newInstance returns the record of an instance in service.
+func (s *search) newInstance(g *Group, id string) *model.Instance {
+	return &model.Instance{
+		ID: id, Group: g.Group.Key, Revision: g.Group.Spec.Revision, Phase: model.Serving, Reached: model.Served, Listed: true,
+		Since: s.Now, StepAt: s.Now, MadeAt: s.Now,
+	}
+}
+
+// name gives the next number and a free name to each instance that lacks one, and sorts them.
+func (g *Group) name() {
+	last, free := 0, slices.Clone(g.Group.Spec.Names)
+	for _, in := range g.Instances {
+		last, free = max(last, in.Number), slices.DeleteFunc(free, func(name string) bool { return name == in.Name })
+	}
+	for _, in := range g.Instances {
+		if in.Number == 0 {
+			last++
+			in.Number = last
+		}
+		switch {
+		case in.Name != "":
+		case len(free) > 0:
+			in.Name, free = free[0], free[1:]
+		default:
+			in.Name = fmt.Sprintf("%s-%d", g.Group.Key.Name(), in.Number)
+		}
+	}
+	slices.SortFunc(g.Instances, func(a, b *model.Instance) int { return a.Number - b.Number })
+}
+
+// Volumes returns the records of the instances' volumes.
+func (g *Group) Volumes() []*model.Volume {
+	var volumes []*model.Volume
+	for _, in := range g.Instances {
+		for _, name := range slices.Sorted(maps.Keys(in.Volumes)) {
+			volumes = append(volumes, &model.Volume{
+				ID: in.Volumes[name].ID, Name: name, Path: in.Volumes[name].Path, State: model.Attached,
+				Group: in.Group, Instance: in.ID, Owner: in.Name, Within: in.Volumes[g.Group.Spec.Volumes[name].Within].ID,
+			})
+		}
+	}
+	return volumes
+}
+
+func newID() string {
+	id := make([]byte, model.IDLength/2)
+	_, _ = rand.Read(id) // never fails
+	return hex.EncodeToString(id)
+}
