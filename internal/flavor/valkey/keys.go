@@ -14,8 +14,9 @@ import (
 const (
 	// openAtOnce is the number of slots that move together. Each opening or closing of slots costs
 	// every node a write of its configuration, however many there are.
-	openAtOnce = 128
-	keysAtOnce = 100
+	openAtOnce = 512
+	// The giver serves no client while it works through one batch of commands.
+	slotsInBatch, keysAtOnce = 32, 200
 	// migrateTimeout is in milliseconds. The giver serves nobody while it waits.
 	migrateTimeout = "4000"
 )
@@ -44,8 +45,10 @@ func (s *survey) transfer(ctx context.Context, m move) error {
 	if err := m.from.setSlots(ctx, ungiven, "MIGRATING", m.to); err != nil {
 		return err
 	}
-	if err := s.migrateKeys(ctx, move{m.from, m.to, ungiven}); err != nil {
-		return err
+	for slots := range slices.Chunk(ungiven, slotsInBatch) {
+		if err := s.migrateKeys(ctx, move{m.from, m.to, slots}); err != nil {
+			return err
+		}
 	}
 	// The taker claims first. The other way round, a crash would leave the slots to nobody.
 	if err := m.to.setSlots(ctx, m.slots, "NODE", m.to); err != nil {

@@ -58,3 +58,19 @@ func FuzzInfo(f *testing.F) {
 		}
 	})
 }
+
+func FuzzDirectives(f *testing.F) {
+	f.Add("# appendonly no\nSAVE 60 1\n  loadmodule /m.so\nuser default on nopass ~* &* +@all\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		d := directives{}
+		d.parse(text + "\nuser app on >secret\n")
+		for name := range d {
+			if name == "" || name[0] == '#' {
+				t.Errorf("%q is taken for a setting", name)
+			}
+		}
+		if !slices.Contains(d["user"], "app on >secret") {
+			t.Errorf("a user is overlooked: %v", d)
+		}
+	})
+}
