@@ -132,7 +132,8 @@ func podFor(s *model.Subject) (metav1.ObjectMeta, part, error) {
 	for i, u := range s.Units {
 		var container part
 		if at := slices.IndexFunc(written, func(c part) bool { return c.name() == u.Name }); at >= 0 {
-			container, written = written[at], slices.Delete(written, at, at+1)
+			container = written[at]
+			written = slices.Delete(written, at, at+1)
 		}
 		if err := fillContainer(&container, s, u, mounts); err != nil {
 			return meta, spec, err
