@@ -53,7 +53,8 @@ func removes(op model.Op) bool {
 func (c *Checker) intends(in *model.Instance, call *model.Call) bool {
 	switch call.Op {
 	case model.OpRevive:
-		return in.Phase.Life() == model.Alive && in.Phase != model.Stopped && (in.Phase != model.Draining || in.Undo)
+		votes := call.Scene.Group.Spec.Traits.Quorum && (in.Phase == model.Draining || in.Step == model.OpLeave)
+		return votes || in.Phase.Life() == model.Alive && in.Phase != model.Stopped && (in.Phase != model.Draining || in.Undo || in.Step == model.GateEvicted)
 	case model.OpSync:
 		return in.Phase.Life() == model.Alive
 	case model.OpAction:

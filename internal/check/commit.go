@@ -50,7 +50,7 @@ func (c *Checker) groupChanged(before, after *model.Group) {
 // halted reports whether the group was halted before the commit and stays so.
 func (c *Checker) halted(g *model.Group, prior world.Prior) bool {
 	before, changed := prior.Groups[g.Key]
-	return g.Halt != nil && (!changed || before != nil && before.Halt != nil)
+	return g.Halt != nil && c.store.Groups[g.Key] != nil && (!changed || before != nil && before.Halt != nil)
 }
 
 func (c *Checker) instanceDropped(in *model.Instance, moves []model.Move, prior world.Prior) {
@@ -184,11 +184,14 @@ func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
 	if c.forced(in) || c.goesWhole(in) || stopsWhole || c.mayBeSick(in.ID) || in.Ailing && stage(in.Phase) > 1 && !c.mayBeHealthy(in.ID) {
 		return
 	}
-	alive, voters := 0, 0
+	alive, voters, others := 0, 0, 0
 	for _, other := range c.store.Of(g.Key) {
+		if stage(other.Phase) == 0 || other.Undo {
+			others++
+		}
 		// A restart may have a lower floor than a removal, and in one commit it comes second.
 		was := prior.Instances[other.ID]
-		later := stage(in.Phase) > 0 && was != nil && was.Phase == model.Serving && stage(other.Phase) == 0
+		later := stage(in.Phase) > 0 && was != nil && was.Phase != other.Phase && was.Phase != model.Stopped && (other.Phase == model.Restarting || other.Phase == model.Stopped)
 		if (other.Phase == model.Serving || later) && c.mayBeHealthy(other.ID) {
 			alive++
 		}
@@ -196,7 +199,7 @@ func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
 			voters++
 		}
 	}
-	floor := floorOf(g, in)
+	floor := floorOf(g, in, others >= g.Spec.Size)
 	if alive < floor {
 		c.Fail(OneBudget, "without %s, %d healthy instances serve, and minAlive is %d", in.Path(), alive, floor)
 	}
@@ -207,8 +210,8 @@ func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
 	}
 }
 
-// floorOf returns minAlive as the manual defines it.
-func floorOf(g *model.Group, in *model.Instance) int {
+// floorOf returns minAlive as the manual defines it. A shrink shares that of restarts beside it.
+func floorOf(g *model.Group, in *model.Instance, surplus bool) int {
 	spec, size := g.Spec, g.Spec.Size
 	switch {
 	case g.Life != model.Alive:
@@ -217,7 +220,7 @@ func floorOf(g *model.Group, in *model.Instance) int {
 		return min(spec.Update.MinAlive.Of(size), size)
 	}
 	growsFirst := spec.GrowsFirst() && !spec.Traits.Exclusive
-	restarts := stage(in.Phase) == 0 || in.Reason == model.ForShrink && len(g.Older) > 0 && spec.Strategy() == model.Restart
+	restarts := stage(in.Phase) == 0 || (surplus || in.Reason == model.ForShrink) && len(g.Older) > 0 && spec.Strategy() == model.Restart
 	if growsFirst && !restarts {
 		return size
 	}

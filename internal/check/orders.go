@@ -1,6 +1,8 @@
 package check
 
 import (
+	"slices"
+
 	"example.com/ebb/internal/model"
 )
 
@@ -61,9 +63,14 @@ func (c *Checker) forced(in *model.Instance) bool {
 }
 
 // goesWhole reports whether the instance may go without survivors: its cluster has been ordered
-// down, or it never got to found one.
+// down, or it is a newcomer with no cluster to leave.
 func (c *Checker) goesWhole(in *model.Instance) bool {
-	return c.whole[in.ID] || in.Bootstrap && in.Reached < model.Served
+	if c.whole[in.ID] || in.Reached == model.Served {
+		return c.whole[in.ID]
+	}
+	return in.Bootstrap || !slices.ContainsFunc(c.store.Of(in.Group), func(other *model.Instance) bool {
+		return other.Reached == model.Served && other.Number < in.Number && !other.Phase.Departed()
+	})
 }
 
 // noteWhole marks the instances of each cluster that is now meant to have none.

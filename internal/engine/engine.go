@@ -143,15 +143,19 @@ func (e *Engine) Step(now time.Time) Batch {
 	e.advance(now)
 	e.agenda.markDue(e.now)
 	var batch Batch
+	sweep := false
 	for n := e.agenda.waiting(); n > 0 && (e.pending.len() < batchSize || batch.Visited == 0) && batch.Visited < 50*batchSize; n-- {
 		key := e.agenda.next()
 		if key == sweepKey {
-			e.sweep(&batch)
+			sweep = true
 		} else if g := e.groups[key]; g != nil {
 			batch.Visited += len(g.Instances) + 1
 			batch.Planned = append(batch.Planned, key)
 			e.planGroup(g, &batch)
 		}
+	}
+	if sweep { // last, so that no group drops a record that one of its calls rests on
+		e.sweep(&batch)
 	}
 	batch.Writes = e.pending.take()
 	batch.Writes.Events, batch.Writes.TrimBelow = e.history.takeEvents()
@@ -186,7 +190,7 @@ func (e *Engine) planGroup(g *plan.Group, batch *Batch) {
 	for _, in := range out.Writes.Instances.Drop {
 		g.Facts.Forget(in.ID)
 	}
-	if len(out.Moves) > 0 || slices.ContainsFunc(out.Writes.Instances.Put, progressed(e.now)) {
+	if len(out.Moves) > 0 || slices.ContainsFunc(out.Writes.Instances.Put, progressed(e.now)) || before.Idle() && !g.Status.Idle() {
 		g.Facts.Moved = e.now
 	}
 	if changed || before.State != g.Status.State || before.Stuck != g.Status.Stuck {

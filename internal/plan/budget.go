@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"example.com/ebb/internal/model"
@@ -96,9 +97,15 @@ func (p *planner) mayTakeOut(m *member, how model.Strategy, free bool) *model.Wa
 	case p.facts.Err != "":
 		return p.blocked(m, model.WaitProvider, "the provider's listing", p.facts.Err, "Check the provider.")
 	case m.fact.Presence == model.Missing && !m.fact.Dead && m.Phase == model.Serving:
-		return p.blocked(m, model.WaitProvider, "the provider to list it again, or to keep leaving it out", "", "Check the provider.")
+		w := p.blocked(m, model.WaitProvider, "the provider to list it again, or to keep leaving it out", "", "Check the provider.")
+		if !w.Deadline.IsZero() {
+			w.Deadline = w.Deadline.Add(p.spec.ListLag.Std())
+		}
+		return w
 	case !view.Available && (how == model.Replace || !free):
 		return p.blocked(m, model.WaitCluster, "the cluster to regain its quorum", view.Reason, "Bring back the members that are down.")
+	case how == model.Replace && p.spec.Flavored() && p.spec.Cluster == "" && !p.hasSurvivor(m):
+		return p.blocked(m, model.WaitBudget, "another member to take over its data", m.fact.Detail, "Let the group grow first, or bring "+m.Name+" back.")
 	case free:
 		return nil
 	}
@@ -126,6 +133,13 @@ func (p *planner) mayTakeOut(m *member, how model.Strategy, free bool) *model.Wa
 	return nil
 }
 
+// hasSurvivor reports whether a member that has served stays behind, for now, when m goes.
+func (p *planner) hasSurvivor(m *member) bool {
+	return slices.ContainsFunc(p.members, func(other *member) bool {
+		return other != m && hasServed(other) && (other.Phase != model.Draining || other.Undo)
+	})
+}
+
 // floor returns minAlive for a step on this instance.
 func (p *planner) floor(m *member, how model.Strategy) int {
 	switch {
@@ -133,12 +147,18 @@ func (p *planner) floor(m *member, how model.Strategy) int {
 		return 0
 	case how == model.Restart:
 		return p.spec.Floor(false)
-	case m.fate == model.ForShrink && (p.wanting <= 0 || p.spec.MaxGrowth() > 0) && !p.rolling():
+	case m.fate == model.ForShrink && (p.wanting <= 0 || p.renames(m)) && !p.rolling():
 		return p.spec.Floor(true)
-	case m.fate == model.ForShrink:
+	case m.fate == model.ForShrink && p.rolling():
 		return p.spec.Floor(p.spec.Strategy() == model.Replace && p.growsFirst())
 	}
 	return p.spec.Floor(p.growsFirst())
+}
+
+// renames reports whether an instance of another name can come before this one goes.
+func (p *planner) renames(m *member) bool {
+	t := p.spec.Traits
+	return len(p.spec.Names) > 0 && !slices.Contains(p.spec.Names, m.Name) && p.spec.MaxGrowth() > 0 && !t.Exclusive && !t.Borrowed
 }
 
 // rolling reports whether instances are being restarted or replaced for a new revision.

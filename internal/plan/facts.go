@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"maps"
+	"strings"
 	"time"
 
 	"example.com/ebb/internal/model"
@@ -12,6 +13,7 @@ const (
 	// A unit that has crashed flapLimit times is unhealthy until it has stayed up for stableAfter.
 	flapLimit   = 3
 	stableAfter = 10 * time.Second
+	flapping    = "it runs again, but keeps crashing: "
 )
 
 // Health is what the evidence says about an instance.
@@ -220,7 +222,7 @@ func (fact *Fact) absorb(at time.Time, g *model.Group, in *model.Instance, l mod
 	case spec.Flavored() && !judged:
 		health, detail = Unknown, obs.ViewErr
 	case fact.crashes >= flapLimit:
-		detail = cmp.Or(fact.Detail, "it keeps crashing")
+		detail = flapping + strings.TrimPrefix(fact.Detail, flapping)
 	default:
 		health = Healthy
 	}

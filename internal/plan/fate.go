@@ -41,8 +41,13 @@ func (p *planner) classify() {
 	}
 	p.wanting = p.g.Size() - keepers
 	for _, m := range p.members {
-		if m.fate == "" && m.Phase.Life() == model.Alive {
+		p.shrinking = p.shrinking || m.fate == model.ForShrink && m.Phase == model.Serving
+		switch {
+		case m.Phase.Life() != model.Alive:
+		case m.fate == "":
 			m.itch = p.itchOf(m)
+		case p.g.Stopped && !p.wholeGoing() && !p.unasked(m):
+			m.itch = model.ForStop // its removal needs the survivors, so it waits for the start
 		}
 	}
 }
@@ -215,8 +220,10 @@ func (p *planner) victimClass(m *member) int {
 		return 1
 	case m.Phase == model.Serving && p.health(m) == Unhealthy:
 		return 2
-	case m.Phase == model.Restarting && m.Revision != p.spec.Revision && !p.beforeItsStop(m):
+	case m.Phase == model.Restarting && p.restarted(m) && (m.fact.crashes > 0 || m.Revision != p.spec.Revision):
 		return 3
+	case m.Phase == model.Restarting && m.Reason == model.ForUpdate && !p.replaces(m):
+		return 7 // it is as good as up to date, or the leavers would change with each restart
 	case m.Reached < model.Served && m.Revision != p.spec.Revision:
 		return 3
 	case m.Revision != p.spec.Revision && !m.fact.Member.Leader:

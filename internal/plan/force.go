@@ -28,15 +28,14 @@ func (p *planner) forceSkips(m *member) bool {
 	}
 }
 
-// forceGivesUp passes over a call that force has tried in vain. A host's record is never given up,
-// because its guests have been forgotten on the strength of its destruction.
+// forceGivesUp passes over a call that force has tried in vain.
 func (p *planner) forceGivesUp(m *member, try *Try) bool {
 	if try == nil || try.Running {
 		return false
 	}
 	attempts := 1
 	if try.Op == model.OpDestroy {
-		if p.isHost() {
+		if p.outlastsForce(m) {
 			return false
 		}
 		attempts = forceAttempts

@@ -91,6 +91,12 @@ func (p *planner) awaitBudget(m *member) progress {
 	free := m.Ailing && (p.health(m) != Healthy || m.Phase == model.Restarting && m.WasDown)
 	p.count()
 	if w := p.mayTakeOut(m, how, free); w != nil {
+		if w.Kind == model.WaitBudget && !m.Condemned && (how == model.Restart || m.Ailing && p.tally.coming == 0) {
+			// Several that were chosen while they cost nothing would each wait for the others.
+			p.edit(m).Undo = true
+			p.stepTo(m, "")
+			return jumped
+		}
 		p.watch(m.StepAt)
 		step := p.stepWait(m, w.Kind, w.For)
 		step.Detail, step.Remedy = w.Detail, w.Remedy
@@ -160,7 +166,7 @@ func (p *planner) awaitDestroy(m *member) progress {
 	if doubt.IsZero() || p.saw(sure) {
 		return passed
 	}
-	if m.Forced && !p.isHost() {
+	if m.Forced && !p.outlastsForce(m) {
 		p.skip(m)
 		return passed
 	}
@@ -196,6 +202,11 @@ func (p *planner) insist(m *member, op model.Op, what string) progress {
 
 // awaitSettling holds a stopped leaver until the group has done without it for settleFor.
 func (p *planner) awaitSettling(m *member) progress {
+	if p.occupies(m) && p.watched && p.g.Size() > 0 && !slices.ContainsFunc(p.members, func(other *member) bool { return other.Phase.Life() == model.Alive }) {
+		// Nobody is left to settle, and nobody can come before it has gone. Its data is kept.
+		p.skip(m)
+		return passed
+	}
 	settleFor := p.spec.Removal.SettleFor.Std()
 	whole := p.blind || !p.facts.wholeSince.IsZero()
 	if p.saw(m.StepAt) {
@@ -224,7 +235,7 @@ func (p *planner) awaitSettling(m *member) progress {
 
 // holdFor says what a gate waits for. Force waits only so long.
 func (p *planner) holdFor(m *member, kind model.WaitKind, what, detail string) progress {
-	if m.Forced && (m.Step != model.GateDestroyed || !p.isHost()) {
+	if m.Forced && (m.Step != model.GateDestroyed || !p.outlastsForce(m)) {
 		limit := p.clockStart(m.StepAt).Add(forcePatience)
 		if !limit.After(p.now) {
 			p.skip(m)
@@ -233,14 +244,16 @@ func (p *planner) holdFor(m *member, kind model.WaitKind, what, detail string) p
 		p.wakeAt(limit)
 	}
 	w := p.stepWait(m, kind, what)
-	w.Detail = detail
+	if w.Detail = detail; m.fact.Presence == model.Missing && !w.Deadline.IsZero() {
+		w.Deadline = w.Deadline.Add(p.spec.ListLag.Std()) // its absence takes that long to prove anything
+	}
 	p.wait(w)
 	return held
 }
 
 // freeze stops the calls of an instance that a halt holds, and says so.
 func (p *planner) freeze(m *member) {
-	if try := m.fact.tries.busy(); try != nil && try.Op != model.OpCreate {
+	if try := m.fact.tries.busy(); try != nil && try.Op != model.OpCreate && try.Op != model.OpRevive && try.Op != model.OpSync {
 		p.cancel(try)
 	}
 	if slices.Contains([]model.Phase{model.Serving, model.Creating, model.Joining, model.Restarting}, m.Phase) {

@@ -8,7 +8,9 @@ import (
 
 // fail notes the first reason to stop. Plan then drops the rest of the pass.
 func (p *planner) fail(w model.Wait) {
-	if p.failure == nil && p.g.Halt == nil {
+	// The budget is short where there is no place for a replacement, and the place is what to mend.
+	deeper := p.failure != nil && p.failure.Kind == model.WaitBudget && w.Kind == model.WaitPlace
+	if (p.failure == nil || deeper) && p.g.Halt == nil {
 		p.failure = &w
 	}
 }
@@ -30,6 +32,7 @@ func (p *planner) giveUp(w model.Wait) {
 		SetSpec(g, good)
 		g.RolledBack, g.Edited, g.PastCanary, g.Prepared = reason, p.now, true, true
 		p.out.Status.State = model.Working
+		p.out.Status.Waits[0] = p.restWait(model.WaitTime, "its rollback to begin", "None is needed.")
 		p.event(model.EventWarning, "", "rolling back to revision "+good.Revision+": "+reason)
 		return
 	}

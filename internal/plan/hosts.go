@@ -41,7 +41,20 @@ func (p *planner) evicted(m *member) bool {
 		return true
 	}
 	movable := p.spec.GrowsFirst() && (len(p.spec.Volumes) == 0 || p.spec.Flavored())
-	return p.hostRestarts(m) && !p.g.Stopped && movable && p.spec.CheckStep(model.Restart) != nil
+	return p.hostRestarts(m) && !p.g.Stopped && movable && m.Phase != model.Stopped && (p.spec.CheckStep(model.Restart) != nil || p.crowded())
+}
+
+// crowded reports whether more instances are on hosts that restart than the group can spare at once.
+func (p *planner) crowded() bool {
+	if p.displaced == 0 {
+		for _, m := range p.members {
+			if m.Phase.Life() == model.Alive && p.hostRestarts(m) {
+				p.displaced++
+			}
+		}
+	}
+	left := p.spec.Size - p.displaced
+	return left < p.spec.Floor(false) || p.spec.GuardsQuorum() && left < model.Quorum(p.spec.Size)
 }
 
 // hostRestarts reports whether the instance's host is off, or is waiting to go off.
@@ -50,21 +63,52 @@ func (p *planner) hostRestarts(m *member) bool {
 	return host != nil && (host.Phase == model.Restarting && !host.Undo || host.Phase == model.Stopped)
 }
 
-// hostIsDead reports whether a leaver's host, or one beneath that, is going for good, and its provider
-// says that it no longer runs. What was on it cannot be reached, and goes with it.
-func (p *planner) hostIsDead(m *member) bool {
-	host, hosts := p.hostAndGroup(m)
-	for host != nil {
-		if (host.Condemned || hosts.Group.Life != model.Alive) && hosts.Facts.Of(host.ID).Dead && !hosts.Group.SpecOf(host).Traits.Borrowed {
-			return true
+// deadHost reports whether the instance's host, or one beneath that, is going and its provider says
+// that it no longer runs. final says that it can never be taken back into service.
+func (p *planner) deadHost(m *member) (dead, final bool) {
+	for host, hosts := p.hostAndGroup(m); host != nil; host, hosts = hosts.hostOf(host) {
+		dying := hosts.Group.Life != model.Alive
+		if (dying || host.Phase == model.Draining && !host.Undo) && hosts.Facts.Of(host.ID).Dead {
+			dead, final = true, final || (dying || host.Condemned) && !hosts.Group.SpecOf(host).Traits.Borrowed
 		}
-		host, hosts = hosts.hostOf(host)
+	}
+	return dead, final
+}
+
+// inferFromHost takes an instance on a dead host for dead, though its own provider cannot tell.
+func (p *planner) inferFromHost(m *member) {
+	if dead, _ := p.deadHost(m); dead && !m.fact.Dead {
+		fact := *m.fact
+		fact.Health, fact.Up, fact.Dead, fact.Presence, fact.Detail = Unhealthy, false, true, model.Unreachable, "its host is dead"
+		m.fact = &fact
+	}
+}
+
+// hostIsDead reports whether a leaver cannot be reached, and will go with its host.
+func (p *planner) hostIsDead(m *member) bool {
+	_, final := p.deadHost(m)
+	return final
+}
+
+// holdsLeaver reports whether a guest of the host, at any depth, has only its end left to wait for.
+func (g *Group) holdsLeaver(host *model.Instance) bool {
+	for _, other := range g.Dependants {
+		for _, guest := range other.Instances {
+			if guest.Host == host.ID && (guest.Phase.Life() == model.Dying && guest.Phase != model.Leaving || other.holdsLeaver(guest)) {
+				return true
+			}
+		}
 	}
 	return false
 }
 
-// isHost reports whether the group's instances are machines of ebb's making that others run on.
-func (p *planner) isHost() bool {
+// outlastsForce reports whether the instance's record must stay until its provider confirms that it
+// is gone. That is so for a host of ebb's making, because its guests have been forgotten on the
+// strength of its destruction, unless a forced host beneath it stands for it in turn.
+func (p *planner) outlastsForce(m *member) bool {
+	if host, hosts := p.hostAndGroup(m); host != nil && (host.Forced || hosts.Group.Forced) {
+		return false
+	}
 	return !p.spec.Traits.Borrowed && (p.spec.SSH != nil || p.hasGuests())
 }
 
@@ -84,7 +128,7 @@ func (p *planner) awaitGuests(m *member) progress {
 				restarting && (guest.Phase == model.Stopped || guest.Phase.Departed()) {
 				continue
 			}
-			if !restarting && m.fact.Dead && !m.Condemned {
+			if !restarting && m.fact.Dead && !m.Condemned && p.in.Group.holdsLeaver(m.Instance) {
 				p.edit(m).Condemned = true
 			}
 			w := p.stepWait(m, model.WaitGroup, "its guest "+guest.Path()+" to make way")
@@ -111,12 +155,17 @@ func (p *planner) awaitHostedData(m *member) progress {
 	for _, v := range p.in.Volumes.OnHost(m.ID) {
 		switch {
 		case v.State == model.Deleting && !m.Forced && !m.fact.Dead:
-			return p.holdFor(m, model.WaitData, "volume "+v.ID+" on it to be deleted", p.in.Volumes.Try(v.ID).Result.Message)
+			w := p.stepWait(m, model.WaitCall, "volume "+v.ID+" on it to be deleted")
+			if w.Detail = p.in.Volumes.Try(v.ID).Result.Message; !w.Deadline.IsZero() {
+				w.Deadline = latest(w.Deadline, v.Since.Add(p.spec.Deadline.Std()))
+			}
+			p.wait(w)
+			return held
 		case v.State == model.Retained && v.Proof != model.Confirmed && !borrowed && !m.DestroyData && !p.g.DestroyData:
 			unproven = append(unproven, fmt.Sprintf("%s of %s/%s", v.Name, v.Group, v.Owner))
 		}
 	}
-	if len(unproven) == 0 || m.fact.Dead && m.fact.Presence != model.Off {
+	if len(unproven) == 0 || p.lostForGood(m) {
 		return passed
 	}
 	w := p.stepWait(m, model.WaitData, "")
@@ -126,6 +175,16 @@ func (p *planner) awaitHostedData(m *member) progress {
 		p.fail(w)
 	}
 	return held
+}
+
+// lostForGood reports whether the instance, or a host beneath it, no longer exists at its provider.
+func (p *planner) lostForGood(m *member) bool {
+	for in, g := m.Instance, p.in.Group; in != nil; in, g = g.hostOf(in) {
+		if fact := g.Facts.Of(in.ID); fact.Dead && fact.Presence == model.Missing {
+			return true
+		}
+	}
+	return false
 }
 
 // openHosts returns the hosts that may take a new guest.

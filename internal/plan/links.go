@@ -6,15 +6,23 @@ import (
 	"example.com/ebb/internal/model"
 )
 
-// awaitNeeds holds a group's first instances back until the groups that it depends on are up.
+// awaitNeeds holds new instances back until the groups that it depends on are up.
 func (p *planner) awaitNeeds() *model.Wait {
 	for _, name := range p.spec.DependsOn() {
-		if other := p.in.Group.need(name); other != nil && !isUp(other) {
+		other := p.in.Group.need(name)
+		if other == nil || isUp(other) {
+			continue
+		}
+		// A host may be waiting for these very guests to move, and any open one will do for that.
+		if name != p.spec.Hosts || other.Group.Stopped || !slices.ContainsFunc(p.members, hasServed) {
 			return p.waitOn(other, string(other.Group.Key)+" to be up")
 		}
 	}
 	return nil
 }
+
+// hasServed reports whether the instance has been in service, and has not passed the point of no return.
+func hasServed(m *member) bool { return m.Reached == model.Served && m.Phase.Life() == model.Alive }
 
 // isUp reports whether others can start on a group: all of it serves, or it has settled at this
 // size before and some of it does.
@@ -24,7 +32,8 @@ func isUp(g *Group) bool {
 		if in.Phase == model.Serving {
 			serving++
 		}
-		waking = waking || in.Phase == model.Stopped && in.Whole
+		starting := in.Phase == model.Restarting && in.WasDown && g.Group.Halt == nil
+		waking = waking || starting || in.Phase == model.Stopped && in.Whole
 	}
 	size, good := g.Group.Size(), g.Group.Good
 	return !g.Group.Stopped && !waking && (serving >= size || serving > 0 && good != nil && good.Size >= size)

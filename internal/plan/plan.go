@@ -123,6 +123,10 @@ type planner struct {
 	observeAt time.Time
 	// wanting counts the instances that the group lacks, and held those that a canary keeps back.
 	wanting, held int
+	// displaced counts the instances on hosts that restart, once crowded has been asked.
+	displaced int
+	// shrinking says that an instance in service is to go without a replacement.
+	shrinking bool
 	// braked says that so many instances are lost that repair has stopped.
 	braked bool
 	// unfinished says that work is left, even if none is under way.
@@ -159,6 +163,9 @@ func newPlanner(in Input) *planner {
 			all[i].fact = fact
 		}
 		p.members[i] = &all[i]
+		if instance.Host != "" {
+			p.inferFromHost(&all[i])
+		}
 	}
 	return p
 }

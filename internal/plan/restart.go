@@ -12,12 +12,9 @@ func (p *planner) restart() {
 	var itchy []*member
 	for _, m := range p.members {
 		switch {
-		case m.Phase == model.Stopped && !p.heldOff(m) && (m.fate == "" || p.tally.alive == 0 && !p.wholeGoing()):
+		case m.Phase == model.Stopped && !p.heldOff(m) && (m.fate == "" || (m.Whole || p.tally.alive == 0) && !p.wholeGoing()):
 			p.wake(m)
 		case m.Phase == model.Serving && m.itch != "":
-			itchy = append(itchy, m)
-		case m.Phase == model.Serving && m.fate != "" && p.g.Stopped && !p.wholeGoing():
-			m.itch = model.ForStop
 			itchy = append(itchy, m)
 		}
 	}
@@ -61,6 +58,9 @@ func (p *planner) mayRestart(m *member) (*model.Wait, bool) {
 	}
 	switch {
 	case free:
+	case p.shrinking && m.itch != model.ForStop:
+		// Leavers go first. While they counted as alive, all that stay could restart at once.
+		return nil, false
 	case p.spec.Traits.OneAtATime && t.coming+t.restarting+t.leaving > 0:
 		return nil, false
 	case m.fact.Member.Leader && t.restarting > 0:

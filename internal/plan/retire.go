@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"example.com/ebb/internal/model"
 )
@@ -113,14 +114,14 @@ func (p *planner) mayRetire(m *member) (*model.Wait, bool) {
 	case p.g.Stopped:
 		p.wait(p.restWait(model.WaitPerson, "a start, before it can remove "+m.Name, "ebb start "+string(p.g.Key)))
 		return nil, false
-	case m.Phase == model.Restarting && !p.restarted(m):
+	case p.comingBack(m):
 		return nil, false
+	}
+	if w := p.mayLosePlace(m); w != nil && !free {
+		return w, false
 	}
 	if w := p.mayTakeOut(m, model.Replace, free); w != nil {
 		p.watch(p.facts.Moved)
-		return w, false
-	}
-	if w := p.mayLosePlace(m); w != nil && !free {
 		return w, false
 	}
 	recent := p.recent()
@@ -128,6 +129,31 @@ func (p *planner) mayRetire(m *member) (*model.Wait, bool) {
 		return w, ok
 	}
 	return p.awaitLook(m), false
+}
+
+// startPatience is how long a doomed instance that is being started gets to come up.
+const startPatience = 10 * time.Second
+
+// comingBack reports whether an instance is down only by ebb's doing, and should be up again before
+// it goes. Were it taken for lost, a group that has just been started could drain all its members at once.
+func (p *planner) comingBack(m *member) bool {
+	if dead, _ := p.deadHost(m); dead {
+		return false
+	}
+	switch {
+	case m.Phase == model.Stopped:
+		return m.Whole
+	case m.Phase != model.Restarting:
+		return false
+	case !p.restarted(m):
+		return !m.fact.Dead || m.fact.Presence == model.Off
+	}
+	limit := m.StepAt.Add(min(startPatience, p.spec.Deadline.Std()/2))
+	if limit.After(p.now) && m.fact.crashes == 0 {
+		p.wakeAt(limit)
+		return true
+	}
+	return false
 }
 
 // hasTurn applies removal.parallel.
@@ -143,6 +169,8 @@ func (p *planner) hasTurn(m *member, whole, free bool) bool {
 		return false
 	case free && !whole:
 		leaving -= p.tally.stalled
+	case !whole && leaving > 0 && p.tally.ready <= p.g.Size() && p.hasGuests():
+		return false // the guests of two hosts could each need the other as their place
 	}
 	return limit == 0 || leaving < limit
 }
@@ -176,9 +204,12 @@ func (p *planner) canLeave(m *member) (*model.Wait, bool) {
 // beginWalk records the intent to remove an instance, and takes its first steps.
 func (p *planner) beginWalk(m *member) {
 	p.noteDoubt(m)
+	if try := m.fact.tries.busy(); try != nil && try.Op == model.OpCreate {
+		p.edit(m).Doubt = p.now // only force goes on beside a create call
+	}
 	exit := model.Exit{
 		Reason:    m.fate,
-		Whole:     m.fate == model.ForDestroy && p.wholeGoes() || m.Bootstrap && m.Reached < model.Served,
+		Whole:     m.fate == model.ForDestroy && p.wholeGoes() || p.alone(m),
 		Ailing:    p.ailing(m) || m.Ailing,
 		WasDown:   !p.blind && !m.fact.Up && p.health(m) != Unknown || m.Phase == model.Stopped,
 		Drained:   m.Drained,
@@ -205,6 +236,18 @@ func (p *planner) beginWalk(m *member) {
 			p.tally.occupying--
 		}
 	}
+}
+
+// alone reports whether a newcomer has no cluster that it could leave: it was to found one, or all
+// that served have been forced out.
+func (p *planner) alone(m *member) bool {
+	if m.Reached == model.Served || m.Bootstrap {
+		return m.Reached < model.Served
+	}
+	return p.spec.Flavored() && p.spec.Cluster == "" &&
+		!slices.ContainsFunc(p.members, func(other *member) bool {
+			return other.Reached == model.Served && !other.Phase.Departed() && other.Phase != model.Removed
+		})
 }
 
 // reconsider brings walks and restarts under way into line with what is wanted now.
@@ -235,6 +278,8 @@ func (p *planner) turnAround(m *member) {
 		if p.spec.Flavored() && p.g.ClearUpTo < p.g.Numbered {
 			p.editGroup().ClearUpTo = p.g.Numbered
 		}
+	case walking && !m.Whole && !m.Phase.Departed() && p.alone(m):
+		p.edit(m).Whole = true
 	case m.Undo || m.Forced || m.Condemned:
 	case m.Phase == model.Draining && m.Reached == model.Served && (m.fate == "" || p.undoesAll(m)):
 		p.edit(m).Undo = true

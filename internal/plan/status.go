@@ -29,7 +29,12 @@ type Status struct {
 	// Stuck says that nothing moves until a person answers here or in a group that this one waits
 	// for. It is ChangeHalted or ChangePaused, or empty.
 	Stuck model.ChangeState
+	// timed says that a wait has a deadline, and deferred that one is for another group.
+	timed, deferred bool
 }
+
+// Idle reports whether the group has no work of its own that could be overdue.
+func (s *Status) Idle() bool { return !s.timed && (s.Outcome != "" || s.deferred) }
 
 // wait records a wait, and fails the group if its deadline has passed.
 func (p *planner) wait(w model.Wait) {
@@ -40,7 +45,9 @@ func (p *planner) wait(w model.Wait) {
 	default:
 		p.fail(w)
 	}
-	if s := &p.out.Status; len(s.Waits) < maxWaits {
+	s := &p.out.Status
+	s.timed, s.deferred = s.timed || !w.Deadline.IsZero(), s.deferred || w.On != ""
+	if len(s.Waits) < maxWaits {
 		s.Waits = append(s.Waits, w)
 	} else {
 		s.MoreWaits++
@@ -81,8 +88,13 @@ func (p *planner) blocked(m *member, kind model.WaitKind, what, detail, remedy s
 	if m != nil {
 		w.Subject = m.Name
 	}
-	if p.asked(m) && !slices.ContainsFunc(p.members, moving) {
-		w.Deadline = p.clockStart(p.facts.Moved).Add(p.spec.Deadline.Std())
+	if needs := p.awaitNeeds(); needs != nil && p.wanting > 0 {
+		w.On = needs.On // its replacements cannot come yet, which is no fault of this group
+	} else if p.asked(m) && !slices.ContainsFunc(p.members, moving) {
+		if p.in.Group.Status.Idle() {
+			w.Since = p.now // the work is new, as when a host asks its guests to go
+		}
+		w.Deadline = p.clockStart(w.Since).Add(p.spec.Deadline.Std())
 	}
 	return &w
 }
@@ -187,6 +199,9 @@ func (p *planner) sumUpWork() {
 		p.wait(*p.blocked(nil, model.WaitProvider, "its next step", "", "None is needed."))
 		return
 	}
+	if s.timed {
+		return
+	}
 	// Work that only waits for people, here or in other groups, is not under way.
 	stuck := model.ChangePaused
 	for _, w := range s.Waits {
@@ -195,7 +210,8 @@ func (p *planner) sumUpWork() {
 		case i >= 0 && stuckness(p.related()[i]) == model.ChangeHalted:
 			stuck = model.ChangeHalted
 		case i >= 0 && stuckness(p.related()[i]) == model.ChangePaused:
-		case w.On != "" || !w.Deadline.IsZero() || w.Kind == model.WaitCall || w.Kind == model.WaitCleanup || w.Kind == model.WaitTime:
+		case i >= 0 && i < len(p.in.Group.Needs) && p.related()[i].Status.State == model.Degraded:
+		case w.On != "" || w.Kind == model.WaitCall || w.Kind == model.WaitCleanup || w.Kind == model.WaitTime:
 			return
 		case !slices.ContainsFunc(p.members, moving):
 			s.State, s.Outcome = model.Degraded, model.ChangeDone

@@ -21,7 +21,7 @@ func (p *planner) keepUp(m *member) {
 	}
 	if p.crashed(m) {
 		p.revive(m)
-	} else if m.Phase != model.Draining {
+	} else if m.Phase != model.Draining && m.Phase != model.Leaving {
 		p.sync(m)
 	}
 	if m.Phase != model.Serving {
@@ -37,7 +37,7 @@ func (p *planner) keepUp(m *member) {
 }
 
 // shouldRun reports whether the instance has been started and is meant to stay so. From draining on
-// nothing restarts its units, until the drain is being undone.
+// nothing restarts its units, unless the drain is being undone, or its guests or its quorum need it.
 func (p *planner) shouldRun(m *member) bool {
 	switch m.Phase {
 	case model.Serving:
@@ -47,10 +47,18 @@ func (p *planner) shouldRun(m *member) bool {
 	case model.Restarting:
 		return m.Undo || m.Step == model.OpRejoin || m.Step == model.GateHealthy || m.Step == model.OpAfterStart
 	case model.Draining:
-		return m.Undo && (m.fate == "" || p.g.Halt != nil)
+		holdsGuests := m.Step == model.GateEvicted && !m.Condemned && !m.Forced && p.hasGuests()
+		return m.Undo && (m.fate == "" || p.g.Halt != nil) || holdsGuests || (m.WasDown || m.Reached < model.Served) && p.voteNeeded(m)
+	case model.Leaving:
+		return m.Step == model.OpLeave && p.voteNeeded(m)
 	default:
 		return false
 	}
+}
+
+// voteNeeded reports whether a leaver must run because, without it, nobody can vote it out.
+func (p *planner) voteNeeded(m *member) bool {
+	return p.spec.Traits.Quorum && !m.Whole && !m.Forced && m.Reached >= model.Joined && !p.view().Available
 }
 
 // crashed reports whether an observation since the last start calls for another.

@@ -73,12 +73,11 @@ func (p *planner) walkAll() {
 			return
 		}
 		p.turnAround(m)
-		if p.frozen(m) {
+		if p.keepUp(m); p.frozen(m) {
 			p.freeze(m)
-			continue
+		} else {
+			p.walk(m)
 		}
-		p.keepUp(m)
-		p.walk(m)
 	}
 }
 
@@ -111,6 +110,9 @@ func (p *planner) walk(m *member) {
 func (p *planner) take(m *member) progress {
 	if m.calling {
 		p.unfinished = true
+		if m.Phase != model.Serving {
+			p.wait(p.stepWait(m, model.WaitCall, "a call on it to end"))
+		}
 		return held
 	}
 	busy := m.fact.tries.busy()
@@ -264,8 +266,10 @@ func (p *planner) arrive(m *member, next model.Phase) {
 // proofOf returns the evidence that a leaver has gathered by the time that it has settled.
 func proofOf(in *model.Instance) model.Proof {
 	switch {
-	case in.Forced:
+	case in.Forced, len(in.Skipped) > 0:
 		return ""
+	case in.Whole && in.Reason != model.ForDestroy && !in.Bootstrap:
+		return "" // it was the last of a cluster that nobody ordered down
 	case in.Whole:
 		return model.Ordered
 	}

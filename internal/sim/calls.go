@@ -1,0 +1,180 @@
+package sim
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/sim/world"
+)
+
+// mishap is what goes wrong with one call.
+type mishap struct {
+	kind    mishapKind
+	message string
+}
+
+type mishapKind int
+
+const (
+	none mishapKind = iota
+	// fails: it has no effect, and says so. refuses: likewise, with a definite no.
+	fails
+	refuses
+	// landsYetFails: it takes effect, and reports a failure.
+	landsYetFails
+	// hangs: it has no effect, and no answer comes. landsYetHangs: it has.
+	hangs
+	landsYetHangs
+	// comesLate: it reports a failure, and takes effect afterwards.
+	comesLate
+	comesTwice
+	// isIgnored: it reports success, and has no effect. A drain's count stays where it is.
+	isIgnored
+	// isSlow: it works, and takes long.
+	isSlow
+	// The rest spoil one part of an observation.
+	listFails
+	viewFails
+	probesFail
+)
+
+// flight is a call under way.
+type flight struct {
+	call   *model.Call
+	mishap mishap
+	// landed says that it has had its effect, and over that it has been answered or abandoned.
+	landed, over bool
+}
+
+// slowest bounds a slow observation, so that it is younger than check.Blur when it is acted on.
+const slowest = 1500 * time.Millisecond
+
+func (s *sim) launch(call *model.Call) {
+	s.check.Call(call, nil)
+	f := &flight{call: call, mishap: s.mishap(call)}
+	s.flights = append(s.flights, f)
+	delay := s.latency/4 + s.upTo(s.latency/2)
+	if f.mishap.kind == isSlow {
+		delay += s.upTo(min(slowest, call.Timeout/4))
+		if call.Op != model.OpObserve && s.chance(0.5) {
+			delay += s.upTo(call.Timeout / 2)
+		}
+	}
+	s.after(delay, func() { s.land(f) })
+}
+
+// land gives a call its effect, and sends its answer on its way.
+func (s *sim) land(f *flight) {
+	if f.over {
+		return
+	}
+	call := f.call
+	result := model.Result{Outcome: model.Failed, Message: cmp.Or(f.mishap.message, "a fault of the simulator's making")}
+	delay := s.upTo(s.latency / 4)
+	f.landed = true
+	switch f.mishap.kind {
+	case fails:
+	case refuses:
+		result.Outcome = model.Refused
+	case landsYetFails:
+		s.do(call)
+	case landsYetHangs:
+		s.do(call)
+		fallthrough
+	case hangs:
+		result.Message, delay = "no answer within "+model.Duration(call.Timeout).String(), call.Began.Add(call.Timeout).Sub(s.world.Now)
+	case comesLate:
+		s.landLate(call)
+	case isIgnored:
+		result = model.Result{Outcome: model.Done}
+		if n := s.world.Node(call.Instance.ID); n != nil {
+			result.Remaining, n.Unlisted = n.Shards, false
+		}
+	case comesTwice:
+		s.do(call)
+		result = s.do(call)
+	default:
+		result = s.do(call)
+		spoil(result.Observation, f.mishap)
+	}
+	s.noteCall(call, f.mishap, result)
+	if !call.Op.Asks() && s.crashes() {
+		s.crash()
+		return
+	}
+	s.after(delay, func() { s.answer(f, result) })
+}
+
+func (s *sim) do(call *model.Call) model.Result {
+	s.check.Effect(call)
+	return s.world.Do(call)
+}
+
+func spoil(obs *model.Observation, m mishap) {
+	why := cmp.Or(m.message, "a fault of the simulator's making")
+	switch m.kind {
+	case listFails:
+		obs.Listed, obs.ListErr = nil, why
+	case viewFails:
+		obs.View, obs.ViewErr = model.ClusterView{}, why
+	case probesFail:
+		for id := range obs.Probes {
+			obs.Probes[id] = model.Probe{Verdict: model.Inconclusive, Detail: why}
+		}
+	default:
+	}
+}
+
+func (s *sim) answer(f *flight, result model.Result) {
+	switch {
+	case f.over:
+	case !s.awake():
+		s.after(s.thaw.Sub(s.world.Now), func() { s.answer(f, result) })
+	default:
+		f.over = true
+		s.flights = slices.DeleteFunc(s.flights, func(other *flight) bool { return other == f })
+		s.engine.Finish(f.call.Seq, result, s.world.Now)
+	}
+}
+
+// cancel ends a call that the engine no longer wants.
+func (s *sim) cancel(seq uint64) {
+	if i := slices.IndexFunc(s.flights, func(f *flight) bool { return f.call.Seq == seq }); i >= 0 {
+		f := s.flights[i]
+		s.orphan(f)
+		s.flights = slices.Delete(s.flights, i, i+1)
+		s.engine.Finish(seq, model.Result{Outcome: model.Failed, Message: "cancelled"}, s.world.Now)
+	}
+}
+
+// orphan gives up a call under way. It may land all the same: now, or late where a provider can be.
+func (s *sim) orphan(f *flight) {
+	f.over = true
+	switch {
+	case f.landed || !s.untidy || f.call.Op.Asks() || s.chance(0.4):
+	case mayComeLate(f.call) && s.chance(0.5):
+		s.landLate(f.call)
+	default:
+		s.noteCall(f.call, mishap{kind: landsYetHangs}, s.do(f.call))
+	}
+}
+
+// mayComeLate reports whether a call can take effect after it has ended. Only an inexact provider's can.
+func mayComeLate(call *model.Call) bool {
+	return call.Instance != nil && world.Provides(call.Op) && !call.Scene.Group.SiteOf(call.Instance).Traits.Exact
+}
+
+// landLate has a call take effect later, and show in listings within listLag of its beginning.
+func (s *sim) landLate(call *model.Call) {
+	lag := call.Scene.Group.SiteOf(call.Instance).ListLag.Std()
+	s.late++
+	s.after(s.upTo(max(0, call.Began.Add(lag).Sub(s.world.Now))), func() {
+		s.late--
+		if in := s.store.Instances[call.Instance.ID]; in != nil && midDrain(in) && call.Op != model.OpStop {
+			return
+		}
+		s.noteCall(call, mishap{kind: comesLate}, s.world.Do(call))
+	})
+}

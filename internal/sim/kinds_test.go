@@ -1,0 +1,85 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+
+	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/model"
+)
+
+// provide gives a spec the traits of a kind of provider.
+func provide(g *model.GroupSpec, kind string) {
+	t := &g.Traits
+	switch kind {
+	case "process":
+		t.Exact, t.RunsUnits, t.CanStop, t.CanStart = true, true, true, true
+		for _, port := range g.Ports {
+			t.Exclusive = t.Exclusive || port != 0
+		}
+	case "container":
+		t.RunsUnits, t.CanStop, t.CanStart = true, true, true
+	case "cloud":
+		t.CanStop, t.CanStart = true, true
+	case "script": // create, list and destroy alone
+	case "module":
+		t.Exact = true
+	case "inventory":
+		t.Exact, t.Borrowed = true, true
+		for i := range 6 {
+			t.Pool = append(t.Pool, model.Machine{Address: fmt.Sprintf("m%d.invalid", i+1), Zone: fmt.Sprint("zone-", i%3+1)})
+		}
+	case "none":
+		t.Inert, t.Exact, t.CanStop, t.CanStart = true, true, true, true
+	}
+}
+
+// flavor gives a spec the traits of a kind of flavor: raft is like etcd, shards like Valkey, and
+// ranges has both a quorum and data to move.
+func flavor(g *model.GroupSpec, kind string) {
+	t := &g.Traits
+	t.Ops = []model.Op{model.OpJoin, model.OpCanLeave, model.OpHandoff, model.OpLeave, model.OpHasLeft}
+	switch kind {
+	case "raft":
+		t.Quorum, t.OneAtATime, t.DeadFirst = true, true, true
+		t.Ops = append(t.Ops, model.OpEnroll)
+	case "shards":
+		t.Ops = append(t.Ops, model.OpDrain, model.OpUndrain, model.OpQuiesce, model.OpTend)
+	case "ranges":
+		t.Quorum = g.Cluster == ""
+		t.Ops = append(t.Ops, model.OpDrain, model.OpUndrain, model.OpQuiesce, model.OpRejoin)
+	}
+}
+
+type fakeProvider struct{ kind string }
+
+func (p *fakeProvider) Describe(g *model.GroupSpec) adapter.Description {
+	provide(g, p.kind)
+	return adapter.Description{}
+}
+
+func (*fakeProvider) Open(adapter.Env) (model.Provider, error) { return nil, errors.ErrUnsupported }
+
+type fakeFlavor struct{ kind string }
+
+func (f *fakeFlavor) Describe(g *model.GroupSpec) adapter.Description {
+	flavor(g, f.kind)
+	if g.Volumes == nil {
+		g.Volumes = map[string]model.VolumeSpec{"data": {}}
+	}
+	return adapter.Description{}
+}
+
+func (*fakeFlavor) Open(adapter.Env) (model.Flavor, error) { return nil, errors.ErrUnsupported }
+
+// catalog lets the specs of stories name the kinds. The world stands in for their adapters.
+func catalog() adapter.Catalog {
+	c := adapter.Catalog{Providers: map[string]func() adapter.ProviderSettings{}, Flavors: map[string]func() adapter.FlavorSettings{}}
+	for _, kind := range []string{"process", "container", "cloud", "script", "module", "inventory", "none"} {
+		c.Providers[kind] = func() adapter.ProviderSettings { return &fakeProvider{kind} }
+	}
+	for _, kind := range []string{"raft", "shards", "ranges"} {
+		c.Flavors[kind] = func() adapter.FlavorSettings { return &fakeFlavor{kind} }
+	}
+	return c
+}

@@ -1,0 +1,261 @@
+package sim
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"example.com/ebb/internal/engine"
+	"example.com/ebb/internal/model"
+)
+
+// author writes random stacks and random requests about them.
+type author struct {
+	*sim
+	stack     *model.StackSpec
+	revisions int
+}
+
+func seconds(n int) model.Duration { return model.Duration(time.Duration(n) * time.Second) }
+
+func (a *author) newStack() {
+	groups := map[string]*model.GroupSpec{}
+	a.stack = &model.StackSpec{Name: "s", Groups: groups}
+	anyProvider := pick(a.sim, "process", "process", "container", "cloud", "script", "module", "none")
+	anySoftware := pick(a.sim, "plain", "probed", "hooks", "hooks", "raft", "raft", "shards", "ranges")
+	if anyProvider == "none" && anySoftware != "hooks" {
+		anySoftware = "plain"
+	}
+	switch shape := a.rng.IntN(20); {
+	case shape < 12:
+		groups["db"] = a.newGroup(anyProvider, anySoftware, nil)
+	case shape < 14:
+		groups["db"] = a.newGroup(anyProvider, anySoftware, nil)
+		groups["web"] = a.newGroup("process", pick(a.sim, "plain", "probed"), func(g *model.GroupSpec) {
+			g.Needs, g.Size, g.Names = []string{"db"}, 1+a.rng.IntN(2), nil
+			g.Units[0].Files = map[string]string{"peers": "{{.Links}}"}
+			if a.chance(0.3) {
+				g.Hooks[model.OpLinkDeparted] = model.Command{}
+			}
+		})
+	case shape < 15:
+		groups["db"] = a.newGroup("cloud", "ranges", nil)
+		groups["workers"] = a.newGroup("cloud", "ranges", func(g *model.GroupSpec) { g.Cluster = "db" })
+	default:
+		machines := func(g *model.GroupSpec) { g.Size, g.Names, g.Volumes, g.SSH = 2+a.rng.IntN(3), nil, nil, &model.SSH{} }
+		groups["vms"] = a.newGroup(pick(a.sim, "cloud", "cloud", "script", "module", "inventory"), pick(a.sim, "plain", "probed"), machines)
+		hosts := "vms"
+		if shape == 19 {
+			hosts = "boxes"
+			groups[hosts] = a.newGroup("container", "plain", func(g *model.GroupSpec) { machines(g); g.Hosts, g.Size = "vms", 2 })
+		}
+		groups["db"] = a.newGroup(pick(a.sim, "process", "process", "container"), anySoftware, func(g *model.GroupSpec) {
+			g.Hosts, g.Size, g.Names = hosts, min(g.Size, 3), nil
+			if a.chance(0.25) && g.Size <= groups[hosts].Size {
+				g.Ports = map[string]int{"client": 80}
+			}
+		})
+	}
+}
+
+func (a *author) newGroup(provider, software string, adjust func(*model.GroupSpec)) *model.GroupSpec {
+	g := &model.GroupSpec{
+		Size: pick(a.sim, 1, 2, 3, 3, 3, 4, 5), Revision: "r0", Provider: model.Adapter{Type: provider}, Hooks: map[model.Op]model.Command{},
+		Units:    []model.UnitSpec{{Name: "main"}},
+		Removal:  model.RemovalPolicy{StopTimeout: seconds(5), KeepData: pick(a.sim, 0, seconds(20), seconds(86400), model.Forever)},
+		Repair:   model.RepairPolicy{After: pick(a.sim, model.Forever, seconds(8), seconds(15)), Brake: model.Amount{N: 25, Percent: true}},
+		Deadline: seconds(20), Poll: seconds(10), ListLag: seconds(pick(a.sim, 4, 10)),
+	}
+	if a.chance(0.1) {
+		g.Names = []string{"a", "b", "c", "d", "e"}[:g.Size]
+	}
+	if a.chance(0.3) {
+		g.Ports = map[string]int{"client": 0}
+	}
+	if provider != "none" && (software != "plain" && software != "probed" || a.chance(0.3)) {
+		g.Volumes = map[string]model.VolumeSpec{"data": {}}
+		if a.chance(0.1) {
+			g.Volumes["fs"] = model.VolumeSpec{Within: "data"}
+		}
+	}
+	hooks := func(p float64, ops ...model.Op) {
+		if a.chance(p) {
+			for _, op := range ops {
+				g.Hooks[op] = model.Command{}
+			}
+		}
+	}
+	hooks(0.2, model.OpBeforeStop, model.OpAfterStart)
+	hooks(0.1, model.OpBeforeChange)
+	hooks(0.1, model.OpBeforeStart)
+	if a.chance(0.15) {
+		g.Cleanups = map[string]model.Command{"dns": {}, "logs": {}}
+	}
+	if software == "probed" || software == "hooks" && provider != "none" && a.chance(0.7) {
+		g.Health = &model.HealthSpec{TCP: "x"}
+	}
+	if adjust != nil {
+		adjust(g)
+	}
+	switch software {
+	case "hooks":
+		hooks(0.9, model.OpDrain, model.OpUndrain)
+		hooks(0.7, model.OpJoin, model.OpLeave, model.OpHasLeft)
+		hooks(0.4, model.OpCanLeave)
+		hooks(0.5, model.OpSettled)
+		hooks(0.3, model.OpLeader, model.OpHandoff)
+	case "raft", "shards", "ranges":
+		g.Flavor.Type = software
+		flavor(g, software)
+	}
+	provide(g, provider)
+	a.newPolicies(g)
+	return g
+}
+
+func (a *author) newPolicies(g *model.GroupSpec) {
+	amount := func(n int) *model.Amount { return &model.Amount{N: n} }
+	g.Update = model.UpdatePolicy{
+		MaxGrowth: pick(a.sim, *amount(1), *amount(1), *amount(1), *amount(0), *amount(2), model.Amount{N: 100, Percent: true}),
+		MinAlive:  pick(a.sim, nil, nil, nil, nil, amount(g.Size-1), amount(0), &model.Amount{N: 50, Percent: true}),
+		ReadyFor:  pick(a.sim, 0, 0, seconds(1)), Canary: pick(a.sim, 0, 0, 0, 0, 1), OnFailure: pick(a.sim, "halt", "halt", "rollback"),
+		Strategy: pick(a.sim, "", model.Replace, model.Restart),
+	}
+	if !g.CanRestart() {
+		g.Update.Strategy = model.Replace
+	}
+	if g.Removal.Parallel = pick(a.sim, 0, 0, 2); g.Flavored() || g.HasRemovalHooks() {
+		g.Removal.Parallel = pick(a.sim, 1, 1, 1, 2)
+	}
+	g.Removal.SettleFor = pick(a.sim, 0, 0, seconds(1))
+}
+
+// edited returns the stack with one group changed.
+func (a *author) edited(name string) *model.StackSpec {
+	g := *a.stack.Groups[name]
+	roll := a.rng.IntN(10)
+	if roll < 7 {
+		a.revisions++
+		g.Revision = fmt.Sprint("r", a.revisions)
+		if a.chance(0.15) {
+			a.note("FAULT revision %s cannot start", g.Revision)
+			a.world.Broken[g.Revision] = true
+		}
+	}
+	switch {
+	case roll == 0 && g.SSH == nil && !g.Traits.Inert:
+		if g.Volumes = maps.Clone(g.Volumes); g.Volumes == nil {
+			g.Volumes = map[string]model.VolumeSpec{}
+		}
+		if _, has := g.Volumes["extra"]; has {
+			delete(g.Volumes, "extra")
+		} else {
+			g.Volumes["extra"] = model.VolumeSpec{}
+		}
+	case roll == 9:
+		a.newPolicies(&g)
+	case roll >= 5 && len(g.Names) > 0:
+		g.Names = slices.DeleteFunc([]string{"a", "b", "c", "d", "e"}, func(name string) bool { return name != "c" && a.chance(0.4) })
+		g.Size = len(g.Names)
+	case roll >= 5:
+		g.Size = max(1, g.Size+a.rng.IntN(5)-2)
+	}
+	stack := &model.StackSpec{Name: a.stack.Name, Groups: maps.Clone(a.stack.Groups)}
+	stack.Groups[name] = &g
+	return stack
+}
+
+// meddle makes one random request.
+func (a *author) meddle() {
+	name := pick(a.sim, sortedKeys(a.stack.Groups)...)
+	key := model.KeyOf(a.stack.Name, name)
+	group, instance := string(key), string(key)
+	if instances := a.store.Of(key); len(instances) > 0 {
+		instance = pick(a.sim, instances...).Path()
+	}
+	either := pick(a.sim, group, instance)
+	req := engine.Request{Target: group}
+	g := a.store.Groups[key]
+	switch roll := a.rng.IntN(40); {
+	case g != nil && (g.Halt != nil || g.Paused != "") && a.chance(0.6):
+		req.Kind = pick(a.sim, engine.Resume, engine.Resume, engine.Rollback)
+	case roll < 12:
+		req = engine.Request{Kind: engine.Apply, Stack: a.edited(name), Resume: a.chance(0.3), Prune: true}
+	case roll < 20:
+		req.Kind, req.Size = engine.Scale, pick(a.sim, 0, 1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 6)
+	case roll < 24:
+		req = engine.Request{Kind: engine.Remove, Target: instance, Force: a.chance(0.3), DestroyData: a.chance(0.15)}
+	case roll < 27:
+		req.Kind, req.Target = engine.Replace, either
+	case roll < 29:
+		req.Kind, req.Target = engine.Restart, either
+	case roll < 32:
+		req.Kind, req.Target = pick(a.sim, engine.Stop, engine.Stop, engine.Start), pick(a.sim, either, a.stack.Name)
+	case roll < 35:
+		req.Kind = pick(a.sim, engine.Pause, engine.Rollback, engine.Rollback)
+	case roll < 37:
+		req = engine.Request{Kind: engine.Destroy, Target: pick(a.sim, group, a.stack.Name), Force: a.chance(0.25), DestroyData: a.chance(0.4)}
+	case roll < 38 && a.chance(0.2):
+		req.Kind, req.Target = engine.Release, a.stack.Name
+	case roll < 38:
+		req.Kind, req.Target, req.Command = engine.Run, either, []string{"true"}
+	case len(a.store.Volumes) > 0:
+		req.Kind, req.Target = pick(a.sim, engine.PurgeVolume, engine.RestoreVolume), pick(a.sim, sortedKeys(a.store.Volumes)...)
+	default:
+		return
+	}
+	if _, err := a.ask(req); err == nil && req.Stack != nil {
+		a.stack = req.Stack
+	}
+}
+
+// randomRun makes a random stack, meddles with it under faults, heals it, and destroys it.
+func randomRun(seed uint64, traced bool) *sim {
+	s := newSim(seed)
+	if traced {
+		s.trace = &trace{}
+	}
+	a := &author{sim: s}
+	a.newStack()
+	st := newStorm(s, a.stack)
+	if traced {
+		for _, name := range sortedKeys(a.stack.Groups) {
+			s.note("%s", sketch(name, a.stack.Groups[name]))
+		}
+	}
+	if s.chance(0.1) {
+		s.plantStray(a.stack)
+	}
+	if _, err := s.ask(engine.Request{Kind: engine.Apply, Stack: a.stack}); err != nil {
+		panic(err)
+	}
+	if s.chance(0.75) {
+		s.run(s.patience(), s.atRest)
+	}
+	st.begin()
+	for range 2 + s.rng.IntN(10) {
+		if s.chance(0.55) {
+			a.meddle()
+		} else {
+			st.strike()
+		}
+		st.idle()
+	}
+	if stuck := s.converge(); len(s.store.Groups) > 0 && s.check.Violation() == nil && s.chance(0.3) {
+		s.tearDown(a.stack.Name, len(stuck) > 0)
+	}
+	return s
+}
+
+// plantStray puts an instance into the world that carries a group's label and is not ebb's.
+func (s *sim) plantStray(stack *model.StackSpec) {
+	g := &model.Group{Key: model.KeyOf(stack.Name, "db"), Spec: stack.Groups["db"]}
+	s.world.SwitchOn(s.world.Add(g, &model.Instance{ID: "0123456789abcdef0123", Group: g.Key, Name: "stray", Number: 1, Revision: "r0"}))
+}
+
+func sketch(name string, g *model.GroupSpec) string {
+	return fmt.Sprintf("%s: %s %s size=%d names=%v hosts=%s probed=%v ports=%v volumes=%d hooks=%v cleanups=%d update=%+v removal=%+v repair=%v listLag=%v",
+		name, g.Provider.Type, g.Flavor.Type, g.Size, g.Names, g.Hosts, g.Health != nil, g.Ports, len(g.Volumes), slices.Sorted(maps.Keys(g.Hooks)),
+		len(g.Cleanups), g.Update, g.Removal, g.Repair.After, g.ListLag)
+}

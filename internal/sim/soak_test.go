@@ -1,0 +1,60 @@
+package sim
+
+import (
+	"flag"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+var (
+	seeds     = flag.Uint64("seeds", 2000, "how many seeds TestSoak runs")
+	firstSeed = flag.Uint64("seed", 1, "the first seed of TestSoak")
+	lines     = flag.Int("lines", 40, "how many lines of a failure's trace are shown")
+)
+
+// TestSoak reports the shortest run that shows each kind of violation.
+func TestSoak(t *testing.T) {
+	type finding struct {
+		seed         uint64
+		steps, count int
+	}
+	particulars := regexp.MustCompile(`[a-z/]+-\d+|\d+|\b[a-e]\b|s/[a-z]+/?`)
+	findings := map[string]*finding{}
+	began, steps := time.Now(), 0
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		s := randomRun(seed, false)
+		steps += s.steps
+		v := s.check.Violation()
+		if v == nil {
+			continue
+		}
+		kind := v.Guarantee.String() + ": " + particulars.ReplaceAllString(v.Text, "_")
+		kind = kind[:min(len(kind), 120)]
+		if findings[kind] == nil {
+			findings[kind] = &finding{seed: seed, steps: s.steps}
+		}
+		f := findings[kind]
+		if f.count++; s.steps < f.steps {
+			f.seed, f.steps = seed, s.steps
+		}
+	}
+	t.Logf("%d seeds, %d steps, %.0f seeds a second", *seeds, steps, float64(*seeds)/time.Since(began).Seconds())
+	for _, kind := range sortedKeys(findings) {
+		f := findings[kind]
+		s := randomRun(f.seed, true)
+		s.noteRecords()
+		t.Errorf("seed %d (%d alike): %v\n%s", f.seed, f.count, s.check.Violation(), strings.Join(s.trace.tail(*lines), "\n"))
+	}
+}
+
+func TestSeedReplaysExactly(t *testing.T) {
+	for seed := range uint64(100) {
+		first, second := randomRun(seed, true), randomRun(seed, true)
+		if !slices.Equal(first.trace.lines, second.trace.lines) || first.steps != randomRun(seed, false).steps {
+			t.Fatalf("two runs of seed %d differ", seed)
+		}
+	}
+}

@@ -1,0 +1,233 @@
+package sim
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/ebb/internal/check"
+	"example.com/ebb/internal/engine"
+	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/plan"
+)
+
+const (
+	// maxAnswers bounds the rounds in which a user answers halts once the faults have stopped.
+	maxAnswers = 8
+	// convalescence is how long an instance that kept crashing gets to be restarted and trusted again.
+	convalescence = 22 * time.Second
+)
+
+// newStorm draws the weather of a run on a stack.
+func newStorm(s *sim, stack *model.StackSpec) *storm {
+	st := &storm{
+		sim: s, calls: pick(s, 0, 0.02, 0.05, 0.15), crashRate: pick(s, 0, 0, 0.005, 0.03), lossy: s.chance(0.25),
+	}
+	s.latency = pick(s, 4*time.Millisecond, 40*time.Millisecond, 400*time.Millisecond)
+	s.downtime = pick(s, 50*time.Millisecond, 3*time.Second)
+	w, shortest := s.world, time.Hour
+	for _, spec := range stack.Groups {
+		st.longest, shortest = max(st.longest, spec.Deadline.Std()), min(shortest, spec.Deadline.Std())
+	}
+	s.latency = min(s.latency, shortest/50)
+	slow := func() time.Duration { return min(pick(s, 0, 0, 50*time.Millisecond, time.Second), shortest/10) }
+	w.WarmUp, w.CatchUp, w.LeaveLag, w.ListLag = slow(), slow(), slow(), 3*slow()
+	w.Zones, w.Shards = pick(s, 0, 0, 3), 1+s.rng.Int64N(3)
+	return st
+}
+
+// idle lets a little or a long time pass, but seldom so much that all work ends.
+func (st *storm) idle() {
+	until := st.commits + 1 + st.rng.IntN(pick(st.sim, 3, 10, 40))
+	st.run(st.span(), func() bool { return st.commits >= until })
+}
+
+// patience returns how long the stack may take to come to rest once nothing goes wrong.
+func (s *sim) patience() time.Duration {
+	total := time.Minute
+	for key, g := range s.store.Groups {
+		spec := g.Spec
+		step := spec.Deadline + spec.Update.ReadyFor + spec.Removal.SettleFor + spec.Removal.StopTimeout + spec.ListLag + spec.Poll
+		total += time.Duration(2+spec.Size+len(s.store.Of(key))) * step.Std()
+	}
+	return total
+}
+
+// converge ends the faults, answers as a user would, and demands that each group settles or has a
+// just reason not to. It returns the groups that have not settled.
+func (s *sim) converge() []*plan.Group {
+	s.note("the faults end")
+	s.heal()
+	s.run(s.patience(), func() bool {
+		return s.awake() && s.late == 0 && !slices.ContainsFunc(s.flights, func(f *flight) bool { return f.mishap.kind != none })
+	})
+	for round, last := 0, ""; ; round++ {
+		s.heal()
+		if !s.rest(s.patience()) {
+			s.failRestless()
+			return nil
+		}
+		if slices.ContainsFunc(s.engine.Groups(), func(g *plan.Group) bool { return g.Status.State == model.Degraded }) {
+			s.run(convalescence, nil)
+			if !s.rest(s.patience()) {
+				s.failRestless()
+				return nil
+			}
+		}
+		now := s.standing()
+		if round == maxAnswers || now == last || !s.answerAll() {
+			break
+		}
+		last = now
+	}
+	var stuck []*plan.Group
+	for _, g := range s.engine.Groups() {
+		if g.Status.State == model.Settled {
+			s.check.Settled(g.Group.Key)
+		} else {
+			stuck = append(stuck, g)
+		}
+	}
+	if len(stuck) > 0 && !slices.ContainsFunc(stuck, s.justlyStuck) {
+		s.check.Fail(check.ItFinishes, "nothing is wrong any more, and %s stays %s: %s", stuck[0].Group.Key, stuck[0].Status.State, stuck[0].Status.Reason)
+	}
+	s.check.Accounted()
+	if len(stuck) == 0 {
+		s.demandSilence()
+	}
+	return stuck
+}
+
+// standing sums up how far the groups have come.
+func (s *sim) standing() string {
+	var text strings.Builder
+	for _, g := range s.engine.Groups() {
+		text.WriteString(g.Status.Reason)
+		for _, in := range g.Instances {
+			text.WriteString(in.ID + string(in.Phase) + in.Revision)
+		}
+	}
+	return text.String()
+}
+
+func (s *sim) failRestless() {
+	if s.check.Violation() != nil {
+		return
+	}
+	for _, g := range s.engine.Groups() {
+		if g.Status.Outcome == "" {
+			s.check.Fail(check.ItFinishes, "%s never comes to rest: %s", g.Group.Key, g.Status.Reason)
+		}
+	}
+	s.check.Fail(check.ItFinishes, "ebb never stops changing things")
+}
+
+// answerAll does for each group what its status advises, short of force. It reports whether there was anything.
+func (s *sim) answerAll() bool {
+	var requests []engine.Request
+	for _, g := range s.engine.Groups() {
+		record := g.Group
+		add := func(kind engine.Kind, target string) {
+			requests = append(requests, engine.Request{Kind: kind, Target: target})
+		}
+		if record.Halt != nil || record.Paused != "" {
+			requests = slices.Insert(requests, 0, engine.Request{Kind: engine.Resume, Target: string(record.Key)})
+		}
+		if record.Stopped || slices.ContainsFunc(g.Instances, func(in *model.Instance) bool { return in.Asked == model.ForStop }) {
+			add(engine.Start, record.Key.Stack())
+		}
+		for _, in := range g.Instances {
+			if s.lost(in) && in.Phase.Life() == model.Alive && in.Asked == "" && record.Life == model.Alive {
+				add(engine.Replace, in.Path())
+			}
+		}
+	}
+	answered := false
+	for _, req := range requests {
+		_, err := s.ask(req)
+		answered = answered || err == nil
+	}
+	return answered
+}
+
+func (s *sim) lost(in *model.Instance) bool {
+	n := s.world.Node(in.ID)
+	return n != nil && !n.Exists && !n.Vanished && !n.Destroyed
+}
+
+// justlyStuck reports whether the world or the spec gives a group no safe way on.
+func (s *sim) justlyStuck(g *plan.Group) bool {
+	if halt := g.Group.Halt; halt != nil && (halt.Kind == model.WaitPlace || halt.Kind == model.WaitData) {
+		return true
+	}
+	if halt := g.Group.Halt; halt != nil && (halt.Kind == model.WaitBudget || halt.Kind == model.WaitCluster) && (allowsNoStep(g) || hostsMustRestart(g)) {
+		return true
+	}
+	if slices.ContainsFunc(g.Status.Waits, func(w model.Wait) bool { return w.Kind == model.WaitPlace }) {
+		return true
+	}
+	c := s.world.ClusterOf(g.Group)
+	voters, working := c.Votes()
+	for _, n := range c.Nodes {
+		// A member that force has left behind, or one that is lost, still counts toward the quorum.
+		if s.store.Instances[n.ID] == nil || !n.Exists && !n.Vanished && working <= voters/2 {
+			return true
+		}
+	}
+	return slices.ContainsFunc(g.Instances, s.lost)
+}
+
+// allowsNoStep reports whether a group has work that its own limits rule out, as when its size was
+// lowered in mid-rollout. The server refuses such a request by its forecast.
+func allowsNoStep(g *plan.Group) bool {
+	record, spec := g.Group, g.Group.Spec
+	return slices.ContainsFunc(g.Instances, func(in *model.Instance) bool {
+		outdated := in.Revision != spec.Revision
+		restarts := outdated && spec.Strategy() == model.Restart || in.RestartRound < record.RestartRound || in.Asked == model.ForRestart || in.Asked == model.ForStop
+		replaces := outdated && spec.Strategy() == model.Replace || in.Number <= record.ReplaceUpTo || in.Asked == model.ForReplace || in.Asked == model.ForShrink ||
+			len(spec.Names) > 0 && !slices.Contains(spec.Names, in.Name)
+		return (restarts || in.Host != "") && spec.CheckStep(model.Restart) != nil && (restarts || spec.CheckStep(model.Replace) != nil || len(spec.Volumes) > 0) ||
+			(replaces || in.Host != "") && spec.CheckStep(model.Replace) != nil
+	})
+}
+
+// hostsMustRestart reports whether the group's hosts have a restart to come. That can take more of
+// its instances at once than it can spare.
+func hostsMustRestart(g *plan.Group) bool {
+	return slices.ContainsFunc(g.Needs, func(hosts *plan.Group) bool {
+		record := hosts.Group
+		return record.Key.Name() == g.Group.Spec.Hosts && (hostsMustRestart(hosts) || slices.ContainsFunc(hosts.Instances, func(in *model.Instance) bool {
+			return in.RestartRound < record.RestartRound || in.Asked == model.ForRestart || in.Asked == model.ForStop ||
+				in.Revision != record.Spec.Revision && record.Spec.Strategy() == model.Restart
+		}))
+	})
+}
+
+// demandSilence checks that settled groups are only looked at.
+func (s *sim) demandSilence() {
+	var poll time.Duration
+	for _, g := range s.store.Groups {
+		poll = max(poll, g.Spec.Poll.Std())
+	}
+	s.quiet = true
+	s.run(2*poll+time.Second, nil)
+	s.crash()
+	s.run(s.downtime+time.Second, nil)
+	s.quiet = false
+}
+
+// tearDown destroys a stack with its data, and demands that nothing is left.
+func (s *sim) tearDown(stack string, force bool) {
+	for range 3 {
+		if _, err := s.ask(engine.Request{Kind: engine.Destroy, Target: stack, DestroyData: true, Force: force}); err != nil {
+			return
+		}
+		if stuck := s.converge(); len(stuck) == 0 {
+			return
+		}
+		force = true
+	}
+	if keys := s.store.Keys(); len(keys) > 0 && s.check.Violation() == nil {
+		s.check.Fail(check.ItFinishes, "not even force destroys %s: %s", keys[0], s.engine.Group(keys[0]).Status.Reason)
+	}
+}
