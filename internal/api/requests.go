@@ -132,6 +132,9 @@ const (
 	Halted       Code = "halted"
 	Unauthorized Code = "unauthorized"
 	Forbidden    Code = "forbidden"
+	// Outside: what is left to do would take the controllers down, so they have stopped working. The
+	// asker fetches their records and finishes with a controller of its own.
+	Outside Code = "outside"
 	// Busy and Unavailable: try again shortly.
 	Busy        Code = "busy"
 	Unavailable Code = "unavailable"
@@ -147,7 +150,7 @@ func (e *Error) GetStatus() int {
 		return http.StatusBadRequest
 	case NotFound:
 		return http.StatusNotFound
-	case Unsafe, Unconfirmed, Halted:
+	case Unsafe, Unconfirmed, Halted, Outside:
 		return http.StatusConflict
 	case Unauthorized:
 		return http.StatusUnauthorized

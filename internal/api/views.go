@@ -116,6 +116,8 @@ type Working struct {
 	Counts Counts `json:"counts"`
 	// Stuck is halted or paused if only a person can move it on, here or in a group that it waits for.
 	Stuck model.ChangeState `json:"stuck,omitempty"`
+	// Undoing says that it has just halted, and is still taking its steps back.
+	Undoing bool `json:"undoing,omitempty"`
 }
 
 // Volumes is a page of volumes.

@@ -238,6 +238,8 @@ type Traits struct {
 	// Borrowed: instances are the existing machines in Pool. Destroy gives one back with its disks.
 	Borrowed bool      `json:"borrowed,omitempty"`
 	Pool     []Machine `json:"pool,omitempty"`
+	// Local: without `hosts`, instances run on the controller's machine, and only that can see them.
+	Local bool `json:"local,omitempty"`
 	// Site names where instances live, such as a namespace. A change of it replaces them.
 	Site string `json:"site,omitempty"`
 

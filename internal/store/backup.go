@@ -90,6 +90,13 @@ func ReadBackup(r io.Reader) (*Snapshot, error) {
 // Setting returns one of the snapshot's settings, or nil.
 func (s *Snapshot) Setting(name string) []byte { return s.others[settingPrefix+name] }
 
+// Set gives the snapshot a setting, or with a nil value takes it away.
+func (s *Snapshot) Set(name string, value []byte) {
+	if delete(s.others, settingPrefix+name); value != nil {
+		s.others[settingPrefix+name] = value
+	}
+}
+
 // Restore puts the snapshot in place of all that is stored, all of it or none.
 func (t *Term) Restore(ctx context.Context, snapshot *Snapshot) error {
 	r := snapshot.Records

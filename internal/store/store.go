@@ -151,6 +151,17 @@ func (s *Store) Settings(ctx context.Context, prefix string) ([][]byte, error) {
 	return values, nil
 }
 
+// Setting returns the value of a setting, or nil.
+func (s *Store) Setting(ctx context.Context, name string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	resp, err := s.client.Get(ctx, settingPrefix+name)
+	if err != nil || len(resp.Kvs) == 0 {
+		return nil, err
+	}
+	return resp.Kvs[0].Value, nil
+}
+
 // Establish stores a setting unless it exists, and returns the value that stands.
 func (s *Store) Establish(ctx context.Context, name string, value []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

@@ -44,6 +44,7 @@ func (c *settings) Open(env adapter.Env) (model.Provider, error) {
 func (c *settings) Describe(g *model.GroupSpec) adapter.Description {
 	var d adapter.Description
 	g.Traits.RunsUnits, g.Traits.CanStop, g.Traits.CanStart = true, true, true
+	g.Traits.Local = c.Host == "" || strings.HasPrefix(c.Host, "unix:")
 	g.Traits.Site = strings.Join([]string{c.Host, c.Network, c.Address}, " ")
 	d.Shape = g.Traits.Site + " " + c.Bind
 	if c.Network == hostNetwork || c.Bind != "" {

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/flavor/cockroach"
+	"example.com/ebb/internal/flavor/etcd"
+	"example.com/ebb/internal/flavor/swarm"
+	"example.com/ebb/internal/flavor/valkey"
+	"example.com/ebb/internal/provider/docker"
+	"example.com/ebb/internal/provider/exec"
+	"example.com/ebb/internal/provider/infrakit"
+	"example.com/ebb/internal/provider/inventory"
+	"example.com/ebb/internal/provider/kubernetes"
+	"example.com/ebb/internal/provider/none"
+	"example.com/ebb/internal/provider/process"
+	"example.com/ebb/internal/provider/systemd"
+	"example.com/ebb/internal/provider/tofu"
+)
+
+// catalog lists the adapters of this binary.
+func catalog() adapter.Catalog {
+	return adapter.Catalog{
+		Providers: map[string]func() adapter.ProviderSettings{
+			"docker":     docker.New,
+			"exec":       exec.New,
+			"infrakit":   infrakit.New,
+			"inventory":  inventory.New,
+			"kubernetes": kubernetes.New,
+			"none":       none.New,
+			"process":    process.New,
+			"systemd":    systemd.New,
+			"tofu":       tofu.New,
+		},
+		Flavors: map[string]func() adapter.FlavorSettings{
+			"cockroach": cockroach.New,
+			"etcd":      etcd.New,
+			"swarm":     swarm.New,
+			"valkey":    valkey.New,
+		},
+	}
+}

@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"os/user"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/home"
+)
+
+const (
+	// readyVariable tells a controller in the background which descriptor to close once it serves.
+	readyVariable = "EBB_READY_FD"
+	// stoppedFile says that the home's controller was shut down on purpose.
+	stoppedFile = "run/stopped"
+	// maxLog is the size at which the log is set aside, when a controller is next started.
+	maxLog = 8 << 20
+)
+
+// revive sees to it that the home's controller is there to answer.
+func (a *app) revive(ctx context.Context, l *link) error {
+	if err := l.home.Make(); err != nil {
+		return err
+	}
+	if l.home.Holder() != 0 { // it is starting or stopping
+		return sleep(ctx, 10*time.Millisecond)
+	}
+	forward := home.ReadForward(l.home)
+	if forward != nil && !forward.Leaving && !hasStore(l.home) {
+		a.link = nil // it has handed over
+		return nil
+	}
+	if _, err := os.Stat(l.home.Path(stoppedFile)); err == nil && l.answered {
+		return errors.New("the controller was shut down; what is stored goes on with the next command")
+	}
+	if forward != nil && forward.Leaving {
+		return a.moveOut(ctx, &link{home: l.home})
+	}
+	return startController(ctx, l.home)
+}
+
+// startController starts the home's controller in the background, and returns once it serves.
+func startController(ctx context.Context, dir home.Dir) error {
+	binary, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	if info, err := os.Stat(dir.Log()); err == nil && info.Size() > maxLog {
+		_ = os.Rename(dir.Log(), dir.Log()+".1") // if not, it only grows
+	}
+	log, err := os.OpenFile(dir.Log(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return fmt.Errorf("cannot start the controller: %w", err)
+	}
+	defer log.Close()
+	logged, _ := log.Seek(0, io.SeekEnd) // only to show what is new
+	ready, signal, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer ready.Close()
+	cmd := exec.Command(binary, "serve")
+	// A hook or a unit may run ebb too, and the controller must not take their instance for its own.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "EBB_ID=") || strings.HasPrefix(v, "EBB_INSTANCE=") || strings.HasPrefix(v, "EBB_TOKEN=")
+	})
+	cmd.Env = append(cmd.Env, "EBB_HOME="+string(dir), readyVariable+"=3")
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = "/", log, log, []*os.File{signal}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	err = cmd.Start()
+	if signal.Close(); err != nil {
+		return fmt.Errorf("cannot start the controller: %w", err)
+	}
+	defer context.AfterFunc(ctx, func() { _ = ready.SetReadDeadline(time.Now()) })()
+	said, err := io.ReadAll(ready)
+	if err != nil || string(said) == "ready" {
+		go func() { _ = cmd.Wait() }() // so that one that dies leaves no zombie
+		return ctx.Err()
+	}
+	err = cmd.Wait()
+	if dir.Holder() != 0 || strings.Contains(string(said), home.ErrLocked.Error()) {
+		return nil // another command has started one
+	}
+	if len(said) == 0 {
+		all, _ := os.ReadFile(dir.Log()) // the exit status says enough without it
+		said = fmt.Appendf(nil, "%v; the end of %s:\n%s", err, dir.Log(), firstLines(string(all[min(int(logged), len(all)):]), 5))
+	}
+	return fmt.Errorf("the controller cannot start: %s", said)
+}
+
+func firstLines(text string, n int) string {
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	return strings.Join(lines[:min(n, len(lines))], "\n")
+}
+
+// moveOut fetches the records of controllers that are being destroyed, and gives them to this
+// home's own controller, which finishes from outside. Each step can be repeated.
+func (a *app) moveOut(ctx context.Context, l *link) error {
+	const parcel = "handover.gz"
+	if l.Client != nil {
+		if !l.remote {
+			return errors.New("what is left to destroy holds this controller; finish from another machine or home, with --server")
+		}
+		a.errs.line("The controllers go last. Moving their records to %s, to finish from there.", l.home)
+		records, err := fetch(ctx, l.Client, "/v1/admin/backup")
+		if err != nil {
+			return fmt.Errorf("cannot fetch the records; run the command again: %w", err)
+		}
+		if err := errors.Join(l.home.Make(), l.home.Write(parcel, records)); err != nil {
+			return err
+		}
+		if err := home.WriteForward(l.home, &home.Forward{Leaving: true}); err != nil {
+			return err
+		}
+	}
+	records, err := os.ReadFile(l.home.Path(parcel))
+	if err != nil {
+		return err
+	}
+	a.server, a.link = "", &link{Client: api.Local(l.home.Dial), home: l.home}
+	if l.home.Holder() == 0 {
+		if err := startController(ctx, l.home); err != nil {
+			return err
+		}
+	}
+	body, err := a.link.Open(ctx, http.MethodPost, "/v1/admin/restore", url.Values{"handover": {"true"}}, records)
+	if err != nil {
+		return fmt.Errorf("cannot take the records into %s; with an empty EBB_HOME, run the command again: %w", l.home, errors.Join(err, os.Remove(l.home.Path(home.ForwardFile))))
+	}
+	return errors.Join(body.Close(), os.Remove(l.home.Path(home.ForwardFile)), os.Remove(l.home.Path(parcel)))
+}
+
+func fetch(ctx context.Context, client *api.Client, path string) ([]byte, error) {
+	body, err := client.Open(ctx, http.MethodGet, path, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	var data bytes.Buffer
+	if _, err := data.ReadFrom(body); err != nil {
+		return nil, &api.UnreachableError{Cause: err}
+	}
+	return data.Bytes(), nil
+}
+
+func sameSet(a, b []string) bool {
+	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
+}
+
+// userName is who asks, for the events of controllers that this home has handed over to.
+func userName() string {
+	host, _ := os.Hostname() // the name will do without it
+	if u, err := user.Current(); err == nil {
+		return u.Username + "@" + host
+	}
+	return host
+}

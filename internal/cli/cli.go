@@ -1,0 +1,180 @@
+// Package cli is ebb's command line. It reaches the controller through the API and nothing else.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/api"
+)
+
+// The exit codes.
+const (
+	exitDone       = 0
+	exitError      = 1
+	exitUsage      = 2
+	exitRefused    = 3
+	exitHalted     = 4
+	exitTimeout    = 5
+	exitPaused     = 6
+	exitSuperseded = 7
+	exitWouldAct   = 8
+	// exitInterrupted is what shells report for a command that Ctrl-C has ended.
+	exitInterrupted = 130
+)
+
+// app is one run of the command line.
+type app struct {
+	catalog adapter.Catalog
+	stdin   io.Reader
+	// out and errs make control characters harmless. raw is standard output as it is.
+	out, errs *screen
+	raw       io.Writer
+	server    string
+	output    string
+	link      *link
+}
+
+// exit is an error with an exit code. Its message may be empty, if all has been said.
+type exit struct {
+	code    int
+	message string
+}
+
+func (e *exit) Error() string { return e.message }
+
+func exitf(code int, format string, args ...any) error {
+	return &exit{code: code, message: fmt.Sprintf(format, args...)}
+}
+
+// Main runs a command, and returns its exit code.
+func Main(ctx context.Context, catalog adapter.Catalog, args []string) int {
+	a := &app{catalog: catalog, stdin: os.Stdin, out: newScreen(os.Stdout), errs: newScreen(os.Stderr), raw: os.Stdout}
+	root, ran := a.root()
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitDone
+	}
+	code := codeOf(err)
+	if !*ran {
+		code, err = exitUsage, fmt.Errorf("%s\nSee: %s --help", strings.TrimSpace(err.Error()), cmd.CommandPath())
+	} else if ctx.Err() != nil && code == exitError {
+		return exitInterrupted
+	}
+	if err.Error() != "" {
+		a.errs.line("%s %s", a.errs.paint(red, "ebb:"), indent(err.Error()))
+	}
+	return code
+}
+
+// indent sets the lines after the first in.
+func indent(text string) string {
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	for i := 1; i < len(lines); i++ {
+		if !strings.HasPrefix(lines[i], "  ") && lines[i] != "" {
+			lines[i] = "  " + lines[i]
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+func codeOf(err error) int {
+	var coded *exit
+	var refusal *api.Error
+	switch {
+	case errors.As(err, &coded):
+		return coded.code
+	case !errors.As(err, &refusal):
+		return exitError
+	}
+	switch refusal.Code {
+	case api.Invalid, api.NotFound:
+		return exitUsage
+	case api.Unsafe, api.Unconfirmed:
+		return exitRefused
+	case api.Halted:
+		return exitHalted
+	default:
+		return exitError
+	}
+}
+
+// root returns the tree of commands, and whether one of them has got past its arguments.
+func (a *app) root() (root *cobra.Command, ran *bool) {
+	ran = new(bool)
+	root = &cobra.Command{
+		Use:   "ebb",
+		Short: "Grow, shrink, roll, repair and tear down groups of stateful instances, without losing data",
+		Long: "ebb grows, shrinks, rolls, repairs and tears down groups of stateful instances, without losing data.\n\n" +
+			"A target is STACK, STACK/GROUP or STACK/GROUP/INSTANCE, or an ending of one that is unambiguous.",
+		Example:       "  ebb init && ebb apply\n  ebb scale kv 5\n  ebb status",
+		SilenceErrors: true, SilenceUsage: true, Version: version(),
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if a.output != "" && a.output != "json" && a.output != "text" {
+				return fmt.Errorf("-o takes json or text, and not %q", a.output)
+			}
+			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+			*ran = err == nil
+			return err
+		},
+	}
+	root.SetVersionTemplate("ebb {{.Version}}\n")
+	root.PersistentFlags().StringVar(&a.server, "server", os.Getenv("EBB_SERVER"), "the `address` of a remote controller, or several with commas; needs EBB_TOKEN")
+	root.PersistentFlags().StringVarP(&a.output, "output", "o", "", "the `format` of the output: text or json")
+	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	for _, section := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Specs", []*cobra.Command{
+			a.initCommand(), a.validateCommand(), a.planCommand(), a.applyCommand(), a.updateCommand(), a.schemaCommand(),
+		}},
+		{"Looking", []*cobra.Command{
+			a.statusCommand(), a.whyCommand(), a.waitCommand(), a.logsCommand(), a.eventsCommand(), a.changesCommand(),
+			a.volumesCommand(), a.cleanupsCommand(), a.actionsCommand(),
+		}},
+		{"Changing", append(a.changeCommands(), a.runCommand())},
+		{"The controller", []*cobra.Command{
+			a.serveCommand(), a.shutdownCommand(), a.controllersCommand(), a.tokenCommand(), a.backupCommand(), a.restoreCommand(),
+			a.versionCommand(),
+		}},
+	} {
+		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title + ":"})
+		for _, cmd := range section.commands {
+			cmd.GroupID = section.title
+			root.AddCommand(cmd)
+		}
+	}
+	return root, ran
+}
+
+// takes checks the number of arguments, and names those that the command wants.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		for _, arg := range args {
+			if arg == "" { // as from a variable that is not set; it must not come to mean everything
+				return errors.New("an argument is empty")
+			}
+		}
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("usage: %s %s", cmd.Parent().CommandPath(), cmd.Use)
+		}
+		return nil
+	}
+}
+
+// first returns the first argument, if there is one.
+func first(args []string) string {
+	if len(args) == 0 {
+		return ""
+	}
+	return args[0]
+}

@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/model"
+)
+
+func (a *app) volumesCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "volumes [TARGET]", Short: "List volumes, attached and retained", Example: "  ebb volumes\n  ebb volumes kv -o json", Args: takes(0, 1),
+		ValidArgsFunction: a.completeTargets(1, 3),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			list, err := a.volumes(cmd.Context(), args)
+			if err != nil {
+				return err
+			}
+			return show(a, list, func() { a.out.volumes(list.Volumes) })
+		},
+	}
+	for kind, short := range map[string]string{"purge": "Delete a retained volume now", "restore": "Give a retained volume to a new instance of its group"} {
+		req := &api.Request{Kind: kind}
+		sub := &cobra.Command{Use: kind + " ID", Short: short, Example: "  ebb volumes " + kind + " 3f9c1a7e5b2d48c06e11", Args: takes(1, 1)}
+		cmd.AddCommand(a.changing(sub, req, func(args []string) error {
+			req.Target = args[0]
+			return nil
+		}))
+	}
+	return cmd
+}
+
+func (a *app) volumes(ctx context.Context, args []string) (*api.Volumes, error) {
+	all, query := &api.Volumes{Volumes: []api.Volume{}}, targetQuery(args)
+	query.Set("limit", strconv.Itoa(pageSize))
+	for {
+		page, err := get[api.Volumes](ctx, a, "/v1/volumes", query)
+		if err != nil {
+			return nil, err
+		}
+		if all.Volumes = append(all.Volumes, page.Volumes...); page.Next == "" {
+			return all, nil
+		}
+		query.Set("cursor", page.Next)
+	}
+}
+
+func (s *screen) volumes(volumes []api.Volume) {
+	var rows []row
+	for _, v := range volumes {
+		r := row{cells: plain(v.ID, v.Instance, v.Name, string(v.State), v.Host, ""), note: v.Detail}
+		if until, err := time.Parse(time.RFC3339, v.Until); err == nil {
+			r.cells[5].text = stamp(until)
+		}
+		if v.State == model.Retained && v.Path != "" && v.Path != v.ID {
+			r.note = v.Path + "\n" + r.note
+		}
+		rows = append(rows, r)
+	}
+	s.tableOr("There are no volumes.", []string{"ID", "INSTANCE", "NAME", "STATE", "HOST", "UNTIL"}, rows)
+}
+
+// purgeAttempts is how often a deletion may fail before the command gives up waiting for it.
+const purgeAttempts = 3
+
+// awaitPurge returns once a volume is gone.
+func (a *app) awaitPurge(ctx context.Context, id string, flags *waitFlags) error {
+	ctx, cancel := flags.bound(ctx)
+	defer cancel()
+	for pace := 5 * time.Millisecond; ; pace = min(2*pace, time.Second) {
+		list, err := get[api.Cleanups](ctx, a, "/v1/cleanups", nil)
+		if err == nil {
+			i := slices.IndexFunc(list.Cleanups, func(c api.Cleanup) bool { return c.Name == id })
+			switch {
+			case i < 0:
+				a.out.line("Volume %s is deleted.", id)
+				return nil
+			case list.Cleanups[i].Attempts > purgeAttempts:
+				return exitf(exitError, "volume %s is not deleted yet: %s\nebb keeps trying. See: ebb cleanups", id, list.Cleanups[i].Error)
+			}
+			err = sleep(ctx, pace)
+		}
+		if ctx.Err() == context.DeadlineExceeded {
+			return exitf(exitTimeout, "%s has passed, and the deletion goes on", flags.timeout)
+		} else if err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,145 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/ebb/internal/adopt"
+	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/engine"
+	"example.com/ebb/internal/forecast"
+	"example.com/ebb/internal/layout"
+	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/plan"
+)
+
+const (
+	// lookPatience is how long a request waits for a fresh observation before it makes do with the last.
+	lookPatience = 4 * time.Second
+	// askPatience bounds a question that is asked before a request is stored.
+	askPatience = time.Minute
+	// maxAsked bounds the leavers that are asked about beforehand. Each is asked again at its turn.
+	maxAsked = 32
+)
+
+// refresh has groups observed now, and waits for that.
+func (c *Controller) refresh(ctx context.Context, keys []model.GroupKey) error {
+	var asked time.Time
+	return c.await(ctx, lookPatience, func() (bool, error) {
+		keys = slices.DeleteFunc(keys, func(key model.GroupKey) bool {
+			g := c.engine.Group(key)
+			return g == nil || !observable(g) || !asked.IsZero() && g.Facts.Began.After(asked)
+		})
+		if asked.IsZero() && len(keys) > 0 {
+			asked = c.engine.Now()
+			for _, key := range keys {
+				c.engine.Hint(key)
+			}
+			c.inbox.wake()
+		}
+		return len(keys) == 0 || c.trouble != nil, nil
+	})
+}
+
+func observable(g *plan.Group) bool {
+	return !plan.Blind(g.Group) && !g.Group.Released && slices.ContainsFunc(g.Instances, func(in *model.Instance) bool {
+		return in.MayExist() && in.Phase != model.Creating
+	})
+}
+
+// preflight refuses, before anything moves, a request that cannot end well.
+func (c *Controller) preflight(ctx context.Context, d *draft) error {
+	ctx, cancel := context.WithTimeout(ctx, askPatience)
+	defer cancel()
+	for _, g := range d.outlook.Groups {
+		if err := d.checkOutlook(g); err != nil {
+			return err
+		}
+		if err := c.checkLeavers(ctx, d, g); err != nil {
+			return err
+		}
+	}
+	for _, ge := range d.edit.Groups {
+		if d.req.Stack == nil || ge.After.Life != model.Alive {
+			continue
+		}
+		if err := c.driver.CheckSecrets(ctx, ge.After.Spec); err != nil {
+			return api.Errorf(api.Invalid, "%s: %v\nNothing was changed.", ge.After.Key, err)
+		}
+	}
+	if d.req.Stack == nil || d.req.Kind == engine.Adopt {
+		return nil
+	}
+	search, err := c.search(d.req.Stack)
+	if err == nil {
+		err = search.Guard(ctx)
+	}
+	if refusal := (*adopt.Refusal)(nil); errors.As(err, &refusal) {
+		return api.Errorf(api.Unsafe, "%v", err)
+	}
+	return err
+}
+
+// search returns a look for what runs without a record.
+func (c *Controller) search(stack *model.StackSpec) (search adopt.Search, err error) {
+	err = c.read(func() error {
+		search = adopt.Search{World: c.driver, Stack: stack, Now: c.engine.Now()}
+		for _, g := range c.engine.Stack(stack.Name) {
+			search.Managed = append(search.Managed, g.Roster)
+		}
+		return nil
+	})
+	return search, err
+}
+
+// checkOutlook refuses a request that would halt for want of budget or room even if no call failed.
+// The answers to a halt are never refused, and a teardown only where it would cost data.
+func (d *draft) checkOutlook(g forecast.Group) error {
+	if g.Blocked == "" || !d.edit.Changes() {
+		return nil
+	}
+	kind := d.req.Kind
+	answers := kind == engine.Resume || kind == engine.Rollback || d.req.Force
+	tearsDown := kind == engine.Destroy && d.scenes[g.Key] != nil && d.scenes[g.Key].Group.Life != model.Alive
+	if !answers && (g.Blocked == model.WaitData || !tearsDown && (g.Blocked == model.WaitBudget || g.Blocked == model.WaitPlace)) {
+		return api.Errorf(api.Unsafe, "%s could not finish: %s\nNothing was changed.", g.Key, g.Reason)
+	}
+	d.plan.Notes = append(d.plan.Notes, fmt.Sprintf("as things stand, %s would halt: %s", g.Key, g.Reason))
+	return nil
+}
+
+// checkLeavers asks the flavor and the canLeave hook about the instances that a shrink would take.
+func (c *Controller) checkLeavers(ctx context.Context, d *draft, g forecast.Group) error {
+	scene := d.scenes[g.Key]
+	if scene == nil || d.req.Force || d.req.Kind == engine.Resume || d.req.Kind == engine.Rollback || !d.edit.Changes() ||
+		scene.Group.Size() == 0 || !scene.Group.Spec.Does(model.OpCanLeave) {
+		return nil
+	}
+	var leavers, asked []*model.Instance
+	for _, id := range g.Leavers {
+		if in := scene.Find(id); in != nil {
+			leaver := *in
+			leaver.Reason = model.ForShrink
+			if leavers = append(leavers, &leaver); in.Phase == model.Serving && len(asked) < maxAsked {
+				asked = append(asked, &leaver)
+			}
+		}
+	}
+	results := layout.Each(asked, func(in *model.Instance) model.Result {
+		timeout := min(scene.Group.Spec.Deadline.Std(), askPatience/2)
+		return c.driver.Do(ctx, &model.Call{Op: model.OpCanLeave, Timeout: timeout, Scene: scene, Instance: in, Leavers: leavers})
+	})
+	for i, result := range results {
+		switch result.Outcome {
+		case model.Refused:
+			return api.Errorf(api.Unsafe, "%s cannot leave: %s\nNothing was changed.", asked[i].Path(), result.Message)
+		case model.Failed:
+			d.plan.Notes = append(d.plan.Notes, fmt.Sprintf("it is not known yet whether %s can leave: %s", asked[i].Path(), result.Message))
+		default:
+		}
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"os"
+
+	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/controller"
+	"example.com/ebb/internal/home"
+	"example.com/ebb/internal/store"
+)
+
+// lendAuthority gives the controllers' authority to the flavor that makes more of them.
+func (s *server) lendAuthority(ctx context.Context) ([]byte, error) {
+	c, err := s.credentials(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return c.authority.PEM, nil
+}
+
+// watchOver carries out what the controller asks for on its own behalf.
+func (s *server) watchOver(ctx context.Context, r *reign) {
+	for ctx.Err() == nil {
+		wish, err := r.controller.AwaitWish(ctx)
+		if err != nil {
+			return
+		}
+		switch wish.Kind {
+		case controller.Yield:
+			err = s.bequeath(ctx, r, wish.Heir)
+		case controller.MoveIn:
+			err = r.between(ctx, func(ctx context.Context, _ *store.Term) error { return s.beginHandover(ctx, wish.Addresses) })
+		case controller.MoveOut:
+			err = r.between(ctx, func(ctx context.Context, _ *store.Term) error { return s.retire(ctx) })
+		}
+		if err != nil {
+			slog.Warn("cannot hand over yet", "error", err)
+			pause(ctx, leaderPatience/5)
+		}
+	}
+}
+
+// The records have one owner at a time. Whoever gives them up first notes that durably, and runs no
+// controller from then on. Whoever takes them knows a repeat by the handover's name.
+
+func (s *server) nameHandover(ctx context.Context) error {
+	if _, err := s.store.Unset(ctx, handoverSetting); err != nil {
+		return err
+	}
+	_, err := s.store.Establish(ctx, handoverSetting, []byte(rand.Text()))
+	return err
+}
+
+// beginHandover gives the records up to the group of controllers at these addresses.
+func (s *server) beginHandover(ctx context.Context, addresses []string) error {
+	c, err := s.credentials(ctx)
+	if err == nil {
+		err = s.nameHandover(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return home.WriteForward(s.Home, &home.Forward{Addresses: addresses, Authority: string(c.authority.PEM)})
+}
+
+// finishHandover sends the records on if they have been given up, and then stops this controller.
+func (s *server) finishHandover(ctx context.Context) (handing bool, err error) {
+	forward := home.ReadForward(s.Home)
+	if forward == nil || forward.Leaving {
+		return false, nil
+	}
+	c, err := s.credentials(ctx)
+	if err != nil {
+		return true, err
+	}
+	var backup bytes.Buffer
+	if err := s.store.Backup(ctx, &backup); err != nil {
+		return true, err
+	}
+	client := api.Remote(forward.Addresses, c.identity.Client(), "")
+	defer client.Close()
+	for range forward.Addresses {
+		body, failed := client.Open(ctx, http.MethodPost, "/v1/admin/restore", url.Values{"handover": {"true"}}, backup.Bytes())
+		if err = failed; err == nil {
+			_ = body.Close() // it is empty
+			slog.Info("handed the state over; commands from this home now go there", "controllers", forward.Addresses)
+			s.handedOver.Store(true)
+			s.stop(errStopped)
+			return true, nil
+		}
+	}
+	return true, fmt.Errorf("cannot hand the state over to the controllers at %v: %w; only if they are all gone for good, remove %s",
+		forward.Addresses, err, s.Home.Path(home.ForwardFile))
+}
+
+// dropStore deletes the closed store of a controller that has handed over.
+func (s *server) dropStore() error {
+	if !s.handedOver.Load() {
+		return nil
+	}
+	stale := s.Home.Store() + ".handed-over"
+	if err := os.Rename(s.Home.Store(), stale); err != nil {
+		return err
+	}
+	return os.RemoveAll(stale)
+}
+
+// retire gives the records up to whoever fetches them from outside.
+func (s *server) retire(ctx context.Context) error {
+	err := s.nameHandover(ctx)
+	if err == nil {
+		_, err = s.store.Establish(ctx, retiredSetting, []byte("true"))
+	}
+	return err
+}
