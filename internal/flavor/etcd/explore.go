@@ -3,6 +3,7 @@ package etcd
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/goccy/go-yaml"
+	"sigs.k8s.io/yaml"
 
 	"example.com/ebb/internal/model"
 	"example.com/ebb/internal/origin"
@@ -147,7 +148,11 @@ func parseFlags(args, env []string) map[string]string {
 // neither flags nor variables.
 func parseConfig(text string) (map[string]string, error) {
 	var top map[string]configValue
-	if err := yaml.Unmarshal([]byte(text), &top); err != nil {
+	data, err := yaml.YAMLToJSON([]byte(text)) // etcd's own reader
+	if err == nil {
+		err = json.Unmarshal(data, &top)
+	}
+	if err != nil {
 		return nil, err
 	}
 	flags := map[string]string{}
@@ -170,14 +175,18 @@ type configValue struct {
 	section map[string]configValue
 }
 
-func (v *configValue) UnmarshalYAML(decode func(any) error) error {
-	var list []string
-	switch {
-	case decode(&v.text) == nil:
-	case decode(&list) == nil:
+func (v *configValue) UnmarshalJSON(data []byte) error {
+	switch data[0] {
+	case '{':
+		return json.Unmarshal(data, &v.section)
+	case '[':
+		var list []string
+		err := json.Unmarshal(data, &list)
 		v.text = strings.Join(list, ",")
-	default:
-		return decode(&v.section)
+		return err
+	case '"', 'n':
+		return json.Unmarshal(data, &v.text)
 	}
+	v.text = string(data)
 	return nil
 }
