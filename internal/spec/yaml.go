@@ -43,7 +43,7 @@ func readTree(source []byte, r *report) (root *node) {
 			continue
 		}
 		if root != nil {
-			r.add(positionOf(doc.Body.GetToken()), "", "the file holds a second YAML document", "a spec is one stack; put the other in a file of its own")
+			r.add(b.build(doc.Body, 0).at, "", "the file holds a second YAML document", "a spec is one stack; put the other in a file of its own")
 			break
 		}
 		root = b.build(doc.Body, 0)
