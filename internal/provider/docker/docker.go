@@ -27,6 +27,7 @@ const (
 	labelOrder    = "ebb.order"
 	labelConfig   = "ebb.config"
 	labelVolume   = "ebb.volume"
+	labelManifest = "ebb.manifest"
 )
 
 type provider struct {
@@ -55,16 +56,20 @@ func (p *provider) Create(ctx context.Context, s *model.Subject) (model.Placemen
 			}
 		}
 	}
-	if _, err := d.VolumeCreate(ctx, client.VolumeCreateOptions{Name: filesVolume(s.ID), Labels: labelsOf(s)}); err != nil {
-		return model.Placement{}, fmt.Errorf("cannot create the volume for the files of %s: %w", s.Name, err)
-	}
 	placed := model.Placement{Machine: model.Machine{Address: p.addressOf(d, s)}, Volumes: map[string]string{}}
 	for name, v := range s.Volumes {
-		if err := createVolume(ctx, d, s, name); err != nil {
-			return model.Placement{}, err
-		}
 		if placed.Volumes[name] = mountPoint(s.Spec, name); v.Path != "" && s.Spec.Volumes[name].Path == "" {
 			placed.Volumes[name] = v.Path
+		}
+	}
+	labels := labelsOf(s)
+	labels[labelManifest] = s.PlacedManifest(placed)
+	if _, err := d.VolumeCreate(ctx, client.VolumeCreateOptions{Name: filesVolume(s.ID), Labels: labels}); err != nil {
+		return model.Placement{}, fmt.Errorf("cannot create the volume for the files of %s: %w", s.Name, err)
+	}
+	for name := range s.Volumes {
+		if err := createVolume(ctx, d, s, name); err != nil {
+			return model.Placement{}, err
 		}
 	}
 	return placed, nil
@@ -158,5 +163,5 @@ func filesVolume(instanceID string) string { return "ebb-files-" + instanceID }
 func dataVolume(volumeID string) string { return "ebb-" + volumeID }
 
 func labelsOf(s *model.Subject) map[string]string {
-	return map[string]string{labelID: s.ID, labelName: s.Name, labelGroup: string(s.Group), labelRevision: s.Revision}
+	return map[string]string{labelID: s.ID, labelName: s.Name, labelGroup: string(s.Group), labelRevision: s.Revision, labelManifest: s.Manifest()}
 }

@@ -81,7 +81,9 @@ func (p *provider) listOn(ctx context.Context, host *model.Host, group model.Gro
 	note := func(labels map[string]string) *model.Listed {
 		id := labels[labelID]
 		if byID[id] == nil {
-			byID[id] = &model.Listed{ID: id, Name: labels[labelName], Revision: labels[labelRevision], Host: d.host.ID, Presence: model.Off}
+			byID[id] = &model.Listed{
+				ID: id, Name: labels[labelName], Revision: labels[labelRevision], Manifest: labels[labelManifest], Host: d.host.ID, Presence: model.Off,
+			}
 		}
 		return byID[id]
 	}

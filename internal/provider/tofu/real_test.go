@@ -189,7 +189,15 @@ func (c *cloud) killApply(t *testing.T, s *model.Subject) {
 	t.Helper()
 	failed := make(chan error)
 	go func() { failed <- c.Create(context.Background(), s) }()
-	testbed.Until(t, func() error { _, err := os.Stat(c.world + "/begun"); return err })
+	testbed.Until(t, func() error {
+		select {
+		case err := <-failed:
+			t.Fatalf("the apply ended early: %v", err)
+		default:
+		}
+		_, err := os.Stat(c.world + "/begun")
+		return err
+	})
 	text, _ := os.ReadFile(filepath.Join(c.Env.Home, "tofu/work", stateName(instanceKey(s.Group, s.ID)), pidFile))
 	id, ok := proc.Parse(string(text))
 	if !ok {
@@ -233,7 +241,7 @@ func TestRealAModuleCanFindItsOwnResources(t *testing.T) {
 	c := newCloud(t, "", map[string]string{"module": folder("vm", "mkdir ${self.input}; "+hang) + `
 variable "ebb_recovering" { default = false }
 import {
-  for_each = var.ebb_recovering ? [var.ebb_id] : []
+  for_each = toset(var.ebb_recovering ? [var.ebb_id] : [])
   to       = terraform_data.vm
   id       = each.value
 }`})

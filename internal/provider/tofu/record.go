@@ -19,6 +19,7 @@ type record struct {
 	Group    model.GroupKey `json:"group"`
 	Name     string         `json:"name"`
 	Revision string         `json:"revision,omitempty"`
+	Manifest string         `json:"manifest,omitempty"`
 	// Applied says that an apply has succeeded, and Digest names the input of the last, if it did.
 	Applied bool   `json:"applied,omitempty"`
 	Digest  string `json:"digest,omitempty"`

@@ -54,7 +54,15 @@ func (p *provider) Create(ctx context.Context, s *model.Subject) (model.Placemen
 		}
 	}
 	placed.Volumes = paths
-	placed.Machine, err = machineOf(d.Outputs)
+	if placed.Machine, err = machineOf(d.Outputs); err != nil {
+		return placed, err
+	}
+	made := *s.Instance
+	made.Machine = placed.Machine
+	if manifest := made.PlacedManifest(placed); manifest != d.Manifest {
+		d.Manifest = manifest
+		err = d.save(ctx)
+	}
 	return placed, err
 }
 
@@ -213,7 +221,7 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 	var running []string
 	for _, key := range slices.Sorted(maps.Keys(records)) {
 		r := records[key]
-		l := model.Listed{ID: key[len(prefix):], Name: r.Name, Revision: r.Revision, Presence: model.Off}
+		l := model.Listed{ID: key[len(prefix):], Name: r.Name, Revision: r.Revision, Manifest: r.Manifest, Presence: model.Off}
 		l.Address, _ = r.Outputs.text("address")
 		switch seen := p.drift.of(scope.Group, l.ID); {
 		case !r.Applied:

@@ -68,7 +68,7 @@ func TestOnlyTheModulesContentsShapeAnInstance(t *testing.T) {
 	dir := t.TempDir()
 	testbed.Write(t, dir+"/vm/main.tf", "# a")
 	first, _ := describe(t, dir, `{"module": "vm"}`, `{}`)
-	if want := "DIGEST"; first.Shape != want {
+	if want := "53177339f7abbd7c3c8721f859dc6d39 e3b0c44298fc1c149afbf4c8996fb924 "; first.Shape != want {
 		t.Errorf("the shape is %q, and earlier releases made it %q", first.Shape, want)
 	}
 	for _, litter := range []string{".terraform/plugin", "terraform.tfstate", "README.md", "main.tf~"} {
