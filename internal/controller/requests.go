@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/ebb/internal/adopt"
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/engine"
 	"example.com/ebb/internal/forecast"
@@ -23,7 +24,9 @@ type draft struct {
 	outlook forecast.Outlook
 	// scenes holds the edit's groups as they would be, with the instances that they have now.
 	scenes map[model.GroupKey]*model.Scene
-	plan   api.Plan
+	// found is what the user should know about an adoption.
+	found []string
+	plan  api.Plan
 }
 
 // Plan returns what a request would do, or its refusal. It changes nothing.
@@ -49,6 +52,9 @@ func (c *Controller) Submit(ctx context.Context, in *api.Request, by string) (*a
 			refusal := api.Errorf(api.Unconfirmed, "this has steps that cannot be undone, and nobody has agreed to them; nothing was changed")
 			refusal.Plan = &d.plan
 			return nil, refusal
+		}
+		if err := c.gather(ctx, d, adopt.Search.Take); err != nil {
+			return nil, err
 		}
 		accepted, err := c.store(ctx, d)
 		if refusal := (*api.Error)(nil); !errors.As(err, &refusal) || refusal.Code != api.Code(engine.Moved) {
@@ -114,6 +120,9 @@ func (c *Controller) draft(ctx context.Context, in *api.Request, by string) (*dr
 		return nil, err
 	}
 	d := &draft{req: req}
+	if err := c.gather(ctx, d, adopt.Search.Find); err != nil {
+		return nil, err
+	}
 	if err := c.read(func() error { return c.prepare(d) }); err != nil {
 		return nil, err
 	}
@@ -163,7 +172,7 @@ func (d *draft) describe() {
 	ed := d.edit
 	d.plan = api.Plan{
 		Kind: string(ed.Kind), Target: ed.Target, Summary: ed.Summary, Changes: ed.Changes() || len(d.outlook.Steps) > 0,
-		Groups: []api.GroupPlan{}, Steps: []api.Step{}, Grave: ed.Grave, Notes: ed.Notes, Truncated: d.outlook.Truncated,
+		Groups: []api.GroupPlan{}, Steps: []api.Step{}, Grave: ed.Grave, Notes: slices.Concat(d.found, ed.Notes), Truncated: d.outlook.Truncated,
 	}
 	fared := map[model.GroupKey]forecast.Group{}
 	for _, g := range d.outlook.Groups {
