@@ -1,0 +1,43 @@
+package ebbtest
+
+import (
+	"slices"
+	"syscall"
+
+	"example.com/ebb/internal/home"
+	"example.com/ebb/internal/proc"
+)
+
+// ControllerPID returns the process that holds the home, or 0.
+func (u *User) ControllerPID() int { return home.Dir(u.Home).Holder() }
+
+// KillController ends the controller with kill -9, and reports whether one ran.
+func (u *User) KillController() bool {
+	u.T.Helper()
+	pid := u.ControllerPID()
+	if pid <= 0 {
+		return false
+	}
+	_ = syscall.Kill(pid, syscall.SIGKILL) // it may have just ended
+	u.Await("the controller to die", func() bool { return u.ControllerPID() != pid })
+	return true
+}
+
+// Processes returns the processes that work in Root or write their output there, but for the controller.
+func (u *User) Processes() []int {
+	controller := u.ControllerPID()
+	return slices.DeleteFunc(proc.Within(u.Root), func(pid int) bool { return pid == controller })
+}
+
+// KillAll ends the controller and all that it has started on this machine.
+func (u *User) KillAll() {
+	u.T.Helper()
+	u.KillController()
+	u.Await("the test's processes to end", func() bool {
+		left := proc.Within(u.Root)
+		for _, pid := range left {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // it may have just ended
+		}
+		return len(left) == 0
+	})
+}
