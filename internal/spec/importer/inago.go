@@ -64,7 +64,8 @@ func (d *draft) readInago(dir string, size int) error {
 		return fmt.Errorf("the units of %s are no templates, so it cannot have %d slices", dir, size)
 	}
 	var units mapping
-	for i, s := range inStartOrder(services) {
+	services = inStartOrder(services)
+	for i, s := range services {
 		short := strings.TrimRight(strings.TrimSuffix(strings.TrimPrefix(s.file, prefix), ".service"), "@")
 		name, settings := nameFor(short, units), mapping{{"unitFile", literal(filepath.Join(dir, s.file))}}
 		if s.exits() || s.last("Restart") == "no" {
@@ -116,25 +117,22 @@ func (d *draft) readServices(dir, prefix string) (services []service, err error)
 }
 
 // inStartOrder puts each service after those that it names, and otherwise keeps the order of the
-// names, with those that exit last.
-func inStartOrder(left []service) (ordered []service) {
-	waits := func(s service) bool {
-		return slices.ContainsFunc(left, func(other service) bool {
-			return other.file != s.file && (s.names(other, "After", "Requires", "BindsTo", "PartOf") && !s.names(other, "Before") || other.names(s, "Before"))
+// names. Those that exit go last, since the main unit has to last; systemd still starts what a
+// service requires before it.
+func inStartOrder(services []service) (ordered []service) {
+	left := slices.DeleteFunc(slices.Clone(services), service.exits)
+	free := func(s service) bool {
+		return !slices.ContainsFunc(left, func(other service) bool {
+			follows := s.names(other, "After", "Requires", "BindsTo", "PartOf") && !s.names(other, "Before") || other.names(s, "Before")
+			return follows && other.file != s.file
 		})
 	}
 	for len(left) > 0 {
-		next := slices.IndexFunc(left, func(s service) bool { return !s.exits() && !waits(s) })
-		if next < 0 && len(ordered) == 0 {
-			// The main unit has to last. systemd still starts what it requires first.
-			next = slices.IndexFunc(left, func(s service) bool { return !s.exits() })
-		}
-		if next < 0 {
-			next = max(slices.IndexFunc(left, func(s service) bool { return !waits(s) }), 0)
-		}
-		ordered, left = append(ordered, left[next]), slices.Delete(left, next, next+1)
+		next := max(slices.IndexFunc(left, free), 0)
+		ordered = append(ordered, left[next])
+		left = slices.Delete(left, next, next+1)
 	}
-	return ordered
+	return append(ordered, slices.DeleteFunc(services, func(s service) bool { return !s.exits() })...)
 }
 
 func (d *draft) noteService(s service) {
