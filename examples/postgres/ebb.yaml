@@ -37,5 +37,6 @@ groups:
       beforeStart: [./pg, prepare]
       leader: [./pg, leader]
       settled: [./pg, settled]
+      canLeave: [./pg, can_leave]
       handoff: [./pg, handoff]
     update: {readyFor: 5s}

@@ -86,6 +86,8 @@ func (s Search) find(ctx context.Context) (*search, error) {
 	run.Groups = slices.DeleteFunc(run.Groups, func(g *Group) bool {
 		if len(g.Instances) == 0 {
 			absent = append(absent, string(g.Group.Key))
+		} else {
+			run.notef("%s takes over %s: %s", g.Group.Key, model.Count(len(g.Instances), "instance"), names(g.Instances))
 		}
 		return len(g.Instances) == 0
 	})
@@ -138,8 +140,11 @@ func (s Search) Guard(ctx context.Context) error {
 			run.borrow(g)
 			continue
 		}
-		// A listing that fails proves nothing, and holds the group up later by itself.
-		if strays, _ := run.strays(ctx, g); len(strays) > 0 {
+		strays, err := run.strays(ctx, g)
+		if err != nil {
+			return refusef("%v\n  It may have instances already, so nothing was changed.", err)
+		}
+		if len(strays) > 0 {
 			return refusef("%s has %s that ebb made and has no record of, such as %s. Making the group would start a second one beside them.\n"+
 				"  Take them over: ebb adopt", g.Group.Key, model.Count(len(strays), "instance"), describe(strays[0]))
 		}

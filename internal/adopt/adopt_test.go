@@ -21,12 +21,13 @@ type world struct {
 	on      map[string][]model.Listed
 	outcast string
 	started int
+	fault   error
 }
 
 func (w *world) List(_ context.Context, scene *model.Scene) (listed []model.Listed, _ error) {
 	hosts, ok := scene.Sibling(scene.Group.Spec.Hosts)
 	if !ok {
-		return slices.Clone(w.on[""]), nil
+		return slices.Clone(w.on[""]), w.fault
 	}
 	for _, host := range hosts.Serving() {
 		for _, l := range w.on[host.Address] {
@@ -128,6 +129,12 @@ func TestWhatEbbDidNotMakeIsNeitherAdoptedNorInTheWay(t *testing.T) {
 	if err := s.Guard(t.Context()); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestAListingThatFailsIsNotTakenForAnEmptyOne(t *testing.T) {
+	s, w, _ := search(1)
+	w.fault = errors.New("the API is down")
+	wantRefusal(t, s.Guard(t.Context()), "the API is down")
 }
 
 func TestAStoppedClusterIsStartedOnlyWhenItIsTaken(t *testing.T) {

@@ -150,12 +150,21 @@ func (s *search) trimMachines(g *Group) error {
 	return nil
 }
 
-func wrongSize(g *Group, found []*model.Instance) error {
-	names := make([]string, len(found))
-	for i, in := range found {
-		names[i] = in.Name
+// names lists the first few instances.
+func names(instances []*model.Instance) string {
+	const most = 10
+	var list []string
+	for _, in := range instances[:min(len(instances), most)] {
+		list = append(list, in.Name)
 	}
+	if len(instances) > most {
+		list = append(list, "and more")
+	}
+	return strings.Join(list, ", ")
+}
+
+func wrongSize(g *Group, found []*model.Instance) error {
 	return refusef("%s has size %d, and ebb finds %s (%s).\n  If that is all of them, set the size to %d, adopt, and then scale. If not, check that every host answers.",
 		g.Group.Key, g.Group.Spec.Size, model.Count(len(found), "instance"),
-		strings.Join(names[:min(len(names), 10)], ", "), len(found))
+		names(found), len(found))
 }

@@ -73,9 +73,13 @@ func serve(ctx context.Context, config *embed.Config) error {
 		// Close would wait for a server that has no quorum to become ready.
 		e.Server.HardStop()
 	}
+	// A leader would wait 7 s for a successor that is stopping too.
+	defer time.AfterFunc(handOverLimit, e.Server.HardStop).Stop()
 	e.Close()
 	return err
 }
+
+const handOverLimit = time.Second
 
 var errOvertaken = errors.New("a snapshot overtook the member's announcement")
 
