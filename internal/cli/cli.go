@@ -136,7 +136,7 @@ func (a *app) root() (root *cobra.Command, ran *bool) {
 	}{
 		{"Specs", []*cobra.Command{
 			a.initCommand(), a.validateCommand(), a.planCommand(), a.applyCommand(), a.updateCommand(), a.schemaCommand(),
-			a.discoverCommand(), a.adoptCommand(),
+			a.importCommand(), a.discoverCommand(), a.adoptCommand(),
 		}},
 		{"Looking", []*cobra.Command{
 			a.statusCommand(), a.whyCommand(), a.waitCommand(), a.logsCommand(), a.eventsCommand(), a.changesCommand(),
