@@ -3,6 +3,7 @@ package main
 import (
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/flavor/cockroach"
+	"example.com/ebb/internal/flavor/controllers"
 	"example.com/ebb/internal/flavor/etcd"
 	"example.com/ebb/internal/flavor/swarm"
 	"example.com/ebb/internal/flavor/valkey"
@@ -33,6 +34,7 @@ func catalog() adapter.Catalog {
 		},
 		Flavors: map[string]func() adapter.FlavorSettings{
 			"cockroach": cockroach.New,
+			"ebb":       controllers.New,
 			"etcd":      etcd.New,
 			"swarm":     swarm.New,
 			"valkey":    valkey.New,

@@ -180,7 +180,9 @@ type Controller struct {
 	PID     int    `json:"pid,omitempty"`
 	Address string `json:"address,omitempty"`
 	// Peer is the address of its member of the embedded store, if that spans controllers.
-	Peer    string `json:"peer,omitempty"`
+	Peer string `json:"peer,omitempty"`
+	// Store is the ID of that store.
+	Store   string `json:"store,omitempty"`
 	Leading bool   `json:"leading"`
 	// Present says that it is in touch with the store's quorum, and Learner that it has no vote yet.
 	Present bool `json:"present"`

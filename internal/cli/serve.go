@@ -126,12 +126,16 @@ func (a *app) serveOptions(flags *pflag.FlagSet, given server.Options, join stri
 	if id := os.Getenv("EBB_ID"); id != "" && !flags.Changed("self") {
 		opts.Self = []string{id}
 	}
-	// The ebb flavor gives these to its units. No command that this controller runs may see the key.
+	// The ebb flavor gives these to its units.
 	if authority := os.Getenv("EBB_AUTHORITY"); authority != "" {
 		opts.Name = os.Getenv("EBB_CONTROLLER")
 		if opts.Authority, err = decodeAuthority(authority); err != nil {
 			return opts, err
 		}
+	}
+	// No command that the controller runs may see its credentials.
+	if err := errors.Join(os.Unsetenv("EBB_AUTHORITY"), os.Unsetenv("EBB_TOKEN"), os.Unsetenv("EBB_WEBHOOK")); err != nil {
+		return opts, err
 	}
 	if join != "" {
 		if opts.Join, err = parseAddresses(join); err != nil {

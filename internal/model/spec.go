@@ -9,6 +9,9 @@ import (
 // MaxSize is the largest size of a group.
 const MaxSize = 100_000
 
+// ControllerPort names the port of the API in a group of controllers.
+const ControllerPort = "api"
+
 // StackSpec is one spec file, checked and with its defaults filled in.
 type StackSpec struct {
 	Name   string
@@ -245,6 +248,8 @@ type Traits struct {
 
 	// Ops lists the steps that the flavor takes part in.
 	Ops []Op `json:"ops,omitempty"`
+	// Controllers: the instances are ebb's own controllers, which listen on ControllerPort.
+	Controllers bool `json:"controllers,omitempty"`
 	// Quorum: the cluster works only while most of its members do.
 	Quorum bool `json:"quorum,omitempty"`
 	// OneAtATime: members join and restart one by one.

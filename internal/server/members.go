@@ -18,6 +18,9 @@ func (s *server) describe() *api.Controller {
 		Name: s.Name, Version: s.Version, PID: os.Getpid(), Address: s.advertised(s.Listen), Peer: s.advertised(s.Peer),
 		Leading: now.reign != nil && now.reign.term.Certain(), Present: now.present, Instances: s.Self,
 	}
+	if s.opened.Load() {
+		me.Store = s.store.ID()
+	}
 	switch {
 	case me.Leading && now.reign.controller != nil:
 		me.Trouble = now.reign.controller.Trouble()

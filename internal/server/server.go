@@ -48,8 +48,8 @@ type server struct {
 	store *store.Store
 	creds credentials
 	role  role
-	// handedOver says that the records have another owner.
-	handedOver atomic.Bool
+	// opened says that the store is set, and handedOver that its records have another owner.
+	opened, handedOver atomic.Bool
 }
 
 var errStopped = errors.New("the controller was asked to stop")
@@ -103,6 +103,7 @@ func (s *server) serve(ctx context.Context) error {
 		return err
 	}
 	defer s.store.Close()
+	s.opened.Store(true)
 	defer closeListeners()
 	remote, err := s.listenRemote(ctx)
 	if err != nil {

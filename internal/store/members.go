@@ -37,6 +37,14 @@ func (s *Store) Members() []Member {
 	return members
 }
 
+// ID returns the ID of the embedded store, which all of its members share.
+func (s *Store) ID() string {
+	if s.embedded == nil {
+		return ""
+	}
+	return s.embedded.Server.Cluster().ID().String()
+}
+
 // Announce tells the store where this member is found. One that began alone has had no address.
 func (s *Store) Announce(ctx context.Context, address string) error {
 	server := s.embedded.Server

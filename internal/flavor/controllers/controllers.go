@@ -1,0 +1,85 @@
+// Package controllers is the ebb flavor: a group whose instances are ebb's own controllers, each a
+// member of the embedded store.
+package controllers
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+
+	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/layout"
+	"example.com/ebb/internal/model"
+)
+
+const (
+	peerPort    = "peer"
+	stateVolume = "state"
+)
+
+type settings struct{}
+
+// New returns the flavor's settings. It has none: its TLS and its tokens are the controllers' own.
+func New() adapter.FlavorSettings { return &settings{} }
+
+func (*settings) Describe(g *model.GroupSpec) (d adapter.Description) {
+	if g.Cluster != "" {
+		d.Refuse("cluster", "the controllers are one group", "remove cluster, and raise the other group's size")
+	}
+	layout.Ports(g, model.ControllerPort, peerPort)
+	layout.Volume(g, stateVolume)
+	layout.MainUnit(g, model.UnitSpec{Name: "controller", Builtin: true, Command: []string{"serve"}})
+	for _, name := range []string{"EBB_HOME", "EBB_AUTHORITY", "EBB_CONTROLLER"} {
+		if _, set := g.Units[0].Env[name]; set {
+			d.Refuse("units."+g.Units[0].Name+".env."+name, "ebb sets "+name+" for each controller", "remove it")
+		}
+	}
+	g.Traits.Controllers, g.Traits.Quorum, g.Traits.OneAtATime, g.Traits.DeadFirst = true, true, true, true
+	g.Traits.Ops = []model.Op{model.OpJoin, model.OpCanLeave, model.OpHandoff, model.OpLeave, model.OpHasLeft}
+	return d
+}
+
+func (*settings) Open(env adapter.Env) (model.Flavor, error) { return &flavor{env: env}, nil }
+
+type flavor struct {
+	model.NoSteps
+	env adapter.Env
+	callers
+}
+
+// nameOf returns the name of an instance's controller. Instances with fixed names reuse theirs.
+func nameOf(in *model.Instance) string { return in.Name + "-" + in.ID[:6] }
+
+// Configure gives a controller its home, its addresses, and the means to join the others.
+func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
+	u, err := layout.Main(s)
+	if err != nil {
+		return err
+	}
+	authority, err := f.env.Authority(context.Background())
+	if err != nil {
+		return err
+	}
+	bind := func(port string) string {
+		return net.JoinHostPort(layout.ListenAddress(s.Instance, u), strconv.Itoa(s.Ports[port]))
+	}
+	u.Command = append(u.Command, "--listen", bind(model.ControllerPort), "--peer", bind(peerPort), "--advertise", s.Address)
+	var others []string
+	for _, in := range c.Members {
+		if in.ID != s.ID && in.Reached == model.Served && in.Phase.Life() == model.Alive {
+			others = append(others, layout.Endpoint(in, model.ControllerPort))
+		}
+	}
+	// Only the founder may begin a store. Any other whose home is empty must ask to join.
+	if len(others) > 0 {
+		u.Command = append(u.Command, "--join", strings.Join(others, ","))
+	} else if !s.Bootstrap && s.Reached < model.Served {
+		return fmt.Errorf("%s has no controller to join", s.Name)
+	}
+	u.Env = append(u.Env, "EBB_HOME="+s.Volumes[stateVolume].Path, "EBB_CONTROLLER="+nameOf(s.Instance))
+	u.Secrets = append(u.Secrets, "EBB_AUTHORITY="+base64.StdEncoding.EncodeToString(authority))
+	return nil
+}
