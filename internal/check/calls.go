@@ -1,14 +1,12 @@
 package check
 
 import (
-	"slices"
-
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/sim/world"
 )
 
-// Call checks a call as the controller makes it. self holds the IDs of the controller's own
-// instance and of the hosts beneath it.
-func (c *Checker) Call(call *model.Call, self []string) {
+// Call checks a call as the controller makes it. seat is the node that it runs on, or nil.
+func (c *Checker) Call(call *model.Call, seat *world.Node) {
 	if call.Op == model.OpDeleteVolume {
 		if v := c.store.Volumes[call.Volume.ID]; v == nil || v.State != model.Deleting {
 			c.Fail(RecordThenAct, "volume %s of %s is deleted, and no record says so", call.Volume.Name, call.Volume.Owner)
@@ -36,7 +34,7 @@ func (c *Checker) Call(call *model.Call, self []string) {
 		c.Fail(OnlyItsOwn, "%s is called for %s, which ebb did not create", call.Op, call.Instance.Name)
 	case in == nil || !c.intends(in, call):
 		c.Fail(RecordThenAct, "%s is called for %s, and no record says so", call.Op, call.Instance.Path())
-	case (call.Op == model.OpStop || call.Op == model.OpDestroy) && slices.Contains(self, in.ID):
+	case (call.Op == model.OpStop || call.Op == model.OpDestroy) && restsOn(seat, in.ID):
 		c.Fail(NeverItself, "the controller calls %s for %s, on which it runs", call.Op, in.Path())
 	case g.Halt != nil && in.Reached == model.Served && !c.forced(in) && stage(in.Phase) > 0 && removes(call.Op):
 		c.Fail(FailureLatches, "%s is called for %s while its group is halted", call.Op, in.Path())
@@ -44,6 +42,8 @@ func (c *Checker) Call(call *model.Call, self []string) {
 		c.Fail(QuietAtRest, "%s is called for %s while its group is paused", call.Op, in.Path())
 	}
 }
+
+func restsOn(n *world.Node, id string) bool { return n != nil && (n.ID == id || restsOn(n.Host, id)) }
 
 func removes(op model.Op) bool {
 	return op == model.OpDrain || op == model.OpLeave || op == model.OpStop || op == model.OpDestroy

@@ -18,8 +18,8 @@ type departure struct {
 func (c *Checker) departed(g *model.Group, in *model.Instance) {
 	n := c.w.Node(in.ID)
 	c.departures[in.ID] = departure{
-		proven:  !c.forced(in) && (n == nil || c.owes(g, n) == ""),
-		ordered: !c.forced(in) && c.goesWhole(in),
+		proven:  !in.Forced && (n == nil || c.owes(g, n) == ""),
+		ordered: !in.Forced && c.goesWhole(in),
 	}
 }
 

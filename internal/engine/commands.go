@@ -14,8 +14,16 @@ func (ed *Edit) cycle(req Request) error {
 		return err
 	}
 	for _, g := range t.Groups {
+		if t.Level == AtStack && living(g.Group) != nil && slices.ContainsFunc(t.Groups, func(g *plan.Group) bool { return living(g.Group) == nil }) {
+			continue
+		}
 		if err := changeable(g.Group); err != nil {
 			return err
+		}
+		if req.Kind == Stop && t.Instance == nil {
+			if err := ed.e.checkStop(g); err != nil {
+				return err
+			}
 		}
 		if err := checkCycle(g, t.Instance, req.Kind); err != nil {
 			return err

@@ -29,6 +29,7 @@ type Engine struct {
 	agenda  agenda
 	pending pending
 	flying  map[uint64]flight
+	self    self
 
 	now, started time.Time
 	seed         [32]byte
@@ -48,6 +49,9 @@ type Batch struct {
 	// Cancel lists calls under way that are no longer wanted. Each must still be finished.
 	Cancel []uint64
 	Moves  []model.Move
+	// Yield asks for another controller to lead, because this one's instance is next to leave or stop.
+	// It is set each time that group is planned, until that has happened.
+	Yield bool
 	// Planned lists the groups whose Status is new.
 	Planned []model.GroupKey
 	// Visited counts the instances that were planned, as a measure of work.
@@ -172,11 +176,11 @@ func (e *Engine) Wake() time.Time {
 
 func (e *Engine) planGroup(g *plan.Group, batch *Batch) {
 	key, before := g.Group.Key, g.Status
-	out := plan.Plan(plan.Input{Group: g, Volumes: e.volumes, Now: e.now, Started: e.started, Seed: e.draw()})
+	out := plan.Plan(plan.Input{Group: g, Volumes: e.volumes, Now: e.now, Started: e.started, Self: e.selfFor(g), Seed: e.draw()})
 	e.history.addMoves(out.Moves, e.now)
 	e.store(&out.Writes)
 	batch.Moves = append(batch.Moves, out.Moves...)
-	batch.Cancel = append(batch.Cancel, out.Cancel...)
+	batch.Cancel, batch.Yield = append(batch.Cancel, out.Cancel...), batch.Yield || out.Yield
 
 	changed, olderBefore := out.Writes.Len() > 0, len(g.Group.Older)
 	g.Instances, g.Status = out.Roster.Instances, out.Status
@@ -199,6 +203,9 @@ func (e *Engine) planGroup(g *plan.Group, batch *Batch) {
 	}
 	if changed {
 		e.agenda.mark(key)
+	}
+	if g.Group.Life != model.Alive && before.Outcome != g.Status.Outcome {
+		e.markSelf()
 	}
 	e.endChanges(g, out.Roster.Group == nil)
 	e.agenda.setDue(key, out.Wake)
@@ -270,6 +277,8 @@ func (e *Engine) store(w *model.Writes) {
 
 func (e *Engine) dropGroup(g *plan.Group) {
 	delete(e.groups, g.Group.Key)
+	e.markSelf()
+	e.self.stale = true
 	e.unlink(g)
 	for _, other := range g.Dependants {
 		other.Needs = slices.DeleteFunc(other.Needs, func(n *plan.Group) bool { return n == g })

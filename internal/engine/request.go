@@ -246,7 +246,7 @@ func (e *Engine) enact(ed *Edit) *model.Change {
 			g = e.addGroup(&record)
 		}
 		g.Group, g.Instances = &record, mergeInstances(g.Instances, ge.instances)
-		g.Status.State = model.Working
+		g.Status.State, g.Status.Outcome = model.Working, ""
 		w.Groups.Put = append(w.Groups.Put, &record)
 		w.Instances.Put = append(w.Instances.Put, ge.instances...)
 		for _, v := range ed.volumes {
@@ -270,6 +270,7 @@ func (e *Engine) enact(ed *Edit) *model.Change {
 		e.link(g)
 		e.unstick(g)
 	}
+	e.self.stale = e.self.stale || ed.Kind == Adopt
 	if len(change.Open) == 0 {
 		change.State, change.Ended = model.ChangeDone, e.now
 	}
@@ -361,6 +362,8 @@ func (ed *Edit) Fork() *Engine {
 		fork.link(fork.groups[key])
 		fork.agenda.mark(key)
 	}
+	fork.SetSelf(e.self.Own, e.self.Successor)
+	fork.self.Rehearsal = true
 	fork.advance(e.now)
 	fork.enact(&Edit{Kind: ed.Kind, Target: ed.Target, Groups: ed.Groups, volumes: ed.volumes, instant: ed.instant})
 	return fork

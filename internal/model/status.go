@@ -50,4 +50,6 @@ const (
 	WaitTime     WaitKind = "time"
 	WaitPerson   WaitKind = "person"
 	WaitCleanup  WaitKind = "cleanup"
+	// WaitOutside: all that is left to destroy holds the controller, so another must finish.
+	WaitOutside WaitKind = "outside"
 )

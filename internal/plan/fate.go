@@ -114,12 +114,7 @@ func (p *planner) pastCanary(outdated []*member) []*member {
 	}
 	p.held = min(max(p.g.Size()-p.spec.Update.Canary, 0), len(outdated))
 	p.sortVictims(outdated)
-	begun := func(m *member) int {
-		if m.Phase == model.Restarting && m.Reason == model.ForUpdate {
-			return 0
-		}
-		return 1
-	}
+	begun := func(m *member) int { return rankOf(m.Phase != model.Restarting || m.Reason != model.ForUpdate) }
 	slices.SortStableFunc(outdated, func(a, b *member) int { return begun(a) - begun(b) })
 	return outdated[:len(outdated)-p.held]
 }
@@ -212,30 +207,49 @@ func (p *planner) sortVictims(ms []*member) {
 	}
 }
 
+// The classes of victim, from first to last.
+const (
+	classChosen = iota
+	classDead
+	classUnhealthy
+	classTroubled
+	classOutdated
+	// An instance that must be replaced anyway never displaces one that is up to date.
+	classOutdatedLeader
+	classOutdatedSelf
+	classNewcomer
+	classSound
+	classLeader
+	classSelf
+)
+
 func (p *planner) victimClass(m *member) int {
+	old := m.Revision != p.spec.Revision
 	switch {
-	case m.Phase == model.Draining && !m.Undo:
-		return 0
+	case m.Phase == model.Draining && !m.Undo, m.fate != "" && p.forced(m):
+		return classChosen
+	case p.isSelf(m) && old && p.replaces(m):
+		return classOutdatedSelf
+	case p.isSelf(m):
+		return classSelf
 	case m.Phase == model.Serving && m.fact.Dead, m.Phase == model.Stopped:
-		return 1
+		return classDead
 	case m.Phase == model.Serving && p.health(m) == Unhealthy:
-		return 2
-	case m.Phase == model.Restarting && p.restarted(m) && (m.fact.crashes > 0 || m.Revision != p.spec.Revision):
-		return 3
+		return classUnhealthy
+	case m.Phase == model.Restarting && p.restarted(m) && (m.fact.crashes > 0 || old), m.Reached < model.Served && old:
+		return classTroubled
 	case m.Phase == model.Restarting && m.Reason == model.ForUpdate && !p.replaces(m):
-		return 7 // it is as good as up to date, or the leavers would change with each restart
-	case m.Reached < model.Served && m.Revision != p.spec.Revision:
-		return 3
-	case m.Revision != p.spec.Revision && !m.fact.Member.Leader:
-		return 4
-	case m.Revision != p.spec.Revision && p.replaces(m):
-		return 5 // it must go anyway, so it never displaces one that is up to date
+		return classSound // it is as good as up to date, or the leavers would change with each restart
+	case old && !m.fact.Member.Leader:
+		return classOutdated
+	case old && p.replaces(m):
+		return classOutdatedLeader
 	case m.Reached < model.Served:
-		return 6
+		return classNewcomer
 	case !m.fact.Member.Leader:
-		return 7
+		return classSound
 	}
-	return 8
+	return classLeader
 }
 
 func zoneOf(m *member) string { return cmp.Or(m.Zone, m.Host) }

@@ -27,11 +27,15 @@ func (p *planner) awaitHealth(m *member) progress {
 		}
 		p.watch(m.StepAt)
 	}
-	if m.Phase == model.Serving {
+	if m.Phase == model.Serving && p.health(m) != Healthy {
 		return held
 	}
+	p.unfinished = true
 	w := p.stepWait(m, model.WaitHealth, "its health check to pass")
 	w.Detail, w.Remedy = m.fact.Detail, "Read its output: ebb logs "+m.Path()
+	if m.Phase == model.Serving {
+		w.Kind = model.WaitCall // it is healthy, and only a later look is missing
+	}
 	if m.fact.Presence == model.Missing && !m.Listed {
 		w.For = "the provider to list it"
 	}

@@ -17,11 +17,11 @@ func (p *planner) hostOf(m *member) *model.Instance {
 }
 
 func (p *planner) hostAndGroup(m *member) (*model.Instance, *Group) {
-	return p.in.Group.hostOf(m.Instance)
+	return p.in.Group.HostOf(m.Instance)
 }
 
-// hostOf returns the host of one of the group's instances, with the host's group.
-func (g *Group) hostOf(in *model.Instance) (*model.Instance, *Group) {
+// HostOf returns the host of one of the group's instances, with the host's group.
+func (g *Group) HostOf(in *model.Instance) (*model.Instance, *Group) {
 	if in.Host != "" {
 		if hosts := g.need(g.Group.SpecOf(in).Hosts); hosts != nil {
 			return hosts.Find(in.Host), hosts
@@ -66,9 +66,10 @@ func (p *planner) hostRestarts(m *member) bool {
 // deadHost reports whether the instance's host, or one beneath that, is going and its provider says
 // that it no longer runs. final says that it can never be taken back into service.
 func (p *planner) deadHost(m *member) (dead, final bool) {
-	for host, hosts := p.hostAndGroup(m); host != nil; host, hosts = hosts.hostOf(host) {
-		dying := hosts.Group.Life != model.Alive
-		if (dying || host.Phase == model.Draining && !host.Undo) && hosts.Facts.Of(host.ID).Dead {
+	for host, hosts := p.hostAndGroup(m); host != nil; host, hosts = hosts.HostOf(host) {
+		dying, fact := hosts.Group.Life != model.Alive, hosts.Facts.Of(host.ID)
+		seenSince := m.fact.Presence != model.Unreachable && m.fact.At.After(fact.At)
+		if (dying || host.Phase == model.Draining && !host.Undo) && fact.Dead && !seenSince {
 			dead, final = true, final || (dying || host.Condemned) && !hosts.Group.SpecOf(host).Traits.Borrowed
 		}
 	}
@@ -179,7 +180,7 @@ func (p *planner) awaitHostedData(m *member) progress {
 
 // lostForGood reports whether the instance, or a host beneath it, no longer exists at its provider.
 func (p *planner) lostForGood(m *member) bool {
-	for in, g := m.Instance, p.in.Group; in != nil; in, g = g.hostOf(in) {
+	for in, g := m.Instance, p.in.Group; in != nil; in, g = g.HostOf(in) {
 		if fact := g.Facts.Of(in.ID); fact.Dead && fact.Presence == model.Missing {
 			return true
 		}

@@ -41,6 +41,7 @@ type Input struct {
 	Now     time.Time
 	// Started is when this controller took over. Time before it counts toward no deadline.
 	Started time.Time
+	Self    Self
 	// Seed is the source of new IDs. It must never be used twice.
 	Seed [32]byte
 }
@@ -54,6 +55,8 @@ type Output struct {
 	Calls  []model.Call
 	// Cancel lists calls under way that are no longer wanted.
 	Cancel []uint64
+	// Yield asks for another controller to lead, because this one's instance is next to go.
+	Yield  bool
 	Status Status
 	// Wake is when to plan again if nothing happens first. Zero is never.
 	Wake time.Time

@@ -23,6 +23,7 @@ func (p *planner) restart() {
 	}
 	p.unfinished = true
 	p.sortVictims(itchy)
+	p.selfLast(itchy)
 	for _, m := range itchy {
 		if p.full() {
 			return
@@ -55,6 +56,9 @@ func (p *planner) mayRestart(m *member) (*model.Wait, bool) {
 		// The walks under way need the survivors.
 		w := p.awaitDependantsStopped()
 		return w, w == nil && t.leaving+t.coming == 0
+	}
+	if w := p.mayTakeSelf(m); w != nil {
+		return w, false
 	}
 	switch {
 	case free:

@@ -22,6 +22,7 @@ func (p *planner) retire() {
 		}
 	}
 	p.sortVictims(doomed)
+	p.selfLast(doomed)
 	held := false
 	for _, m := range doomed {
 		if p.full() {
@@ -91,6 +92,14 @@ func (p *planner) mayRetire(m *member) (*model.Wait, bool) {
 	if p.justCalled(m) {
 		return nil, false
 	}
+	whole := m.fate == model.ForDestroy && p.wholeGoes()
+	if whole {
+		if w, ok := p.mayEndWhole(m); !ok {
+			return w, false
+		}
+	} else if w := p.mayTakeSelf(m); w != nil {
+		return w, false
+	}
 	if p.forced(m) {
 		return nil, true
 	}
@@ -102,7 +111,6 @@ func (p *planner) mayRetire(m *member) (*model.Wait, bool) {
 		}
 		return nil, true
 	}
-	whole := m.fate == model.ForDestroy && p.wholeGoes()
 	free := p.ailing(m) || m.Phase == model.Draining && m.Ailing && p.health(m) != Healthy
 	if !p.hasTurn(m, whole, free) {
 		return nil, false

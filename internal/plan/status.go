@@ -211,7 +211,7 @@ func (p *planner) sumUpWork() {
 			stuck = model.ChangeHalted
 		case i >= 0 && stuckness(p.related()[i]) == model.ChangePaused:
 		case i >= 0 && i < len(p.in.Group.Needs) && p.related()[i].Status.State == model.Degraded:
-		case w.On != "" || w.Kind == model.WaitCall || w.Kind == model.WaitCleanup || w.Kind == model.WaitTime:
+		case w.On != "" || w.Kind == model.WaitCall || w.Kind == model.WaitCleanup || w.Kind == model.WaitTime || w.Kind == model.WaitOutside:
 			return
 		case !slices.ContainsFunc(p.members, moving):
 			s.State, s.Outcome = model.Degraded, model.ChangeDone

@@ -58,6 +58,7 @@ func (p *planner) pursue(m *member, try *Try, call model.Call) progress {
 	if m.fact.tries.busy() == nil {
 		p.attempt(m, try, call)
 	}
+	p.unfinished = p.unfinished || try == nil || try.Failures < forceAttempts
 	p.wait(p.callWait(m, call.Op, try))
 	return held
 }

@@ -47,7 +47,7 @@ func (p *planner) shouldRun(m *member) bool {
 	case model.Restarting:
 		return m.Undo || m.Step == model.OpRejoin || m.Step == model.GateHealthy || m.Step == model.OpAfterStart
 	case model.Draining:
-		holdsGuests := m.Step == model.GateEvicted && !m.Condemned && !m.Forced && p.hasGuests()
+		holdsGuests := m.Step == model.GateEvicted && !m.Forced && p.hasGuests()
 		return m.Undo && (m.fate == "" || p.g.Halt != nil) || holdsGuests || (m.WasDown || m.Reached < model.Served) && p.voteNeeded(m)
 	case model.Leaving:
 		return m.Step == model.OpLeave && p.voteNeeded(m)

@@ -131,6 +131,9 @@ func (p *planner) take(m *member) progress {
 	if m.Phase == model.Draining && p.diedDraining(m) {
 		return held
 	}
+	if p.endsSelf(m) {
+		return p.handOver(m)
+	}
 	if !p.applies(m, m.Step) {
 		return passed
 	}

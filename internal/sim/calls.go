@@ -52,7 +52,7 @@ type flight struct {
 const slowest = 1500 * time.Millisecond
 
 func (s *sim) launch(call *model.Call) {
-	s.check.Call(call, nil)
+	s.check.Call(call, s.seat)
 	f := &flight{call: call, mishap: s.mishap(call)}
 	s.flights = append(s.flights, f)
 	delay := s.latency/4 + s.upTo(s.latency/2)

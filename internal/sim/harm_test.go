@@ -81,6 +81,8 @@ func (st *story) harm(verb string, args []string) (err error) {
 		st.world.CatchUp, err = time.ParseDuration(args[0])
 	case "zones":
 		st.world.Zones, err = strconv.Atoi(args[0])
+	case "move-in":
+		st.moveIn(keyOf(args[0]))
 	case "stray":
 		st.plantStray(st.specs[""])
 	default:

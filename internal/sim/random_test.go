@@ -233,6 +233,9 @@ func randomRun(seed uint64, traced bool) *sim {
 	if s.chance(0.75) {
 		s.run(s.patience(), s.atRest)
 	}
+	if !a.stack.Groups["db"].Traits.Inert && s.chance(0.15) {
+		s.moveIn("s/db")
+	}
 	st.begin()
 	for range 2 + s.rng.IntN(10) {
 		if s.chance(0.55) {
@@ -246,6 +249,13 @@ func randomRun(seed uint64, traced bool) *sim {
 		s.tearDown(a.stack.Name, len(stuck) > 0)
 	}
 	return s
+}
+
+// moveIn has the controllers run on a group's instances from now on.
+func (s *sim) moveIn(key model.GroupKey) {
+	if s.home = key; s.engine != nil {
+		s.takeSeat()
+	}
 }
 
 // plantStray puts an instance into the world that carries a group's label and is not ebb's.

@@ -32,6 +32,10 @@ type sim struct {
 	flights   []*flight
 	// thaw is when a frozen controller goes on.
 	thaw time.Time
+	// home is the group whose instances are the controllers, and seat the one that leads. Without
+	// a seat the controller runs outside.
+	home model.GroupKey
+	seat *world.Node
 	// order is the request that the next commit stores.
 	order *check.Order
 
@@ -76,6 +80,7 @@ func (s *sim) boot() {
 	var seed [32]byte
 	binary.BigEndian.PutUint64(seed[:], s.rng.Uint64())
 	s.engine = engine.New(s.reload(s.store.Records()), s.world.Now, seed)
+	s.takeSeat()
 }
 
 // crash kills the controller. Another starts after a while.
@@ -83,7 +88,7 @@ func (s *sim) crash() {
 	if s.engine == nil {
 		return
 	}
-	s.note("the controller is killed")
+	s.note("the controller ends")
 	s.engine, s.order, s.thaw = nil, nil, time.Time{}
 	for _, f := range s.flights {
 		s.orphan(f)
@@ -99,6 +104,9 @@ func (s *sim) awake() bool { return s.engine != nil && !s.thaw.After(s.world.Now
 func (s *sim) step() {
 	if s.steps++; s.steps > s.maxSteps {
 		s.check.Fail(check.ItFinishes, "ebb never stops working")
+	}
+	if !s.keepSeat() {
+		return
 	}
 	batch := s.engine.Step(s.world.Now)
 	s.world.Advance(s.engine.Now())
@@ -128,6 +136,7 @@ func (s *sim) step() {
 	for _, call := range batch.Calls {
 		s.launch(call)
 	}
+	s.handOver(&batch)
 }
 
 func (s *sim) commit(batch *engine.Batch) {

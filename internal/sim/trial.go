@@ -58,7 +58,7 @@ func (s *sim) patience() time.Duration {
 func (s *sim) converge() []*plan.Group {
 	s.note("the faults end")
 	s.heal()
-	s.run(s.patience(), func() bool {
+	s.run(s.patience()+time.Hour, func() bool {
 		return s.awake() && s.late == 0 && !slices.ContainsFunc(s.flights, func(f *flight) bool { return f.mishap.kind != none })
 	})
 	for round, last := 0, ""; ; round++ {
@@ -119,7 +119,7 @@ func (s *sim) failRestless() {
 			s.check.Fail(check.ItFinishes, "%s never comes to rest: %s", g.Group.Key, g.Status.Reason)
 		}
 	}
-	s.check.Fail(check.ItFinishes, "ebb never stops changing things")
+	s.check.Fail(check.QuietAtRest, "all groups are at rest, and ebb never stops changing things")
 }
 
 // answerAll does for each group what its status advises, short of force. It reports whether there was anything.
@@ -131,7 +131,7 @@ func (s *sim) answerAll() bool {
 			requests = append(requests, engine.Request{Kind: kind, Target: target})
 		}
 		if record.Halt != nil || record.Paused != "" {
-			requests = slices.Insert(requests, 0, engine.Request{Kind: engine.Resume, Target: string(record.Key)})
+			requests = slices.Insert(requests, 0, engine.Request{Kind: engine.Resume, Target: record.Key.Stack()})
 		}
 		if record.Stopped || slices.ContainsFunc(g.Instances, func(in *model.Instance) bool { return in.Asked == model.ForStop }) {
 			add(engine.Start, record.Key.Stack())

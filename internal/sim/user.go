@@ -14,6 +14,9 @@ import (
 // ask makes a user's request and waits until it is stored. If the controller dies first, it asks the next.
 func (s *sim) ask(req engine.Request) (*model.Change, error) {
 	for s.run(time.Hour, s.awake) {
+		if !s.keepSeat() {
+			continue
+		}
 		order := s.orderOf(req)
 		change, ed, err := s.engine.Submit(req, s.world.Now)
 		if err != nil {
@@ -52,7 +55,7 @@ func (s *sim) orderOf(req engine.Request) check.Order {
 
 // foresee returns the forecast of a request, and the refusal that the server would give it.
 func (s *sim) foresee(req engine.Request) (forecast.Outlook, error) {
-	s.run(time.Hour, s.awake)
+	s.run(time.Hour, func() bool { return s.awake() && s.keepSeat() })
 	ed, err := s.engine.Prepare(req)
 	if err != nil {
 		return forecast.Outlook{}, err

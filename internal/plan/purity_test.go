@@ -1,0 +1,120 @@
+package plan_test
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const internal = "example.com/ebb/internal/"
+
+// sources calls visit for each file of a package under internal that is no test.
+func sources(t *testing.T, visit func(pkg string, file *ast.File, at func(ast.Node) token.Position)) {
+	fset := token.NewFileSet()
+	err := filepath.WalkDir("..", func(path string, d fs.DirEntry, err error) error {
+		if err != nil || d.IsDir() || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") || strings.Contains(path, "testdata") {
+			return err
+		}
+		file, err := parser.ParseFile(fset, path, nil, parser.SkipObjectResolution)
+		if err == nil {
+			visit(strings.TrimPrefix(filepath.ToSlash(filepath.Dir(path)), "../"), file, func(n ast.Node) token.Position { return fset.Position(n.Pos()) })
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// core maps each package that must be deterministic to the others that it may import.
+func core() map[string][]string {
+	return map[string][]string{
+		"model":     nil,
+		"plan":      {"model"},
+		"engine":    {"model", "plan"},
+		"sim/world": {"model"},
+		"check":     {"model", "sim/world"},
+		"forecast":  {"model", "plan", "engine", "sim/world"},
+		"sim":       {"model", "plan", "engine", "sim/world", "check", "forecast"},
+	}
+}
+
+// adapterOf returns "provider/NAME" or "flavor/NAME" for a package of an adapter.
+func adapterOf(pkg string) string {
+	parts := strings.Split(pkg, "/")
+	if len(parts) < 2 || parts[0] != "provider" && parts[0] != "flavor" || strings.HasSuffix(pkg, "test") {
+		return ""
+	}
+	return parts[0] + "/" + parts[1]
+}
+
+func TestImportsPointTowardModel(t *testing.T) {
+	seen := map[string]bool{}
+	sources(t, func(pkg string, file *ast.File, at func(ast.Node) token.Position) {
+		seen[pkg] = true
+		for _, spec := range file.Imports {
+			path, _ := strconv.Unquote(spec.Path.Value)
+			other, ours := strings.CutPrefix(path, internal)
+			allowed, inCore := core()[pkg]
+			_, toCore := core()[other]
+			switch own := adapterOf(pkg); {
+			case !ours:
+			case inCore && !slices.Contains(allowed, other):
+				t.Errorf("%s: %s may not import %s", at(spec), pkg, other)
+			case own != "" && (toCore && other != "model" || adapterOf(other) != "" && adapterOf(other) != own):
+				t.Errorf("%s: an adapter may not import the core or another adapter, such as %s", at(spec), other)
+			}
+		}
+	})
+	for pkg := range core() {
+		if !seen[pkg] {
+			t.Errorf("there is no package %s", pkg)
+		}
+	}
+}
+
+// TestCoreIsPure keeps the clock, chance, goroutines, globals and I/O out of what the simulator must replay.
+func TestCoreIsPure(t *testing.T) {
+	harmless := []string{
+		"bytes", "cmp", "container/heap", "crypto/sha256", "encoding/base64", "encoding/binary", "encoding/hex", "encoding/json",
+		"errors", "fmt", "iter", "maps", "math", "slices", "strconv", "strings", "time",
+	}
+	// The model declares the adapters' interfaces, and the simulator draws from a seed.
+	extra := map[string][]string{"model": {"context", "io", "net"}, "sim": {"math/rand/v2"}}
+	banned := []string{
+		"time.Now", "time.Since", "time.Until", "time.Sleep", "time.After", "time.AfterFunc", "time.NewTimer", "time.NewTicker", "time.Tick",
+		"fmt.Print", "fmt.Printf", "fmt.Println", "net.Dial", "net.Listen", "rand.N", "rand.IntN", "rand.Float64", "rand.Uint64", "rand.Shuffle",
+	}
+	sources(t, func(pkg string, file *ast.File, at func(ast.Node) token.Position) {
+		if _, inCore := core()[pkg]; !inCore {
+			return
+		}
+		for _, spec := range file.Imports {
+			if path, _ := strconv.Unquote(spec.Path.Value); !strings.HasPrefix(path, internal) && !slices.Contains(harmless, path) && !slices.Contains(extra[pkg], path) {
+				t.Errorf("%s: %s may not import %s", at(spec), pkg, path)
+			}
+		}
+		for _, decl := range file.Decls {
+			if gen, ok := decl.(*ast.GenDecl); ok && gen.Tok == token.VAR && pkg != "model" {
+				t.Errorf("%s: %s may have no global variable", at(decl), pkg)
+			}
+		}
+		ast.Inspect(file, func(n ast.Node) bool {
+			switch n := n.(type) {
+			case *ast.GoStmt, *ast.SelectStmt:
+				t.Errorf("%s: %s may use no goroutine", at(n), pkg)
+			case *ast.SelectorExpr:
+				if x, ok := n.X.(*ast.Ident); ok && slices.Contains(banned, x.Name+"."+n.Sel.Name) {
+					t.Errorf("%s: %s may not use %s.%s", at(n), pkg, x.Name, n.Sel.Name)
+				}
+			}
+			return true
+		})
+	})
+}

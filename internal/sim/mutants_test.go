@@ -1,0 +1,140 @@
+package sim
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"example.com/ebb/internal/check"
+)
+
+var hunted = flag.Int("guarantee", 0, "the guarantee that a build with a missing guard must be seen to break")
+
+// mutant is a guard that a build for tests can switch off. In after, OFF says whether it is.
+type mutant struct {
+	guarantee     check.Guarantee
+	name, file    string
+	before, after string
+}
+
+func mutants() []mutant {
+	return []mutant{
+		{check.DrainBeforeStop, "no confirmation of the leave", "plan/walk.go", "	case model.OpQuiesce:", "case model.OpHasLeft: return !OFF && p.spec.Takes(op, m.Instance)\ncase model.OpQuiesce:"},
+		{check.DrainBeforeStop, "a drain ends with data left", "plan/steps.go", "if left == 0 {", "if left == 0 || OFF {"},
+		{check.DrainBeforeStop, "a dead leaver's drain is believed", "plan/walk.go", "return m.Drained && !m.Whole", "return !OFF && m.Drained && !m.Whole"},
+		{check.DataOutlivesDoubt, "force counts as proof", "plan/walk.go", "case in.Forced, len(in.Skipped) > 0:", "case !OFF && (in.Forced || len(in.Skipped) > 0):"},
+		{check.DataOutlivesDoubt, "keepData is ignored", "plan/volumes.go", "&& v.Until.After(now):", "&& v.Until.After(now) && !OFF:"},
+		{check.DataOutlivesDoubt, "volumes expire in a halted group", "plan/volumes.go", "case g == nil ||", "case OFF || g == nil ||"},
+		{check.DataOutlivesDoubt, "a host takes unproven data along", "plan/hosts.go", "if len(unproven) == 0 ||", "if OFF || len(unproven) == 0 ||"},
+		{check.OneBudget, "minAlive is ignored", "plan/budget.go", "t.ready < floor {", "t.ready < floor && !OFF {"},
+		{check.OneBudget, "quorum is ignored", "plan/budget.go", "if p.spec.GuardsQuorum() &&", "if !OFF && p.spec.GuardsQuorum() &&"},
+		{check.OneBudget, "maxGrowth is ignored", "plan/grow.go", "n := min(p.wanting, room)", "n := min(p.wanting, room); if OFF { n = p.wanting }"},
+		{check.NeverItself, "no handover", "plan/walk.go", "if p.endsSelf(m) {", "if !OFF && p.endsSelf(m) {"},
+		{check.FailureLatches, "a halt holds no leaver", "plan/retire.go", "case p.g.Halt == nil || m.Undo", "case OFF || p.g.Halt == nil || m.Undo"},
+		{check.FailureLatches, "a restart forgets the halt", "engine/engine.go", "g := *stored", "g := *stored; if OFF { g.Halt = nil }"},
+		{check.NoSilentWait, "steps have no deadline", "plan/status.go", "if p.g.Halt == nil && m.Phase != model.Serving {", "if !OFF && p.g.Halt == nil && m.Phase != model.Serving {"},
+		{check.UnknownIsNotGone, "one short listing is believed", "plan/facts.go", "	if spec.Traits.Exact {", "if OFF { fact.missingSince = time.Unix(1, 0) }\nif spec.Traits.Exact || OFF {"},
+		{check.UnknownIsNotGone, "the unreachable are repaired", "plan/fate.go", "&& m.fact.Presence != model.Unreachable", "&& (OFF || m.fact.Presence != model.Unreachable)"},
+		{check.UnknownIsNotGone, "repair has no brake", "plan/fate.go", "return lost > 1 &&", "return !OFF && lost > 1 &&"},
+		{check.RecordThenAct, "calls go before their commit", "engine/engine.go", "	batch.Writes = e.pending.take()", "if OFF && len(batch.Calls) > 0 { return batch }\nbatch.Writes = e.pending.take()"},
+		{check.RecordThenAct, "a doubtful create is not awaited", "plan/gates.go", "if doubt.IsZero() ||", "if OFF || doubt.IsZero() ||"},
+		{check.ChildrenFirst, "hosts do not wait for guests", "plan/hosts.go", "if restarting && m.WasDown {", "if OFF || restarting && m.WasDown {"},
+		{check.ChildrenFirst, "groups do not wait for dependants", "plan/links.go", "if slices.ContainsFunc(other.Instances, uses) {", "if !OFF && slices.ContainsFunc(other.Instances, uses) {"},
+		{check.OnlyItsOwn, "strays are destroyed", "plan/status.go", "	s.State = model.Settled\n", `s.State = model.Settled
+			if OFF && len(p.facts.Strays) > 0 { p.call(nil, model.Call{Op: model.OpDestroy, Instance: &model.Instance{ID: p.facts.Strays[0].ID}}) }
+		`},
+		{check.QuietAtRest, "each observation is stored", "plan/status.go", "	if p.spread() {", "if OFF && !p.g.StepAt.Equal(p.facts.Began) { p.editGroup().StepAt = p.facts.Began }\nif p.spread() {"},
+		{check.ItFinishes, "a call is never repeated", "plan/tries.go", "	case last != nil && last.Running:", "case last != nil && (last.Running || OFF && last.Failures > 0):"},
+	}
+}
+
+// TestCheckerCatchesEachMissingGuard builds the simulator once more, from sources in which each guard
+// can be switched off, and demands that random runs then break the guarantee that it protects.
+func TestCheckerCatchesEachMissingGuard(t *testing.T) {
+	if *hunted != 0 {
+		hunt(t)
+		return
+	}
+	t.Parallel()
+	binary := buildMutants(t)
+	covered := map[check.Guarantee]bool{}
+	for _, m := range mutants() {
+		covered[m.guarantee] = true
+		t.Run(fmt.Sprintf("%d %s", m.guarantee, m.name), func(t *testing.T) {
+			cmd := exec.CommandContext(t.Context(), binary, "-test.run=^TestCheckerCatchesEachMissingGuard$", "-test.v", fmt.Sprintf("-guarantee=%d", m.guarantee))
+			cmd.Env = append(os.Environ(), "EBB_MUTANT="+m.name)
+			out, err := cmd.CombinedOutput()
+			_, found, caught := strings.Cut(string(out), "caught at ")
+			if err != nil || !caught {
+				t.Fatalf("%v\n%s", err, out)
+			}
+			t.Log(strings.SplitN(found, "\n", 2)[0])
+		})
+	}
+	for g := check.DrainBeforeStop; g <= check.ItFinishes; g++ {
+		if !covered[g] {
+			t.Errorf("no mutant breaks guarantee %d", g)
+		}
+	}
+}
+
+func buildMutants(t *testing.T) string {
+	sources := map[string]string{}
+	for _, pkg := range []string{"plan", "engine"} {
+		sources[pkg+"/mutant.go"] = "package " + pkg + "\nimport \"os\"\nvar mutant = os.Getenv(\"EBB_MUTANT\")\n"
+	}
+	for _, m := range mutants() {
+		if sources[m.file] == "" {
+			source, err := os.ReadFile("../" + m.file)
+			if err != nil {
+				t.Fatal(err)
+			}
+			sources[m.file] = string(source)
+		}
+		if n := strings.Count(sources[m.file], m.before); n != 1 {
+			t.Fatalf("%s has the guard of %q %d times: %s", m.file, m.name, n, m.before)
+		}
+		sources[m.file] = strings.Replace(sources[m.file], m.before, strings.ReplaceAll(m.after, "OFF", fmt.Sprintf("(mutant == %q)", m.name)), 1)
+	}
+	dir, replace := t.TempDir(), map[string]string{}
+	write := func(name string, data []byte) string {
+		path := filepath.Join(dir, strings.ReplaceAll(name, "/", "-"))
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	for name, source := range sources {
+		original, err := filepath.Abs("../" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		replace[original] = write(name, []byte(source))
+	}
+	overlay, err := json.Marshal(struct{ Replace map[string]string }{replace})
+	if err != nil {
+		t.Fatal(err)
+	}
+	binary := filepath.Join(dir, "mutants.test")
+	build := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", write("overlay.json", overlay), "-o", binary, ".")
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("cannot build the mutants: %v\n%s", err, out)
+	}
+	return binary
+}
+
+// hunt runs in the mutated build, and looks for a run that breaks the hunted guarantee.
+func hunt(t *testing.T) {
+	for seed := range uint64(5000) {
+		if v := randomRun(seed, false).check.Violation(); v != nil && v.Guarantee == check.Guarantee(*hunted) {
+			t.Logf("caught at seed %d: %v", seed, v)
+			return
+		}
+	}
+	t.Fatal("no run broke the guarantee")
+}
