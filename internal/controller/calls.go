@@ -60,6 +60,9 @@ func (cs *calls) make(ctx context.Context, call *model.Call) model.Result {
 		defer giveUp()
 	case <-ctx.Done():
 	}
+	if cs.c.identify(ctx, call) {
+		return model.Result{Outcome: model.Refused, Message: "the controller runs on this machine"}
+	}
 	if ctx.Err() != nil || !cs.c.config.Term.Certain() {
 		return model.Result{Outcome: model.Failed, Message: "the call was not made"}
 	}

@@ -33,6 +33,11 @@ type Config struct {
 	// Env is lent to the adapters. The controller fills in what is its own.
 	Env   adapter.Env
 	Place driver.Place
+	// Self names the instances that the controller runs in, and Company is as it stands at the start.
+	Self    []string
+	Company Company
+	// Lone says that no other controller can use its store, and Reachable that it has a remote API.
+	Lone, Reachable bool
 	// Writable returns why the store must not be written now, and MaxSpec bounds a group's spec.
 	Writable func() error
 	MaxSpec  int
@@ -44,12 +49,13 @@ type Config struct {
 
 // Controller is safe for concurrent use.
 type Controller struct {
-	config Config
-	driver *driver.Driver
-	runner *command.Runner
-	calls  *calls
-	inbox  inbox
-	clock  clock
+	config   Config
+	driver   *driver.Driver
+	runner   *command.Runner
+	calls    *calls
+	inbox    inbox
+	clock    clock
+	machines machines
 
 	// mu guards what follows. Whenever it is free, all that the engine holds has been committed.
 	mu     sync.Mutex
@@ -60,7 +66,11 @@ type Controller struct {
 	turns  uint64
 	turned chan struct{}
 	warned map[model.GroupKey]map[string]bool
-	wish   Wish
+	self   self
+	// controllers is the key of the group of controllers, if there is one.
+	controllers model.GroupKey
+	// yielding says that the engine has asked for another controller to lead.
+	yielding bool
 }
 
 // New loads the records. Nothing happens until Run.
@@ -83,6 +93,8 @@ func New(ctx context.Context, config Config) (*Controller, error) {
 	c.driver.Track(&model.Writes{Instances: model.Delta[model.Instance]{Put: records.Instances}})
 	c.calls = newCalls(c)
 	c.engine = engine.New(records, c.clock.now(), freshSeed())
+	c.self = self{company: config.Company, stale: true}
+	c.noteControllers(records.Groups)
 	c.dropUnusedBundles(ctx)
 	return c, nil
 }
@@ -133,7 +145,15 @@ func (c *Controller) turn() (wake time.Time) {
 }
 
 func (c *Controller) step() {
+	if c.self.stale && !c.alone() {
+		c.placeSelf()
+	}
 	batch := c.engine.Step(c.clock.now())
+	c.yielding = c.yielding || batch.Yield
+	if len(batch.Moves)+batch.Writes.Groups.Len() > 0 && !c.alone() {
+		c.self.stale = true
+		c.inbox.wake()
+	}
 	if w := &batch.Writes; w.Len() > 0 {
 		began := time.Now()
 		if err := c.config.Term.Commit(context.Background(), w); err != nil {
@@ -141,6 +161,7 @@ func (c *Controller) step() {
 			return
 		}
 		c.driver.Track(w)
+		c.noteControllers(w.Groups.Put)
 		for _, g := range w.Groups.Drop {
 			delete(c.warned, g.Key)
 		}
@@ -183,6 +204,9 @@ func (c *Controller) warn(key model.GroupKey, text string) {
 func (c *Controller) Note(text string) {
 	c.inbox.post(func() { c.engine.Warn("", text, c.clock.now()) })
 }
+
+// Complain is Note for trouble that may last. A repeat is dropped.
+func (c *Controller) Complain(text string) { c.inbox.post(func() { c.warn("", text) }) }
 
 // read runs look on the committed state.
 func (c *Controller) read(look func() error) error {

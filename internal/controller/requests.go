@@ -96,6 +96,7 @@ func (c *Controller) store(ctx context.Context, d *draft) (accepted *api.Accepte
 		if err != nil {
 			return err
 		}
+		c.self.stale = true
 		if c.step(); c.ended != nil {
 			return api.Errorf(api.Unavailable, "the change may or may not be stored: %v", c.ended)
 		}
@@ -158,8 +159,10 @@ func (c *Controller) prepare(d *draft) (err error) {
 	if d.req.Stack != nil {
 		c.pinMachines(d.req.Stack)
 	}
-	d.edit, err = c.engine.Prepare(d.req)
-	return err
+	if d.edit, err = c.engine.Prepare(d.req); err != nil {
+		return err
+	}
+	return c.checkControllers(d.edit)
 }
 
 // foreseen reports whether the request leads to steps on instances.

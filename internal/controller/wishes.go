@@ -2,7 +2,11 @@ package controller
 
 import (
 	"context"
+	"slices"
 	"time"
+
+	"example.com/ebb/internal/layout"
+	"example.com/ebb/internal/model"
 )
 
 // Wish is something that the controller needs done to itself.
@@ -31,9 +35,38 @@ const (
 func (c *Controller) AwaitWish(ctx context.Context) (wish Wish, err error) {
 	for wish.Kind == 0 && err == nil {
 		err = c.await(ctx, time.Hour, func() (bool, error) {
-			wish = c.wish
+			wish = c.wish()
 			return wish.Kind != 0, nil
 		})
 	}
 	return wish, err
+}
+
+func (c *Controller) wish() Wish {
+	if c.yielding = c.yielding && c.self.heir != ""; c.yielding {
+		c.yielding = false // the engine asks again if this comes to nothing
+		return Wish{Kind: Yield, Heir: c.self.heir}
+	}
+	for _, p := range c.locate(c.self.held) {
+		if slices.ContainsFunc(p.group.Status.Waits, func(w model.Wait) bool { return w.Kind == model.WaitOutside }) && c.config.Reachable {
+			return Wish{Kind: MoveOut}
+		}
+	}
+	if g := c.engine.Group(c.controllers); g != nil && c.config.Lone && g.Status.State == model.Settled && g.Group.Size() > 0 {
+		wish := Wish{Kind: MoveIn}
+		for _, in := range g.Serving() {
+			wish.Addresses = append(wish.Addresses, layout.Endpoint(in, model.ControllerPort))
+		}
+		return wish
+	}
+	return Wish{}
+}
+
+// noteControllers remembers which group, if any, is one of controllers.
+func (c *Controller) noteControllers(groups []*model.Group) {
+	for _, g := range groups {
+		if g.Spec.Traits.Controllers {
+			c.controllers = g.Key
+		}
+	}
 }

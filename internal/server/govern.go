@@ -142,6 +142,7 @@ func (s *server) lead(ctx context.Context, term *store.Term) error {
 		<-leading.Done()
 	} else {
 		go s.watchOver(leading, r)
+		go s.watchCompany(leading, r.controller)
 		err = r.controller.Run(leading)
 	}
 	s.role.set(standing{present: true})
@@ -183,7 +184,12 @@ func (s *server) newController(ctx context.Context, r *reign) (*controller.Contr
 	if err != nil {
 		return nil, err
 	}
+	company, err := s.company(ctx)
+	if err != nil {
+		return nil, err
+	}
 	return controller.New(ctx, controller.Config{
+		Self: s.Self, Company: company, Lone: !s.store.Shared(), Reachable: s.Listen != "",
 		Term: r.term, Catalog: s.Catalog, Env: adapter.Env{Home: work, Binary: binary, Authority: s.lendAuthority},
 		Place: driver.Place{Machine: s.machine, Shared: shared}, Writable: s.store.Writable, MaxSpec: s.store.MaxSpec(),
 		Committed: func(w *model.Writes, took time.Duration) {

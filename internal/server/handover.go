@@ -36,12 +36,14 @@ func (s *server) watchOver(ctx context.Context, r *reign) {
 		case controller.Yield:
 			err = s.bequeath(ctx, r, wish.Heir)
 		case controller.MoveIn:
-			err = r.between(ctx, func(ctx context.Context, _ *store.Term) error { return s.beginHandover(ctx, wish.Addresses) })
+			if err = s.checkVacant(ctx, wish.Addresses); err == nil {
+				err = r.between(ctx, func(ctx context.Context, _ *store.Term) error { return s.beginHandover(ctx, wish.Addresses) })
+			}
 		case controller.MoveOut:
 			err = r.between(ctx, func(ctx context.Context, _ *store.Term) error { return s.retire(ctx) })
 		}
-		if err != nil {
-			slog.Warn("cannot hand over yet", "error", err)
+		if err != nil && ctx.Err() == nil {
+			r.controller.Complain("cannot hand over: " + err.Error())
 			pause(ctx, leaderPatience/5)
 		}
 	}
@@ -55,6 +57,21 @@ func (s *server) nameHandover(ctx context.Context) error {
 		return err
 	}
 	_, err := s.store.Establish(ctx, handoverSetting, []byte(rand.Text()))
+	return err
+}
+
+// checkVacant returns why the controllers at these addresses cannot take the records, or nil.
+func (s *server) checkVacant(ctx context.Context, addresses []string) error {
+	c, err := s.credentials(ctx)
+	if err != nil {
+		return err
+	}
+	client := api.Remote(addresses, c.identity.Client(), "")
+	defer client.Close()
+	status, err := api.Get[api.Status](ctx, client, "/v1/status", url.Values{"limit": {"-1"}})
+	if err == nil && len(status.Stacks) > 0 {
+		err = fmt.Errorf("the controllers at %v have a state of their own; shut this one down, and use theirs with --server", addresses)
+	}
 	return err
 }
 

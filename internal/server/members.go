@@ -3,11 +3,13 @@ package server
 import (
 	"context"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/controller"
 	"example.com/ebb/internal/store"
 )
 
@@ -58,6 +60,38 @@ func (s *server) listControllers(ctx context.Context) (*api.Controllers, error) 
 	}
 	slices.SortFunc(all, func(a, b api.Controller) int { return strings.Compare(a.Name, b.Name) })
 	return &api.Controllers{Controllers: all}, nil
+}
+
+// company returns the peers that could lead.
+func (s *server) company(ctx context.Context) (company controller.Company, err error) {
+	if !s.store.Shared() {
+		return company, nil
+	}
+	list, err := s.listControllers(ctx)
+	if err != nil {
+		return company, err
+	}
+	company.Endpoints = s.store.Endpoints()
+	for _, c := range list.Controllers {
+		if c.Peer != "" && !c.Learner {
+			company.Voters++
+		}
+		if c.Present && !c.Leading {
+			company.Peers = append(company.Peers, c)
+		}
+	}
+	return company, nil
+}
+
+// watchCompany tells the controller of each change among its peers.
+func (s *server) watchCompany(ctx context.Context, c *controller.Controller) {
+	var last controller.Company
+	for ; ctx.Err() == nil && s.store.Shared(); pause(ctx, 250*time.Millisecond) {
+		if company, err := s.company(ctx); err == nil && !reflect.DeepEqual(company, last) {
+			last = company
+			c.SetCompany(company)
+		}
+	}
 }
 
 // addresses lists where the controllers listen, for clients to fall back on.

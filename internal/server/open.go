@@ -78,7 +78,7 @@ func (s *server) authorityPEM(ctx context.Context) ([]byte, error) {
 }
 
 func (s *server) openStore(ctx context.Context) (err error) {
-	opts := store.Options{Dir: s.Home.Store(), Name: s.Name, Endpoints: s.Etcd}
+	opts := store.Options{Dir: s.Home.Store(), Name: s.Name, Endpoints: s.Etcd, Learned: s.rememberMembers}
 	if forward := home.ReadForward(s.Home); forward != nil && !forward.Leaving && !store.Exists(opts.Dir) {
 		return fmt.Errorf("%s has handed its state over to a group of controllers, and commands go there; to start afresh, remove %s", s.Home, s.Home.Path(home.ForwardFile))
 	}
@@ -111,6 +111,15 @@ func (s *server) openStore(ctx context.Context) (err error) {
 	}
 	s.store = opened
 	return nil
+}
+
+// rememberMembers saves where the external store is now, for the next start.
+func (s *server) rememberMembers(endpoints []string) {
+	settings := s.Settings
+	settings.Etcd = endpoints
+	if err := settings.save(s.Home); err != nil {
+		slog.Warn("cannot save the store's endpoints", "error", err)
+	}
 }
 
 // peer returns how the embedded store meets the others, after asking for admission if it is new.

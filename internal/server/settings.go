@@ -92,8 +92,12 @@ func (s *server) settle() (err error) {
 	if saved.Webhook = s.Webhook; err != nil || reflect.DeepEqual(saved, s.Settings) {
 		return err
 	}
-	data, _ := json.MarshalIndent(s.Settings, "", "  ") // strings only
-	return s.Home.Write(settingsFile, append(data, '\n'))
+	return s.save(s.Home)
+}
+
+func (s *Settings) save(dir home.Dir) error {
+	data, _ := json.MarshalIndent(s, "", "  ") // strings only
+	return dir.Write(settingsFile, append(data, '\n'))
 }
 
 // advertised returns the address at which others reach one that is listened on.

@@ -86,6 +86,9 @@ func (s *Session) renew() {
 		if _, err := s.store.client.KeepAliveOnce(ctx, s.lease); err == nil && s.certain() {
 			s.renewed.Store(&sent)
 		}
+		if s.store.embedded == nil {
+			s.store.followMembers(ctx)
+		}
 		cancel()
 	}
 }

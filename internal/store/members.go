@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
 )
 
@@ -43,6 +44,36 @@ func (s *Store) ID() string {
 		return ""
 	}
 	return s.embedded.Server.Cluster().ID().String()
+}
+
+// Endpoints returns where an external store is dialled now.
+func (s *Store) Endpoints() []string {
+	if s.embedded != nil {
+		return nil
+	}
+	return s.client.Endpoints()
+}
+
+// followMembers keeps up with an external store whose members are replaced. It trusts the addresses
+// that they advertise only if it reaches one of them by such an address, and not through a proxy.
+func (s *Store) followMembers(ctx context.Context) {
+	list, err := s.client.MemberList(ctx, clientv3.WithSerializable())
+	if err != nil {
+		return // the next renewal tries again
+	}
+	var advertised []string
+	for _, m := range list.Members {
+		if !m.IsLearner {
+			advertised = append(advertised, m.ClientURLs...)
+		}
+	}
+	slices.Sort(advertised)
+	now := s.client.Endpoints()
+	direct := slices.ContainsFunc(now, func(e string) bool { return slices.Contains(advertised, e) || slices.Contains(advertised, "http://"+e) })
+	if direct && !slices.Equal(now, advertised) {
+		s.client.SetEndpoints(advertised...)
+		s.learned(advertised)
+	}
 }
 
 // Announce tells the store where this member is found. One that began alone has had no address.

@@ -47,6 +47,8 @@ type Options struct {
 	// Endpoints, if set, are those of an external etcd, which takes the place of the embedded one.
 	Endpoints []string
 	TLS       *tls.Config
+	// Learned is told the endpoints whenever that store's members change.
+	Learned func(endpoints []string)
 }
 
 // Store is an open store.
@@ -56,9 +58,10 @@ type Store struct {
 	embedded *embed.Etcd
 	dir      string
 	// shared says that other controllers may use the store, so that leading needs a lease.
-	shared bool
-	limits limits
-	upkeep upkeep
+	shared  bool
+	limits  limits
+	learned func([]string)
+	upkeep  upkeep
 }
 
 // limits are those of one transaction.
@@ -68,7 +71,7 @@ type limits struct{ ops, bytes int }
 // answers, so without a quorum it waits until ctx ends.
 func Open(ctx context.Context, opts Options) (s *Store, err error) {
 	if len(opts.Endpoints) > 0 {
-		s = &Store{shared: true, limits: limits{ops: 120, bytes: 1 << 20}} // within etcd's defaults
+		s = &Store{shared: true, learned: opts.Learned, limits: limits{ops: 120, bytes: 1 << 20}} // within etcd's defaults
 		s.client, err = clientv3.New(clientv3.Config{
 			Endpoints: opts.Endpoints, TLS: opts.TLS, Logger: zap.NewNop(), DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 2 * time.Second,
 		})

@@ -1,0 +1,231 @@
+package controller
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/driver"
+	"example.com/ebb/internal/engine"
+	"example.com/ebb/internal/layout"
+	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/plan"
+)
+
+const (
+	identifyTimeout = 3 * time.Second
+	identifyAgain   = time.Minute
+)
+
+// Company is the other controllers, and the store that they share.
+type Company struct {
+	// Peers are those that could lead now.
+	Peers []api.Controller
+	// Voters counts the members of the embedded store, and Endpoints are those of an external one.
+	Voters    int
+	Endpoints []string
+}
+
+// self is what the controller knows about where it and its peers run. The controller's lock guards it.
+type self struct {
+	company Company
+	// found holds the IDs of machines that have turned out to be this one.
+	found []string
+	// heir is the peer that would take over, and held the instances that the engine must not end.
+	heir string
+	held []string
+	// stale says that these two must be worked out again.
+	stale bool
+}
+
+// SetCompany tells the controller of a change among its peers.
+func (c *Controller) SetCompany(company Company) {
+	c.inbox.post(func() { c.self.company, c.self.stale = company, true })
+}
+
+// placed is an instance with its group.
+type placed struct {
+	*model.Instance
+	group *plan.Group
+}
+
+// locate returns the instances that are named, by ID or as targets.
+func (c *Controller) locate(names []string) (found []placed) {
+	for _, name := range names {
+		if t, err := c.engine.Resolve(name, engine.AtInstance); err == nil {
+			found = append(found, placed{t.Instance, t.Groups[0]})
+		}
+	}
+	return found
+}
+
+// doomed reports whether an instance, or a host beneath it, goes with its whole group.
+func doomed(p placed) bool {
+	for in, g := p.Instance, p.group; in != nil; in, g = g.HostOf(in) {
+		if g.Group.Size() == 0 && !g.Group.Released {
+			return true
+		}
+	}
+	return false
+}
+
+// placeSelf tells the engine what it must not end. If the store would go with what is being
+// destroyed, that is all that holds the store, and only a controller outside can take over.
+func (c *Controller) placeSelf() {
+	s := &c.self
+	s.stale, s.heir, s.held = false, "", slices.Clone(s.found)
+	own, staying := c.locate(slices.Concat(c.config.Self, s.found)), 0
+	if !slices.ContainsFunc(own, doomed) {
+		staying++
+	}
+	going, best := c.storeMembers(), -1
+	storeGoes := len(going) > 0
+	for _, peer := range s.company.Peers {
+		theirs := c.locate(peer.Instances)
+		if slices.ContainsFunc(theirs, doomed) {
+			going = append(going, theirs...)
+			continue
+		}
+		if staying++; fitness(theirs, own) > best {
+			s.heir, best = peer.Name, fitness(theirs, own)
+		}
+	}
+	if storeGoes || staying == 0 || staying < model.Quorum(s.company.Voters) && len(going) > 0 {
+		own, s.heir = append(own, going...), ""
+	}
+	for _, p := range own {
+		s.held = append(s.held, p.ID)
+	}
+	slices.Sort(s.held)
+	s.held = slices.Compact(s.held)
+	c.engine.SetSelf(s.held, s.heir != "")
+}
+
+// fitness ranks a peer as a successor: one that is up to date before one that is not. One that is on
+// its way out, or would end with this controller, is none.
+func fitness(theirs, own []placed) int {
+	rank := 1
+	for _, p := range theirs {
+		shares := slices.ContainsFunc(own, func(o placed) bool { return o.ID == p.ID })
+		record := p.group.Group
+		switch {
+		case shares || p.Phase != model.Serving:
+			return -1
+		case p.Revision != record.Spec.Revision || p.Number <= record.ReplaceUpTo || p.RestartRound < record.RestartRound || p.Asked != "":
+			rank = 0
+		}
+	}
+	return rank
+}
+
+// storeMembers returns the instances of a group that is the external store and is being destroyed.
+func (c *Controller) storeMembers() (members []placed) {
+	var addresses []string
+	for _, endpoint := range c.self.company.Endpoints {
+		if parsed, err := url.Parse(endpoint); err == nil && parsed.Host != "" {
+			endpoint = parsed.Host
+		}
+		addresses = append(addresses, endpoint)
+	}
+	serves := func(in *model.Instance) bool {
+		return slices.Contains(addresses, layout.Endpoint(in, "client")) && in.Phase.Life() == model.Alive
+	}
+	for i, groups := 0, c.engine.Groups(); len(addresses) > 0 && i < len(groups); i++ {
+		g := groups[i]
+		if (g.Group.Size() == 0 || g.Group.Stopped) && !g.Group.Released && slices.ContainsFunc(g.Instances, serves) {
+			for _, in := range g.Instances {
+				members = append(members, placed{in, g})
+			}
+		}
+	}
+	return members
+}
+
+// alone reports whether there is nothing to know about where controllers run.
+func (c *Controller) alone() bool {
+	s := &c.self
+	return len(c.config.Self)+len(s.found)+len(s.company.Peers)+len(s.company.Endpoints)+len(s.held) == 0
+}
+
+// machines remembers which instances have been asked whether they are this machine.
+type machines struct {
+	mu sync.Mutex
+	// next is when to ask again, for one that has not answered. Any other has the zero time.
+	next map[string]time.Time
+	own  map[string]bool
+}
+
+// identify looks for the controller's own machine among those that a call concerns, and reports
+// whether the call would end it. It runs before the engine sees an observation, so the engine
+// knows by the time that it chooses a leaver.
+func (c *Controller) identify(ctx context.Context, call *model.Call) (endsSelf bool) {
+	ends := call.Op == model.OpStop || call.Op == model.OpDestroy
+	instances := []*model.Instance{call.Instance}
+	if call.Op == model.OpObserve {
+		instances = call.Scene.Serving()
+	} else if !ends {
+		return false
+	}
+	m := &c.machines
+	m.mu.Lock()
+	instances = slices.DeleteFunc(instances, func(in *model.Instance) bool {
+		next, asked := m.next[in.ID]
+		return !driver.MayBeOwnMachine(call.Scene.Group, in) || in.Reached < model.Served || asked && (next.IsZero() || time.Now().Before(next))
+	})
+	m.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
+	defer cancel()
+	for some := range slices.Chunk(instances, maxAsked) {
+		layout.Each(some, func(in *model.Instance) bool {
+			own, err := c.driver.IsOwnMachine(ctx, call.Scene, in)
+			if m.note(in.ID, own, err); own {
+				c.inbox.post(func() { c.self.found, c.self.stale = append(c.self.found, in.ID), true })
+			}
+			return own
+		})
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return ends && m.own[call.Instance.ID]
+}
+
+func (m *machines) note(id string, own bool, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.next == nil {
+		m.next, m.own = map[string]time.Time{}, map[string]bool{}
+	}
+	if m.next[id] = (time.Time{}); own {
+		m.own[id] = true
+	} else if err != nil {
+		m.next[id] = time.Now().Add(identifyAgain)
+	}
+}
+
+// checkControllers refuses a group of controllers that could not become the only one in charge.
+func (c *Controller) checkControllers(ed *engine.Edit) error {
+	var all []model.GroupKey
+	for _, ge := range ed.Groups {
+		if ge.Before == nil && ge.After.Spec.Traits.Controllers {
+			all = append(all, ge.After.Key)
+		}
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	for _, g := range c.engine.Groups() {
+		if g.Group.Spec.Traits.Controllers {
+			all = append(all, g.Group.Key)
+		}
+	}
+	switch {
+	case len(all) > 1:
+		return api.Errorf(api.Unsafe, "%s and %s would both be ebb's controllers; one state has one such group", all[0], all[1])
+	case !c.config.Lone:
+		return api.Errorf(api.Unsafe, "%s would take this controller's state over, and that is shared with others; apply it from a controller with a store of its own", all[0])
+	}
+	return nil
+}
