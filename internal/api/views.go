@@ -197,6 +197,19 @@ type Controllers struct {
 	Controllers []Controller `json:"controllers"`
 }
 
+// KeepsQuorum reports whether most voters are present without the member at a peer address.
+func KeepsQuorum(controllers []Controller, without string) bool {
+	voters, present := 0, 0
+	for _, c := range controllers {
+		if c.Peer != without && !c.Learner {
+			if voters++; c.Present {
+				present++
+			}
+		}
+	}
+	return present >= model.Quorum(voters)
+}
+
 // Token is a credential for the remote API.
 type Token struct {
 	Name    string    `json:"name"`

@@ -96,7 +96,11 @@ func (s *screen) event(event model.Event, when string) {
 		subject = ""
 	}
 	tone := map[model.EventKind]color{model.EventWarning: yellow, model.EventHalt: red, model.EventRequest: bold}[event.Kind]
-	s.line("%s %s", s.paint(dim, when), s.paint(tone, indent(subject+" "+event.Text)))
+	by := ""
+	if event.Controller != "" {
+		by = " [" + event.Controller + "]"
+	}
+	s.line("%s %s%s", s.paint(dim, when), s.paint(tone, indent(subject+" "+event.Text)), s.paint(dim, by))
 }
 
 func (f *follower) waits(p *api.Progress) {

@@ -28,6 +28,7 @@ type Term interface {
 
 // Config is what a controller works with.
 type Config struct {
+	Name    string
 	Term    Term
 	Catalog adapter.Catalog
 	// Env is lent to the adapters. The controller fills in what is its own.
@@ -93,9 +94,13 @@ func New(ctx context.Context, config Config) (*Controller, error) {
 	c.driver.Track(&model.Writes{Instances: model.Delta[model.Instance]{Put: records.Instances}})
 	c.calls = newCalls(c)
 	c.engine = engine.New(records, c.clock.now(), freshSeed())
+	if config.Place.Shared {
+		c.engine.Sign(config.Name)
+	}
 	c.self = self{company: config.Company, stale: true}
 	c.noteControllers(records.Groups)
 	c.dropUnusedBundles(ctx)
+	c.runner.KeepKeys(ctx, env.Blobs, records.Instances, records.Volumes)
 	return c, nil
 }
 

@@ -18,8 +18,9 @@ const (
 
 // history holds the changes and the audit log. Both are bounded.
 type history struct {
-	changes []*model.Change
-	events  []model.Event
+	changes   []*model.Change
+	events    []model.Event
+	signature string
 	// fresh holds the events that the next commit stores.
 	fresh                 []model.Event
 	lastEvent, lastChange uint64
@@ -55,7 +56,7 @@ func (h *history) addEvents(events []model.Event) {
 
 func (h *history) add(event model.Event) {
 	h.lastEvent++
-	event.Seq = h.lastEvent
+	event.Seq, event.Controller = h.lastEvent, h.signature
 	h.fresh = append(h.fresh, event)
 }
 
@@ -100,6 +101,9 @@ func (e *Engine) Events(after uint64) []model.Event {
 	i, _ := slices.BinarySearchFunc(events, after+1, func(event model.Event, seq uint64) int { return cmp.Compare(event.Seq, seq) })
 	return slices.Clip(events[i:])
 }
+
+// Sign has each further event name the controller.
+func (e *Engine) Sign(controller string) { e.history.signature = controller }
 
 // LastEvent returns the number of the newest event.
 func (e *Engine) LastEvent() uint64 { return e.history.lastEvent }

@@ -43,6 +43,8 @@ type Event struct {
 	Instance string    `json:"instance,omitempty"`
 	Kind     EventKind `json:"kind"`
 	Text     string    `json:"text"`
+	// Controller is the one that wrote it, where there may be several.
+	Controller string `json:"controller,omitempty"`
 }
 
 // EventKind sorts events.

@@ -189,7 +189,7 @@ func (s *server) newController(ctx context.Context, r *reign) (*controller.Contr
 		return nil, err
 	}
 	return controller.New(ctx, controller.Config{
-		Self: s.Self, Company: company, Lone: !s.store.Shared(), Reachable: s.Listen != "",
+		Name: s.Name, Self: s.Self, Company: company, Lone: !s.store.Shared(), Reachable: s.Listen != "",
 		Term: r.term, Catalog: s.Catalog, Env: adapter.Env{Home: work, Binary: binary, Authority: s.lendAuthority},
 		Place: driver.Place{Machine: s.machine, Shared: shared}, Writable: s.store.Writable, MaxSpec: s.store.MaxSpec(),
 		Committed: func(w *model.Writes, took time.Duration) {

@@ -144,6 +144,13 @@ func (s *server) expel(ctx context.Context, name string) error {
 		}
 		return unavailable(name + " has handed the lead over; ask again")
 	}
+	list, err := s.listControllers(ctx)
+	if err != nil {
+		return err
+	}
+	if !api.KeepsQuorum(list.Controllers, members[i].Peer) {
+		return api.Errorf(api.Unsafe, "without %s, too few controllers are in touch with the store for a quorum; remove those that are absent first", name)
+	}
 	if err := s.store.RemoveMember(ctx, members[i]); err != nil {
 		return unavailable("the store cannot do without " + name + " yet: " + err.Error())
 	}

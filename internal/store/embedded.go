@@ -103,7 +103,9 @@ func (s *Store) config(opts Options) *embed.Config {
 		c.PeerTLSInfo = transport.TLSInfo{
 			CertFile: peer.CertFile, KeyFile: peer.KeyFile, TrustedCAFile: peer.CAFile, ClientCertAuth: true, SkipClientSANVerify: true,
 		}
-		c.MaxLearners = 3
+		// A learner costs no quorum, and a removal is checked against who attends. etcd's own check
+		// would add five seconds to each.
+		c.MaxLearners, c.StrictReconfigCheck = 3, false
 	}
 	c.InitialCluster = c.InitialClusterFromName(c.Name)
 	if opts.Peer != nil && opts.Peer.Cluster != "" {

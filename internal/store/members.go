@@ -135,7 +135,7 @@ func (s *Store) AwaitVote(ctx context.Context) error {
 	return nil
 }
 
-// RemoveMember takes another member out, unless that would cost the quorum. It succeeds if it is out.
+// RemoveMember takes another member out. The caller has checked that the rest make a quorum. It succeeds if it is out.
 func (s *Store) RemoveMember(ctx context.Context, m Member) error {
 	id, err := strconv.ParseUint(m.ID, 16, 64)
 	if err != nil {

@@ -149,16 +149,8 @@ func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Insta
 	if err != nil {
 		return err
 	}
-	voters, present := 0, 0
-	for i, m := range members {
-		if i != indexOf(members, in) && !m.Learner {
-			if voters++; m.Present {
-				present++
-			}
-		}
-	}
-	if present < model.Quorum(voters) {
-		return model.Refusef("only %d of the %d controllers that stay are in touch with the store", present, voters)
+	if !api.KeepsQuorum(members, layout.Endpoint(in, peerPort)) {
+		return model.Refusef("too few of the controllers that stay are in touch with the store for a quorum")
 	}
 	return nil
 }
