@@ -41,12 +41,6 @@ func (r *Runner) Close() error {
 	return nil
 }
 
-// Forget drops the connections to a host that is gone, and its pinned key. Any other ID is harmless.
-func (r *Runner) Forget(hostID string) {
-	r.pool.hangUp(func(h model.Host) bool { return h.ID == hostID })
-	_ = os.Remove(filepath.Join(r.pool.dir, pinFile(hostID))) // IDs are not reused, so one left is only litter
-}
-
 // Request is a command and where to run it.
 type Request struct {
 	model.Exec

@@ -29,6 +29,8 @@ type pool struct {
 	// dir holds sockets and pinned keys. ssh runs in it and names them relatively, because the path
 	// of a socket is limited to about 100 bytes.
 	dir string
+	// keys, if set, holds the pinned keys, of which the files are then only copies.
+	keys model.Blobs
 
 	mu      sync.Mutex
 	closed  bool
@@ -178,13 +180,18 @@ func (p *pool) login(life context.Context, h *model.Host, c *connection) (wait f
 	}()
 	select {
 	case <-greeted:
+		if err := p.storeKey(life, h, c.ssh); err != nil {
+			c.hangUp()
+			<-ended
+			return nil, fmt.Errorf("cannot store the key of host %s: %w", h.Name, err)
+		}
 		return func() { <-ended }, nil
 	case <-ended:
 	}
 	if life.Err() != nil {
 		return nil, unreachable(h, "the login did not finish")
 	}
-	return nil, unreachable(h, p.explain(h, string(stderr.data)))
+	return nil, unreachable(h, explain(h, string(stderr.data)))
 }
 
 // hangUp ends the connections to the hosts that match.

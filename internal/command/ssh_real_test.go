@@ -127,7 +127,7 @@ func TestRealUsersConfiguration(t *testing.T) {
 		network := testbed.NewSSHNetwork(t)
 		bastion, inner := network.Host(t), network.Host(t)
 		socket := "/run/agent"
-		t.Setenv("SSH_AUTH_SOCK", socket)
+		testbed.Setenv(t, "SSH_AUTH_SOCK", socket)
 		testbed.Daemon(t, testbed.Tool(t, "ssh-agent"), "-D", "-a", socket)
 		awaitFile(t, socket)
 		testbed.Run(t, testbed.Tool(t, "ssh-add"), "-q", network.Key)
@@ -173,7 +173,9 @@ func TestRealHostKeys(t *testing.T) {
 		testbed.Write(t, knownHosts, machine.Address+" "+oldKey+"\n")
 		expectRefusal(t, home, as("known to the user", "", true), knownHosts)
 		expectUser(t, home, as("next at the address", "", false), "root")
-		newRunner(t, home).Forget("made")
+		testbed.Write(t, knownHosts, "ebb-told "+machine.PublicKey(t)+"\n")
+		expectUser(t, home, pinned[1], "root")
+		newRunner(t, home).Forget(t.Context(), pinned[0])
 		expectUser(t, home, pinned[0], "root")
 
 		testbed.Write(t, knownHosts, "")

@@ -64,6 +64,11 @@ func (r Roster) Reach(in *Instance) *Host {
 	if spec.SSH != nil {
 		host.SSH = *spec.SSH
 	}
+	for _, m := range spec.Traits.Pool { // a corrected inventory applies to the machines in use, too
+		if host.Borrowed && m.Address == in.Address {
+			host.SSHAddress, host.HostKey = m.SSHAddress, m.HostKey
+		}
+	}
 	if port := in.Ports["ssh"]; port != 0 && host.SSHAddress == "" {
 		host.SSHAddress = net.JoinHostPort(in.Address, strconv.Itoa(port))
 	}
