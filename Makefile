@@ -6,6 +6,9 @@ export EBB_TEST_BINARY := $(CURDIR)/bin/ebb
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -s -w -X example.com/ebb/internal/cli.release=$(VERSION)
 PREFIX ?= /usr/local
+DIST ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+BUILDFLAGS ?= -trimpath
 
 .PHONY: build install demo test test-real soak bench lint dist clean
 
@@ -31,6 +34,10 @@ lint:
 	go vet ./...
 	go vet -tags real ./...
 	golangci-lint run --build-tags real ./...
+
+# Archives, .deb packages and checksums. PLATFORMS=linux/amd64 builds only that one.
+dist:
+	VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' BUILDFLAGS='$(BUILDFLAGS)' PLATFORMS='$(PLATFORMS)' DIST='$(DIST)' scripts/dist
 
 clean:
 	rm -rf bin dist
