@@ -28,7 +28,7 @@ func (in *Instance) Manifest() string {
 // PlacedManifest is Manifest for a Create, whose placement the record does not have yet.
 func (in *Instance) PlacedManifest(placed Placement) string {
 	after := *in
-	after.Address, after.Volumes = cmp.Or(placed.Address, in.Address), map[string]Attachment{}
+	after.Address, after.Handle, after.Volumes = cmp.Or(placed.Address, in.Address), cmp.Or(placed.Handle, in.Handle), map[string]Attachment{}
 	for name, v := range in.Volumes {
 		after.Volumes[name] = Attachment{ID: v.ID, Path: cmp.Or(placed.Volumes[name], v.Path)}
 	}

@@ -16,6 +16,8 @@ import (
 // maxShown is the length of the longest value that a line of a diff spells out.
 const maxShown = 120
 
+const includedContent = "include content"
+
 // Diff lists what differs between two specs of a group, a line for each key, in the user's own key
 // names. It shows a secret's reference, which is all that a spec has of it. A nil spec has no keys.
 func Diff(before, after *model.GroupSpec) []string {
@@ -27,6 +29,10 @@ func Diff(before, after *model.GroupSpec) []string {
 		switch {
 		case a == b:
 		case key == "units" && (a == "" || b == ""):
+		case key == includedContent:
+			if was.values["include"] == is.values["include"] {
+				lines = append(lines, "include: the content of its files changed")
+			}
 		case strings.HasPrefix(key, "provider.contents."):
 			// The files that a provider has captured, which have no key in the spec.
 			if line := "provider: the content of its files changed"; !slices.Contains(lines, line) {
@@ -107,6 +113,8 @@ func flatten(g *model.GroupSpec) *flat {
 	f.add("deadline", g.Deadline)
 	f.add("poll", g.Poll)
 	f.add("protect", g.Protect)
+	f.add("include", g.Bundle.Paths)
+	f.set(includedContent, g.Bundle.Digest)
 	f.set("the spec's folder", g.Dir)
 	return f
 }

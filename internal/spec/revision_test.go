@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/ebb/internal/model"
 	"example.com/ebb/internal/spec"
 )
 
@@ -119,6 +120,22 @@ func TestDiffSpeaksInTheUsersKeys(t *testing.T) {
 		after := parse(t, edited(t, everyKey, c.from, c.to), opts).Groups
 		if got := strings.Join(spec.Diff(before[c.group], after[c.group]), "; "); got != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", c.to, got, c.want)
+		}
+	}
+}
+
+func TestDiffNamesStoredFilesWithoutTheirContent(t *testing.T) {
+	stored := func(digest string, paths ...string) *model.GroupSpec {
+		settings := `{"contents": {"a.tf": "` + digest + `", "b.tf": "` + digest + `"}}`
+		return &model.GroupSpec{Bundle: model.Bundle{Digest: digest, Paths: paths}, Provider: model.Adapter{Settings: []byte(settings)}}
+	}
+	const module = "provider: the content of its files changed; "
+	for want, after := range map[string]*model.GroupSpec{
+		module + "include: the content of its files changed": stored("2", "a"),
+		module + "include: [a] -> [a, b]":                    stored("2", "a", "b"),
+	} {
+		if got := strings.Join(spec.Diff(stored("1", "a"), after), "; "); got != want {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }
