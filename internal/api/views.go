@@ -120,6 +120,26 @@ type Working struct {
 	Undoing bool `json:"undoing,omitempty"`
 }
 
+// Drains is the recent drains that the leading controller has seen, oldest first.
+type Drains struct {
+	Drains []Drain `json:"drains"`
+}
+
+// Drain is the course of one instance's drain.
+type Drain struct {
+	Group    model.GroupKey `json:"group"`
+	Instance string         `json:"instance"`
+	// Ended is when it finished or was given up.
+	Ended   time.Time `json:"ended,omitzero" required:"false"`
+	Samples []Sample  `json:"samples"`
+}
+
+// Sample is a new low that a drain has reported.
+type Sample struct {
+	At        time.Time `json:"at"`
+	Remaining int64     `json:"remaining"`
+}
+
 // Volumes is a page of volumes.
 type Volumes struct {
 	Volumes []Volume `json:"volumes"`

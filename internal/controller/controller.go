@@ -68,6 +68,7 @@ type Controller struct {
 	turned chan struct{}
 	warned map[model.GroupKey]map[string]bool
 	self   self
+	drains drains
 	// controllers is the key of the group of controllers, if there is one.
 	controllers model.GroupKey
 	// yielding says that the engine has asked for another controller to lead.
@@ -166,6 +167,7 @@ func (c *Controller) step() {
 			return
 		}
 		c.driver.Track(w)
+		c.drains.note(w.Instances, c.engine.Now())
 		c.noteControllers(w.Groups.Put)
 		for _, g := range w.Groups.Drop {
 			delete(c.warned, g.Key)

@@ -44,7 +44,9 @@ func (c *Controller) Volumes(text string, page Page) (*api.Volumes, error) {
 		if err != nil {
 			return err
 		}
-		all := slices.DeleteFunc(c.engine.Volumes().All(), func(v *model.Volume) bool { return !matches(v.Group, v.Owner) })
+		all := slices.DeleteFunc(c.engine.Volumes().All(), func(v *model.Volume) bool {
+			return !matches(v.Group, v.Owner) || page.Only == "loose" && v.State == model.Attached
+		})
 		all = all[min(max(from, 0), len(all)):]
 		if len(all) > page.Limit {
 			all, list.Next = all[:page.Limit], strconv.Itoa(from+page.Limit)
@@ -142,8 +144,12 @@ func (c *Controller) Events(ctx context.Context, w Watch, limit int) (*api.Event
 		if err != nil {
 			return false, err
 		}
+		during, err := c.during(w.Change)
+		if err != nil {
+			return false, err
+		}
 		for _, event := range c.engine.Events(w.After) {
-			if matches(event.Group, event.Instance) {
+			if matches(event.Group, event.Instance) && during(event) {
 				list.Events = append(list.Events, event)
 			}
 		}
@@ -151,6 +157,36 @@ func (c *Controller) Events(ctx context.Context, w Watch, limit int) (*api.Event
 		w.After = list.Last
 		return len(list.Events) > 0, nil
 	})
+}
+
+// during returns a test of whether an event happened while a change ran, to its groups or to their
+// guests. Without a change, every event passes.
+func (c *Controller) during(id uint64) (func(model.Event) bool, error) {
+	if id == 0 {
+		return func(model.Event) bool { return true }, nil
+	}
+	change := c.engine.Change(id)
+	if change == nil {
+		return nil, api.Errorf(api.NotFound, "there is no change %d", id)
+	}
+	own := map[model.GroupKey]bool{}
+	for _, key := range change.Groups {
+		own[key] = true
+	}
+	return func(event model.Event) bool {
+		if event.At.Before(change.Began) || !change.Ended.IsZero() && event.At.After(change.Ended) {
+			return false
+		}
+		key := event.Group
+		for !own[key] {
+			g := c.engine.Group(key)
+			if g == nil || g.Group.Spec.Hosts == "" {
+				return false
+			}
+			key = model.KeyOf(key.Stack(), g.Group.Spec.Hosts)
+		}
+		return true
+	}, nil
 }
 
 // Actions lists a target's actions, or those of one change. With patience, it waits until none of them is open.

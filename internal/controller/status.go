@@ -22,6 +22,26 @@ type Page struct {
 	Limit int
 	// Cursor is the Next of the page before.
 	Cursor string
+	// Only narrows the list: to instances that are in a phase, moving, ailing or outdated, or to
+	// volumes that are loose. Match narrows instances to those with it in their name, address or host.
+	Only, Match string
+}
+
+func (p Page) admits(g *plan.Group, in *model.Instance, hosts map[string]string) bool {
+	if p.Match != "" && !strings.Contains(in.Name, p.Match) && !strings.Contains(in.Address, p.Match) && !strings.Contains(hosts[in.Host], p.Match) {
+		return false
+	}
+	switch p.Only {
+	case "":
+		return true
+	case "moving":
+		return in.Phase != model.Serving
+	case "ailing":
+		return in.Phase == model.Serving && !plan.Blind(g.Group) && g.Facts.Of(in.ID).Health != plan.Healthy
+	case "outdated":
+		return in.Revision != g.Group.Spec.Revision
+	}
+	return in.Phase == model.Phase(p.Only)
 }
 
 // target resolves what a user has named. Nothing at all is every group. The caller holds mu.
@@ -60,7 +80,7 @@ func (c *Controller) Status(ctx context.Context, text string, page Page) (*api.S
 			for _, in := range g.Instances {
 				switch {
 				case status.Next != "" || page.Limit < 0 || key < fromKey:
-				case t.Instance != nil && in != t.Instance || key == fromKey && in.Number < fromNumber:
+				case t.Instance != nil && in != t.Instance || key == fromKey && in.Number < fromNumber || !page.admits(g, in, hosts):
 					continue
 				case page.Limit == 0:
 					status.Next = key + ":" + strconv.Itoa(in.Number)

@@ -42,8 +42,6 @@ type (
 	carrying[T any] struct{ Body T }
 )
 
-func (p *Paged) page() controller.Page { return controller.Page{Limit: p.Limit, Cursor: p.Cursor} }
-
 func (f *Followed) watch() controller.Watch {
 	return controller.Watch{Target: f.Target, After: f.After, Patience: time.Duration(f.Wait) * time.Second}
 }
@@ -132,10 +130,20 @@ func groupRoutes(routes huma.API) {
 	}
 	type eventsQuery struct {
 		Followed
-		Limit int `query:"limit" default:"200" minimum:"1" maximum:"20000"`
+		Limit  int    `query:"limit" default:"200" minimum:"1" maximum:"20000"`
+		Change uint64 `query:"change" doc:"Only what happened to the groups of this change, and to their guests, while it ran."`
 	}
-	ask(routes, "GET /v1/status", "Show how stacks, groups and instances stand", func(ctx context.Context, c C, in *Paged) (*api.Status, error) {
-		return c.Status(ctx, in.Target, in.page())
+	type statusQuery struct {
+		Paged
+		Only  string `query:"only" enum:"moving,ailing,outdated,creating,joining,serving,restarting,stopped,draining,leaving,stopping,settling,destroying,cleaning" doc:"Only instances that do not serve, that serve and are not healthy, that are of another revision, or that are in this phase."`
+		Match string `query:"match" doc:"Only instances with this in their name, address or host."`
+	}
+	type volumesQuery struct {
+		Paged
+		Only string `query:"only" enum:"loose" doc:"Only volumes that no instance has."`
+	}
+	ask(routes, "GET /v1/status", "Show how stacks, groups and instances stand", func(ctx context.Context, c C, in *statusQuery) (*api.Status, error) {
+		return c.Status(ctx, in.Target, controller.Page{Limit: in.Limit, Cursor: in.Cursor, Only: in.Only, Match: in.Match})
 	})
 	ask(routes, "GET /v1/why", "Explain what a target waits for", func(ctx context.Context, c C, in *Targeted) (*api.Why, error) {
 		return c.Why(ctx, in.Target)
@@ -145,9 +153,11 @@ func groupRoutes(routes huma.API) {
 		w.Change, w.Version = in.Change, in.Version
 		return c.Progress(ctx, w)
 	})
-	ask(routes, "GET /v1/volumes", "List volumes", func(_ context.Context, c C, in *Paged) (*api.Volumes, error) {
-		in.Limit = max(in.Limit, 1)
-		return c.Volumes(in.Target, in.page())
+	ask(routes, "GET /v1/volumes", "List volumes", func(_ context.Context, c C, in *volumesQuery) (*api.Volumes, error) {
+		return c.Volumes(in.Target, controller.Page{Limit: max(in.Limit, 1), Cursor: in.Cursor, Only: in.Only})
+	})
+	ask(routes, "GET /v1/drains", "List recent drains, with the counts that they reported", func(_ context.Context, c C, in *Targeted) (*api.Drains, error) {
+		return c.Drains(in.Target)
 	})
 	ask(routes, "GET /v1/cleanups", "List what is left to clean", func(_ context.Context, c C, in *Targeted) (*api.Cleanups, error) {
 		return c.Cleanups(in.Target)
@@ -156,7 +166,9 @@ func groupRoutes(routes huma.API) {
 		return c.Changes(in.Target)
 	})
 	ask(routes, "GET /v1/events", "Read the audit log", func(ctx context.Context, c C, in *eventsQuery) (*api.Events, error) {
-		return c.Events(ctx, in.watch(), in.Limit)
+		w := in.watch()
+		w.Change = in.Change
+		return c.Events(ctx, w, in.Limit)
 	})
 	ask(routes, "GET /v1/actions", "List actions", func(ctx context.Context, c C, in *actionsQuery) (*api.Actions, error) {
 		w := in.watch()
