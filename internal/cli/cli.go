@@ -140,7 +140,7 @@ func (a *app) root() (root *cobra.Command, ran *bool) {
 		}},
 		{"Looking", []*cobra.Command{
 			a.statusCommand(), a.whyCommand(), a.waitCommand(), a.logsCommand(), a.eventsCommand(), a.changesCommand(),
-			a.volumesCommand(), a.cleanupsCommand(), a.actionsCommand(),
+			a.volumesCommand(), a.cleanupsCommand(), a.actionsCommand(), a.uiCommand(),
 		}},
 		{"Changing", append(a.changeCommands(), a.runCommand())},
 		{"The controller", []*cobra.Command{
