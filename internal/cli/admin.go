@@ -119,7 +119,9 @@ func (a *app) backupCommand() *cobra.Command {
 		Long:    "Write ebb's own state to a file, or to standard output for -. It holds no data of instances,\nbut it may hold the controllers' key and OpenTofu's state: keep it private.",
 		Example: "  ebb backup ebb-state.gz",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			data, err := call(cmd.Context(), a, func(c *api.Client) ([]byte, error) { return fetch(cmd.Context(), c, "/v1/admin/backup") })
+			data, err := call(cmd.Context(), a, func(c *api.Client) ([]byte, error) {
+				return fetch(cmd.Context(), c, http.MethodGet, "/v1/admin/backup")
+			})
 			if err != nil {
 				return err
 			}

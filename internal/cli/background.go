@@ -113,12 +113,16 @@ func (a *app) moveOut(ctx context.Context, l *link) error {
 		if !l.remote {
 			return errors.New("what is left to destroy holds this controller; finish from another machine or home, with --server")
 		}
+		name, err := l.home.Name("")
+		if err != nil {
+			return err
+		}
 		a.errs.line("The controllers go last. Moving their records to %s, to finish from there.", l.home)
-		records, err := fetch(ctx, l.Client, "/v1/admin/backup")
+		records, err := fetch(ctx, l.Client, http.MethodPost, "/v1/admin/handover/"+name)
 		if err != nil {
 			return fmt.Errorf("cannot fetch the records; run the command again: %w", err)
 		}
-		if err := errors.Join(l.home.Make(), l.home.Write(parcel, records)); err != nil {
+		if err := l.home.Write(parcel, records); err != nil {
 			return err
 		}
 		if err := home.WriteForward(l.home, &home.Forward{Leaving: true}); err != nil {
@@ -142,8 +146,8 @@ func (a *app) moveOut(ctx context.Context, l *link) error {
 	return errors.Join(body.Close(), os.Remove(l.home.Path(home.ForwardFile)), os.Remove(l.home.Path(parcel)))
 }
 
-func fetch(ctx context.Context, client *api.Client, path string) ([]byte, error) {
-	body, err := client.Open(ctx, http.MethodGet, path, nil, nil)
+func fetch(ctx context.Context, client *api.Client, method, path string) ([]byte, error) {
+	body, err := client.Open(ctx, method, path, nil, nil)
 	if err != nil {
 		return nil, err
 	}

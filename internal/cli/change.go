@@ -88,7 +88,7 @@ func (a *app) changing(cmd *cobra.Command, req *api.Request, fill func(args []st
 
 // submit stores a request. It shows the plan, and asks first if that has steps that cannot be undone.
 func (a *app) submit(ctx context.Context, req *api.Request) (*api.Accepted, error) {
-	req.Key = rand.Text()
+	req.Key, a.finishes = rand.Text(), req.Kind == "destroy" || req.Kind == "apply" || req.Kind == "scale"
 	for {
 		accepted, err := send[api.Accepted](ctx, a, http.MethodPost, "/v1/changes", req)
 		var refusal *api.Error

@@ -40,6 +40,8 @@ type app struct {
 	server    string
 	output    string
 	link      *link
+	// finishes says that the command sees a change through, even if that takes the controllers down.
+	finishes bool
 }
 
 // exit is an error with an exit code. Its message may be empty, if all has been said.

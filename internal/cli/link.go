@@ -114,7 +114,7 @@ func call[T any](ctx context.Context, a *app, request func(*api.Client) (T, erro
 		refused := errors.As(err, &refusal)
 		l.answered = l.answered || refused || err == nil
 		switch {
-		case refused && refusal.Code == api.Outside:
+		case refused && refusal.Code == api.Outside && (a.finishes || a.server == ""):
 			err = a.moveOut(ctx, l)
 		case !api.Passing(err) || ctx.Err() != nil || time.Since(began) > linkPatience:
 			return answer, err

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"io"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -44,7 +43,13 @@ func (s *server) adminRoutes(routes huma.API) {
 		return done(s.revokeToken(ctx, in.Name))
 	})
 	huma.Register(routes, operation("GET /v1/admin/backup", "Write a backup"), func(context.Context, *api.Nothing) (*huma.StreamResponse, error) {
-		return stream("application/gzip", func(ctx context.Context, w io.Writer) error { return s.store.Backup(ctx, w) }), nil
+		return stream("application/gzip", s.store.Backup), nil
+	})
+	huma.Register(routes, operation("POST /v1/admin/handover/{name}", "Take the records of controllers that are being destroyed"), func(ctx context.Context, in *named) (*huma.StreamResponse, error) {
+		if err := s.appoint(ctx, in.Name); err != nil {
+			return nil, asAPIError(err)
+		}
+		return stream("application/gzip", s.store.Backup), nil
 	})
 	restore := operation("POST /v1/admin/restore", "Put a backup in place of the state")
 	restore.MaxBodyBytes = maxBackup

@@ -137,3 +137,15 @@ func (s *server) retire(ctx context.Context) error {
 	}
 	return err
 }
+
+// appoint makes one home the heir of a store that has retired, so that no two carry on with it.
+func (s *server) appoint(ctx context.Context, name string) error {
+	if reignOf(ctx).controller != nil {
+		return api.Errorf(api.Unsafe, "these controllers are at work, and hand nothing over")
+	}
+	heir, err := s.store.Establish(ctx, heirSetting, []byte(name))
+	if err == nil && string(heir) != name {
+		err = api.Errorf(api.Unsafe, "the controller %s has taken the records, and finishes from outside; go on there", heir)
+	}
+	return err
+}

@@ -37,6 +37,7 @@ func (s *server) restore(ctx context.Context, in *restoreRequest) error {
 		snapshot.Set(sharedSetting, nil)
 	}
 	snapshot.Set(retiredSetting, nil)
+	snapshot.Set(heirSetting, nil)
 	if err := s.keepAuthority(ctx, snapshot); err != nil {
 		return err
 	}

@@ -103,7 +103,7 @@ func controllerOf(ctx context.Context) (*controller.Controller, error) {
 	if c := reignOf(ctx).controller; c != nil {
 		return c, nil
 	}
-	return nil, api.Errorf(api.Outside, "the controllers are being destroyed, and one outside has to finish that")
+	return nil, api.Errorf(api.Outside, "the controllers are being destroyed, and one outside has to finish that; run the destroy again, on a machine that stays")
 }
 
 // ask registers a route that the leading controller answers.

@@ -17,8 +17,9 @@ const (
 	tokenSetting   = "token/"
 	machineSetting = "machine/"
 	sharedSetting  = "shared"
-	// retiredSetting says that the records belong to a controller outside now.
+	// retiredSetting says that the records belong to a controller outside now, and heirSetting to which.
 	retiredSetting = "retired"
+	heirSetting    = "heir"
 	// handoverSetting names the handover that the records came by.
 	handoverSetting = "handover"
 )

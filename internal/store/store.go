@@ -134,6 +134,8 @@ func (s *Store) Close() {
 	s.upkeep.stop()
 	_ = s.client.Close() // it reports only that its context has ended
 	if s.embedded != nil {
+		// A member that leads the store tries to hand that over, in vain if the others are stopping too.
+		defer time.AfterFunc(time.Second, s.embedded.Server.HardStop).Stop()
 		s.embedded.Close()
 	}
 }
