@@ -131,7 +131,7 @@ func (c *Checker) created(g *model.Group, in *model.Instance, prior world.Prior)
 			sound++
 		}
 		living := other.Reached == model.Served && other.Phase.Life() == model.Alive && !c.whole[other.ID] && !c.forced(other)
-		if in.Bootstrap && g.Spec.Flavored() && living && other.ID != in.ID {
+		if in.Bootstrap && g.Spec.SharesData() && living && other.ID != in.ID {
 			c.Fail(UnknownIsNotGone, "%s founds a new cluster while %s is a member of the old one", in.Path(), other.Name)
 		}
 	}

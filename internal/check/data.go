@@ -1,6 +1,7 @@
 package check
 
 import (
+	"slices"
 	"time"
 
 	"example.com/ebb/internal/model"
@@ -17,8 +18,9 @@ type departure struct {
 
 func (c *Checker) departed(g *model.Group, in *model.Instance) {
 	n := c.w.Node(in.ID)
+	refounded := g.Spec.SharesData() && slices.ContainsFunc(c.store.Of(g.Key), func(other *model.Instance) bool { return other.Bootstrap && other.Number > in.Number })
 	c.departures[in.ID] = departure{
-		proven:  !in.Forced && (n == nil || c.owes(g, n) == ""),
+		proven:  !in.Forced && !refounded && (n == nil || c.owes(g, n) == ""),
 		ordered: !in.Forced && c.goesWhole(in),
 	}
 }

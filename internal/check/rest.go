@@ -14,12 +14,17 @@ type Report struct {
 	State  model.State
 	Reason string
 	Waits  []model.Wait
+	// Outcome is how the changes that wait for the group end, if they do.
+	Outcome model.ChangeState
 }
 
 // Shown checks that a group which is not settled says why, and what to do.
 func (c *Checker) Shown(r Report) {
 	g := c.store.Groups[r.Key]
-	if r.State == model.Settled || g == nil || g.Released {
+	if g == nil || g.Released {
+		return
+	}
+	if c.ended(g, r.Outcome); r.State == model.Settled {
 		return
 	}
 	if r.Reason == "" || len(r.Waits) == 0 {
@@ -40,13 +45,34 @@ func (c *Checker) Shown(r Report) {
 	}
 }
 
+// ended checks that a change is not called over while ebb is still at it.
+func (c *Checker) ended(g *model.Group, outcome model.ChangeState) {
+	inStack := func(is func(*model.Group) bool) bool {
+		for key, other := range c.store.Groups {
+			if key.Stack() == g.Key.Stack() && is(other) {
+				return true
+			}
+		}
+		return false
+	}
+	moves := func(in *model.Instance) bool {
+		return in.Phase != model.Serving && in.Phase != model.Stopped && in.Phase != model.Cleaning
+	}
+	switch {
+	case outcome == model.ChangeDone && !g.Stopped && slices.ContainsFunc(c.store.Of(g.Key), moves),
+		outcome == model.ChangeHalted && !inStack(func(g *model.Group) bool { return g.Halt != nil }),
+		outcome == model.ChangePaused && !inStack(func(g *model.Group) bool { return g.Paused != "" || g.Stopped || len(g.DependsOn()) > 0 }):
+		c.Fail(NoSilentWait, "a change to %s is called %s, and it is not", g.Key, outcome)
+	}
+}
+
 // underWay checks that the step of an instance has a deadline, or waits for a person or another group.
 func (c *Checker) underWay(in *model.Instance, waits []model.Wait) {
 	var open *model.Wait
 	for i, w := range waits {
 		switch {
 		case w.Subject != in.Name || w.Kind == model.WaitCleanup:
-		case !w.Deadline.IsZero() || w.On != "" || w.Kind == model.WaitPerson:
+		case !w.Deadline.IsZero() || w.On != "" || w.Kind == model.WaitPerson || w.Kind == model.WaitOutside:
 			return
 		case w.Since.Equal(in.StepAt):
 			open = &waits[i]

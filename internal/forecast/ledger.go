@@ -31,14 +31,14 @@ type account struct {
 	halt *model.Halt
 	// shown says that the request names the group or has an effect on it.
 	shown bool
-	// last is the index in entries of each instance's latest step.
-	last map[string]int
+	// described holds the instances that have a step.
+	described map[string]bool
 }
 
 func newLedger(fork *engine.Engine, w *world.World, ed *engine.Edit) *ledger {
 	l := &ledger{fork: fork, accounts: map[model.GroupKey]*account{}, doomed: map[string]bool{}}
 	for _, g := range fork.Groups() {
-		a := &account{g: g, halt: g.Group.Halt, before: make(map[string]*model.Instance, len(g.Instances)), ailing: map[string]bool{}, last: map[string]int{}}
+		a := &account{g: g, halt: g.Group.Halt, before: make(map[string]*model.Instance, len(g.Instances)), ailing: map[string]bool{}, described: map[string]bool{}}
 		for _, in := range g.Instances {
 			a.before[in.ID] = in
 			if n := w.Node(in.ID); in.Phase == model.Serving && n != nil && !n.Healthy() {
@@ -49,9 +49,6 @@ func newLedger(fork *engine.Engine, w *world.World, ed *engine.Edit) *ledger {
 			if !in.Phase.Departed() {
 				a.existing++
 			}
-			if in.Phase == model.Draining && in.Reason == model.ForShrink && in.Undo {
-				a.shown = true
-			}
 		}
 		a.Group = Group{Key: g.Group.Key, FewestAlive: a.alive, MostExisting: a.existing}
 		l.accounts[a.Key] = a
@@ -59,9 +56,9 @@ func newLedger(fork *engine.Engine, w *world.World, ed *engine.Edit) *ledger {
 	for _, ge := range ed.Groups {
 		l.accounts[ge.After.Key].shown = true
 	}
-	// What is being deleted already, or expires by itself, is not the request's doing.
+	// What is being deleted already is not the request's doing.
 	for _, v := range fork.Volumes().Loose() {
-		l.doomed[v.ID] = v.State == model.Deleting || !v.Until.IsZero() && v.Until.Before(fork.Now())
+		l.doomed[v.ID] = v.State == model.Deleting
 	}
 	return l
 }
@@ -73,7 +70,7 @@ func (l *ledger) note(batch *engine.Batch) {
 		l.describe(a, move)
 	}
 	for _, v := range batch.Writes.Volumes.Put {
-		if v.State == model.Deleting && v.Until.IsZero() && !l.doomed[v.ID] {
+		if expired := !v.Until.IsZero() && !v.Since.Before(v.Until); v.State == model.Deleting && !expired && !l.doomed[v.ID] {
 			l.doomed[v.ID] = true
 			l.add(entry{group: v.Group, instance: v.Owner, do: "deleteVolume", grave: true, verb: "delete volume " + v.Name + " of"})
 		}

@@ -26,7 +26,6 @@ func (l *ledger) add(e entry) { l.entries = append(l.entries, e) }
 func (l *ledger) describe(a *account, move model.Move) {
 	in, g := move.Instance, a.g.Group
 	e := entry{group: a.Key, instance: in.Name}
-	_, described := a.last[in.ID]
 	switch {
 	case move.To == model.Creating:
 		e.do, e.verb = "create", "create"
@@ -46,7 +45,7 @@ func (l *ledger) describe(a *account, move model.Move) {
 		e.do, e.verb, e.rest = "undrain", "take", " back into service"
 	case move.To == model.Leaving:
 		e = removal(e, g, in)
-	case move.To == model.Cleaning && !described:
+	case move.To == model.Cleaning && !a.described[in.ID]:
 		e.do, e.verb, e.rest = "remove", "finish removing", dataFate(g, in)
 	default:
 		return
@@ -56,7 +55,7 @@ func (l *ledger) describe(a *account, move model.Move) {
 			l.doomed[attached.ID] = true
 		}
 	}
-	a.last[in.ID] = len(l.entries)
+	a.described[in.ID] = true
 	l.add(e)
 }
 

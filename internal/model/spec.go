@@ -179,6 +179,16 @@ func (s *GroupSpec) HasView() bool {
 	return s.Flavored() || s.HasHook(OpSettled) || s.HasHook(OpLeader)
 }
 
+// Joins reports whether a new instance becomes part of a cluster, which the first one founds.
+func (s *GroupSpec) Joins() bool {
+	return s.Flavored() || s.HasHook(OpJoin) || s.HasHook(OpBeforeStart)
+}
+
+// SharesData reports whether the group is a cluster of its own whose members hold its data.
+func (s *GroupSpec) SharesData() bool {
+	return s.Cluster == "" && (s.Flavored() || s.Joins() && len(s.Volumes) > 0)
+}
+
 // HasRemovalHooks reports whether hooks take part in removing an instance.
 func (s *GroupSpec) HasRemovalHooks() bool {
 	return s.HasHook(OpCanLeave) || s.HasHook(OpDrain) || s.HasHook(OpLeave) || s.HasHook(OpHasLeft)

@@ -71,7 +71,7 @@ func (p *planner) occupies(m *member) bool {
 		return m.Phase != model.Removed
 	}
 	traits := p.g.SiteOf(m.Instance).Traits
-	return m.MayExist() && (!traits.CanStop || traits.Borrowed || !m.Listed && !traits.Exact || len(m.Skipped) > 0)
+	return m.MayExist() && (!traits.CanStop || traits.Borrowed || !m.Listed && !traits.Exact || m.Forced && len(m.Skipped) > 0)
 }
 
 // spend takes a serving instance out of the tally.
@@ -106,6 +106,9 @@ func (p *planner) mayTakeOut(m *member, how model.Strategy, free bool) *model.Wa
 		return p.blocked(m, model.WaitCluster, "the cluster to regain its quorum", view.Reason, "Bring back the members that are down.")
 	case how == model.Replace && p.spec.Flavored() && p.spec.Cluster == "" && !p.hasSurvivor(m):
 		return p.blocked(m, model.WaitBudget, "another member to take over its data", m.fact.Detail, "Let the group grow first, or bring "+m.Name+" back.")
+	case how == model.Replace && free && p.spec.SharesData() && p.tally.alive == 0:
+		return p.blocked(m, model.WaitBudget, "a healthy member, since its data may be all that is left", m.fact.Detail,
+			"Bring a member back, or give its data up: ebb remove "+m.Path()+" --force")
 	case free:
 		return nil
 	}

@@ -85,6 +85,9 @@ func (p *planner) awaitSurvival(m *member) progress {
 // awaitBudget looks once more before the step that cannot be undone. Others may have died, or
 // leadership may have come back, since the instance was chosen.
 func (p *planner) awaitBudget(m *member) progress {
+	if try := m.fact.tries.since(model.OpHandoff, m.StepAt); try != nil && try.Running {
+		return p.pursue(m, try, model.Call{Op: model.OpHandoff})
+	}
 	if !p.saw(m.StepAt) {
 		return p.holdFor(m, model.WaitProvider, "a fresh look at the group", "")
 	}

@@ -62,6 +62,7 @@ func (p *planner) record(in *model.Instance) {
 	g.Numbered = in.Number
 	if in.Bootstrap {
 		g.ClusterID = ""
+		p.disproveLeavers()
 	}
 	in.ID, in.Phase, in.Since, in.StepAt = p.newID(), model.Creating, p.now, p.now
 	m := &member{Instance: in, fact: &Fact{}}
@@ -75,6 +76,16 @@ func (p *planner) record(in *model.Instance) {
 	p.walk(m)
 }
 
+// disproveLeavers keeps the data of all that have yet to settle when a cluster is founded anew. That
+// the new one is healthy says nothing about what the old one held.
+func (p *planner) disproveLeavers() {
+	for _, m := range p.members {
+		if p.spec.SharesData() && m.Phase == model.Settling && !m.Whole && !slices.Contains(m.Skipped, model.GateSettled) {
+			p.edit(m).Skipped = append(slices.Clone(m.Skipped), model.GateSettled)
+		}
+	}
+}
+
 // mayGrow says whether the next instance founds the cluster, and how many may be made now. A
 // negative limit is none.
 func (p *planner) mayGrow() (founder bool, limit int, w *model.Wait) {
@@ -86,9 +97,8 @@ func (p *planner) mayGrow() (founder bool, limit int, w *model.Wait) {
 		limit = max(0, 1-p.tally.coming-p.tally.restarting)
 	}
 	founded := p.spec.Cluster != "" || slices.ContainsFunc(p.members, p.upholdsCluster)
-	joins := p.spec.Flavored() || p.spec.HasHook(model.OpJoin) || p.spec.HasHook(model.OpBeforeStart)
 	switch {
-	case !founded && !joins:
+	case !founded && !p.spec.Joins():
 		return p.tally.occupying == 0, limit, nil
 	case !founded && p.tally.occupying > 0:
 		return false, 0, nil
@@ -112,7 +122,7 @@ func (p *planner) mayGrow() (founder bool, limit int, w *model.Wait) {
 
 // upholdsCluster reports whether the instance is a member that a newcomer could join.
 func (p *planner) upholdsCluster(m *member) bool {
-	lost := m.fate != "" && (m.Ailing || p.health(m) == Unhealthy) && !p.spec.Flavored()
+	lost := m.fate != "" && (m.Ailing || p.health(m) == Unhealthy) && !p.spec.SharesData()
 	return m.Reached == model.Served && m.Phase.Life() == model.Alive && m.Number > p.g.ClearUpTo && !lost
 }
 

@@ -199,36 +199,41 @@ func (p *planner) sumUpWork() {
 		p.wait(*p.blocked(nil, model.WaitProvider, "its next step", "", "None is needed."))
 		return
 	}
-	if s.timed {
+	if s.timed || p.edits > 0 {
 		return
 	}
 	// Work that only waits for people, here or in other groups, is not under way.
-	stuck := model.ChangePaused
+	var stuck model.ChangeState
 	for _, w := range s.Waits {
-		i := slices.IndexFunc(p.related(), func(other *Group) bool { return other.Group.Key == w.On })
-		switch {
-		case i >= 0 && stuckness(p.related()[i]) == model.ChangeHalted:
-			stuck = model.ChangeHalted
-		case i >= 0 && stuckness(p.related()[i]) == model.ChangePaused:
-		case i >= 0 && i < len(p.in.Group.Needs) && p.related()[i].Status.State == model.Degraded:
+		switch behind := p.stuckBehind(w.On); {
+		case behind == model.ChangeHalted, behind != "" && stuck == "":
+			stuck = behind
+		case behind != "":
 		case w.On != "" || w.Kind == model.WaitCall || w.Kind == model.WaitCleanup || w.Kind == model.WaitTime || w.Kind == model.WaitOutside:
-			return
-		case !slices.ContainsFunc(p.members, moving):
-			s.State, s.Outcome = model.Degraded, model.ChangeDone
 			return
 		}
 	}
-	s.State, s.Stuck, s.Outcome = model.Degraded, stuck, stuck
+	switch {
+	case stuck != "":
+		s.State, s.Stuck, s.Outcome = model.Degraded, stuck, stuck
+	case !slices.ContainsFunc(p.members, moving):
+		s.State, s.Outcome = model.Degraded, model.ChangeDone
+	}
 }
 
-func (p *planner) related() []*Group { return slices.Concat(p.in.Group.Needs, p.in.Group.Dependants) }
-
-// stuckness is a group's Stuck, unless a person has answered since it was last planned.
-func stuckness(g *Group) model.ChangeState {
-	if g.Group.Stopped && g.Status.State == model.StateStopped {
-		return model.ChangePaused
+// stuckBehind says how a related group is stuck, if it is.
+func (p *planner) stuckBehind(key model.GroupKey) model.ChangeState {
+	for i, other := range slices.Concat(p.in.Group.Needs, p.in.Group.Dependants) {
+		needed := i < len(p.in.Group.Needs)
+		switch state := other.Status.State; {
+		case other.Group.Key != key:
+		case other.Status.Stuck != "":
+			return other.Status.Stuck
+		case state == model.StateStopped, needed && state == model.Degraded:
+			return model.ChangePaused
+		}
 	}
-	return g.Status.Stuck
+	return ""
 }
 
 func (p *planner) sumUpDying() {

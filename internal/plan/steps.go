@@ -1,8 +1,10 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"example.com/ebb/internal/model"
@@ -179,7 +181,13 @@ func (p *planner) handoff(m *member) progress {
 		}
 	}
 	successor := p.successor(m)
-	if successor == nil {
+	switch {
+	case successor != nil:
+	case try != nil && slices.ContainsFunc(p.members, func(other *member) bool { return other != m && other.Phase == model.Serving }):
+		// A switchover makes the others look unhealthy for a while, and must not be left half-way.
+		p.watch(m.StepAt)
+		return p.holdFor(m, model.WaitCluster, "a healthy member to take the lead", cmp.Or(try.Result.Message, p.sickness()))
+	default:
 		return passed
 	}
 	return p.pursue(m, try, model.Call{Op: model.OpHandoff, Successor: successor})

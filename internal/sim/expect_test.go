@@ -11,28 +11,6 @@ import (
 	"example.com/ebb/internal/sim/world"
 )
 
-// extremes are the fewest nodes of a group that were healthy at once, and the most that ran.
-type extremes struct{ fewest, most int }
-
-func (st *story) measure() {
-	for key := range st.store.Groups {
-		healthy, running := 0, 0
-		for _, n := range st.world.Of(key) {
-			if n.Runs() {
-				running++
-			}
-			if n.Healthy() && !n.Drained {
-				healthy++
-			}
-		}
-		if st.extremes[key] == nil {
-			st.extremes[key] = &extremes{healthy, running}
-		}
-		e := st.extremes[key]
-		e.fewest, e.most = min(e.fewest, healthy), max(e.most, running)
-	}
-}
-
 func keyOf(group string) model.GroupKey { return model.KeyOf("shop", group) }
 
 // expect compares one thing with what the story says of it.

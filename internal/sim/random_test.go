@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/ebb/internal/check"
 	"example.com/ebb/internal/engine"
 	"example.com/ebb/internal/model"
 )
@@ -228,7 +229,8 @@ func randomRun(seed uint64, traced bool) *sim {
 		s.plantStray(a.stack)
 	}
 	if _, err := s.ask(engine.Request{Kind: engine.Apply, Stack: a.stack}); err != nil {
-		panic(err)
+		s.check.Fail(check.ItFinishes, "the stack is refused: %v", err)
+		return s
 	}
 	if s.chance(0.75) {
 		s.run(s.patience(), s.atRest)
@@ -245,8 +247,8 @@ func randomRun(seed uint64, traced bool) *sim {
 		}
 		st.idle()
 	}
-	if stuck := s.converge(); len(s.store.Groups) > 0 && s.check.Violation() == nil && s.chance(0.3) {
-		s.tearDown(a.stack.Name, len(stuck) > 0)
+	if settled := s.finish(); len(s.store.Groups) > 0 && s.check.Violation() == nil && s.chance(0.3) {
+		s.tearDown(a.stack.Name, !settled)
 	}
 	return s
 }

@@ -14,8 +14,12 @@ import (
 	"example.com/ebb/internal/sim/world"
 )
 
-// maxSpin bounds the steps that a controller may take while the clock stands still.
-const maxSpin = 2000
+const (
+	// maxSpin bounds the steps that a controller may take while the clock stands still.
+	maxSpin = 2000
+	// maxSteps bounds those of a run on a small stack.
+	maxSteps = 60_000
+)
 
 // sim is one world with its controller.
 type sim struct {
@@ -47,7 +51,8 @@ type sim struct {
 	// committed is told of each commit.
 	committed func(*engine.Batch)
 	// moved is told whenever the world may have changed.
-	moved func()
+	moved    func()
+	extremes map[model.GroupKey]*extremes
 	// latency bounds the time that a call takes, and downtime that which a new controller needs.
 	latency, downtime time.Duration
 	// untidy says that calls under way at a crash may still land.
@@ -56,9 +61,11 @@ type sim struct {
 	quiet bool
 
 	// late counts the calls that have ended and will yet land.
-	late                     int
-	commits, steps, maxSteps int
-	trace                    *trace
+	late           int
+	commits, steps int
+	// overworked ends a run that has taken too many steps.
+	overworked func(steps int) bool
+	trace      *trace
 }
 
 func newSim(seed uint64) *sim {
@@ -67,7 +74,8 @@ func newSim(seed uint64) *sim {
 		world: world.New(began), store: world.NewStore(), rng: rand.New(rand.NewPCG(seed, 0)), began: began,
 		mishap: func(*model.Call) mishap { return mishap{} }, crashes: func() bool { return false },
 		reload: func(r model.Records) model.Records { return r }, committed: func(*engine.Batch) {}, moved: func() {},
-		latency: 20 * time.Millisecond, downtime: 100 * time.Millisecond, maxSteps: 60_000,
+		extremes: map[model.GroupKey]*extremes{},
+		latency:  20 * time.Millisecond, downtime: 100 * time.Millisecond, overworked: func(steps int) bool { return steps > maxSteps },
 	}
 	s.world.Shards = 3
 	s.check = check.New(s.world, s.store)
@@ -102,7 +110,7 @@ func (s *sim) awake() bool { return s.engine != nil && !s.thaw.After(s.world.Now
 
 // step has the engine plan, then commits, then makes its calls.
 func (s *sim) step() {
-	if s.steps++; s.steps > s.maxSteps {
+	if s.steps++; s.overworked(s.steps) {
 		s.check.Fail(check.ItFinishes, "ebb never stops working")
 	}
 	if !s.keepSeat() {
@@ -126,7 +134,7 @@ func (s *sim) step() {
 	}
 	for _, key := range batch.Planned {
 		if g := s.engine.Group(key); g != nil {
-			s.check.Shown(check.Report{Key: key, State: g.Status.State, Reason: g.Status.Reason, Waits: g.Status.Waits})
+			s.check.Shown(check.Report{Key: key, State: g.Status.State, Reason: g.Status.Reason, Waits: g.Status.Waits, Outcome: g.Status.Outcome})
 			s.noteStatus(g)
 		}
 	}
@@ -148,6 +156,7 @@ func (s *sim) commit(batch *engine.Batch) {
 	s.noteEvents(batch.Writes.Events)
 	s.check.Commit(&batch.Writes, batch.Moves)
 	s.committed(batch)
+	s.moved()
 }
 
 // run lets time pass until done says so, which it reports, or until the limit or a violation.

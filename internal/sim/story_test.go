@@ -38,10 +38,9 @@ type story struct {
 	rules  []rule
 	change *model.Change
 	plan   forecast.Outlook
-	// since is where the trace stood at the last mark, and extremes what the world has reached from then on.
-	since    int
-	marked   bool
-	extremes map[model.GroupKey]*extremes
+	// since is where the trace stood at the last mark.
+	since  int
+	marked bool
 }
 
 func forEachScript(t *testing.T, test func(*testing.T, *script)) {
@@ -113,7 +112,7 @@ func TestCrashSweep(t *testing.T) {
 }
 
 func newStory(sc *script, judged bool) *story {
-	st := &story{sim: newSim(1), script: sc, judged: judged, extremes: map[model.GroupKey]*extremes{}}
+	st := &story{sim: newSim(1), script: sc, judged: judged}
 	st.mishap, st.reload = st.follow, throughJSON
 	if judged {
 		st.trace, st.moved = &trace{}, st.measure

@@ -48,13 +48,13 @@ func (s *sim) patience() time.Duration {
 	for key, g := range s.store.Groups {
 		spec := g.Spec
 		step := spec.Deadline + spec.Update.ReadyFor + spec.Removal.SettleFor + spec.Removal.StopTimeout + spec.ListLag + spec.Poll
-		total += time.Duration(2+spec.Size+len(s.store.Of(key))) * step.Std()
+		total += time.Duration(2+spec.Size+len(s.store.Of(key))) * min(step.Std(), 24*time.Hour)
 	}
 	return total
 }
 
-// converge ends the faults, answers as a user would, and demands that each group settles or has a
-// just reason not to. It returns the groups that have not settled.
+// converge ends the faults, answers as a user would, and demands that each group comes to rest.
+// It returns the groups that have not settled.
 func (s *sim) converge() []*plan.Group {
 	s.note("the faults end")
 	s.heal()
@@ -87,9 +87,6 @@ func (s *sim) converge() []*plan.Group {
 		} else {
 			stuck = append(stuck, g)
 		}
-	}
-	if len(stuck) > 0 && !slices.ContainsFunc(stuck, s.justlyStuck) {
-		s.check.Fail(check.ItFinishes, "nothing is wrong any more, and %s stays %s: %s", stuck[0].Group.Key, stuck[0].Status.State, stuck[0].Status.Reason)
 	}
 	s.check.Accounted()
 	if len(stuck) == 0 {
@@ -155,54 +152,6 @@ func (s *sim) lost(in *model.Instance) bool {
 	return n != nil && !n.Exists && !n.Vanished && !n.Destroyed
 }
 
-// justlyStuck reports whether the world or the spec gives a group no safe way on.
-func (s *sim) justlyStuck(g *plan.Group) bool {
-	if halt := g.Group.Halt; halt != nil && (halt.Kind == model.WaitPlace || halt.Kind == model.WaitData) {
-		return true
-	}
-	if halt := g.Group.Halt; halt != nil && (halt.Kind == model.WaitBudget || halt.Kind == model.WaitCluster) && (allowsNoStep(g) || hostsMustRestart(g)) {
-		return true
-	}
-	if slices.ContainsFunc(g.Status.Waits, func(w model.Wait) bool { return w.Kind == model.WaitPlace }) {
-		return true
-	}
-	c := s.world.ClusterOf(g.Group)
-	voters, working := c.Votes()
-	for _, n := range c.Nodes {
-		// A member that force has left behind, or one that is lost, still counts toward the quorum.
-		if s.store.Instances[n.ID] == nil || !n.Exists && !n.Vanished && working <= voters/2 {
-			return true
-		}
-	}
-	return slices.ContainsFunc(g.Instances, s.lost)
-}
-
-// allowsNoStep reports whether a group has work that its own limits rule out, as when its size was
-// lowered in mid-rollout. The server refuses such a request by its forecast.
-func allowsNoStep(g *plan.Group) bool {
-	record, spec := g.Group, g.Group.Spec
-	return slices.ContainsFunc(g.Instances, func(in *model.Instance) bool {
-		outdated := in.Revision != spec.Revision
-		restarts := outdated && spec.Strategy() == model.Restart || in.RestartRound < record.RestartRound || in.Asked == model.ForRestart || in.Asked == model.ForStop
-		replaces := outdated && spec.Strategy() == model.Replace || in.Number <= record.ReplaceUpTo || in.Asked == model.ForReplace || in.Asked == model.ForShrink ||
-			len(spec.Names) > 0 && !slices.Contains(spec.Names, in.Name)
-		return (restarts || in.Host != "") && spec.CheckStep(model.Restart) != nil && (restarts || spec.CheckStep(model.Replace) != nil || len(spec.Volumes) > 0) ||
-			(replaces || in.Host != "") && spec.CheckStep(model.Replace) != nil
-	})
-}
-
-// hostsMustRestart reports whether the group's hosts have a restart to come. That can take more of
-// its instances at once than it can spare.
-func hostsMustRestart(g *plan.Group) bool {
-	return slices.ContainsFunc(g.Needs, func(hosts *plan.Group) bool {
-		record := hosts.Group
-		return record.Key.Name() == g.Group.Spec.Hosts && (hostsMustRestart(hosts) || slices.ContainsFunc(hosts.Instances, func(in *model.Instance) bool {
-			return in.RestartRound < record.RestartRound || in.Asked == model.ForRestart || in.Asked == model.ForStop ||
-				in.Revision != record.Spec.Revision && record.Spec.Strategy() == model.Restart
-		}))
-	})
-}
-
 // demandSilence checks that settled groups are only looked at.
 func (s *sim) demandSilence() {
 	var poll time.Duration
@@ -216,18 +165,35 @@ func (s *sim) demandSilence() {
 	s.quiet = false
 }
 
-// tearDown destroys a stack with its data, and demands that nothing is left.
-func (s *sim) tearDown(stack string, force bool) {
-	for range 3 {
-		if _, err := s.ask(engine.Request{Kind: engine.Destroy, Target: stack, DestroyData: true, Force: force}); err != nil {
-			return
+// extremes are the fewest nodes of a group that were healthy at once, and the most that ran.
+type extremes struct{ fewest, most int }
+
+// measure notes how each group stands in the world.
+func (s *sim) measure() {
+	for key := range s.store.Groups {
+		healthy, running := 0, 0
+		for _, n := range s.world.Of(key) {
+			if n.Traits.Inert {
+				continue
+			}
+			if n.Runs() {
+				running++
+			}
+			if n.Healthy() && !n.Drained {
+				healthy++
+			}
 		}
-		if stuck := s.converge(); len(stuck) == 0 {
-			return
+		for _, in := range s.store.Of(key) {
+			if s.store.Groups[key].SiteOf(in).Traits.Inert && !in.Phase.Departed() {
+				if running++; in.Phase == model.Serving {
+					healthy++
+				}
+			}
 		}
-		force = true
-	}
-	if keys := s.store.Keys(); len(keys) > 0 && s.check.Violation() == nil {
-		s.check.Fail(check.ItFinishes, "not even force destroys %s: %s", keys[0], s.engine.Group(keys[0]).Status.Reason)
+		if s.extremes[key] == nil {
+			s.extremes[key] = &extremes{healthy, running}
+		}
+		e := s.extremes[key]
+		e.fewest, e.most = min(e.fewest, healthy), max(e.most, running)
 	}
 }

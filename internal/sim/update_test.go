@@ -31,14 +31,14 @@ func TestEveryAcceptedUpdateEndsWithinItsLimits(t *testing.T) {
 }
 
 func tryUpdate(seed uint64) (accepted bool, err error) {
-	st := &story{sim: newSim(seed), extremes: map[model.GroupKey]*extremes{}}
-	size, strategy := 1+int(seed%12), pick(st.sim, model.Replace, model.Restart)
+	st := newSim(seed)
+	size, strategy := 1+int(seed%12), pick(st, model.Replace, model.Restart)
 	// draw returns a count or a percentage, and the count that it comes to.
 	draw := func() (model.Amount, int) {
 		if percent := st.rng.IntN(101); st.chance(0.5) {
 			return model.Amount{N: percent, Percent: true}, (percent*size + 99) / 100
 		}
-		n := pick(st.sim, 0, 1, st.rng.IntN(size+2))
+		n := pick(st, 0, 1, st.rng.IntN(size+2))
 		return model.Amount{N: n}, n
 	}
 	maxGrowth, growth := draw()
@@ -48,7 +48,7 @@ func tryUpdate(seed uint64) (accepted bool, err error) {
 		Update: model.UpdatePolicy{Strategy: strategy, MaxGrowth: maxGrowth, MinAlive: &minAlive, ReadyFor: seconds(st.rng.IntN(2))},
 		Repair: model.RepairPolicy{After: model.Forever},
 	}
-	provide(g, pick(st.sim, "process", "container", "cloud"))
+	provide(g, pick(st, "process", "container", "cloud"))
 	grows := strategy == model.Replace && growth > 0
 	if floor = min(floor, size); st.chance(0.2) {
 		if g.Update.MinAlive, floor = nil, size; !grows {

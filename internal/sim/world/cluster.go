@@ -107,7 +107,7 @@ func (w *World) unsettle(c *Cluster) { c.settledAt = w.Now.Add(w.WarmUp + w.Catc
 // takePart has a node join by itself where no step does that, and take on data once it serves.
 func (w *World) takePart(g *model.Group, in *model.Instance, n *Node) {
 	spec := g.Spec
-	if n.Standing == Outside && in.Reached >= model.Joined && !spec.Does(model.OpJoin) && (spec.HasView() || spec.HasRemovalHooks()) && n.Answers() {
+	if n.Standing < Member && in.Reached >= model.Joined && !spec.Does(model.OpJoin) && (spec.HasView() || spec.HasRemovalHooks()) && n.Answers() {
 		w.Admit(g, n, Member)
 		w.Changed()
 	}

@@ -1,0 +1,83 @@
+package sim
+
+import (
+	"slices"
+
+	"example.com/ebb/internal/check"
+	"example.com/ebb/internal/engine"
+	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/plan"
+)
+
+// finish converges, and demands that all groups settle unless one has a just reason not to.
+func (s *sim) finish() (settled bool) {
+	stuck := s.converge()
+	if len(stuck) > 0 && !slices.ContainsFunc(stuck, s.justlyStuck) {
+		s.check.Fail(check.ItFinishes, "nothing is wrong any more, and %s stays %s: %s", stuck[0].Group.Key, stuck[0].Status.State, stuck[0].Status.Reason)
+	}
+	return len(stuck) == 0
+}
+
+// justlyStuck reports whether the world or the spec gives a group no safe way on.
+func (s *sim) justlyStuck(g *plan.Group) bool {
+	if halt := g.Group.Halt; halt != nil && (halt.Kind == model.WaitPlace || halt.Kind == model.WaitData) {
+		return true
+	}
+	if halt := g.Group.Halt; halt != nil && (halt.Kind == model.WaitBudget || halt.Kind == model.WaitCluster) && (allowsNoStep(g) || hostsMustRestart(g)) {
+		return true
+	}
+	if slices.ContainsFunc(g.Status.Waits, func(w model.Wait) bool { return w.Kind == model.WaitPlace }) {
+		return true
+	}
+	c := s.world.ClusterOf(g.Group)
+	voters, working := c.Votes()
+	for _, n := range c.Nodes {
+		// A member that force has left behind, or one that is lost, still counts toward the quorum.
+		if s.store.Instances[n.ID] == nil || !n.Exists && !n.Vanished && working <= voters/2 {
+			return true
+		}
+	}
+	return slices.ContainsFunc(g.Instances, s.lost)
+}
+
+// allowsNoStep reports whether a group has work that its own limits rule out, as when its size was
+// lowered in mid-rollout. The server refuses such a request by its forecast.
+func allowsNoStep(g *plan.Group) bool {
+	record, spec := g.Group, g.Group.Spec
+	return slices.ContainsFunc(g.Instances, func(in *model.Instance) bool {
+		outdated := in.Revision != spec.Revision
+		restarts := outdated && spec.Strategy() == model.Restart || in.RestartRound < record.RestartRound || in.Asked == model.ForRestart || in.Asked == model.ForStop
+		replaces := outdated && spec.Strategy() == model.Replace || in.Number <= record.ReplaceUpTo || in.Asked == model.ForReplace || in.Asked == model.ForShrink ||
+			len(spec.Names) > 0 && !slices.Contains(spec.Names, in.Name)
+		return (restarts || in.Host != "") && spec.CheckStep(model.Restart) != nil && (restarts || spec.CheckStep(model.Replace) != nil || len(spec.Volumes) > 0) ||
+			(replaces || in.Host != "") && spec.CheckStep(model.Replace) != nil
+	})
+}
+
+// hostsMustRestart reports whether the group's hosts have a restart to come. That can take more of
+// its instances at once than it can spare.
+func hostsMustRestart(g *plan.Group) bool {
+	return slices.ContainsFunc(g.Needs, func(hosts *plan.Group) bool {
+		record := hosts.Group
+		return record.Key.Name() == g.Group.Spec.Hosts && (hostsMustRestart(hosts) || slices.ContainsFunc(hosts.Instances, func(in *model.Instance) bool {
+			return in.RestartRound < record.RestartRound || in.Asked == model.ForRestart || in.Asked == model.ForStop ||
+				in.Revision != record.Spec.Revision && record.Spec.Strategy() == model.Restart
+		}))
+	})
+}
+
+// tearDown destroys a stack with its data, and demands that nothing is left.
+func (s *sim) tearDown(stack string, force bool) {
+	for range 3 {
+		if _, err := s.ask(engine.Request{Kind: engine.Destroy, Target: stack, DestroyData: true, Force: force}); err != nil {
+			return
+		}
+		if s.finish() {
+			return
+		}
+		force = true
+	}
+	if keys := s.store.Keys(); len(keys) > 0 && s.check.Violation() == nil {
+		s.check.Fail(check.ItFinishes, "not even force destroys %s: %s", keys[0], s.engine.Group(keys[0]).Status.Reason)
+	}
+}
