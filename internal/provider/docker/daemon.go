@@ -58,6 +58,23 @@ func (p *provider) daemon(on *model.Host) (*daemon, error) {
 	return d, nil
 }
 
+// daemonOf returns the connection to an instance's daemon. Where the spec names none, the handle says
+// which it was: a controller started with another DOCKER_HOST or context would find the instance gone.
+func (p *provider) daemonOf(s *model.Subject) (*daemon, error) {
+	d, err := p.daemon(s.On)
+	if err == nil && s.Handle != "" && s.Handle != p.handleOn(d) {
+		return nil, fmt.Errorf("%s is on the daemon at %s, and this controller uses %s: run `ebb shutdown`, and go on with DOCKER_HOST=%[2]s", s.Name, s.Handle, d.DaemonHost())
+	}
+	return d, err
+}
+
+func (p *provider) handleOn(d *daemon) string {
+	if p.Host != "" || d.host.ID != "" {
+		return ""
+	}
+	return d.DaemonHost()
+}
+
 func (p *provider) route(host model.Host) ([]client.Opt, error) {
 	if host.ID != "" {
 		args := []string{"docker", "system", "dial-stdio"}

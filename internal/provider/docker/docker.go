@@ -41,7 +41,7 @@ type provider struct {
 }
 
 func (p *provider) Create(ctx context.Context, s *model.Subject) (model.Placement, error) {
-	d, err := p.daemon(s.On)
+	d, err := p.daemonOf(s)
 	if err != nil {
 		return model.Placement{}, err
 	}
@@ -56,7 +56,7 @@ func (p *provider) Create(ctx context.Context, s *model.Subject) (model.Placemen
 			}
 		}
 	}
-	placed := model.Placement{Machine: model.Machine{Address: p.addressOf(d, s)}, Volumes: map[string]string{}}
+	placed := model.Placement{Machine: model.Machine{Address: p.addressOf(d, s)}, Handle: p.handleOn(d), Volumes: map[string]string{}}
 	for name, v := range s.Volumes {
 		if placed.Volumes[name] = mountPoint(s.Spec, name); v.Path != "" && s.Spec.Volumes[name].Path == "" {
 			placed.Volumes[name] = v.Path
@@ -98,7 +98,7 @@ func checkVolume(ctx context.Context, d *daemon, s *model.Subject, name string) 
 }
 
 func (p *provider) Destroy(ctx context.Context, s *model.Subject) error {
-	d, err := p.daemon(s.On)
+	d, err := p.daemonOf(s)
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ const maxOutput = 64 << 20
 
 // Exec runs a command in the main unit's container.
 func (p *provider) Exec(ctx context.Context, s *model.Subject, e model.Exec) (model.Output, error) {
-	d, err := p.daemon(s.On)
+	d, err := p.daemonOf(s)
 	if err != nil {
 		return model.Output{}, err
 	}
@@ -90,7 +90,7 @@ func (d *daemon) awaitExec(ctx context.Context, id string) (client.ExecInspectRe
 }
 
 func (p *provider) Logs(ctx context.Context, s *model.Subject, opts model.LogOptions, w io.Writer) error {
-	d, err := p.daemon(s.On)
+	d, err := p.daemonOf(s)
 	if err != nil {
 		return err
 	}

@@ -74,7 +74,7 @@ func (d *daemon) handOverVolumes(ctx context.Context, s *model.Subject, u model.
 }
 
 func (p *provider) Refresh(ctx context.Context, s *model.Subject) error {
-	d, err := p.daemon(s.On)
+	d, err := p.daemonOf(s)
 	if err != nil {
 		return err
 	}

@@ -30,6 +30,11 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 		}
 	}
 	if len(hosts) == 0 && scope.Spec.Hosts == "" {
+		for _, m := range scope.Members {
+			if _, err := p.daemonOf(m); err != nil {
+				return nil, err
+			}
+		}
 		return p.listOn(ctx, nil, scope.Group, scope.Members)
 	}
 	p.dropHosts(scope.Group, hosts)

@@ -78,7 +78,7 @@ type networked struct{ *provider }
 
 // Dial connects from the daemon's machine: to the published port, or else to the container itself.
 func (p networked) Dial(ctx context.Context, s *model.Subject, port int) (net.Conn, error) {
-	d, err := p.daemon(s.On)
+	d, err := p.daemonOf(s)
 	if err != nil {
 		return nil, err
 	}

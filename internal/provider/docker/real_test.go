@@ -35,6 +35,7 @@ func TestRealDocker(t *testing.T) {
 		t.Run("FilesAreReloadedUntilItWorks", e.reload)
 		t.Run("ANamedNetworkIsSharedAndDialled", e.namedNetwork)
 		t.Run("PullsUseTheUsersLogin", e.pull)
+		t.Run("AnotherDefaultDaemonIsNoProofOfLoss", e.otherDaemon)
 	})
 }
 
@@ -223,6 +224,23 @@ func (e engine) namedNetwork(t *testing.T) {
 	}
 }
 
+func (e engine) otherDaemon(t *testing.T) {
+	config := e.config(t, "")
+	config.Settings = ""
+	t.Setenv("DOCKER_HOST", e.Host)
+	r := providertest.NewRig(t, config)
+	s := r.Record()
+	r.Up(s)
+
+	t.Setenv("DOCKER_HOST", testbed.Docker(t).Host)
+	r.Reopen()
+	_, err := r.Provider.List(t.Context(), &model.Scope{Group: s.Group, Spec: r.Spec, Members: []*model.Subject{s}})
+	wantError(t, err, "DOCKER_HOST="+e.Host)
+	wantError(t, r.Call(r.Provider.Destroy, s), "DOCKER_HOST="+e.Host)
+	t.Setenv("DOCKER_HOST", e.Host)
+	r.Reopen()
+}
+
 // pull puts a password in front of a real registry.
 func (e engine) pull(t *testing.T) {
 	dir := t.TempDir()
@@ -254,4 +272,21 @@ func (e engine) pull(t *testing.T) {
 	wantError(t, r.Call(r.Create, s), "wrong password")
 	login("ada:right")
 	r.Up(s)
+}
+
+func TestRealDockerOnHosts(t *testing.T) {
+	testbed.Isolate(t, func(t *testing.T) {
+		e := engine{testbed.Docker(t)}
+		// The host has a /run of its own, so the daemon's socket is lent to it through a shared folder.
+		dir := t.TempDir()
+		socket := testbed.Write(t, dir+"/docker.sock", "")
+		testbed.Run(t, "mount", "--bind", strings.TrimPrefix(e.Host, "unix://"), socket)
+		testbed.Run(t, "mount", "-t", "tmpfs", "tmpfs", "/usr/local/bin")
+		testbed.Run(t, "ln", "-s", testbed.Tool(t, "docker"), "/usr/local/bin/docker")
+		t.Cleanup(func() { testbed.Run(t, "umount", "--lazy", socket) })
+
+		host, config := testbed.NewSSHNetwork(t).Host(t), e.config(t, "", shell("main", "exec sleep 1000"))
+		config.Settings, config.Hosts = fmt.Sprintf(`{"host": "unix://%s"}`, socket), []*model.Host{host.As("root", false)}
+		providertest.Run(t, config)
+	})
 }

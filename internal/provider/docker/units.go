@@ -21,7 +21,7 @@ import (
 )
 
 func (p *provider) Start(ctx context.Context, s *model.Subject) error {
-	d, err := p.daemon(s.On)
+	d, err := p.daemonOf(s)
 	if err != nil {
 		return err
 	}
@@ -189,7 +189,7 @@ func digest(data []byte) string {
 }
 
 func (p *provider) Stop(ctx context.Context, s *model.Subject) error {
-	d, err := p.daemon(s.On)
+	d, err := p.daemonOf(s)
 	if err != nil {
 		return err
 	}
