@@ -178,14 +178,23 @@ func (s Search) unmanaged() []*Group {
 	return groups
 }
 
+// scene returns a snapshot. A flavor may hold on to it, while the search goes on changing its records.
 func (s *search) scene(g *Group) *model.Scene {
-	scene := &model.Scene{Roster: g.Roster, Related: slices.Clone(s.Managed)}
+	scene := &model.Scene{Roster: g.snapshot(), Related: slices.Clone(s.Managed)}
 	for _, other := range s.Groups {
 		if other != g {
-			scene.Related = append(scene.Related, other.Roster)
+			scene.Related = append(scene.Related, other.snapshot())
 		}
 	}
 	return scene
+}
+
+func (g *Group) snapshot() model.Roster {
+	r := model.Roster{Group: new(*g.Group)}
+	for _, in := range g.Instances {
+		r.Instances = append(r.Instances, new(*in))
+	}
+	return r
 }
 
 func (s *search) notef(format string, args ...any) {
@@ -202,11 +211,11 @@ func (s *search) look(ctx context.Context, g *Group) error {
 		}
 		return nil
 	}
-	unstarted, err := s.recall(ctx, g)
+	existing, err := s.existing(ctx, g)
 	if err != nil {
 		return err
 	}
-	existing, err := s.existing(ctx, g)
+	unstarted, err := s.recall(ctx, g, existing != nil)
 	if err == nil && existing != nil && len(g.Instances) < spec.Size {
 		err = s.explore(ctx, g, unstarted)
 	}

@@ -150,8 +150,9 @@ func (s *search) enlist(g *Group, census model.Census) error {
 func (s *search) wake(ctx context.Context, g *Group) error {
 	ctx, cancel := context.WithTimeout(ctx, wakeWithin)
 	defer cancel()
-	for _, in := range g.Instances {
-		if result := s.World.Do(ctx, &model.Call{Op: model.OpStart, Timeout: wakeWithin, Scene: s.scene(g), Instance: in}); result.Outcome == model.Failed {
+	scene := s.scene(g)
+	for _, in := range scene.Instances {
+		if result := s.World.Do(ctx, &model.Call{Op: model.OpStart, Timeout: wakeWithin, Scene: scene, Instance: in}); result.Outcome == model.Failed {
 			return fmt.Errorf("cannot start %s: %s", in.Path(), result.Message)
 		}
 	}

@@ -31,8 +31,9 @@ func describe(l model.Listed) string {
 	return fmt.Sprintf("%s (%s)", cmp.Or(l.Name, l.ID), l.Presence)
 }
 
-// recall makes records from a listing. It returns apart those that were made and never started.
-func (s *search) recall(ctx context.Context, g *Group) (unstarted []*model.Instance, err error) {
+// recall makes records from a listing. It returns apart those that were made and never started,
+// which, where services are claimed, is how an adoption that was cut short leaves one.
+func (s *search) recall(ctx context.Context, g *Group, claims bool) (unstarted []*model.Instance, err error) {
 	strays, err := s.strays(ctx, g)
 	if err != nil {
 		return nil, err
@@ -43,7 +44,7 @@ func (s *search) recall(ctx context.Context, g *Group) (unstarted []*model.Insta
 		switch {
 		case err != nil:
 			return nil, refusef("cannot adopt %s/%s: %v", g.Group.Key, cmp.Or(l.Name, l.ID), err)
-		case spec.Traits.RunsUnits && l.Presence == model.Off && len(l.Units) == 0:
+		case spec.Traits.RunsUnits && l.Presence == model.Off && len(l.Units) == 0 && (claims || unplaced(in)):
 			unstarted = append(unstarted, in)
 			continue
 		case l.Presence == model.Running || l.Presence == model.Starting:
@@ -59,6 +60,11 @@ func (s *search) recall(ctx context.Context, g *Group) (unstarted []*model.Insta
 	}
 	g.name()
 	return unstarted, nil
+}
+
+// unplaced reports whether the manifest dates from before the instance's volumes were made.
+func unplaced(in *model.Instance) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(in.Volumes)), func(v model.Attachment) bool { return v.Path == "" })
 }
 
 func (s *search) recallOne(g *Group, l model.Listed) (*model.Instance, error) {

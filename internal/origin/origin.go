@@ -136,24 +136,30 @@ func Survey(ctx context.Context, flavor Explorer, c *model.Cluster, manager stri
 		return nil, fmt.Errorf("cannot list the members through %s: %w", existing.Endpoint, err)
 	}
 	slices.SortFunc(members, func(a, b *model.Instance) int { return strings.Compare(a.Name, b.Name) })
-	found := make([]Found, len(members))
+	found := make([]*Found, len(members))
 	for i, in := range members {
-		f := &found[i]
-		if f.Instance, err = in, place(in); err == nil {
-			f.Service, err = Inspect(ctx, c, in, manager, existing.Unit)
+		found[i] = &Found{Instance: in}
+	}
+	failures := layout.Each(found, func(f *Found) (err error) {
+		if err = place(f.Instance); err != nil {
+			return err
 		}
-		if err == nil {
-			f.Setup, err = flavor.Study(ctx, c, in, f.Service)
+		if f.Service, err = Inspect(ctx, c, f.Instance, manager, existing.Unit); err == nil {
+			f.Setup, err = flavor.Study(ctx, c, f.Instance, f.Service)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("the member at %s: %w", in.Name, err)
+		return err
+	})
+	var all []Found
+	for i, f := range found {
+		if all = append(all, *f); failures[i] != nil {
+			return nil, fmt.Errorf("the member at %s: %w", f.Name, failures[i])
 		}
 		if !slices.Equal(slices.Sorted(maps.Keys(f.Setup.Volumes)), slices.Sorted(maps.Keys(found[0].Setup.Volumes))) {
-			return nil, fmt.Errorf("the members at %s and %s do not have the same kinds of folders", found[0].Name, in.Name)
+			return nil, fmt.Errorf("the members at %s and %s do not have the same kinds of folders", found[0].Name, f.Name)
 		}
 	}
 	if len(found) == 0 {
 		return nil, errors.New("the cluster lists no member")
 	}
-	return found, nil
+	return all, nil
 }

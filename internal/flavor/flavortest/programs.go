@@ -1,6 +1,7 @@
 package flavortest
 
 import (
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,6 +29,10 @@ func Find(t testing.TB, tool, program string) string {
 	Lacking(t, program+" is not installed: run scripts/install-real")
 	return ""
 }
+
+// Overlap lets more tests run at once than there are cores, since they mostly wait for a cluster's
+// timers. Call it from TestMain. A -parallel on the command line has the last word.
+func Overlap() { _ = flag.Set("test.parallel", "6") } // every test binary has the flag
 
 // Lacking skips a test that this machine cannot run, or fails it if EBB_REQUIRE_REAL is 1.
 func Lacking(t testing.TB, reason string) {

@@ -174,6 +174,10 @@ func (r *Rig) Restart(in *model.Instance) {
 func (r *Rig) handoff(in *model.Instance) {
 	r.T.Helper()
 	r.Call(model.OpHandoff, in, func(ctx context.Context, c *model.Cluster, in *model.Instance) error {
-		return r.Flavor.Handoff(ctx, c, in, nil)
+		err := r.Flavor.Handoff(ctx, c, in, nil)
+		if err == nil && len(r.Members) > 1 && r.View().Members[in.ID].Leader {
+			return errors.New("it still leads, and the core would hand off for ever")
+		}
+		return err
 	})
 }

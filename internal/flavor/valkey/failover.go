@@ -38,12 +38,14 @@ func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instan
 		if !n.owns() {
 			return s.demotion(n), nil
 		}
-		heirs := slices.DeleteFunc(s.followers(n), func(r *node) bool {
-			// A stop is an order, and does not wait for a replica that may never return.
-			return r.in.Phase != model.Serving || in.Reason == model.ForStop && !r.linked()
-		})
+		heirs := s.heirs(n)
 		if len(heirs) == 0 {
 			return nil, nil
+		}
+		if back := slices.DeleteFunc(slices.Clone(heirs), func(r *node) bool { return r.in.Phase != model.Serving }); len(back) > 0 {
+			heirs = back
+		} else {
+			return &step{what: fmt.Sprintf("%s stays the primary until its replica %s has restarted", in.Name, heirs[0].in.Name), blocked: true}, nil
 		}
 		if next := s.finishOpenSlots(); next != nil {
 			return next, nil
@@ -54,6 +56,23 @@ func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instan
 		slices.SortStableFunc(heirs, func(x, y *node) int { return rank(layout.Going(c, x.in)) - rank(layout.Going(c, y.in)) })
 		return failoverStep(n, heirs), nil
 	})
+}
+
+// heirs returns the replicas that a primary must fail over to before it stops.
+func (s *survey) heirs(primary *node) []*node {
+	return slices.DeleteFunc(s.followers(primary), func(r *node) bool {
+		// A stop is an order, and does not wait for a replica that may never return.
+		if primary.in.Reason == model.ForStop {
+			return r.in.Phase != model.Serving || !r.linked()
+		}
+		return r.in.Phase != model.Serving && r.in.Phase != model.Restarting
+	})
+}
+
+// leads reports whether a Handoff has anything to do for the node. The core repeats that call for as
+// long as the node leads.
+func (s *survey) leads(n *node) bool {
+	return n.up && n.owns() && n.in.Phase != model.Draining && len(s.heirs(n)) > 0 && s.outage() == ""
 }
 
 // demotion waits while any node would still send clients to n.

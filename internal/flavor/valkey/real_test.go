@@ -19,6 +19,11 @@ import (
 
 const keys = 20_000
 
+func TestMain(m *testing.M) {
+	flavortest.Overlap()
+	m.Run()
+}
+
 // cluster is a rig that can also reach its nodes as a client.
 type cluster struct {
 	*flavortest.Rig
@@ -161,6 +166,10 @@ func TestWithoutReplicas(t *testing.T) {
 		}
 		c.Start(c.Members[2])
 		c.Settle()
+		c.verify()
+
+		t.Log("a primary restarts with nobody to fail over to")
+		c.Restart(c.Members[1])
 		c.verify()
 
 		t.Log("an emptied node gets its share back")

@@ -92,7 +92,7 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 	resting := true
 	for _, n := range s.nodes {
 		detail := s.fault(n)
-		view.Members[n.in.ID] = model.MemberView{Up: n.up, Healthy: detail == "", Leader: n.up && n.owns(), Keep: s.keep(n), Detail: detail}
+		view.Members[n.in.ID] = model.MemberView{Up: n.up, Healthy: detail == "", Leader: s.leads(n), Keep: s.keep(n), Detail: detail}
 		resting = resting && n.in.Phase == model.Serving
 	}
 	if c.ID == "" {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -51,7 +52,11 @@ type node struct {
 
 // update runs change on the world under a lock, and keeps the result even if it fails.
 func update(change func(*world) error) error {
-	path := filepath.Join(filepath.Dir(os.Args[0]), "world.json")
+	program, err := exec.LookPath(os.Args[0])
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(filepath.Dir(program), "world.json")
 	lock, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return err

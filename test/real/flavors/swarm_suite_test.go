@@ -1,6 +1,6 @@
 //go:build real && linux
 
-package swarm_test
+package flavors_test
 
 import (
 	"fmt"
@@ -14,8 +14,9 @@ import (
 	"example.com/ebb/internal/testbed"
 )
 
-func TestConformance(t *testing.T) {
-	testbed.Isolate(t, func(t *testing.T) {
+// TestSwarmConformance is here, and not with its flavor, to spend its long elections beside other tests.
+func TestSwarmConformance(t *testing.T) {
+	isolated(t, func(t *testing.T) {
 		bed := swarmtest.New(t)
 		verify := func(r *flavortest.Rig) {
 			want := strings.Repeat("Ready Active manager\n", len(r.Members))
