@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net/url"
 	"os"
@@ -84,7 +83,7 @@ func alias(h *model.Host) string {
 // and any that the user's known_hosts has for it.
 func (p *pool) trust(ctx context.Context, h *model.Host, v *invocation) error {
 	pins, err := p.pinsOf(ctx, h)
-	if err == nil && pins != "" {
+	if err == nil && (pins != "" || p.keys != nil) {
 		err = replaceFile(p.pinPath(h.ID), pins)
 	}
 	if err != nil {
@@ -138,10 +137,7 @@ func (p *pool) storeKey(ctx context.Context, h *model.Host, v invocation) error 
 		return nil
 	}
 	pins, err := os.ReadFile(p.pinPath(h.ID))
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil // the user's known_hosts vouched for it
-	case err != nil:
+	if len(pins) == 0 { // without an error, the user's known_hosts has vouched for it
 		return err
 	}
 	return p.keys.Put(ctx, keyPrefix+h.ID, pins)

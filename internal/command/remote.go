@@ -118,6 +118,8 @@ func (r *Runner) runThere(ctx context.Context, req Request) (model.Output, error
 		return out, nil
 	case complete:
 		return out, fmt.Errorf("cannot run %s on host %s: %s", req.Args[0], req.Host.Name, LastLines(string(out.Stderr), 1))
+	case errors.Is(err, errOrphan):
+		return out, fmt.Errorf("cannot run %s: %w", req.Args[0], err)
 	case ctx.Err() != nil && !errFrame.opened && errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return out, unreachable(req.Host, "it did not answer in time")
 	case ctx.Err() != nil:

@@ -27,6 +27,8 @@ type journal struct {
 	orphans map[string][]orphan // by serial; nil until the folder is read
 }
 
+var errOrphan = errors.New("which an earlier controller started for the same purpose, had not finished")
+
 type orphan struct {
 	proc.ID
 	file string
@@ -63,7 +65,7 @@ func (j *journal) outlast(ctx context.Context, serial string) error {
 	}
 	for _, o := range orphans {
 		if err := o.outlast(ctx); err != nil {
-			return fmt.Errorf("process %d, which an earlier controller started for the same purpose, had not finished: %w", o.PID, err)
+			return fmt.Errorf("process %d, %w: %w", o.PID, errOrphan, err)
 		}
 	}
 	j.mu.Lock()

@@ -84,7 +84,7 @@ func TestRealConnections(t *testing.T) {
 		// The home is too long to be part of a socket's path.
 		r := newRunner(t, filepath.Join(t.TempDir(), strings.Repeat("long 100% ", 15)))
 		for range 20 {
-			req := script(&h.Host, `cat /proc/[0-9]*/cmdline`)
+			req := script(&h.Host, `cat /proc/[0-9]*/cmdline; cat /proc/$$/cmdline`)
 			req.Env = []string{"TOKEN=s3cret"}
 			if seen := mustRun(t, r, req) + strings.Join(sshProcesses(), ""); strings.Contains(seen, "s3cret") {
 				t.Fatalf("a secret is in an argument list: %q", seen)

@@ -23,7 +23,7 @@ func Docker(t *testing.T) *Engine {
 	t.Helper()
 	dir := scratch(t)
 	usePath(t, "containerd", "runc", "docker-init", "docker-proxy")
-	t.Setenv("DOCKER_CONFIG", dir+"/client")
+	Setenv(t, "DOCKER_CONFIG", dir+"/client")
 	e := &Engine{Host: "unix://" + dir + "/docker.sock", cli: Tool(t, "docker")}
 	config := Write(t, dir+"/daemon.json", `{"deprecated-key-path": "`+dir+`/key.json"}`)
 	Daemon(t, Tool(t, "dockerd"), "--config-file", config, "--data-root", dir+"/data", "--exec-root", dir+"/exec",
@@ -51,5 +51,5 @@ func usePath(t *testing.T, tools ...string) {
 	for _, tool := range tools {
 		dirs = append(dirs, filepath.Dir(Tool(t, tool)))
 	}
-	t.Setenv("PATH", strings.Join(append(dirs, os.Getenv("PATH")), ":"))
+	Setenv(t, "PATH", strings.Join(append(dirs, os.Getenv("PATH")), ":"))
 }

@@ -170,6 +170,30 @@ func (h *SSHHost) Processes() map[int]string {
 	return found
 }
 
+// Clean returns an error that names all that ebb has left on the host: processes, folders and services.
+func (h *SSHHost) Clean() error {
+	var left []string
+	for pid, args := range h.Processes() {
+		if pid != 1 && !strings.Contains(args, "sshd") && !strings.Contains(args, "/systemd/systemd") && !strings.Contains(args, "read ebb_line") {
+			left = append(left, fmt.Sprintf("process %d: %.200s", pid, args))
+		}
+	}
+	for _, pattern := range []string{
+		"/var/lib/*", "/run/home/*/.local/share/*", "/run/ebb*/*", "/run/systemd/system/*", "/run/user/*/ebb*/*", "/run/user/*/systemd/user/*",
+	} {
+		files, _ := filepath.Glob(h.Path(pattern))
+		for _, file := range files {
+			if file = strings.TrimPrefix(file, h.Path("")); file != "/var/lib/systemd" && file != "/var/lib/sudo" {
+				left = append(left, file)
+			}
+		}
+	}
+	if len(left) > 0 {
+		return fmt.Errorf("%s is not clean:\n%s", h.Name, strings.Join(left, "\n"))
+	}
+	return nil
+}
+
 // Logins counts the logins that sshd has accepted.
 func (h *SSHHost) Logins() int {
 	log, _ := os.ReadFile(h.dir + "/log")

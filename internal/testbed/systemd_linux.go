@@ -69,8 +69,8 @@ func UserManager(t *testing.T) {
 	Write(t, "/run/systemd/system/.booted", "")
 	Write(t, runtime+"/units/basic.target", "[Unit]\n")
 	Write(t, runtime+"/units/exit.target", "[Unit]\nDefaultDependencies=no\nSuccessAction=exit-force\n")
-	t.Setenv("XDG_RUNTIME_DIR", runtime)
-	t.Setenv("DBUS_SESSION_BUS_ADDRESS", "unix:path="+runtime+"/bus")
+	Setenv(t, "XDG_RUNTIME_DIR", runtime)
+	Setenv(t, "DBUS_SESSION_BUS_ADDRESS", "unix:path="+runtime+"/bus")
 	const enter = `echo $$ >"$1/cgroup.procs" && shift && exec unshare --cgroup --mount sh -c 'mount -t cgroup2 none /sys/fs/cgroup && exec "$@"' sh "$@"`
 	Daemon(t, "sh", "-c", enter, "sh", ownCgroup(t).Name(), "env", "-i", "XDG_RUNTIME_DIR="+runtime, "HOME="+runtime, "SYSTEMD_GENERATOR_PATH=/run/none",
 		"SYSTEMD_UNIT_PATH="+runtime+"/systemd/user:"+runtime+"/units", systemdProgram(t, "systemd"), "--user", "--unit=basic.target")

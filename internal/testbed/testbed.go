@@ -89,6 +89,15 @@ func requireIsolation(t *testing.T) {
 	}
 }
 
+// Setenv is t.Setenv for a test that may be a parallel one. It needs Isolate, where the process is the test's own.
+func Setenv(t *testing.T, name, value string) {
+	t.Helper()
+	requireIsolation(t)
+	if err := os.Setenv(name, value); err != nil {
+		t.Fatal(err)
+	}
+}
+
 // Run runs a command that has to succeed, and returns what it printed.
 func Run(t *testing.T, args ...string) string {
 	t.Helper()

@@ -3,7 +3,6 @@ package process_test
 import (
 	"testing"
 
-	"example.com/ebb/internal/model"
 	"example.com/ebb/internal/provider/process"
 	"example.com/ebb/internal/provider/providertest"
 )
@@ -11,6 +10,6 @@ import (
 func TestConformance(t *testing.T) {
 	providertest.Run(t, providertest.Config{
 		Type: "process", New: process.New, Volumes: providertest.Folders(providertest.AtPath),
-		Units: []model.Unit{{Name: "web", Command: []string{"sleep", "600"}}, {Name: "helper", Command: []string{"sleep", "600"}}},
+		Units: providertest.Sleepers(),
 	})
 }

@@ -39,6 +39,11 @@ type Config struct {
 	Parallel bool
 }
 
+// Sleepers are two units that need nothing but the machine's own sleep.
+func Sleepers() []model.Unit {
+	return []model.Unit{{Name: "web", Command: []string{"sleep", "600"}}, {Name: "helper", Command: []string{"sleep", "600"}}}
+}
+
 // VolumeAccess reaches a volume's data behind the provider's back.
 type VolumeAccess struct {
 	// Mark changes the volume in a way that making it anew would lose.
