@@ -49,6 +49,11 @@ func (a *app) serveCommand() *cobra.Command {
 				_ = os.Remove(opts.Home.Path(stoppedFile)) // there may be none
 				report("ready")
 			}
+			opts.Fatal = func(err error) {
+				report(err.Error())
+				slog.Error("stopping", "reason", err)
+				os.Exit(exitError)
+			}
 			return server.Run(cmd.Context(), opts)
 		},
 	}

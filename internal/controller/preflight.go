@@ -50,6 +50,28 @@ func observable(g *plan.Group) bool {
 	})
 }
 
+// maxDifferences bounds what a plan notes about one group.
+const maxDifferences = 10
+
+// differences says where the last observation of a group departs from its records.
+func differences(g *plan.Group) (notes []string) {
+	if g.Facts.Err != "" {
+		return []string{fmt.Sprintf("the instances of %s cannot be listed: %s", g.Group.Key, g.Facts.Err)}
+	}
+	for _, l := range g.Facts.Strays {
+		notes = append(notes, fmt.Sprintf("%s has no record in %s, and is left alone", strayName(l), g.Group.Key))
+	}
+	for i := 0; i < len(g.Instances) && !plan.Blind(g.Group); i++ {
+		if in, fact := g.Instances[i], g.Facts.Of(g.Instances[i].ID); in.Phase == model.Serving && fact.Health != plan.Healthy && fact.Detail != "" {
+			notes = append(notes, fmt.Sprintf("%s is not healthy: %s", in.Path(), fact.Detail))
+		}
+	}
+	if more := len(notes) - maxDifferences; more > 0 {
+		notes = append(notes[:maxDifferences], fmt.Sprintf("and %d more like that in %s", more, g.Group.Key))
+	}
+	return notes
+}
+
 // preflight refuses, before anything moves, a request that cannot end well.
 func (c *Controller) preflight(ctx context.Context, d *draft) error {
 	ctx, cancel := context.WithTimeout(ctx, askPatience)

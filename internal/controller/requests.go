@@ -22,6 +22,8 @@ type draft struct {
 	req     engine.Request
 	edit    *engine.Edit
 	outlook forecast.Outlook
+	// differences says where the world is not as the records have it.
+	differences []string
 	// scenes holds the edit's groups as they would be, with the instances that they have now.
 	scenes map[model.GroupKey]*model.Scene
 	// found is what the user should know about an adoption.
@@ -143,6 +145,9 @@ func (c *Controller) draft(ctx context.Context, in *api.Request, by string) (*dr
 			fork = d.edit.Fork()
 			d.scenes = map[model.GroupKey]*model.Scene{}
 			for _, ge := range d.edit.Groups {
+				if g := c.engine.Group(ge.After.Key); g != nil && d.req.Stack != nil {
+					d.differences = append(d.differences, differences(g)...)
+				}
 				d.scenes[ge.After.Key] = fork.Group(ge.After.Key).Scene()
 			}
 			return nil
@@ -175,7 +180,7 @@ func (d *draft) describe() {
 	ed := d.edit
 	d.plan = api.Plan{
 		Kind: string(ed.Kind), Target: ed.Target, Summary: ed.Summary, Changes: ed.Changes() || len(d.outlook.Steps) > 0,
-		Groups: []api.GroupPlan{}, Steps: []api.Step{}, Grave: ed.Grave, Notes: slices.Concat(d.found, ed.Notes), Truncated: d.outlook.Truncated,
+		Groups: []api.GroupPlan{}, Steps: []api.Step{}, Grave: ed.Grave, Notes: slices.Concat(d.found, ed.Notes, d.differences), Truncated: d.outlook.Truncated,
 	}
 	fared := map[model.GroupKey]forecast.Group{}
 	for _, g := range d.outlook.Groups {

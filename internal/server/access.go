@@ -85,6 +85,8 @@ func (s *server) remote(next http.Handler) http.Handler {
 			if who.name == "" {
 				who.name = r.TLS.VerifiedChains[0][0].Subject.CommonName
 			}
+		} else if r.Header.Get("Authorization") == "" {
+			refusal = api.Errorf(api.Unauthorized, "this needs a token; set EBB_TOKEN")
 		} else if guesses.of(source).Tokens() >= 1 {
 			r.Header.Del(forwardedHeader)
 			who, refusal = s.authenticate(r)
@@ -106,10 +108,7 @@ func (s *server) remote(next http.Handler) http.Handler {
 }
 
 func (s *server) authenticate(r *http.Request) (asker, *api.Error) {
-	secret, given := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-	if !given {
-		return asker{}, api.Errorf(api.Unauthorized, "this needs a token; set EBB_TOKEN")
-	}
+	secret := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 	ctx, cancel := context.WithTimeout(r.Context(), leaderPatience)
 	defer cancel()
 	tokens, err := s.tokens(ctx)

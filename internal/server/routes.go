@@ -18,8 +18,11 @@ import (
 	"example.com/ebb/internal/model"
 )
 
-// maxRequest bounds a request's body, which may carry a spec and what it includes.
-const maxRequest = 64 << 20
+// The bounds of a request's body: of one that may carry a spec with what it includes, and of any other.
+const (
+	maxSpecRequest = 64 << 20
+	maxRequest     = 64 << 10
+)
 
 // The parts that requests are made of. Their names are exported because huma reads them by reflection.
 type (
@@ -76,7 +79,11 @@ func schemaName(t reflect.Type, hint string) string {
 func operation(route, summary string) huma.Operation {
 	method, path, _ := strings.Cut(route, " ")
 	id := strings.ToLower(method) + strings.NewReplacer("/v1", "", "/", "-", "{", "", "}", "").Replace(path)
-	return huma.Operation{OperationID: id, Method: method, Path: path, Summary: summary, MaxBodyBytes: maxRequest, BodyReadTimeout: time.Minute}
+	op := huma.Operation{OperationID: id, Method: method, Path: path, Summary: summary, MaxBodyBytes: maxRequest, BodyReadTimeout: time.Minute}
+	if path == "/v1/changes" || path == "/v1/plan" {
+		op.MaxBodyBytes = maxSpecRequest
+	}
+	return op
 }
 
 // handle registers a route whose answer is JSON.

@@ -35,6 +35,8 @@ type Options struct {
 	Authority []byte
 	// Ready is called once the socket is open.
 	Ready func()
+	// Fatal ends the process, when the store cannot go on.
+	Fatal func(error)
 }
 
 type server struct {

@@ -54,11 +54,11 @@ func openEmbedded(ctx context.Context, opts Options) (s *Store, err error) {
 	}
 	defer func() {
 		if fault := recover(); fault != nil { // how etcd reports files that it cannot use
-			s, err = nil, fmt.Errorf("cannot open the store in %s: %v; if it is damaged, `ebb restore` a backup", opts.Dir, fault)
+			s, err = nil, unusable(opts.Dir, fmt.Sprint(fault))
 		}
 	}()
 	if s.embedded, err = embed.StartEtcd(s.config(opts)); err != nil {
-		return nil, fmt.Errorf("cannot open the store in %s: %w", opts.Dir, err)
+		return nil, unusable(opts.Dir, err.Error())
 	}
 	server := s.embedded.Server
 	if len(server.Cluster().Members()) > 1 && opts.Peer == nil {
@@ -87,7 +87,7 @@ var ErrRemoved = errors.New("this controller has been removed from its store; to
 
 func (s *Store) config(opts Options) *embed.Config {
 	c := embed.NewConfig()
-	c.Name, c.Dir, c.ZapLoggerBuilder = opts.Name, opts.Dir, embed.NewZapLoggerBuilder(etcdLogger())
+	c.Name, c.Dir, c.ZapLoggerBuilder = opts.Name, opts.Dir, embed.NewZapLoggerBuilder(lastWords{opts}.logger())
 	c.ListenClientUrls, c.ListenPeerUrls, c.EnableGRPCGateway = nil, nil, false
 	c.MaxTxnOps, c.MaxRequestBytes, c.QuotaBackendBytes = uint(s.limits.ops+8), uint(2*s.limits.bytes), 8<<30
 	// One entry can hold thousands of records, so few are kept.
@@ -114,11 +114,30 @@ func (s *Store) config(opts Options) *embed.Config {
 	return c
 }
 
-// etcdLogger passes on only what ends the process. ebb reports the rest in its own words.
-func etcdLogger() *zap.Logger {
-	format := zap.NewProductionEncoderConfig()
-	format.EncodeTime = zapcore.RFC3339TimeEncoder
-	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(format), zapcore.Lock(os.Stderr), zapcore.PanicLevel)).Named("store")
+// lastWords is told what etcd cannot go on after, such as a damaged file or a write that failed.
+// ebb reports all else in its own words.
+type lastWords struct{ opts Options }
+
+func (l lastWords) logger() *zap.Logger {
+	return zap.New(zapcore.NewNopCore(), zap.WithPanicHook(l), zap.WithFatalHook(l))
+}
+
+func (l lastWords) OnWrite(entry *zapcore.CheckedEntry, fields []zapcore.Field) {
+	said := entry.Message
+	for _, field := range fields {
+		if cause, ok := field.Interface.(error); ok {
+			said += ": " + cause.Error()
+		}
+	}
+	err := unusable(l.opts.Dir, said)
+	if l.opts.Fatal != nil {
+		l.opts.Fatal(err)
+	}
+	panic(err)
+}
+
+func unusable(dir, reason string) error {
+	return fmt.Errorf("cannot use the store in %s: %s\nInstances run on. If the store is damaged: ebb restore BACKUP --new-store", dir, reason)
 }
 
 // Writable returns why the store must not be written now, or nil.

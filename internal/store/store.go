@@ -42,6 +42,8 @@ type Options struct {
 	Dir string
 	// Name tells this controller's member from the others.
 	Name string
+	// Fatal is called if the embedded store cannot go on. It must end the process.
+	Fatal func(error)
 	// Peer, if set, lets the embedded store span controllers.
 	Peer *Peer
 	// Endpoints, if set, are those of an external etcd, which takes the place of the embedded one.

@@ -1,0 +1,298 @@
+package e2e
+
+import (
+	"context"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/home"
+	"example.com/ebb/internal/load"
+	"example.com/ebb/internal/model"
+)
+
+func TestControllersReplaceThemselvesWhileTheyRollEtcd(t *testing.T) {
+	u := ebbtest.New(t)
+	u.Write("ebb.yaml", etcdSpec()+"  ctl: {size: 3, provider: process, flavor: ebb, removal: {settleFor: 0s}}\n")
+	u.Run("apply")
+	u.Await("the first controller to hand over and retire", func() bool {
+		_, err := os.Stat(home.Dir(u.Home).Store())
+		return u.ControllerPID() == 0 && err != nil
+	})
+	writer, old := writeTo(t, u.Group("kv")), u.Group("ctl")
+	u.Expect(3, "nothing could start that again", "stop", "ctl")
+	u.Run("replace", "demo", "--yes")
+
+	wantList(t, "controllers", namesIn(u.Group("ctl")), "ctl-4", "ctl-5", "ctl-6")
+	wantList(t, "etcd's members", etcdMembers(u, writer), "kv-4", "kv-5", "kv-6")
+	for _, in := range old.Instances {
+		var steps []string
+		for _, event := range ebbtest.JSON[api.Events](u, "events", "demo/ctl/"+in.Name).Events {
+			if slices.Contains([]string{"stopping", "settling", "destroying", "removed"}, event.Text) {
+				if steps = append(steps, event.Text); event.Controller == "" || strings.HasPrefix(event.Controller, in.Name+"-") {
+					t.Errorf("%s was %s by %q", in.Name, event.Text, event.Controller)
+				}
+			}
+		}
+		wantList(t, "the history of "+in.Name, steps, "stopping", "settling", "destroying", "removed")
+	}
+	readBack(t, writer)
+
+	leader := leaderIn(t, u.Group("ctl"))
+	u.Run("remove", leader.Name, "--yes")
+	if left := ebbtest.JSON[api.Controllers](u, "controllers").Controllers; len(left) != 2 || strings.HasPrefix(left[0].Name, leader.Name) {
+		t.Errorf("after removing the leader %s: %+v", leader.Name, left)
+	}
+
+	// The first attempt stops watching before the controllers' turn, and the second finishes.
+	u.Run("destroy", "demo", "--destroy-data", "--yes", "--detach")
+	u.Run("destroy", "demo", "--destroy-data", "--yes")
+	u.Expect(0, `"stacks": []`, "status", "-o", "json")
+	wantList(t, "processes left", u.Processes())
+}
+
+// freeAddress returns a loopback address that nothing listens on, outside the ranges that ebb and
+// the kernel pick from.
+func freeAddress() string {
+	for {
+		address := "127.0.0.1:" + strconv.Itoa(10000+rand.IntN(10000))
+		if l, err := net.Listen("tcp", address); err == nil && l.Close() == nil {
+			return address
+		}
+	}
+}
+
+// served is a controller that a test has started in the foreground.
+type served struct {
+	*ebbtest.User
+	name, address string
+	pid           int
+}
+
+func serve(u *ebbtest.User, homeName string, args ...string) served {
+	u.T.Helper()
+	s := served{User: u.WithHome(homeName), address: freeAddress()}
+	log, err := os.Create(filepath.Join(u.Root, homeName+".log"))
+	if err != nil {
+		u.T.Fatal(err)
+	}
+	defer log.Close()
+	cmd := s.Command(u.T.Context(), append([]string{"serve", "--listen", s.address}, args...)...)
+	cmd.Stderr = log
+	if err := cmd.Start(); err != nil {
+		u.T.Fatal(err)
+	}
+	s.pid = cmd.Process.Pid
+	u.T.Cleanup(func() {
+		if _ = cmd.Wait(); u.T.Failed() { // the test's context has killed it
+			said, _ := os.ReadFile(log.Name())
+			u.T.Logf("%s:\n%s", homeName, said)
+		}
+	})
+	u.Await(homeName+" to take its place", func() bool {
+		s.name = s.own().Name
+		return s.own().Present
+	})
+	return s
+}
+
+func (s served) own() api.Controller {
+	client := api.Local(home.Dir(s.Home).Dial)
+	defer client.Close()
+	own, err := api.Get[api.Controller](context.Background(), client, "/v1/controller", nil)
+	if err != nil {
+		return api.Controller{}
+	}
+	return *own
+}
+
+func (s served) signal(signal syscall.Signal) {
+	if err := syscall.Kill(s.pid, signal); err != nil {
+		s.T.Fatal(err)
+	}
+}
+
+// lead returns once s leads.
+func (s served) lead() {
+	s.Await(s.name+" to lead", func() bool {
+		return s.own().Leading || s.Try("controllers", "lead", s.name).Code == 0 && s.own().Leading
+	})
+}
+
+// trio grows a lone controller that has state into three.
+func trio(u *ebbtest.User) (first, second, third served) {
+	u.T.Helper()
+	token := strings.TrimSpace(u.Run("token", "create", "grow", "--join"))
+	u.Run("shutdown")
+	first = serve(u, "home", "--peer", freeAddress())
+	joiner := u.WithHome("unused")
+	joiner.Env = append(joiner.Env, "EBB_TOKEN="+token)
+	second = serve(joiner, "second", "--peer", freeAddress(), "--join", first.address)
+	third = serve(joiner, "third", "--peer", freeAddress(), "--join", second.address)
+	return first, second, third
+}
+
+// shrinkBehind starts a shrink, cuts the leader off while it drains, and lets another finish. When
+// the old leader is back, it must neither commit nor call.
+func shrinkBehind(t *testing.T, old, other served, cutOff, reconnect func()) {
+	t.Helper()
+	old.lead()
+	old.Write("hang-drain", "")
+	shrink := other.Start("scale", "db", "2", "--yes")
+	awaitFile(old.User, "hanging-drain")
+	cutOff()
+	removeFile(old.User, "hang-drain")
+	if r := shrink(); r.Code != 0 {
+		t.Fatalf("the waiting command did not ride through: %+v", r)
+	}
+	calls := old.Read("calls")
+	last := ebbtest.JSON[api.Events](other.User, "events").Last
+	reconnect()
+	old.Await("the old leader to follow", func() bool { own := old.own(); return own.Present && !own.Leading })
+	if g := old.Group("db"); g.State != model.Settled || g.Size != 2 || old.Read("calls") != calls {
+		t.Fatalf("after its return: %+v\n%s", g, old.Read("calls"))
+	}
+	for _, event := range ebbtest.JSON[api.Events](other.User, "events").Events {
+		if event.Seq > last || event.Controller == old.name && event.Text == "leaving" {
+			t.Errorf("the old leader wrote %+v", event)
+		}
+	}
+	wantList(t, "the cloud", inCloud(old.User), "db-1 running", "db-2 running")
+}
+
+func TestAJoinedStoreSurvivesAFrozenLeaderAndIsRestoredAfterALostQuorum(t *testing.T) {
+	u := onCloud(t)
+	u.Run("apply")
+	first, second, third := trio(u)
+	wantList(t, "the state after growing", namesIn(third.Group("db")), "db-1", "db-2", "db-3")
+	shrinkBehind(t, first, second, func() { first.signal(syscall.SIGSTOP) }, func() { first.signal(syscall.SIGCONT) })
+
+	third.Run("backup", "state.gz")
+	second.signal(syscall.SIGKILL)
+	first.Await("the dead one to be absent", func() bool { return strings.Contains(first.Run("controllers"), "absent") })
+	first.Expect(3, "remove those that are absent first", "controllers", "remove", third.name)
+	third.signal(syscall.SIGKILL)
+	first.Await("the quorum to be missed", func() bool { return strings.Contains(first.own().Trouble, "no quorum") })
+	first.Run("restore", "state.gz", "--new-store", "--yes")
+	if g := first.Group("db"); g.State != model.Paused || g.Counts.Healthy != 2 {
+		t.Fatalf("after the restore: %+v", g)
+	}
+	first.Run("resume", "shop")
+	first.Run("destroy", "shop", "--yes")
+	wantList(t, "the cloud", inCloud(u))
+}
+
+// cable is a TCP proxy that can fall silent, as a partitioned network does.
+type cable struct {
+	address string
+	cut     sync.RWMutex
+}
+
+func newCable(t *testing.T, to string) *cable {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = l.Close() })
+	c := &cable{address: l.Addr().String()}
+	go func() {
+		for near, err := l.Accept(); err == nil; near, err = l.Accept() {
+			if far, err := net.Dial("tcp", to); err == nil {
+				go c.carry(near, far)
+				go c.carry(far, near)
+			}
+		}
+	}()
+	return c
+}
+
+func (c *cable) carry(from, to net.Conn) {
+	_, _ = io.Copy(gated{to, &c.cut}, from)
+	_ = to.Close()
+}
+
+type gated struct {
+	w    io.Writer
+	gate *sync.RWMutex
+}
+
+func (g gated) Write(p []byte) (int, error) {
+	g.gate.RLock()
+	defer g.gate.RUnlock()
+	return g.w.Write(p)
+}
+
+// withEtcd returns a user on the stand-in, and the endpoint of an etcd that another home manages.
+func withEtcd(t *testing.T) (*ebbtest.User, string) {
+	u := onCloud(t)
+	u.Write("store.yaml", etcdSpec())
+	u.Run("apply", "-f", "store.yaml", "--var", "size=1")
+	return u, load.Endpoints(u.Group("kv"))[0]
+}
+
+func TestALeaderThatIsCutOffFromAnExternalStoreStandsDown(t *testing.T) {
+	u, endpoint := withEtcd(t)
+	line := newCable(t, strings.TrimPrefix(endpoint, "http://"))
+	first, second := serve(u, "first", "--etcd", line.address), serve(u, "second", "--etcd", endpoint)
+	second.Run("apply")
+	shrinkBehind(t, first, second, line.cut.Lock, line.cut.Unlock)
+
+	// These commits are far over what etcd takes in one transaction by default.
+	u.Write("many.yaml", "version: 1\nstack: many\ngroups: {g: {size: 1500, provider: none}}\n")
+	first.Run("apply", "-f", "many.yaml")
+	first.lead()
+	if g := first.Group("many/g"); len(g.Instances) != 1500 {
+		t.Fatalf("the next leader has %d instances", len(g.Instances))
+	}
+}
+
+func TestTheGroupThatHoldsTheStoreGoesLastFromOutside(t *testing.T) {
+	u, endpoint := withEtcd(t)
+	u.Run("backup", "state.gz")
+	u.Run("shutdown")
+	inside := serve(u, "inside", "--etcd", endpoint)
+	inside.Run("restore", "state.gz")
+	inside.Run("resume", "demo")
+	inside.Run("apply")
+	inside.Run("replace", "kv", "--yes") // the store moves while the controller uses it
+
+	outside := u.WithHome("outside")
+	outside.Env = []string{"EBB_SERVER=" + inside.address, "EBB_TOKEN=" + strings.TrimSpace(inside.Run("token", "create", "laptop"))}
+	r := outside.Expect(0, "Moving their records", "destroy", "--all", "--yes")
+	if strings.Index(r.Stdout, "shop/db destroyed") > strings.Index(r.Stdout, "demo/kv/kv-2 draining") {
+		t.Errorf("the store's group did not go last:\n%s", r.Stdout)
+	}
+	wantList(t, "the cloud", inCloud(u))
+	wantList(t, "processes left", slices.DeleteFunc(outside.Processes(), func(pid int) bool { return pid == inside.pid }))
+}
+
+func TestALoneControllerNeverEndsItsOwnInstance(t *testing.T) {
+	t.Parallel()
+	u := onCloud(t, "deadline: 3s")
+	u.Run("apply")
+	u.Run("shutdown")
+	lone := serve(u, "home", "--self", "shop/db/db-3")
+	lone.Expect(3, "another controller", "remove", "db-3", "--yes")
+	lone.Run("scale", "db", "2", "--yes")
+	wantList(t, "the cloud", inCloud(u), "db-1 running", "db-3 running")
+	lone.Expect(1, "finish from another machine or home", "destroy", "shop", "--force", "--yes")
+	wantList(t, "the cloud", inCloud(u), "db-3 running")
+
+	outside := u.WithHome("outside")
+	outside.Env = []string{"EBB_SERVER=" + lone.address, "EBB_TOKEN=" + strings.TrimSpace(lone.Run("token", "create", "laptop"))}
+	outside.Expect(1, "run the destroy again", "status")
+	outside.Run("destroy", "shop", "--yes")
+	wantList(t, "the cloud", inCloud(u))
+	late := outside.WithHome("late")
+	late.Expect(3, "has taken the records", "destroy", "shop", "--yes")
+}
