@@ -30,6 +30,19 @@ test: build
 test-real: build
 	scripts/test-real
 
+# Many more simulated runs and real kills than `make test` has time for.
+SEEDS ?= 100000
+KILLS ?= 200
+soak: build
+	go test ./internal/sim -run TestSoak -timeout 0 -v -seeds $(SEEDS)
+	go test ./test/e2e -run TestEtcdUnderRandomKills -timeout 0 -v -kills $(KILLS)
+
+# Run it on a machine that does nothing else. BENCH picks benchmarks by a pattern.
+BENCH ?= .
+bench: build
+	go test -tags real -p 1 -run '^$$' -bench '$(BENCH)' -skip 'Scale|TenRollouts' -benchtime 3x -timeout 0 -v ./bench/...
+	go test -run '^$$' -bench '$(BENCH)' -skip 'ColdStart|Processes|Records|Etcd|Failover' -benchtime 1x -timeout 0 -v ./bench
+
 lint:
 	go vet ./...
 	go vet -tags real ./...
