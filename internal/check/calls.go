@@ -91,7 +91,7 @@ func (c *Checker) Effect(call *model.Call) {
 			c.Fail(DrainBeforeStop, "%s is called for %s, which %s", call.Op, in.Path(), debt)
 		}
 		if call.Op == model.OpDestroy {
-			c.hostDestroyed(g, n)
+			c.hostDestroyed(n)
 		}
 	default:
 	}

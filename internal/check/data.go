@@ -12,6 +12,8 @@ import (
 type departure struct {
 	// proven says that its cluster had all its data and no longer counted on it.
 	proven bool
+	// moved says that some step of its group moves data or vouches for it, or that it never had any.
+	moved bool
 	// ordered says that a user had ordered its whole cluster down.
 	ordered bool
 }
@@ -21,6 +23,7 @@ func (c *Checker) departed(g *model.Group, in *model.Instance) {
 	refounded := g.Spec.SharesData() && slices.ContainsFunc(c.store.Of(g.Key), func(other *model.Instance) bool { return other.Bootstrap && other.Number > in.Number })
 	c.departures[in.ID] = departure{
 		proven:  !in.Forced && !refounded && (n == nil || c.owes(g, n) == ""),
+		moved:   g.Spec.VouchesForData() || in.Reached < model.Served,
 		ordered: !in.Forced && c.goesWhole(in),
 	}
 }
@@ -102,13 +105,20 @@ func (c *Checker) volumeDropped(v *model.Volume) {
 func (c *Checker) forcedNode(n *world.Node) bool { return n != nil && c.orders.force[n.ID] }
 
 // hostDestroyed checks the data that goes with a host.
-func (c *Checker) hostDestroyed(g *model.Group, host *world.Node) {
-	if host.Traits.Borrowed || c.orders.destroyData[host.ID] || c.orders.destroyData[g.ID] {
-		return
+func (c *Checker) hostDestroyed(host *world.Node) {
+	for n := host; n != nil; n = n.Host {
+		if g := c.store.Groups[n.Group]; host.Traits.Borrowed || c.orders.destroyData[n.ID] || g != nil && c.orders.destroyData[g.ID] {
+			return
+		}
 	}
 	for _, d := range host.Holds {
 		v := c.store.Volumes[d.ID]
-		if d.Exists && v != nil && !c.departures[v.Instance].proven && !c.purged(v) && v.State != model.Deleting {
+		if v == nil || !d.Exists || c.purged(v) || v.State == model.Deleting {
+			continue
+		}
+		how := c.departures[v.Instance]
+		until, expires := c.keep[v.ID]
+		if expired := expires && !c.w.Now.Before(until) && v.Proof != ""; !expired && (!how.proven || !how.moved) {
 			c.Fail(DataOutlivesDoubt, "%s is destroyed with volume %s of %s, whose data is nowhere else", host.Name, v.Name, v.Owner)
 		}
 	}

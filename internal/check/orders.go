@@ -8,9 +8,9 @@ import (
 
 // Order is what a user's request allows that ebb may not do unasked.
 type Order struct {
-	// Groups are the groups that it names, and Instance the ID of the one instance, if it names one.
-	Groups   []model.GroupKey
-	Instance string
+	// Subjects holds the IDs of the groups or instances that it names, and Touched the groups that it changes.
+	Subjects []string
+	Touched  []model.GroupKey
 	// Volume is the ID of the volume that it purges or restores.
 	Volume string
 	// Answers says that it may clear a halt.
@@ -30,17 +30,10 @@ func newOrders() orders {
 
 // Ordered takes note of a request. It comes before the commit that stores the request.
 func (c *Checker) Ordered(o Order) {
-	var ids []string
-	for _, key := range o.Groups {
+	for _, key := range o.Touched {
 		c.answered[key] = c.answered[key] || o.Answers
-		if g := c.store.Groups[key]; g != nil && o.Instance == "" {
-			ids = append(ids, g.ID)
-		}
 	}
-	if o.Instance != "" {
-		ids = []string{o.Instance}
-	}
-	for _, id := range ids {
+	for _, id := range o.Subjects {
 		c.orders.force[id] = c.orders.force[id] || o.Force
 		c.orders.destroyData[id] = c.orders.destroyData[id] || o.DestroyData
 		c.orders.release[id] = c.orders.release[id] || o.Release

@@ -163,6 +163,8 @@ func (a *app) changeCommands() []*cobra.Command {
 		cmd, req := a.targetChange(c.use, c.short, c.example, c.least, c.most)
 		if req.Kind == "remove" || req.Kind == "destroy" {
 			cmd.Flags().BoolVar(&req.Force, "force", false, "skip the drain, the budget and confirmations that cannot be had; the data is kept")
+		}
+		if req.Kind == "remove" || req.Kind == "destroy" || req.Kind == "replace" {
 			cmd.Flags().BoolVar(&req.DestroyData, "destroy-data", false, "delete the volumes too")
 		}
 		if req.Kind == "destroy" {

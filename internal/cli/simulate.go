@@ -73,7 +73,7 @@ func (s *screen) rehearsal(r sim.Report) {
 	}
 	if r.Runs > 0 {
 		s.line("")
-		s.table("", []string{"GROUP", "SIZE", "FEWEST ALIVE", "MOST EXISTING", "FEWEST UNDER FAULTS", "RUNS HALTED", "RUNS STUCK"}, rows)
+		s.table("", []string{"GROUP", "SIZE", "FEWEST ALIVE", "MOST EXISTING", "FEWEST IN FAULTS", "HALTED", "STUCK"}, rows)
 	}
 	s.line("")
 	stakes, found := map[sim.RiskKind]string{sim.DataLoss: "could lose data", sim.Outage: "could have an outage", sim.Stall: "could stall"}, len(r.Risks) > 0
@@ -96,7 +96,7 @@ func (s *screen) rehearsal(r sim.Report) {
 		s.line("No policy was found that could lose data or stall.")
 	}
 	if len(r.Violations) == 0 && r.Runs > 0 {
-		s.line("Every guarantee held. A halt is how ebb answers a fault that lasts; a group is stuck if resuming it does not help.")
+		s.line("Every guarantee held. HALTED counts runs in which a fault outlasted the deadline, and STUCK those that a resume did not mend.")
 	}
 	s.line("This vouches for sizes and policies only. No hook, command or provider was run, and each was taken to tell the truth.")
 }

@@ -17,7 +17,11 @@ func (ed *Edit) cycle(req Request) error {
 		if t.Level == AtStack && living(g.Group) != nil && slices.ContainsFunc(t.Groups, func(g *plan.Group) bool { return living(g.Group) == nil }) {
 			continue
 		}
-		if err := changeable(g.Group); err != nil {
+		if t.Level == AtStack && len(t.Groups) > 1 && g.Group.Spec.Traits.Borrowed && req.Kind != Replace {
+			ed.Notes = append(ed.Notes, "the machines of "+string(g.Group.Key)+" are left as they are")
+			continue
+		}
+		if err := changeable(g.Group); err != nil && (req.Kind != Replace || !answersData(g.Group, req) || g.Group.Life != model.Alive) {
 			return err
 		}
 		if req.Kind == Stop && t.Instance == nil {
@@ -32,6 +36,12 @@ func (ed *Edit) cycle(req Request) error {
 		ge.changed = true
 		if req.Kind == Replace || req.Kind == Restart {
 			ge.After.Prepared = false
+		}
+		if req.Kind == Replace && req.DestroyData {
+			if err := ed.replaceWithData(g, t.Instance); err != nil {
+				return err
+			}
+			continue
 		}
 		if t.Instance != nil {
 			ge.instance(t.Instance).Asked = map[Kind]model.Reason{Replace: model.ForReplace, Restart: model.ForRestart, Stop: model.ForStop}[req.Kind]
@@ -54,6 +64,27 @@ func (ed *Edit) cycle(req Request) error {
 				}
 			}
 		}
+	}
+	return nil
+}
+
+// replaceWithData asks for one instance, or for all, to be replaced and their data given up.
+func (ed *Edit) replaceWithData(g *plan.Group, only *model.Instance) error {
+	if g.Group.Spec.Protect {
+		return refuseProtected(g.Group)
+	}
+	for _, in := range g.Instances {
+		if only != nil && in != only || in.Phase.Life() != model.Alive {
+			continue
+		}
+		if err := ed.checkGuests(g, in); err != nil {
+			return err
+		}
+		marked := ed.group(g).instance(in)
+		if marked.Asked != model.ForShrink {
+			marked.Asked = model.ForReplace
+		}
+		ed.giveUpData(g, marked)
 	}
 	return nil
 }

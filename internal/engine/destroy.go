@@ -59,6 +59,11 @@ func (ed *Edit) destroyGroup(g *plan.Group, req Request) error {
 		ed.Grave = append(ed.Grave, "escalate the destruction of "+string(old.Key))
 	}
 	ge.changed = true
+	for _, host := range g.Instances {
+		if req.Force && len(g.Dependants) > 0 {
+			ed.releaseGuests(g, host, func(*model.Halt) bool { return true })
+		}
+	}
 	return nil
 }
 
@@ -70,7 +75,7 @@ func (ed *Edit) remove(g *plan.Group, in *model.Instance, req Request) error {
 	switch {
 	case old.Released:
 		return living(old)
-	case old.Halt != nil && !req.Force:
+	case old.Halt != nil && !req.Force && !answersData(old, req):
 		return refuseHalted(old)
 	}
 	if req.Force || req.DestroyData {
@@ -97,16 +102,51 @@ func (ed *Edit) remove(g *plan.Group, in *model.Instance, req Request) error {
 	if in.Phase.Life() == model.Alive {
 		marked.Asked = model.ForShrink
 	}
-	if req.DestroyData && !in.DestroyData {
-		marked.DestroyData = true
-		ed.Grave = append(ed.Grave, "delete the data of "+in.Path())
+	if req.DestroyData {
+		ed.giveUpData(g, marked)
 	}
 	if req.Force {
+		ed.releaseGuests(g, in, func(*model.Halt) bool { return true })
 		// A new start of its step ends the call that it may be stuck in.
 		marked.Forced, marked.StepAt, ge.After.Halt = true, ed.e.now.Add(1), nil
 		ed.Grave = append(ed.Grave, "remove "+in.Path()+" by force, without draining it or asking its cluster")
 	}
 	return nil
+}
+
+// answersData reports whether the request gives up the data that a group has halted over.
+func answersData(g *model.Group, req Request) bool {
+	return req.DestroyData && g.Halt != nil && g.Halt.Kind == model.WaitData
+}
+
+// giveUpData lets an instance go with its volumes and with those that it hosts. That answers the
+// halts that were about them.
+func (ed *Edit) giveUpData(g *plan.Group, marked *model.Instance) {
+	if !marked.DestroyData {
+		marked.DestroyData = true
+		ed.Grave = append(ed.Grave, "delete the data of "+marked.Path())
+	}
+	overData := func(halt *model.Halt) bool { return halt.Kind == model.WaitData }
+	if after := ed.group(g).After; after.Halt != nil && overData(after.Halt) {
+		after.Halt = nil
+	}
+	ed.releaseGuests(g, marked, overData)
+}
+
+// releaseGuests clears those halts of a host's guests, at any depth, that an order to the host answers.
+func (ed *Edit) releaseGuests(g *plan.Group, host *model.Instance, answered func(*model.Halt) bool) {
+	for _, other := range g.Dependants {
+		for _, guest := range other.Instances {
+			if guest.Host != host.ID {
+				continue
+			}
+			if halt := other.Group.Halt; halt != nil && answered(halt) {
+				ge := ed.group(other)
+				ge.After.Halt, ge.changed = nil, true
+			}
+			ed.releaseGuests(other, guest, answered)
+		}
+	}
 }
 
 // shrinking reports whether the group has yet to choose a leaver for a shrink, so that a named one
@@ -177,7 +217,7 @@ func (ed *Edit) volume(req Request) error {
 	for _, v := range ed.e.volumes.OfGroup(stored.Group) {
 		if v.ID == stored.ID || ed.within(v, stored) {
 			doomed := *v
-			doomed.State, doomed.Since = model.Deleting, ed.e.now
+			doomed.State, doomed.Since, doomed.Forced = model.Deleting, ed.e.now, v.Forced || req.Force
 			ed.volumes = append(ed.volumes, &doomed)
 			ed.Grave = append(ed.Grave, fmt.Sprintf("delete volume %s (%s of %s/%s)", v.ID, v.Name, v.Group, v.Owner))
 		}

@@ -18,8 +18,12 @@ import (
 	"example.com/ebb/internal/plan"
 )
 
-// batchSize is the number of records after which a step stops planning further groups.
-const batchSize = 1000
+const (
+	// batchSize is the number of records after which a step stops planning further groups.
+	batchSize = 1000
+	// hugeGroup is the size above which one pass may change more than that.
+	hugeGroup = 10 * batchSize
+)
 
 // Engine holds all records in memory. It is not safe for concurrent use.
 type Engine struct {
@@ -31,6 +35,7 @@ type Engine struct {
 	flying  map[uint64]flight
 	self    self
 
+	gaveWay      bool
 	now, started time.Time
 	seed         [32]byte
 	draws, calls uint64
@@ -152,7 +157,7 @@ func (e *Engine) Step(now time.Time) Batch {
 		key := e.agenda.next()
 		if key == sweepKey {
 			sweep = true
-		} else if g := e.groups[key]; g != nil {
+		} else if g := e.groups[key]; g != nil && !e.givesWay(g) {
 			batch.Visited += len(g.Instances) + 1
 			batch.Planned = append(batch.Planned, key)
 			e.planGroup(g, &batch)
@@ -164,6 +169,18 @@ func (e *Engine) Step(now time.Time) Batch {
 	batch.Writes = e.pending.take()
 	batch.Writes.Events, batch.Writes.TrimBelow = e.history.takeEvents()
 	return batch
+}
+
+// givesWay keeps a huge group's long pass and commit out of a step that has other things to commit,
+// so that those do not wait for it. It never does so twice running.
+func (e *Engine) givesWay(g *plan.Group) bool {
+	if max(len(g.Instances), g.Group.Size()) <= hugeGroup {
+		return false
+	}
+	if e.gaveWay = !e.gaveWay && e.pending.len() > 0; e.gaveWay {
+		e.agenda.mark(g.Group.Key)
+	}
+	return e.gaveWay
 }
 
 // Wake returns when Step should next be called if nothing happens first. Zero is never.

@@ -15,6 +15,8 @@ type ledger struct {
 	fork     *engine.Engine
 	accounts map[model.GroupKey]*account
 	entries  []entry
+	// latest holds the position of each instance's latest entry, counted from 1.
+	latest map[string]int
 	// doomed holds the volumes whose deletion needs no step of its own any more.
 	doomed map[string]bool
 }
@@ -31,14 +33,12 @@ type account struct {
 	halt *model.Halt
 	// shown says that the request names the group or has an effect on it.
 	shown bool
-	// described holds the instances that have a step.
-	described map[string]bool
 }
 
 func newLedger(fork *engine.Engine, w *world.World, ed *engine.Edit) *ledger {
-	l := &ledger{fork: fork, accounts: map[model.GroupKey]*account{}, doomed: map[string]bool{}}
+	l := &ledger{fork: fork, accounts: map[model.GroupKey]*account{}, latest: map[string]int{}, doomed: map[string]bool{}}
 	for _, g := range fork.Groups() {
-		a := &account{g: g, halt: g.Group.Halt, before: make(map[string]*model.Instance, len(g.Instances)), ailing: map[string]bool{}, described: map[string]bool{}}
+		a := &account{g: g, halt: g.Group.Halt, before: make(map[string]*model.Instance, len(g.Instances)), ailing: map[string]bool{}}
 		for _, in := range g.Instances {
 			a.before[in.ID] = in
 			if n := w.Node(in.ID); in.Phase == model.Serving && n != nil && !n.Healthy() {
@@ -77,7 +77,10 @@ func (l *ledger) note(batch *engine.Batch) {
 	}
 	for _, v := range batch.Writes.Volumes.Drop {
 		if v.State == model.Retained && v.Host != nil && !l.doomed[v.ID] {
-			l.add(entry{group: v.Group, instance: v.Owner, do: "deleteVolume", grave: true, verb: "lose the retained volume " + v.Name + " of", rest: ", which goes with its host"})
+			if at := l.latest[v.Instance]; at > 0 {
+				l.entries[at-1].data = "" // it is not kept after all
+			}
+			l.add(entry{group: v.Group, instance: v.Owner, do: "deleteVolume", grave: true, verb: "lose volume " + v.Name + " of", rest: ", which goes with its host"})
 		}
 	}
 }

@@ -11,12 +11,14 @@ import (
 // foldAbove is the number of alike steps in a group that are still listed one by one.
 const foldAbove = 12
 
-// entry is a step before folding. Its text is the verb, whom it concerns, and the rest.
+// entry is a step before folding. Its text is the verb, whom it concerns, the rest and the data.
 type entry struct {
 	group          model.GroupKey
 	instance       string
 	do, verb, rest string
-	grave          bool
+	// data says what becomes of its volumes.
+	data  string
+	grave bool
 	// more is how many instances it stands for, if it is an estimate.
 	more int
 }
@@ -45,8 +47,8 @@ func (l *ledger) describe(a *account, move model.Move) {
 		e.do, e.verb, e.rest = "undrain", "take", " back into service"
 	case move.To == model.Leaving:
 		e = removal(e, g, in)
-	case move.To == model.Cleaning && !a.described[in.ID]:
-		e.do, e.verb, e.rest = "remove", "finish removing", dataFate(g, in)
+	case move.To == model.Cleaning && l.latest[in.ID] == 0:
+		e.do, e.verb, e.data = "remove", "finish removing", dataFate(g, in)
 	default:
 		return
 	}
@@ -55,8 +57,8 @@ func (l *ledger) describe(a *account, move model.Move) {
 			l.doomed[attached.ID] = true
 		}
 	}
-	a.described[in.ID] = true
 	l.add(e)
+	l.latest[in.ID] = len(l.entries)
 }
 
 func restart(e entry, g *model.Group, in *model.Instance, reason model.Reason) entry {
@@ -96,7 +98,7 @@ func removal(e entry, g *model.Group, in *model.Instance) entry {
 	if in.Forced {
 		e.rest = " by force"
 	}
-	e.rest += dataFate(g, in)
+	e.data = dataFate(g, in)
 	return e
 }
 
@@ -185,9 +187,9 @@ func fold(entries []entry) []Step {
 		case n == 0:
 			continue
 		case n > foldAbove || estimated[kind]:
-			step.Count, step.Text, counts[kind] = n, e.verb+" "+model.Count(n, "instance")+e.rest, 0
+			step.Count, step.Text, counts[kind] = n, e.verb+" "+model.Count(n, "instance")+e.rest+e.data, 0
 		default:
-			step.Instance, step.Text = e.instance, e.verb+" "+e.instance+e.rest
+			step.Instance, step.Text = e.instance, e.verb+" "+e.instance+e.rest+e.data
 		}
 		steps = append(steps, step)
 	}

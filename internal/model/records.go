@@ -230,6 +230,8 @@ type Proof string
 const (
 	// Confirmed: it was drained, the survivors confirmed its leave, and the group settled.
 	Confirmed Proof = "confirmed"
+	// Unmoved: it left and the group settled, but no flavor or hook moved its data or vouched for it.
+	Unmoved Proof = "unmoved"
 	// Ordered: a person ordered its whole cluster down.
 	Ordered Proof = "ordered"
 )
@@ -279,6 +281,8 @@ type Volume struct {
 
 	// Restored says that it held data before its present instance got it.
 	Restored bool `json:"restored,omitempty"`
+	// Forced says that its record goes even if it cannot be deleted.
+	Forced bool `json:"forced,omitempty"`
 
 	Proof Proof `json:"proof,omitempty"`
 	// Until is when a retained volume expires. Zero is never.

@@ -189,6 +189,11 @@ func (s *GroupSpec) SharesData() bool {
 	return s.Cluster == "" && (s.Flavored() || s.Joins() && len(s.Volumes) > 0)
 }
 
+// VouchesForData reports whether a flavor or a hook can say that a leaver's data is elsewhere.
+func (s *GroupSpec) VouchesForData() bool {
+	return s.Flavored() || s.HasHook(OpDrain) || s.HasHook(OpHasLeft) || s.HasHook(OpSettled)
+}
+
 // HasRemovalHooks reports whether hooks take part in removing an instance.
 func (s *GroupSpec) HasRemovalHooks() bool {
 	return s.HasHook(OpCanLeave) || s.HasHook(OpDrain) || s.HasHook(OpLeave) || s.HasHook(OpHasLeft)

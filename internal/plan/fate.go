@@ -174,17 +174,25 @@ func (p *planner) sortVictims(ms []*member) {
 		return
 	}
 	type ranked struct {
-		m                  *member
-		class, keep, crowd int
+		m                          *member
+		class, keep, crowd, number int
 	}
 	rs := make([]ranked, len(ms))
 	zoned := false
 	for i, m := range ms {
-		rs[len(ms)-1-i] = ranked{m: m, class: p.victimClass(m), keep: m.fact.Member.Keep}
+		rs[len(ms)-1-i] = ranked{m: m, class: p.victimClass(m), keep: m.fact.Member.Keep, number: m.Number}
 		zoned = zoned || zoneOf(m) != ""
 	}
 	order := func(a, b ranked) int {
-		return cmp.Or(a.class-b.class, a.keep-b.keep, b.crowd-a.crowd, b.m.Number-a.m.Number)
+		switch {
+		case a.class != b.class:
+			return a.class - b.class
+		case a.keep != b.keep:
+			return a.keep - b.keep
+		case a.crowd != b.crowd:
+			return b.crowd - a.crowd
+		}
+		return b.number - a.number
 	}
 	slices.SortFunc(rs, order)
 	if zoned {

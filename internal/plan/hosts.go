@@ -17,7 +17,20 @@ func (p *planner) hostOf(m *member) *model.Instance {
 }
 
 func (p *planner) hostAndGroup(m *member) (*model.Instance, *Group) {
-	return p.in.Group.HostOf(m.Instance)
+	if m.Host == "" {
+		return nil, nil
+	}
+	hosts := p.in.Group.need(p.g.SpecOf(m.Instance).Hosts)
+	if hosts != nil && p.hosts[hosts] == nil {
+		if p.hosts == nil {
+			p.hosts = map[*Group]map[string]*model.Instance{}
+		}
+		p.hosts[hosts] = make(map[string]*model.Instance, len(hosts.Instances))
+		for _, host := range hosts.Instances {
+			p.hosts[hosts][host.ID] = host
+		}
+	}
+	return p.hosts[hosts][m.Host], hosts
 }
 
 // HostOf returns the host of one of the group's instances, with the host's group.
@@ -162,7 +175,7 @@ func (p *planner) awaitHostedData(m *member) progress {
 			}
 			p.wait(w)
 			return held
-		case v.State == model.Retained && v.Proof != model.Confirmed && !borrowed && !m.DestroyData && !p.g.DestroyData:
+		case v.State == model.Retained && v.Proof != model.Confirmed && (v.Until.IsZero() || v.Until.After(p.now)) && !borrowed && !p.losesData(m):
 			unproven = append(unproven, fmt.Sprintf("%s of %s/%s", v.Name, v.Group, v.Owner))
 		}
 	}
@@ -171,11 +184,36 @@ func (p *planner) awaitHostedData(m *member) progress {
 	}
 	w := p.stepWait(m, model.WaitData, "")
 	w.For, w.Deadline = "holds data that was not moved elsewhere, and that would go with it", time.Time{}
-	w.Detail = strings.Join(unproven[:min(len(unproven), 5)], ", ") + "; add --destroy-data to lose it, or purge those volumes"
+	w.Detail = strings.Join(unproven[:min(len(unproven), 5)], ", ") + "; to lose it, add --destroy-data, as in: " + p.commandFor(m) + " --destroy-data"
 	if p.g.Halt == nil {
 		p.fail(w)
 	}
 	return held
+}
+
+// losesData reports whether a person has given up the data on a host, or on one beneath it that is going.
+func (p *planner) losesData(m *member) bool {
+	for in, g := m.Instance, p.in.Group; in != nil && (in.Phase == model.Draining || g.Group.Life != model.Alive); in, g = g.HostOf(in) {
+		if in.DestroyData || g.Group.DestroyData {
+			return true
+		}
+	}
+	return false
+}
+
+// commandFor returns the command that would take a host away as it is being taken now.
+func (p *planner) commandFor(m *member) string {
+	in := m.Instance
+	for host, g := p.hostAndGroup(m); host != nil && host.Phase == model.Draining; host, g = g.HostOf(host) {
+		in = host
+	}
+	switch {
+	case p.g.Life != model.Alive:
+		return "ebb destroy " + string(p.g.Key)
+	case in.Reason == model.ForShrink || in.Reason == model.ForDestroy:
+		return "ebb remove " + in.Path()
+	}
+	return "ebb replace " + in.Path()
 }
 
 // lostForGood reports whether the instance, or a host beneath it, no longer exists at its provider.

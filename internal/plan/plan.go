@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	// maxEdits bounds the records that one pass changes, so that a pass fits in one commit.
-	maxEdits = 1000
+	// maxEdits bounds the records that one pass changes. A larger group may change one in editShare,
+	// because each pass reads all of them: the number of passes then stays the same as groups grow.
+	maxEdits  = 1000
+	editShare = 10
 	// maxCalls bounds the calls that one group has under way.
 	maxCalls = 128
 )
@@ -120,6 +122,10 @@ type planner struct {
 	watched bool
 	digest  string
 
+	// volumes holds those that this pass has changed, and hosts the instances of the group's hosts, by ID.
+	volumes map[string]*model.Volume
+	hosts   map[*Group]map[string]*model.Instance
+
 	edits     int
 	drawn     uint64
 	gone      bool
@@ -204,10 +210,9 @@ func (p *planner) editGroup() *model.Group {
 
 // full reports whether this pass has changed all that it may. The next one carries on.
 func (p *planner) full() bool {
-	if p.edits >= maxEdits {
-		p.unfinished = true
-	}
-	return p.edits >= maxEdits
+	full := p.edits >= max(maxEdits, max(len(p.in.Group.Instances), p.spec.Size)/editShare)
+	p.unfinished = p.unfinished || full
+	return full
 }
 
 func (p *planner) newID() string {

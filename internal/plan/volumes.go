@@ -127,11 +127,17 @@ const deleteTimeout = 10 * time.Minute
 func Sweep(vs *Volumes, groupOf func(model.GroupKey) *Group, now time.Time) Output {
 	p := &planner{now: now}
 	w := &p.out.Writes
-	under := map[string]bool{}
+	under, due := map[string]bool{}, map[string]*model.Volume{}
 	for _, v := range vs.loose {
-		under[v.Within] = true
+		switch under[v.Within] = true; {
+		case v.State == model.Retained && (v.Until.IsZero() || v.Proof == ""):
+		case v.State == model.Retained && v.Until.After(now):
+			p.wakeAt(v.Until)
+		default:
+			due[v.ID] = v
+		}
 	}
-	for _, v := range vs.Loose() {
+	for _, v := range sorted(due) {
 		if w.Len() >= maxEdits {
 			break
 		}
@@ -140,9 +146,6 @@ func Sweep(vs *Volumes, groupOf func(model.GroupKey) *Group, now time.Time) Outp
 		}
 		try := vs.Try(v.ID)
 		switch {
-		case v.State == model.Retained && (v.Until.IsZero() || v.Proof == ""):
-		case v.State == model.Retained && v.Until.After(now):
-			p.wakeAt(v.Until)
 		case v.State == model.Retained && Held(v, groupOf(v.Group)) == "":
 			expired := *v
 			expired.State, expired.Since = model.Deleting, now
@@ -151,6 +154,10 @@ func Sweep(vs *Volumes, groupOf func(model.GroupKey) *Group, now time.Time) Outp
 		case try.done():
 			w.Volumes.Drop = append(w.Volumes.Drop, v)
 			note("is deleted")
+		case v.Forced && try.Failures >= forceAttempts:
+			w.Volumes.Drop = append(w.Volumes.Drop, v)
+			note("(" + v.ID + ") is forgotten by force, and may remain at " + cmp.Or(v.Path, "its provider") + ": " + try.Result.Message)
+			w.Events[len(w.Events)-1].Kind = model.EventWarning
 		case try.Count > 0 && try.due().After(now):
 			p.wakeAt(try.due())
 		case vs.running+len(p.out.Calls) < maxCalls:
@@ -175,15 +182,19 @@ func Held(v *model.Volume, g *Group) string {
 
 // editVolume returns a volume's record for changing.
 func (p *planner) editVolume(id string) *model.Volume {
-	puts := p.out.Writes.Volumes.Put
-	for _, v := range slices.Backward(puts) {
-		if v.ID == id {
-			return v
-		}
+	if v := p.volumes[id]; v != nil {
+		return v
 	}
 	changed := *p.in.Volumes.Get(id)
-	p.out.Writes.Volumes.Put = append(puts, &changed)
-	return &changed
+	return p.putVolume(&changed)
+}
+
+func (p *planner) putVolume(v *model.Volume) *model.Volume {
+	if p.volumes == nil {
+		p.volumes = map[string]*model.Volume{}
+	}
+	p.volumes[v.ID], p.out.Writes.Volumes.Put = v, append(p.out.Writes.Volumes.Put, v)
+	return v
 }
 
 // attachVolumes gives the instance the volumes of the spec that it lacks: fresh ones, unless a
@@ -196,8 +207,7 @@ func (p *planner) attachVolumes(m *member) bool {
 		}
 		v := p.takeRestored(m, name)
 		if v == nil {
-			v = &model.Volume{ID: p.newID(), Name: name}
-			p.out.Writes.Volumes.Put = append(p.out.Writes.Volumes.Put, v)
+			v = p.putVolume(&model.Volume{ID: p.newID(), Name: name})
 		}
 		*v = model.Volume{
 			ID: v.ID, Name: name, Path: v.Path, Restored: v.Restored, State: model.Attached,

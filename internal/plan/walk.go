@@ -258,7 +258,7 @@ func (p *planner) arrive(m *member, next model.Phase) {
 		in.Reached, in.Exit = model.Served, model.Exit{}
 		in.Listed = in.Listed || !p.blind
 	case model.Destroying:
-		in.Proof = proofOf(in)
+		in.Proof = proofOf(p.spec, in)
 	case model.Cleaning:
 		p.releaseVolumes(m)
 		p.queueCleanups(m)
@@ -267,7 +267,7 @@ func (p *planner) arrive(m *member, next model.Phase) {
 }
 
 // proofOf returns the evidence that a leaver has gathered by the time that it has settled.
-func proofOf(in *model.Instance) model.Proof {
+func proofOf(spec *model.GroupSpec, in *model.Instance) model.Proof {
 	switch {
 	case in.Forced, len(in.Skipped) > 0:
 		return ""
@@ -275,6 +275,8 @@ func proofOf(in *model.Instance) model.Proof {
 		return "" // it was the last of a cluster that nobody ordered down
 	case in.Whole:
 		return model.Ordered
+	case !spec.VouchesForData() && in.Reached == model.Served:
+		return model.Unmoved
 	}
 	return model.Confirmed
 }

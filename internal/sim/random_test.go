@@ -188,7 +188,7 @@ func (a *author) meddle() {
 	case roll < 24:
 		req = engine.Request{Kind: engine.Remove, Target: instance, Force: a.chance(0.3), DestroyData: a.chance(0.15)}
 	case roll < 27:
-		req.Kind, req.Target = engine.Replace, either
+		req.Kind, req.Target, req.DestroyData = engine.Replace, either, a.chance(0.15)
 	case roll < 29:
 		req.Kind, req.Target = engine.Restart, either
 	case roll < 32:

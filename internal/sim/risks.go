@@ -35,7 +35,7 @@ func policyRisks(stack *model.StackSpec) []Risk {
 			}
 		}
 		keep, stateful := g.Removal.KeepData, len(g.Volumes) > 0
-		unmoved := stateful && !g.Flavored() && !g.Does(model.OpDrain) && !g.HasHook(model.OpSettled)
+		unmoved := stateful && !g.VouchesForData()
 		add(unmoved && keep != model.Forever, DataLoss,
 			"Nothing moves a leaver's data or says that it is replicated, and its volumes are deleted after %s. Add a drain or settled hook, or set removal.keepData: forever.", keep)
 		add(unmoved && g.Strategy() == model.Replace, DataLoss,

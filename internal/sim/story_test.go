@@ -167,8 +167,8 @@ func (st *story) tell() error {
 
 func (st *story) obey(verb string, args []string) error {
 	switch verb {
-	case "ebb":
-		return st.command(args)
+	case "ebb", "unforeseen":
+		return st.command(args, verb == "ebb")
 	case "refused":
 		return st.refusal(args)
 	case "plan":
@@ -237,9 +237,9 @@ func (st *story) readSpec(args []string) (*model.StackSpec, error) {
 	return stack, err
 }
 
-func (st *story) command(args []string) error {
+func (st *story) command(args []string, foreseen bool) error {
 	req, err := st.request(args)
-	if err == nil && st.judged {
+	if err == nil && st.judged && foreseen {
 		_, err = st.foresee(req)
 	}
 	if err == nil {

@@ -25,7 +25,7 @@ func (s *sim) ask(req engine.Request) (*model.Change, error) {
 		}
 		s.note("USER %s", describe(req))
 		for _, ge := range ed.Groups {
-			order.Groups = append(order.Groups, ge.After.Key)
+			order.Touched = append(order.Touched, ge.After.Key)
 			if g := ge.Before; g != nil && req.Stack != nil && (ge.After.Life != model.Alive || ge.After.Spec.Equal(g.Good)) {
 				order.Answers = true
 			}
@@ -42,13 +42,22 @@ func (s *sim) ask(req engine.Request) (*model.Change, error) {
 func (s *sim) orderOf(req engine.Request) check.Order {
 	order := check.Order{
 		Force: req.Force, DestroyData: req.DestroyData, Release: req.Kind == engine.Release,
-		Answers: req.Resume || req.Force || req.Kind == engine.Resume || req.Kind == engine.Rollback || req.Kind == engine.Destroy,
+		Answers: req.Resume || req.Force || req.DestroyData || req.Kind == engine.Resume || req.Kind == engine.Rollback || req.Kind == engine.Destroy,
 		Purge:   req.Kind == engine.PurgeVolume, Restore: req.Kind == engine.RestoreVolume,
 	}
 	if order.Purge || order.Restore {
 		order.Volume = req.Target
-	} else if t, err := s.engine.Resolve(req.Target, engine.AtAny); err == nil && t.Instance != nil {
-		order.Instance = t.Instance.ID
+	} else if t, err := s.engine.Resolve(req.Target, engine.AtAny); err == nil {
+		for _, g := range t.Groups {
+			if t.Instance == nil && req.Kind != engine.Replace {
+				order.Subjects = append(order.Subjects, g.Group.ID)
+			}
+			for _, in := range g.Instances {
+				if in == t.Instance || t.Instance == nil && req.Kind == engine.Replace {
+					order.Subjects = append(order.Subjects, in.ID)
+				}
+			}
+		}
 	}
 	return order
 }
