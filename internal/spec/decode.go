@@ -106,10 +106,13 @@ func (r *report) decodeKind(n *node, path string, v reflect.Value) {
 		}
 		r.decodeValue(n, path, v.Elem())
 	case reflect.String:
-		if n.scalar() {
+		switch {
+		case n.scalar():
 			v.SetString(n.text)
-		} else {
-			r.wrongType(n, path, "text", "put it in quotes if it begins with { or [, and write \"\" for no text")
+		case n.kind == nullKind:
+			r.wrongType(n, path, "text", "give it a value; null and ~ need quotes to be text")
+		default:
+			r.wrongType(n, path, "text", "put it in quotes if it begins with { or [")
 		}
 	case reflect.Bool:
 		if k, literal := n.typed(); k == boolKind {
@@ -147,6 +150,7 @@ func (n *node) typed() (kind, string) {
 
 func (r *report) decodeInt(n *node, path string, v reflect.Value) {
 	k, literal := n.typed()
+	literal = withoutZeroFraction(literal)
 	number, err := strconv.ParseInt(literal, 10, 32)
 	switch {
 	case k != numberKind:
@@ -160,6 +164,14 @@ func (r *report) decodeInt(n *node, path string, v reflect.Value) {
 	default:
 		v.SetInt(number)
 	}
+}
+
+// withoutZeroFraction takes 3.0, as some programs write a whole number, for 3.
+func withoutZeroFraction(literal string) string {
+	if whole, fraction, _ := strings.Cut(literal, "."); strings.Trim(fraction, "0") == "" {
+		return whole
+	}
+	return literal
 }
 
 func listHint(n *node, path string) string {

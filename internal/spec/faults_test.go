@@ -205,6 +205,19 @@ func TestATemplateWithoutQuotesIsExplained(t *testing.T) {
 	}
 }
 
+func TestPastedTextIsExplained(t *testing.T) {
+	for text, hint := range map[string]string{
+		"```yaml\n" + smallest + "```\n":                        "remove the lines of ```",
+		strings.Replace(smallest, "stack: ", "stack:\u00a0", 1): "no-break space",
+		"// my stack\n{\n  \"version\": 1\n}\n":                 "not //",
+		"name: !000000000\n00: 00\n":                            "remove it",
+	} {
+		if faults := faultsOf(t, text, options(t)); !strings.Contains(faults.Error(), hint) {
+			t.Errorf("%q: %v", text, faults)
+		}
+	}
+}
+
 func TestAllFaultsAreListedAtOnce(t *testing.T) {
 	got := faultsOf(t, head+`  a:
     size: three

@@ -60,7 +60,7 @@ func readStack(root *node, opts Options, r *report) *model.StackSpec {
 		r.wrongType(root, "the spec", "a mapping", starter)
 		return nil
 	}
-	if v := root.get("version"); v != nil && v.kind == numberKind && v.literal != strconv.Itoa(Version) {
+	if v := root.get("version"); v != nil && v.kind == numberKind && withoutZeroFraction(v.literal) != strconv.Itoa(Version) {
 		r.add(v.at, "version", "this ebb reads specs of version 1, and this is version "+v.text, "write `version: 1`, or use a newer ebb")
 		return nil
 	}

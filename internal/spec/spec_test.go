@@ -226,6 +226,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"UTF-16LE bare": wide(plain, false),
 		"UTF-16BE bare": wide(plain, true),
 		"markers":       "# a comment\n---\n" + plain + "...\n",
+		"fractions":     strings.NewReplacer("version: 1", "version: 1.0", "size: 2", "size: 2.00").Replace(plain),
 		"last marker":   plain + "---\n",
 		"directive":     "%YAML 1.2\n---\n" + plain,
 		"JSON":          `{"version":1,"stack":"s","groups":{"g":{"size":2,"provider":"process","units":{"u":{"command":["\u00e9","\ud83d\ude00"],"files":{"f":"a\nb\n"}}}}}}`,

@@ -57,6 +57,8 @@ func readTree(source []byte, r *report) (root *node) {
 	return root
 }
 
+var slashComment = regexp.MustCompile(`\n\s*//`)
+
 func reportSyntax(err error, text string, r *report) {
 	at, message := position{}, err.Error()
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
@@ -64,7 +66,14 @@ func reportSyntax(err error, text string, r *report) {
 	}
 	hint := "check the indentation, brackets and quotes on this line and the one before"
 	if lines := strings.Split(text, "\n"); at.line > 0 && at.line <= len(lines) {
-		switch line := lines[at.line-1]; {
+		// The parser may stumble only on the line after the cause.
+		switch line, near := lines[at.line-1], "\n"+strings.Join(lines[max(at.line-2, 0):at.line], "\n"); {
+		case strings.Contains(near, "\n```"):
+			hint = "remove the lines of ``` around the spec"
+		case strings.Contains(near, "\u00a0"):
+			hint = "replace the no-break space (U+00A0), here or on the line before, with a plain one"
+		case slashComment.MatchString(near):
+			hint = "a comment begins with #, not //"
 		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 			hint = "indent with spaces, not tabs"
 		case strings.Contains(line, "{{"), strings.Contains(line, "${"):
