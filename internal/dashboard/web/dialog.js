@@ -1,0 +1,30 @@
+// What interrupts: a question, or a short word.
+
+import { h, render } from './dom.js';
+
+const dialog = document.getElementById('dialog');
+
+// ask shows a dialog, and returns whether its action was chosen. The focus begins on the way out, so
+// that a second press of Enter agrees to nothing.
+export function ask(title, body, action) {
+  render(dialog, []);
+  render(dialog, [
+    h('h2', { id: 'dialog-title' }, title),
+    h('div.body', body),
+    h('footer',
+      h('button', { autofocus: true, onclick: () => dialog.close() }, action ? 'Cancel' : 'Close'),
+      action && h('button', { class: action.grave ? 'grave' : 'primary', onclick: () => dialog.close('yes') }, action.label)),
+  ]);
+  dialog.returnValue = '';
+  dialog.showModal();
+  return new Promise((done) => { dialog.addEventListener('close', () => done(dialog.returnValue === 'yes'), { once: true }); });
+}
+
+let fading;
+
+export function toast(...content) {
+  const place = document.getElementById('toast');
+  render(place, h('p', content));
+  clearTimeout(fading);
+  fading = setTimeout(() => render(place, []), 8000);
+}

@@ -1,0 +1,33 @@
+// Numbers and times as people read them.
+
+export const number = (n) => n.toLocaleString('en-US');
+
+export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
+
+export const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
+
+// ms returns a time of the API as a number. One that is left out is now.
+export const ms = (time) => (time ? Date.parse(time) : Date.now());
+
+export function span(millis) {
+  const seconds = Math.max(0, Math.round(millis / 1000));
+  for (const [large, small, units] of [[86400, 3600, 'dh'], [3600, 60, 'hm'], [60, 1, 'ms']]) {
+    const rest = Math.floor(seconds % large / small);
+    if (seconds >= large) return `${Math.floor(seconds / large)}${units[0]}${rest ? ` ${rest}${units[1]}` : ''}`;
+  }
+  return `${seconds}s`;
+}
+
+// lasted is span, with tenths of a second for what was quick.
+export const lasted = (millis) => (millis < 9950 ? `${(Math.max(millis, 0) / 1000).toFixed(1)}s` : span(millis));
+
+export const since = (time) => span(Date.now() - ms(time));
+
+const clock = new Intl.DateTimeFormat('en-GB', { timeStyle: 'medium' });
+const day = new Intl.DateTimeFormat('en-GB', { day: 'numeric', month: 'short' });
+
+// stamp writes a time, with its date unless that is today's.
+export function stamp(time) {
+  const date = new Date(time);
+  return date.toDateString() === new Date().toDateString() ? clock.format(date) : `${day.format(date)} ${clock.format(date)}`;
+}

@@ -1,0 +1,43 @@
+// What a group waits for, what is safe, and what to do.
+
+import { h } from './dom.js';
+import { count, ms, since, span } from './format.js';
+import { buttons } from './orders.js';
+import { link, more, pill, prose } from './parts.js';
+
+// A remedy is one or more sentences, four spaces apart, and each may end in a command.
+const remedy = (text) => h('ul.remedy', text.split('    ').filter(Boolean).map((line) => {
+  const [, advice, command] = /^([^`]*: )(ebb [^`]*)$/.exec(line) ?? [];
+  return h('li', command ? [advice, h('code', command)] : prose(line));
+}));
+
+function wait(w, explained) {
+  const timing = [
+    `for ${since(w.since)}`,
+    w.attempts > 1 && count(w.attempts, 'attempt'),
+    w.deadline && `halts in ${span(ms(w.deadline) - Date.now())} without progress`,
+  ];
+  const subject = w.subject === explained.group ? h('b', w.subject) : link(`${explained.group}/${w.subject}`, w.subject);
+  return h('li', { key: `${w.subject} ${w.kind}` },
+    h('p', subject, ' waits for ', prose(w.for), w.on && [' (', link(w.on), ')'], h('span.timing', timing.filter(Boolean).join(' · '))),
+    w.detail && w.detail !== explained.reason && h('pre', w.detail),
+    remedy(w.remedy));
+}
+
+// explanation shows up to so many of a group's waits. Given the group, it has a title and buttons too.
+export function explanation(explained, most, group) {
+  const { state, reason, safe, waits } = explained;
+  const said = waits.length > 0 && reason.startsWith(`${waits[0].subject} waits for`);
+  return h('section.why', { key: explained.group, class: state, 'aria-label': `Why ${explained.group} is ${state}` },
+    group && h('header', pill(state), h('h2', link(explained.group, explained.group, true)), group.counts && buttons(explained.group, [group])),
+    reason && !said && h('p.reason', prose(reason)),
+    safe && h('p', safe),
+    h('ul.waits', waits.slice(0, most).map((w) => wait(w, explained))),
+    more(Math.max(waits.length - most, 0) + (explained.more ?? 0), 'wait'));
+}
+
+// chain shows the answer of `why` for one group or instance: its own waits, then those that it waits for.
+export const chain = ({ groups }) => groups.map((explained, i) => {
+  const waiting = explained.waits.length > 0 || explained.reason && explained.state !== 'settled';
+  return waiting && explanation(explained, i === 0 ? 6 : 3, i > 0 && {});
+});
