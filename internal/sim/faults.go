@@ -85,7 +85,7 @@ func (st *storm) strike() {
 	case roll < 2:
 		st.crash()
 	case roll < 3:
-		st.freeze()
+		st.nap()
 	case roll < 6 || len(live) == 0:
 		st.jam = pick(st.sim, model.OpCreate, model.OpStart, model.OpJoin, model.OpDrain, model.OpDrain, model.OpLeave, model.OpHasLeft,
 			model.OpHandoff, model.OpStop, model.OpDestroy, model.OpObserve, model.OpUndrain, model.OpSync, model.OpCleanup, model.OpDeleteVolume, model.OpAfterStart)
@@ -105,14 +105,18 @@ func (st *storm) strike() {
 	st.check.Look()
 }
 
-func (st *storm) freeze() {
+func (st *storm) nap() {
 	if st.awake() && st.world.Now.After(st.nextNap) {
-		d := st.span()
-		st.note("FAULT the controller freezes for %s", d.Round(time.Millisecond))
-		st.thaw = st.world.Now.Add(d)
+		st.freeze(st.span())
 		st.nextNap = st.thaw.Add(calm)
-		st.after(d, func() {})
 	}
+}
+
+// freeze holds the controller still, while its calls go on.
+func (s *sim) freeze(d time.Duration) {
+	s.note("FAULT the controller freezes for %s", d.Round(time.Millisecond))
+	s.thaw = s.world.Now.Add(d)
+	s.after(d, func() {})
 }
 
 // blip leaves instances out of an inexact provider's listings, for less time than proves anything.

@@ -71,6 +71,10 @@ func (st *story) harm(verb string, args []string) (err error) {
 		st.mendNodes()
 	case "crash":
 		st.crash()
+	case "freeze-controller":
+		var d time.Duration
+		d, err = time.ParseDuration(args[0])
+		st.freeze(d)
 	case "crash-after": // OP COUNT
 		return st.crashAfter(model.Op(args[0]), args[1])
 	case "break": // an instance's name, or the arguments of apply and then a group

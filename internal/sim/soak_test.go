@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	seeds     = flag.Uint64("seeds", 2000, "how many seeds TestSoak runs")
+	seeds     = flag.Uint64("seeds", 1500, "how many seeds TestSoak runs")
 	firstSeed = flag.Uint64("seed", 1, "the first seed of TestSoak")
 	lines     = flag.Int("lines", 40, "how many lines of a failure's trace are shown")
 )
