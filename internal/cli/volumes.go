@@ -2,8 +2,10 @@ package cli
 
 import (
 	"context"
+	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,6 +29,9 @@ func (a *app) volumesCommand() *cobra.Command {
 	for kind, short := range map[string]string{"purge": "Delete a retained volume now", "restore": "Give a retained volume to a new instance of its group"} {
 		req := &api.Request{Kind: kind}
 		sub := &cobra.Command{Use: kind + " ID", Short: short, Example: "  ebb volumes " + kind + " 3f9c1a7e5b2d48c06e11", Args: takes(1, 1)}
+		if kind == "purge" {
+			sub.Flags().BoolVar(&req.Force, "force", false, "forget it if it cannot be deleted, as on a machine that is gone")
+		}
 		cmd.AddCommand(a.changing(sub, req, func(args []string) error {
 			req.Target = args[0]
 			return nil
@@ -78,10 +83,10 @@ func (a *app) awaitPurge(ctx context.Context, id string, flags *waitFlags) error
 			i := slices.IndexFunc(list.Cleanups, func(c api.Cleanup) bool { return c.Name == id })
 			switch {
 			case i < 0:
-				a.out.line("Volume %s is deleted.", id)
-				return nil
+				return a.reportPurge(ctx, id)
 			case list.Cleanups[i].Attempts > purgeAttempts:
-				return exitf(exitError, "volume %s is not deleted yet: %s\nebb keeps trying. See: ebb cleanups", id, list.Cleanups[i].Error)
+				return exitf(exitError, "volume %s is not deleted yet: %s\nebb keeps trying. See: ebb cleanups\n"+
+					"If it is gone for good: ebb volumes purge %[1]s --force", id, list.Cleanups[i].Error)
 			}
 			err = sleep(ctx, pace)
 		}
@@ -91,4 +96,20 @@ func (a *app) awaitPurge(ctx context.Context, id string, flags *waitFlags) error
 			return err
 		}
 	}
+}
+
+// reportPurge says what has become of a volume whose record is gone.
+func (a *app) reportPurge(ctx context.Context, id string) error {
+	list, err := get[api.Events](ctx, a, "/v1/events", url.Values{"limit": {strconv.Itoa(pageSize)}})
+	if err != nil {
+		return err
+	}
+	for _, event := range list.Events {
+		if event.Kind == model.EventWarning && strings.Contains(event.Text, id) {
+			a.out.line("The %s", event.Text)
+			return nil
+		}
+	}
+	a.out.line("Volume %s is deleted.", id)
+	return nil
 }

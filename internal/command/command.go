@@ -50,6 +50,8 @@ type Request struct {
 	// Host is that machine. Nil is the controller's, where the command inherits the controller's
 	// environment without its EBB_ variables.
 	Host *model.Host
+	// Parcel, if set, is a bundle. A command on a host runs in a temporary folder that holds its files.
+	Parcel []byte
 	// Serial, if set, keeps the command from overlapping with one that had the same Serial and that
 	// a controller left running when it died. It is a file name, such as an instance's ID.
 	Serial string
@@ -78,6 +80,9 @@ func (r *Runner) Run(ctx context.Context, req Request) (model.Output, error) {
 }
 
 func (r *Runner) runHere(ctx context.Context, req Request) (model.Output, error) {
+	if _, err := os.Stat(req.Dir); req.Dir != "" && err != nil { // exec would blame the program
+		return model.Output{}, fmt.Errorf("cannot run %s: %w", req.Args[0], err)
+	}
 	stdout, stderr := &head{limit: maxStdout}, &tail{limit: maxStderr}
 	cmd := grouped(ctx, req.Args)
 	cmd.Dir, cmd.Env = req.Dir, append(cmd.Env, req.Env...)

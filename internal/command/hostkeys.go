@@ -43,11 +43,15 @@ func (r *Runner) KeepKeys(ctx context.Context, store model.Blobs, instances []*m
 	}
 }
 
-// Forget drops the connections to a host that is gone, and its pinned key. A borrowed machine keeps
-// the key, since retained volumes may stay on it.
+// Forget drops the connections to a host that is gone, and its pinned key. Volumes may stay on a
+// borrowed machine, so that keeps its key, and what is under way there finishes.
 func (r *Runner) Forget(ctx context.Context, gone *model.Host) {
+	if gone.Borrowed {
+		r.pool.retire(gone.ID)
+		return
+	}
 	r.pool.hangUp(func(h model.Host) bool { return h.ID == gone.ID })
-	if _, err := os.Stat(r.pool.pinPath(gone.ID)); err == nil && !gone.Borrowed {
+	if _, err := os.Stat(r.pool.pinPath(gone.ID)); err == nil {
 		_ = r.pool.unpin(ctx, gone.ID) // IDs are not reused, and KeepKeys clears what is left
 	}
 }

@@ -49,6 +49,8 @@ type connection struct {
 	// The pool's lock guards these.
 	sessions int
 	idle     *time.Timer
+	// retired says that it ends with its last session.
+	retired bool
 }
 
 // client returns the command for a session. It logs in by itself if the socket will not serve it.
@@ -124,6 +126,10 @@ func (p *pool) release(h model.Host, c *connection) {
 	if c.idle != nil {
 		c.idle.Stop()
 	}
+	if c.retired {
+		p.drop(h, c)
+		return
+	}
 	c.idle = time.AfterFunc(idleFor, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -192,6 +198,22 @@ func (p *pool) login(life context.Context, h *model.Host, c *connection) (wait f
 		return nil, unreachable(h, "the login did not finish")
 	}
 	return nil, unreachable(h, explain(h, string(stderr.data)))
+}
+
+// retire ends each connection to a host as soon as it has no session.
+func (p *pool) retire(hostID string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for h, connections := range p.byHost {
+		if h.ID != hostID {
+			continue
+		}
+		for _, c := range slices.Clone(connections) {
+			if c.retired = true; c.sessions == 0 {
+				p.drop(h, c)
+			}
+		}
+	}
 }
 
 // hangUp ends the connections to the hosts that match.

@@ -65,15 +65,18 @@ func preamble(req Request, fail string) (string, error) {
 func supervised(req Request, mark string) (string, error) {
 	enter, err := preamble(req, "ebb_end none")
 	return fmt.Sprintf(`ebb_mark() { printf '%%s%%s\n' %s "$1"; }
-ebb_end() { kill "$ebb_guard"; ebb_mark; ebb_mark "$1" >&2; exit 0; }
+ebb_clear() { [ -z "$ebb_folder" ] || rm -rf "$ebb_folder"; }
+ebb_end() { kill "$ebb_guard"; ebb_clear; ebb_mark; ebb_mark "$1" >&2; exit 0; }
 exec 3<&0 </dev/null
-{ read -r _ <&3; kill -s KILL 0; } >/dev/null 2>&1 &
+ebb_mark; ebb_mark >&2
+ebb_broken=
+%s{ read -r _ <&3; ebb_clear; kill -s KILL 0; } >/dev/null 2>&1 &
 ebb_guard=$!
 exec 3<&-
-ebb_mark; ebb_mark >&2
+[ -z "$ebb_broken" ] || ebb_end none
 %s%s 2>/dev/null | (exec "$@")
 ebb_end $?
-`, shell.Quote(mark), enter, shell.Print(string(req.Stdin))), err
+`, shell.Quote(mark), unpack(req), enter, shell.Print(string(req.Stdin))), err
 }
 
 // newMark draws text that no output has. It begins with a rare byte, so that little is held back

@@ -61,7 +61,15 @@ func (c *Controller) Volumes(text string, page Page) (*api.Volumes, error) {
 func (c *Controller) volumeView(v *model.Volume) api.Volume {
 	view := api.Volume{ID: v.ID, Name: v.Name, Instance: string(v.Group) + "/" + v.Owner, State: v.State, Path: v.Path}
 	if v.Host != nil {
-		view.Host = v.Host.Name
+		if view.Host = v.Host.Name; v.Host.Borrowed { // it may have been given back, and its name with it
+			view.Host += " (" + v.Host.Address + ")"
+		}
+	} else if g := c.engine.Group(v.Group); g != nil && g.Group.Spec.Hosts != "" && v.State == model.Attached {
+		if owner := g.Find(v.Instance); owner != nil {
+			if host, _ := g.HostOf(owner); host != nil {
+				view.Host = host.Name
+			}
+		}
 	}
 	switch {
 	case v.State == model.Deleting:

@@ -87,6 +87,9 @@ func (c *Controller) progress(w Watch) (*api.Progress, error) {
 			concerns[key] = true
 		}
 	}
+	for _, g := range groups {
+		addGuests(g, concerns)
+	}
 	for _, event := range c.engine.Events(w.After) {
 		if concerns[event.Group] && event.Kind != model.EventRequest && (w.Change != 0 || w.Version != "") {
 			p.Events = append(p.Events, event)
@@ -103,6 +106,17 @@ func (c *Controller) progress(w Watch) (*api.Progress, error) {
 	_ = json.NewEncoder(sum).Encode(api.Progress{Change: p.Change, Groups: p.Groups, Trouble: p.Trouble, Gone: p.Gone}) // plain data
 	p.Version = strconv.FormatUint(sum.Sum64(), 36)
 	return p, nil
+}
+
+// addGuests adds the groups that run on g, at any depth. A guest's last events, such as what force
+// has left behind, come when its host no longer waits for it.
+func addGuests(g *plan.Group, keys map[model.GroupKey]bool) {
+	for _, other := range g.Dependants {
+		if other.Group.Spec.Hosts == g.Group.Key.Name() && !keys[other.Group.Key] {
+			keys[other.Group.Key] = true
+			addGuests(other, keys)
+		}
+	}
 }
 
 func urgency(g *plan.Group) int {

@@ -35,6 +35,12 @@ type invocation struct {
 
 func (j *job) run(ctx context.Context, c invocation) (out model.Output, err error) {
 	req := command.Request{Exec: model.Exec{Args: c.Command.Command, Env: j.variables(nil), Stdin: j.input(c.on)}, Dir: j.dir}
+	if files := j.filesOf(c.on); files != "" {
+		c.extra = append(slices.Clone(c.extra), "EBB_FILES="+files)
+		if c.data != nil {
+			c.data.Files = files
+		}
+	}
 	if c.data != nil {
 		if req.Args, err = c.data.List(req.Args); err != nil {
 			return out, fmt.Errorf("%s: %w", c.name, err)
@@ -73,6 +79,18 @@ func (j *job) run(ctx context.Context, c invocation) (out model.Output, err erro
 	return out, err
 }
 
+// filesOf returns the folder of an instance's rendered files, if it has one.
+func (j *job) filesOf(s *model.Subject) string {
+	if s == nil || !s.Spec.HasFiles() && !s.Spec.Flavored() {
+		return ""
+	}
+	provider, _ := j.providerAt(j.groupOf(s.Instance).SiteOf(s.Instance)) // a hook can do without
+	if keeper, ok := provider.(model.FileKeeper); ok {
+		return keeper.FilesDir(s)
+	}
+	return ""
+}
+
 // route sends a request to the machine of an instance, if that is not the controller's.
 func (j *job) route(req *command.Request, s *model.Subject) error {
 	switch {
@@ -80,11 +98,11 @@ func (j *job) route(req *command.Request, s *model.Subject) error {
 		return errors.New("no instance serves, so there is no host to run it on")
 	case s == nil:
 	case s.On != nil:
-		req.Host, req.Dir = s.On, ""
+		return req.MoveTo(s.On, s.Included)
 	case s.Host != "":
 		return fmt.Errorf("the host of %s is gone", s.Name)
 	case isMachine(s):
-		req.Host, req.Dir = s.Self, ""
+		return req.MoveTo(s.Self, s.Included)
 	}
 	return nil
 }

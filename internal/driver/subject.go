@@ -61,6 +61,9 @@ func (j *job) subject(in *model.Instance) (*model.Subject, error) {
 		Instance: in, Spec: g.SpecOf(in), Dir: j.dir, On: j.Scene.HostOf(in), Env: j.variables(in),
 		StopTimeout: plan.StopTimeout(g.Spec, in),
 	}
+	if s.Included = g.Spec.Bundle.Paths; s.Spec != g.Spec {
+		s.Included = slices.Concat(s.Included, s.Spec.Bundle.Paths)
+	}
 	if s.On != nil {
 		s.On.Dir = j.dir
 	}

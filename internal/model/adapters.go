@@ -78,6 +78,8 @@ type Subject struct {
 	Spec *GroupSpec
 	// Dir is the folder that commands run in on the controller.
 	Dir string
+	// Included lists the paths within Dir that the spec includes.
+	Included []string
 	// On is the host that the instance runs on, or nil.
 	On *Host
 	// Self says how to reach the instance itself as a machine. It is nil unless it is one.

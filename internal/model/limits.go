@@ -84,6 +84,8 @@ func (s *GroupSpec) CheckStep(how Strategy) error {
 	}
 	if how == Restart {
 		switch {
+		case s.Traits.Borrowed:
+			return fmt.Errorf("ebb does not switch the machines of an %s off or on; name a group that runs on them", s.Provider.Type)
 		case !s.CanRestart():
 			return fmt.Errorf("provider %s cannot stop and start an instance in place; give it `stop` and `start`, or set update.strategy to replace", s.Provider.Type)
 		case s.Floor(false) > n-1:

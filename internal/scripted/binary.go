@@ -107,14 +107,19 @@ func (p *Provider) send(ctx context.Context, h *model.Host, target string) error
 		return err
 	}
 	defer f.Close()
-	args := []string{"sh", "-c", receive, "ebb", target, strconv.FormatInt(info.Size(), 10)}
+	return p.feed(ctx, h, f, receive, target, strconv.FormatInt(info.Size(), 10))
+}
+
+// feed runs a script on a host, with data on its standard input.
+func (p *Provider) feed(ctx context.Context, h *model.Host, data io.Reader, script string, args ...string) error {
+	args = append([]string{"sh", "-c", script, "ebb"}, args...)
 	conn, err := p.env.Runner.Pipe(ctx, command.Request{Exec: model.Exec{Args: args}, Host: h})
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	_, _ = io.Copy(conn, f) // the host knows better why a copy fell short
+	_, _ = io.Copy(conn, data) // the host knows better why a copy fell short
 	_ = conn.CloseWrite()
 	if _, err = io.Copy(io.Discard, conn); ctx.Err() != nil {
 		return context.Cause(ctx)

@@ -47,6 +47,7 @@ lock() {
 
 establish() {
 	make_folder "$dir/files"
+	make_folder "$dir/work"
 	lock || fail "$dir is gone"
 }
 
@@ -87,8 +88,10 @@ stale() {
 # runnable UNIT FOLDER PATH PROGRAM
 runnable() {
 	[ -d "$2" ] || fail "cannot start unit $1: its folder $2 does not exist"
+	hint=
+	case $2:$4 in "$dir/work":./*) hint='; to have it copied there, list it under `include`' ;; esac
 	case $4 in
-	*/*) (cd "$2" && [ -f "$4" ] && [ -x "$4" ]) || fail "cannot start unit $1: $4 does not exist, or is not executable" ;;
+	*/*) (cd "$2" && [ -f "$4" ] && [ -x "$4" ]) || fail "cannot start unit $1: $4 does not exist, or is not executable$hint" ;;
 	*) (cd "$2" && PATH=${3:-$PATH} && command -v -- "$4" >/dev/null) || fail "cannot start unit $1: there is no $4 in PATH" ;;
 	esac
 }

@@ -180,6 +180,11 @@ func (p *Provider) Start(ctx context.Context, s *model.Subject) error {
 			return err
 		}
 	}
+	if s.On != nil {
+		if err := p.furnish(ctx, s); err != nil {
+			return err
+		}
+	}
 	prepare, err := p.init.Prepare(s, programs)
 	if err != nil {
 		return err
@@ -233,9 +238,9 @@ func (p *Provider) programs(s *model.Subject) ([]Program, error) {
 	}
 	var programs []Program
 	for _, u := range s.Units {
-		binary, workDir := p.env.Binary, s.Dir
+		binary, folder := p.env.Binary, s.Dir
 		if s.On != nil {
-			workDir = s.Handle
+			folder = workDir(s)
 		}
 		if s.On != nil && u.Builtin {
 			name, err := p.binary.name()
@@ -244,7 +249,7 @@ func (p *Provider) programs(s *model.Subject) ([]Program, error) {
 			}
 			binary = path.Join(s.Handle, name)
 		}
-		program := Program{Unit: u, Args: unitdir.Command(u, binary), Environ: unitdir.Env(u, s.Handle), WorkDir: workDir}
+		program := Program{Unit: u, Args: unitdir.Command(u, binary), Environ: unitdir.Env(u, s.Handle), WorkDir: folder}
 		if err := shell.CheckEnv(program.Environ); err != nil {
 			return nil, fmt.Errorf("cannot start unit %s: %w", u.Name, err)
 		}

@@ -9,8 +9,9 @@ import (
 	"example.com/ebb/internal/model"
 )
 
-// fakeSSH runs its last argument here. Like a real login, it prints things of its own first.
-const fakeSSH = `#!/bin/sh
+// FakeSSHScript is a stand-in for ssh that runs its last argument here. Like a real login, it prints
+// things of its own first. A file ADDRESS.down beside it makes that host refuse.
+const FakeSSHScript = `#!/bin/sh
 [ "$1" != -G ] || exit 0
 while [ "$1" != -- ]; do shift; done
 if [ -e "${0%/*}/$2.down" ]; then
@@ -32,7 +33,7 @@ type FakeHosts struct {
 func FakeSSH(t *testing.T, n int) *FakeHosts {
 	t.Helper()
 	f := &FakeHosts{bin: t.TempDir()}
-	if err := os.WriteFile(f.bin+"/ssh", []byte(fakeSSH), 0o700); err != nil {
+	if err := os.WriteFile(f.bin+"/ssh", []byte(FakeSSHScript), 0o700); err != nil {
 		t.Fatal(err)
 	}
 	t.Setenv("PATH", f.bin+":"+os.Getenv("PATH"))

@@ -1,6 +1,6 @@
 // Package unitdir is how providers that run units on a machine keep their instances there:
 //
-//	ROOT/instances/STACK.GROUP.ID/   labels, files/, and the provider's notes on each unit
+//	ROOT/instances/STACK.GROUP.ID/   labels, files/, on a host work/, and the provider's notes on each unit
 //	ROOT/volumes/ID/
 //
 // The instance's folder is its Handle.

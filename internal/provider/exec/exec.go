@@ -104,7 +104,7 @@ func (p *provider) DeleteVolume(ctx context.Context, v *model.Volume) error {
 		"EBB_INSTANCE=" + v.Owner, "EBB_ID=" + v.Instance, "EBB_VOLUME_ID=" + v.ID,
 	}
 	req := command.Request{Exec: model.Exec{Env: env, Stdin: input}, Dir: v.Dir, Host: v.Host, Serial: v.ID}
-	_, err = p.run(ctx, "deleteVolume", p.commands.DeleteVolume, req)
+	_, err = p.run(ctx, "deleteVolume", p.commands.DeleteVolume, req, v.Bundle.Paths)
 	return err
 }
 
@@ -113,11 +113,11 @@ func (p *provider) runFor(ctx context.Context, name string, c *model.Command, s 
 	for volume, v := range s.Volumes {
 		env = append(env, "EBB_VOLUME_"+envName(volume)+"="+v.ID)
 	}
-	return p.run(ctx, name, c, command.Request{Exec: model.Exec{Env: env, Stdin: s.Input()}, Dir: s.Dir, Host: s.On, Serial: s.ID})
+	return p.run(ctx, name, c, command.Request{Exec: model.Exec{Env: env, Stdin: s.Input()}, Dir: s.Dir, Host: s.On, Serial: s.ID}, s.Included)
 }
 
 // run completes the request with the user's command. It goes to req.Host only if the command says so.
-func (p *provider) run(ctx context.Context, name string, c *model.Command, req command.Request) ([]byte, error) {
+func (p *provider) run(ctx context.Context, name string, c *model.Command, req command.Request, included []string) ([]byte, error) {
 	if c == nil {
 		return nil, model.Refusef("the exec provider has no `%s` command", name)
 	}
@@ -129,10 +129,10 @@ func (p *provider) run(ctx context.Context, name string, c *model.Command, req c
 		}
 		req.Env = append(req.Env, key+"="+value)
 	}
-	if c.Where == model.OnHost && req.Host != nil {
-		req.Dir = ""
-	} else {
+	if c.Where != model.OnHost || req.Host == nil {
 		req.Host = nil
+	} else if err := req.MoveTo(req.Host, included); err != nil {
+		return nil, fmt.Errorf("cannot run %s: %w", name, err)
 	}
 	if c.Timeout > 0 && c.Timeout != model.Forever {
 		var cancel func()

@@ -11,7 +11,7 @@ import (
 func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed, error) {
 	list := func(ctx context.Context, host *model.Host) ([]model.Listed, error) {
 		req := command.Request{Exec: model.Exec{Env: scope.Env, Stdin: scope.Input()}, Dir: scope.Dir, Host: host}
-		stdout, err := p.run(ctx, "list", p.commands.List, req)
+		stdout, err := p.run(ctx, "list", p.commands.List, req, scope.Spec.Bundle.Paths)
 		if err != nil {
 			return nil, err
 		}

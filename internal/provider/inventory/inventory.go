@@ -60,10 +60,13 @@ func (s *settings) Describe(g *model.GroupSpec) (d adapter.Description) {
 }
 
 func (*settings) Open(env adapter.Env) (model.Provider, error) {
-	return &provider{runner: env.Runner}, nil
+	return &provider{runner: env.Runner, warn: env.Warn}, nil
 }
 
-type provider struct{ runner *command.Runner }
+type provider struct {
+	runner *command.Runner
+	warn   func(model.GroupKey, string)
+}
 
 func (p *provider) Create(ctx context.Context, s *model.Subject) (model.Placement, error) {
 	return model.Placement{Machine: s.Machine}, p.reach(ctx, s)
@@ -98,6 +101,8 @@ func (p *provider) Destroy(ctx context.Context, s *model.Subject) error {
 	}
 	err := scripted.Sweep(ctx, p.runner, s.Self)
 	if silent := (*command.UnreachableError)(nil); s.Forced && errors.As(err, &silent) {
+		p.warn(s.Group, fmt.Sprintf("%s (%s) is given back without being cleaned, so what ebb started there may still run; "+
+			"the script `remove` in each instance's folder there ends it", s.Name, s.Address))
 		return nil
 	}
 	return err

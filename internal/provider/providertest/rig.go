@@ -68,6 +68,7 @@ func NewRig(t *testing.T, c Config) *Rig {
 		t.Fatalf("the provider refuses the test's group: %+v", d.Problems)
 	}
 	r.Env = adapter.Env{Home: t.TempDir(), Binary: c.Binary, Blobs: &blobs{data: map[string][]byte{}}, Resolve: resolve}
+	r.Env.Warn = func(_ model.GroupKey, message string) { t.Log(message) }
 	r.Env.Notify = func(group model.GroupKey) {
 		select {
 		case r.Notified <- group:

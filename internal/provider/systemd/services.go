@@ -36,6 +36,7 @@ func (services) Prepare(s *model.Subject, units []scripted.Program) (string, err
 		script.WriteString(install)
 		if u.User != "" && !owned {
 			owned = true
+			script.WriteString("chown -hR -- " + shell.Quote(u.User) + ` "$dir/work" || exit 1` + "\n")
 			for _, name := range slices.Sorted(maps.Keys(s.Volumes)) {
 				script.WriteString("hand_over " + shell.Quote(u.User, s.Volumes[name].Path) + "\n")
 			}
