@@ -7,7 +7,6 @@ import (
 	"embed"
 	"encoding/json"
 	"io/fs"
-	"mime"
 	"net"
 	"net/http"
 	"net/netip"
@@ -81,7 +80,11 @@ func serveFile(w http.ResponseWriter, r *http.Request) {
 		refuse(w, api.Errorf(api.NotFound, "the dashboard has no such page"))
 		return
 	}
-	w.Header().Set("Content-Type", mime.TypeByExtension(path.Ext(name)))
+	// Package mime would consult the machine's own table, and a browser refuses a module of another type.
+	types := map[string]string{
+		".html": "text/html; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml",
+	}
+	w.Header().Set("Content-Type", types[path.Ext(name)])
 	_, _ = w.Write(data) // the browser may have gone
 }
 

@@ -19,7 +19,7 @@ export function span(millis) {
 }
 
 // lasted is span, with tenths of a second for what was quick.
-export const lasted = (millis) => (millis < 9950 ? `${(Math.max(millis, 0) / 1000).toFixed(1)}s` : span(millis));
+export const lasted = (millis) => (millis < 9950 ? `${(Math.max(millis, 50) / 1000).toFixed(1)}s` : span(millis));
 
 export const since = (time) => span(Date.now() - ms(time));
 

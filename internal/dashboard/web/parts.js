@@ -48,9 +48,12 @@ export const filter = (query, name, label) => h('input', {
 });
 
 // choices sets one filter to one of a few values. Choosing it again clears it.
-export const choices = (query, name, options) => h('div.choices', Object.entries(options).filter(([, label]) => label).map(([value, label]) => h('button', {
-  key: value, 'aria-pressed': String((query[name] ?? '') === value), onclick: () => narrow({ [name]: query[name] === value ? '' : value }),
-}, label)));
+export function choices(query, name, options) {
+  const offered = Object.entries(options).filter(([, label]) => label);
+  return offered.length > 1 && h('div.choices', offered.map(([value, label]) => h('button', {
+    key: value, 'aria-pressed': String((query[name] ?? '') === value), onclick: () => narrow({ [name]: query[name] === value ? '' : value }),
+  }, label)));
+}
 
 export const pager = (query, next, text) => (query.cursor || next) && h('footer.pager',
   h('span.muted', text),

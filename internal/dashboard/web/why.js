@@ -13,7 +13,7 @@ const remedy = (text) => h('ul.remedy', text.split('    ').filter(Boolean).map((
 
 function wait(w, explained) {
   const timing = [
-    `for ${since(w.since)}`,
+    `${since(w.since)} so far`,
     w.attempts > 1 && count(w.attempts, 'attempt'),
     w.deadline && `halts in ${span(ms(w.deadline) - Date.now())} without progress`,
   ];

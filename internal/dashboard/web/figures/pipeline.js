@@ -17,9 +17,10 @@ export function pipeline(g, named, query) {
   return h('ol.pipeline', { 'aria-label': 'Instances by phase' }, phases.filter((p) => counts[p] || !detours.includes(p)).map((phase) => {
     const n = counts[phase] ?? 0;
     const here = named.filter((i) => i.phase === phase).slice(0, phase === 'serving' ? 12 : 3);
-    return h('li', { key: phase, class: `${phase} ${n ? '' : 'vacant'}`, title: phase === 'leaving' && 'From here on, an instance cannot return' },
+    return h('li', { key: phase, class: `${phase} ${n ? '' : 'vacant'}` },
       h('button', { disabled: !n, 'aria-pressed': String(query.only === phase), onclick: () => narrow({ only: query.only === phase ? '' : phase }) },
         h('span', phase), h('b', number(n))),
-      h('div.chips', here.map((i) => chip(g, i)), here.length > 0 && n > here.length && h('span.muted', `+${number(n - here.length)}`)));
+      h('div.chips', here.map((i) => chip(g, i)), here.length > 0 && n > here.length && h('span.muted', `+${number(n - here.length)}`)),
+      phase === 'leaving' && h('small', 'no return →'));
   }));
 }
