@@ -34,7 +34,8 @@ func (d *daemon) watch(ctx context.Context, group model.GroupKey, notify func(mo
 	d.watches[group] = w
 	d.mu.Unlock()
 
-	defer context.AfterFunc(ctx, cancel)()
+	unbind := context.AfterFunc(ctx, cancel)
+	defer unbind()
 	filters := labelled(labelGroup, string(group)).Add("type", "container").Add("event", "start", "die", "destroy")
 	events := d.Events(life, client.EventsListOptions{Filters: filters})
 	go func() {

@@ -47,6 +47,10 @@ func (p *provider) instances(ctx context.Context, group model.GroupKey, dir stri
 }
 
 func (p *provider) find(ctx context.Context, s *model.Subject) ([]description, error) {
+	own, err := p.plugin(p.Plugin, s.Dir).describe(ctx, tagID, s.ID)
+	if err != nil || len(own) > 0 || p.Group == "" {
+		return own, err
+	}
 	byID, err := p.instances(ctx, s.Group, s.Dir)
 	return byID[s.ID], err
 }

@@ -24,11 +24,10 @@ type claim struct {
 	Status struct{ Phase string }
 }
 
+// mountedAt prefers the recorded path, which is the one that units are told. A new path in the spec
+// is no new revision, and applies to new instances.
 func mountedAt(s *model.Subject, volume string) string {
-	if at := s.Volumes[volume].Path; at != "" && s.Spec.Volumes[volume].Path == "" {
-		return at
-	}
-	return mountPoint(s.Spec, volume)
+	return cmp.Or(s.Volumes[volume].Path, mountPoint(s.Spec, volume))
 }
 
 // claim makes the claim of a new volume, and hands that of a retained one to its new instance.

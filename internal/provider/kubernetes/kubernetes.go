@@ -45,9 +45,11 @@ func (p *provider) Create(ctx context.Context, s *model.Subject) (placed model.P
 	}
 	placed.Address, placed.Volumes = nameOf(s.Instance)+"."+c.Namespace+".svc", map[string]string{}
 	for name := range s.Volumes {
-		placed.Volumes[name] = mountedAt(s, name)
+		if placed.Volumes[name] = mountedAt(s, name); s.Spec.Volumes[name].Path != "" {
+			placed.Volumes[name] = mountPoint(s.Spec, name)
+		}
 	}
-	if err := c.register(ctx, s.Instance, s.PlacedManifest(placed)); err != nil {
+	if err := c.register(ctx, s.Instance, map[string]string{noteManifest: s.PlacedManifest(placed)}); err != nil {
 		return placed, err
 	}
 	names := slices.Sorted(maps.Keys(s.Volumes))
@@ -102,7 +104,7 @@ func (p *provider) Start(ctx context.Context, s *model.Subject) error {
 	if err := c.storeSecret(ctx, s); err != nil {
 		return err
 	}
-	if err := c.register(ctx, s.Instance, s.Manifest()); err != nil {
+	if err := c.register(ctx, s.Instance, map[string]string{noteManifest: s.Manifest(), noteUnits: meta.Annotations[noteUnits]}); err != nil {
 		return err
 	}
 	return c.create(ctx, pods, meta, fields{"spec": spec})
@@ -110,20 +112,20 @@ func (p *provider) Start(ctx context.Context, s *model.Subject) error {
 
 // register gives the instance its DNS name and its disruption budget, and keeps the Service's account
 // of it true through a restart to a new revision.
-func (c *cluster) register(ctx context.Context, in *model.Instance, manifest string) error {
+func (c *cluster) register(ctx context.Context, in *model.Instance, notes map[string]string) error {
 	service, err := get[object](ctx, c, services, nameOf(in))
 	selector := map[string]string{labelID: in.ID}
 	switch {
 	case err != nil:
 	case service == nil:
 		meta := metaOf(in)
-		meta.Annotations = map[string]string{noteManifest: manifest}
+		meta.Annotations = notes
 		// Members must find each other before they are ready.
 		err = c.create(ctx, services, meta, fields{"spec": fields{"clusterIP": "None", "publishNotReadyAddresses": true, "selector": selector}})
 	case service.Metadata.Labels[labelID] != in.ID:
 		err = service.own(services, labelID, in.ID)
-	case service.Metadata.Labels[labelRevision] != in.Revision || service.Metadata.Annotations[noteManifest] != manifest:
-		err = c.patch(ctx, services, service, fields{"labels": fields{labelRevision: in.Revision}, "annotations": fields{noteManifest: manifest}}, fields{})
+	default:
+		err = c.patch(ctx, services, service, fields{"labels": fields{labelRevision: in.Revision}, "annotations": notes}, fields{})
 	}
 	if err != nil {
 		return err

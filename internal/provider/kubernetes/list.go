@@ -38,17 +38,28 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 		if byID[id] == nil {
 			byID[id] = &model.Listed{
 				ID: id, Name: o.Metadata.Labels[labelName], Revision: o.Metadata.Labels[labelRevision], Presence: model.Off,
-				Address: o.Metadata.Name + "." + c.Namespace + ".svc", Manifest: o.Metadata.Annotations[noteManifest],
+				Address: o.Metadata.Name + "." + c.Namespace + ".svc",
 			}
 		}
 		return byID[id]
 	}
-	for _, service := range named {
-		note(service)
-	}
+	hasPod := map[string]bool{}
 	for _, one := range running {
 		if l := note(one.object); l != nil {
 			one.describe(l)
+			hasPod[l.ID] = true
+		}
+	}
+	for _, service := range named {
+		l, notes := note(service), service.Metadata.Annotations
+		if l == nil {
+			continue
+		}
+		// Units tell an instance that is stopped from one that was never started.
+		if l.Manifest = notes[noteManifest]; !hasPod[l.ID] && notes[noteUnits] != "" {
+			for name := range strings.SplitSeq(notes[noteUnits], ",") {
+				l.Units = append(l.Units, model.UnitState{Name: name, State: model.Off})
+			}
 		}
 	}
 	for _, m := range scope.Members {
@@ -56,7 +67,7 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 		case l == nil:
 		case l.Presence == model.Running:
 			p.checkLateBindings(ctx, c, w, m)
-		case len(l.Units) == 0 && m.Reached >= model.Joined:
+		case !hasPod[m.ID] && m.Reached >= model.Joined:
 			c.describePodless(ctx, m, l)
 		}
 	}

@@ -233,8 +233,13 @@ func (k kube) eviction(t *testing.T) {
 		t.Fatal(err)
 	}
 	k.Must(t, http.MethodDelete, podPath(s), "")
-	r.Await(s, model.Vanished)
-	r.Up(s)
+	if l := r.Await(s, model.Vanished); len(l.Units) != 1 || l.Units[0].State != model.Off {
+		t.Errorf("without its Pod it is listed as %+v", l)
+	}
+	// A new path is for new instances, since this one's units are told the old one.
+	r.Spec.Volumes["data"] = model.VolumeSpec{Path: "/elsewhere"}
+	r.Must(r.Provider.Start, s)
+	r.Await(s, model.Running)
 	wantError(t, c.remove(t.Context(), pods, &earlier.object, nil), "UID")
 	if got := inside(t, r, s, "cat /ebb/volumes/data/x"); got != "kept" {
 		t.Errorf("the volume holds %q", got)

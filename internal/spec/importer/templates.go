@@ -35,7 +35,8 @@ func (d *draft) liftTemplates(text string) (_ string, vars lifted, err error) {
 		case err != nil || strings.HasPrefix(body, "/*"):
 			return lines
 		case control.MatchString(body) || len(vars) == maxLifted:
-			err = fmt.Errorf("%d: it is a template that has to be run: render it with `infrakit template`, and import the result", 1+strings.Count(text[:strings.Index(text, match)], "\n"))
+			before, _, _ := strings.Cut(text, match)
+			err = fmt.Errorf("%d: it is a template that has to be run: render it with `infrakit template`, and import the result", 1+strings.Count(before, "\n"))
 			return lines
 		case assignment.MatchString(body):
 			d.notef("{{%s}} is left out", body)

@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	// address is the node's, within the test's own network namespace.
-	address = "10.78.0.1"
-	server  = "https://" + address + ":6443"
+	// Address is the node's, within the test's own network namespace.
+	Address = "10.78.0.1"
+	server  = "https://" + Address + ":6443"
 )
 
 // Cluster is a running cluster.
@@ -39,7 +39,7 @@ type Cluster struct {
 func Start(t *testing.T, programs ...string) *Cluster {
 	t.Helper()
 	c := &Cluster{dir: testbed.Scratch(t)}
-	testbed.Run(t, testbed.Tool(t, "ip"), "addr", "add", address+"/32", "dev", "lo")
+	testbed.Run(t, testbed.Tool(t, "ip"), "addr", "add", Address+"/32", "dev", "lo")
 	c.startServer(t)
 	admin := "--kubeconfig=" + c.writeKubeconfig(t, "admin")
 	c.Kubeconfig = c.writeKubeconfig(t, "ebb")
@@ -78,7 +78,7 @@ func (c *Cluster) startServer(t *testing.T) {
 	tokens := testbed.Write(t, c.dir+"/tokens", "admin,admin,1,system:masters\nebb,system:serviceaccount:default:ebb,2\n")
 	testbed.Daemon(t, testbed.Tool(t, "etcd"), "--data-dir="+c.dir+"/etcd", "--heartbeat-interval=20", "--election-timeout=200")
 	testbed.Daemon(t, testbed.Tool(t, "kube-apiserver"), "--etcd-servers=http://127.0.0.1:2379", "--cert-dir="+c.dir,
-		"--bind-address="+address, "--advertise-address="+address, "--service-cluster-ip-range=10.79.0.0/24",
+		"--bind-address="+Address, "--advertise-address="+Address, "--service-cluster-ip-range=10.79.0.0/24",
 		"--token-auth-file="+tokens, "--authorization-mode=RBAC", "--kubelet-preferred-address-types=InternalIP",
 		"--service-account-issuer=test", "--service-account-key-file="+keyFile, "--service-account-signing-key-file="+keyFile,
 		"--enable-priority-and-fairness=false", "--watch-cache=false")

@@ -69,12 +69,12 @@ imageGCHighThresholdPercent: 100
 makeIPTablesUtilChains: false
 volumePluginDir: `+c.dir+`/flex
 nodeStatusUpdateFrequency: 1s
-clusterDNS: [`+address+`]
+clusterDNS: [`+Address+`]
 clusterDomain: cluster.local
 resolvConf: ""
 oomScoreAdj: 0
 `)
-	testbed.Daemon(t, testbed.Tool(t, "kubelet"), "--config="+config, kubeconfig, "--hostname-override=node", "--node-ip="+address)
+	testbed.Daemon(t, testbed.Tool(t, "kubelet"), "--config="+config, kubeconfig, "--hostname-override=node", "--node-ip="+Address)
 }
 
 // image returns an archive of the one image, whose default command also serves as a Pod's sandbox.
@@ -99,7 +99,7 @@ func (c *Cluster) image(t *testing.T, programs []string) string {
 // serveDNS stands in for CoreDNS: it answers for a headless Service from the cluster's own Endpoints.
 func (c *Cluster) serveDNS(t *testing.T) {
 	t.Helper()
-	conn, err := net.ListenPacket("udp", address+":53")
+	conn, err := net.ListenPacket("udp", Address+":53")
 	if err != nil {
 		t.Fatal(err)
 	}
