@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
@@ -96,6 +98,12 @@ func (s *script) endpoints() (endpoints []string) {
 }
 
 func (s *script) retry(at member, step func(context.Context, *clientv3.Client) error) {
+	var last error
+	defer func() {
+		if last != nil {
+			s.b.Log(last)
+		}
+	}()
 	until(s.b, "a step of the script", 50*time.Millisecond, func() bool {
 		client, err := clientv3.New(clientv3.Config{Endpoints: []string{at.client}, Logger: zap.NewNop()})
 		if err != nil {
@@ -104,7 +112,8 @@ func (s *script) retry(at member, step func(context.Context, *clientv3.Client) e
 		defer client.Close()
 		ctx, cancel := context.WithTimeout(context.Background(), 500*time.Millisecond)
 		defer cancel()
-		return step(ctx, client) == nil
+		last = step(ctx, client)
+		return last == nil
 	})
 }
 
@@ -120,17 +129,23 @@ func (s *script) replaceAll() {
 		old, via, next := s.members[0], s.members[1], s.fresh()
 		var id, oldID uint64
 		s.retry(via, func(ctx context.Context, c *clientv3.Client) error {
-			added, err := c.MemberAddAsLearner(ctx, []string{next.peer})
-			if err == nil {
-				id = added.Member.ID
+			_, refused := c.MemberAddAsLearner(ctx, []string{next.peer})
+			list, err := c.MemberList(ctx) // an attempt that timed out may have landed
+			for i := 0; err == nil && i < len(list.Members); i++ {
+				if list.Members[i].PeerURLs[0] == next.peer {
+					id = list.Members[i].ID
+					return nil
+				}
 			}
-			return err
+			return errors.Join(refused, err, errors.New("it is not listed"))
 		})
 		s.members = append(s.members, next)
 		s.start(&s.members[3], "existing")
 		s.retry(via, func(ctx context.Context, c *clientv3.Client) error {
-			_, err := c.MemberPromote(ctx, id)
-			return err
+			if _, err := c.MemberPromote(ctx, id); !errors.Is(err, rpctypes.ErrMemberNotLearner) {
+				return err
+			}
+			return nil
 		})
 		s.awaitServing(next)
 		s.retry(old, func(ctx context.Context, c *clientv3.Client) error {
@@ -143,7 +158,7 @@ func (s *script) replaceAll() {
 			return err
 		})
 		s.retry(via, func(ctx context.Context, c *clientv3.Client) error {
-			if _, err := c.MemberRemove(ctx, oldID); err != nil && !strings.Contains(err.Error(), "not found") {
+			if _, err := c.MemberRemove(ctx, oldID); !errors.Is(err, rpctypes.ErrMemberNotFound) {
 				return err
 			}
 			return nil

@@ -70,7 +70,10 @@ func (a *app) changing(cmd *cobra.Command, req *api.Request, fill func(args []st
 			a.out = a.errs
 		}
 		accepted, err := a.submit(cmd.Context(), req)
-		if err != nil {
+		if req.Kind == "destroy" && codeOf(err) == exitUsage && a.isGone(cmd.Context(), args) {
+			a.out.line("%s is gone already.", req.Target)
+			return nil
+		} else if err != nil {
 			return err
 		}
 		if flags.detach {
@@ -84,6 +87,17 @@ func (a *app) changing(cmd *cobra.Command, req *api.Request, fill func(args []st
 		return err
 	}
 	return cmd
+}
+
+// isGone reports whether the history says that a target was destroyed, so that a destroy can be repeated.
+func (a *app) isGone(ctx context.Context, args []string) bool {
+	list, err := get[api.Changes](ctx, a, "/v1/changes", targetQuery(args))
+	if err != nil || len(list.Changes) == 0 {
+		return false
+	}
+	last := list.Changes[len(list.Changes)-1]
+	p, err := get[api.Progress](ctx, a, "/v1/progress", targetQuery(args))
+	return err == nil && p.Gone && last.Kind != "release"
 }
 
 // submit stores a request. It shows the plan, and asks first if that has steps that cannot be undone.

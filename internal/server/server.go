@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
@@ -73,6 +74,12 @@ func Run(ctx context.Context, opts Options) error {
 	s.stop, s.metrics, s.webhook = stop, newMetrics(s), newWebhook(s.Webhook)
 	defer s.webhook.close()
 
+	s.Ready = sync.OnceFunc(func() {
+		opts.Ready()
+		_, _ = daemon.SdNotify(true, daemon.SdNotifyReady) // only under systemd is anybody listening
+	})
+	go s.watchHome(work, lock)
+
 	err = s.serve(work)
 	if cause := context.Cause(work); cause != nil {
 		err = cause
@@ -115,7 +122,6 @@ func (s *server) serve(ctx context.Context) error {
 		listen(remote, s.remote(routes))
 	}
 	s.Ready()
-	_, _ = daemon.SdNotify(true, daemon.SdNotifyReady) // only under systemd is anybody listening
 	slog.Info("serving", "home", s.Home, "name", s.Name, "version", s.Version, "pid", os.Getpid(), "listen", s.Listen)
 	go func() {
 		select {
@@ -125,6 +131,19 @@ func (s *server) serve(ctx context.Context) error {
 		}
 	}()
 	return s.govern(ctx)
+}
+
+// watchHome stops a controller whose home or store has been deleted or moved. Another could start
+// there at any moment, and this one's commits would be lost.
+func (s *server) watchHome(ctx context.Context, lock *os.File) {
+	held, err := lock.Stat()
+	for ; err == nil && ctx.Err() == nil; pause(ctx, 500*time.Millisecond) {
+		now, err := os.Stat(lock.Name())
+		gone := errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(held, now)
+		if _, err := os.Stat(s.Home.Store()); gone || errors.Is(err, fs.ErrNotExist) && s.opened.Load() && len(s.Etcd) == 0 {
+			s.stop(fmt.Errorf("the state in %s was deleted or moved while the controller ran; instances run on", s.Home))
+		}
+	}
 }
 
 // answer serves HTTP on a listener until ctx ends, and then lets answers under way finish briefly.

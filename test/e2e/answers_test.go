@@ -188,5 +188,6 @@ func TestReleaseLeavesAllRunning(t *testing.T) {
 	u.Run("release", "shop", "--yes")
 	u.Expect(0, `"stacks": []`, "status", "-o", "json")
 	u.Expect(3, "ebb adopt", "apply")
+	u.Expect(2, "there is no", "destroy", "shop", "--yes")
 	wantList(t, "the cloud", inCloud(u), "db-1 running", "db-2 running", "db-3 running")
 }

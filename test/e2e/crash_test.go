@@ -81,6 +81,8 @@ func TestKilledAtEachStepOfADestroy(t *testing.T) {
 	wantList(t, "the cloud", slices.Concat(inCloud(u), entries(u, "disks"), entries(u, "members")))
 	u.Expect(0, `"stacks": []`, "status", "-o", "json")
 	u.Expect(0, "shop is gone", "wait", "shop")
+	u.Expect(0, "shop is gone already", "destroy", "shop", "--yes")
+	u.Expect(2, "there is no", "destroy", "shob", "--yes")
 }
 
 func TestProcessesAreStartedOnceThoughTheControllerDies(t *testing.T) {

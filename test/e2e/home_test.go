@@ -66,6 +66,16 @@ func TestAnUnusableHomeGetsAClearErrorAndLosesNothing(t *testing.T) {
 	wantList(t, "instances", namesIn(u.Group("g")), "g-1", "g-2")
 }
 
+func TestAControllerStopsWhenItsHomeIsTakenAway(t *testing.T) {
+	t.Parallel()
+	u := ebbtest.New(t)
+	u.Run("status")
+	if err := os.Rename(u.Home, u.Home+".moved"); err != nil {
+		t.Fatal(err)
+	}
+	u.Await("it to stop", func() bool { return len(u.Processes()) == 0 })
+}
+
 func TestADamagedStoreIsReportedAndRestoredFromABackup(t *testing.T) {
 	t.Parallel()
 	u := ebbtest.New(t)

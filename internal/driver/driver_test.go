@@ -1,0 +1,109 @@
+package driver
+
+import (
+	"context"
+	"net"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/command"
+	"example.com/ebb/internal/model"
+)
+
+func FuzzParseRemaining(f *testing.F) {
+	for _, seed := range []string{"0", "moving\n12\n", "", "-1", "1.5", "0 left", "99999999999999999999", "7\r\n"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, stdout string) {
+		left, err := parseRemaining([]byte(stdout))
+		if last := command.LastLines(stdout, 1); err == nil && (left < 0 || last == "" || strings.TrimLeft(last, "0") != strings.TrimLeft(strconv.FormatInt(left, 10), "0")) {
+			t.Fatalf("%q was read as %d", stdout, left)
+		}
+	})
+}
+
+func FuzzParseSockets(f *testing.F) {
+	f.Add("  sl  local_address rem_address\n   0: 0100007F:5208 00000000:0000 0A\n")
+	f.Fuzz(func(t *testing.T, table string) {
+		if bound := parseSockets(table + "\n 1: 00000000:4E20 x"); !bound[20000] {
+			t.Fatalf("a line after %q was lost", table)
+		}
+	})
+}
+
+func TestPortsAreHeldUntilTheirInstanceIsGone(t *testing.T) {
+	var p ports
+	only := func(port int) bool { return port == firstPort }
+	a, b, elsewhere := &model.Instance{ID: "a"}, &model.Instance{ID: "b"}, &model.Instance{ID: "c", Host: "h"}
+	p.track(model.Delta[model.Instance]{Put: []*model.Instance{{ID: "a", Ports: map[string]int{"x": firstPort}}}})
+	if port, err := p.pick(b, only); err == nil {
+		t.Fatalf("%d was given twice on one machine", port)
+	}
+	if _, err := p.pick(elsewhere, only); err != nil {
+		t.Fatal("on another host:", err)
+	}
+	p.track(model.Delta[model.Instance]{Drop: []*model.Instance{a}})
+	if _, err := p.pick(b, only); err != nil {
+		t.Fatal("once it is free:", err)
+	}
+}
+
+func TestEachLineOfASecretIsMasked(t *testing.T) {
+	var s secrets
+	s.remember("first-line-of-key\nsecond-line-of-key\n")
+	s.remember("first")
+	if got := s.mask("bad key: second-line-of-key, first-line-of-key"); got != "bad key: [secret], [secret]" {
+		t.Fatal(got)
+	}
+}
+
+// brittle is a provider that panics at every call.
+type brittle struct{ model.Provider }
+
+func (*brittle) Describe(*model.GroupSpec) (d adapter.Description) { return d }
+func (b *brittle) Open(adapter.Env) (model.Provider, error)        { return b, nil }
+
+func sceneOn(machine string) (*Driver, *model.Scene) {
+	catalog := adapter.Catalog{Providers: map[string]func() adapter.ProviderSettings{"brittle": func() adapter.ProviderSettings { return &brittle{} }}}
+	spec := &model.GroupSpec{Provider: model.Adapter{Type: "brittle"}, Machine: machine}
+	in := &model.Instance{ID: "i", Group: "s/g", Reached: model.Served, Phase: model.Serving}
+	roster := model.Roster{Group: &model.Group{Key: "s/g", Spec: spec}, Instances: []*model.Instance{in}}
+	return New(catalog, adapter.Env{}, Place{Machine: "here", Shared: true}), &model.Scene{Roster: roster}
+}
+
+func TestAnAdaptersPanicFailsOnlyItsCall(t *testing.T) {
+	d, scene := sceneOn("here")
+	result := d.Do(context.Background(), &model.Call{Op: model.OpStop, Timeout: time.Minute, Scene: scene, Instance: scene.Instances[0]})
+	if result.Outcome != model.Failed || !strings.Contains(result.Message, "a fault in ebb") {
+		t.Fatalf("%+v", result)
+	}
+}
+
+func TestWhatIsLocalToAnotherMachineIsUnknownAndUntouched(t *testing.T) {
+	d, scene := sceneOn("there")
+	observed := d.Do(context.Background(), &model.Call{Op: model.OpObserve, Timeout: time.Minute, Scene: scene})
+	destroyed := d.Do(context.Background(), &model.Call{Op: model.OpDestroy, Timeout: time.Minute, Scene: scene, Instance: scene.Instances[0]})
+	deleted := d.Do(context.Background(), &model.Call{Op: model.OpDeleteVolume, Timeout: time.Minute, Volume: &model.Volume{Provider: scene.Group.Spec.Provider, Machine: "there"}})
+	for _, said := range []string{observed.Observation.ListErr, destroyed.Message, deleted.Message} {
+		if !strings.Contains(said, "it is on machine there") {
+			t.Errorf("got %q", said)
+		}
+	}
+}
+
+func TestAMachineWithOneOfTheControllersAddressesIsItsOwn(t *testing.T) {
+	d, scene := sceneOn("")
+	addresses, err := net.InterfaceAddrs()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for address, want := range map[string]bool{addresses[0].(*net.IPNet).IP.String(): true, "203.0.113.77": false} {
+		in := &model.Instance{ID: "i", Group: "s/g", Machine: model.Machine{Address: address}}
+		if own, err := d.IsOwnMachine(t.Context(), scene, in); own != want || err != nil {
+			t.Errorf("%s: %t, %v", address, own, err)
+		}
+	}
+}
