@@ -136,13 +136,13 @@ func (j *job) sync(ctx context.Context) error {
 	return j.tell(ctx, s, model.OpLinkJoined, peers, s.Told)
 }
 
-// tell runs a link hook for each of peers that is not among others.
+// tell runs a link hook for each of peers that is not surely among others.
 func (j *job) tell(ctx context.Context, s *model.Subject, op model.Op, peers, others []model.LinkPeer) error {
 	if !j.group.Spec.HasHook(op) {
 		return nil
 	}
 	for _, peer := range peers {
-		if slices.ContainsFunc(others, func(other model.LinkPeer) bool { return other.ID == peer.ID }) {
+		if slices.ContainsFunc(others, func(other model.LinkPeer) bool { return other.ID == peer.ID && !other.Unsure }) {
 			continue
 		}
 		env := []string{"EBB_PEER=" + peer.Name, "EBB_PEER_GROUP=" + peer.Group, "EBB_PEER_ID=" + peer.ID, "EBB_PEER_ADDRESS=" + peer.Address}

@@ -262,6 +262,29 @@ type LinkPeer struct {
 	Group   string `json:"group"`
 	Name    string `json:"name"`
 	Address string `json:"address,omitempty"`
+	// Unsure says that a hook about it may or may not have run.
+	Unsure bool `json:"unsure,omitempty"`
+}
+
+// Telling returns what an instance may know while it is being told of peers. If that is cut short,
+// it still hears of the departure of each peer that it may have heard of.
+func Telling(told, peers []LinkPeer) []LinkPeer {
+	unheard := make(map[string]bool, len(peers))
+	for _, peer := range peers {
+		unheard[peer.ID] = true
+	}
+	var all []LinkPeer
+	for _, peer := range told {
+		peer.Unsure = peer.Unsure || !unheard[peer.ID]
+		delete(unheard, peer.ID)
+		all = append(all, peer)
+	}
+	for _, peer := range peers {
+		if peer.Unsure = true; unheard[peer.ID] {
+			all = append(all, peer)
+		}
+	}
+	return all
 }
 
 // Volume is the record of one piece of storage. Once retained it has no parent, so it carries all

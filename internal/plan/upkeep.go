@@ -132,7 +132,10 @@ func (p *planner) sync(m *member) {
 	if m.fact.tries.busy() == nil {
 		// Until the call has succeeded, the files may hold anything.
 		if p.attempt(m, try, model.Call{Op: model.OpSync}); m.calling {
-			p.edit(m).Synced = syncing(&Try{Began: p.now})
+			in := p.edit(m)
+			if in.Synced = syncing(&Try{Began: p.now}); p.spec.HasLinkHooks() {
+				in.Told = model.Telling(in.Told, p.in.Group.Scene().LinkPeers())
+			}
 		}
 	}
 	w := p.restWait(model.WaitCall, describeCall(model.OpSync), "Check its reload command and link hooks.")

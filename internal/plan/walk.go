@@ -118,7 +118,8 @@ func (p *planner) take(m *member) progress {
 	busy := m.fact.tries.busy()
 	if busy != nil && (busy.Began.Before(m.StepAt) || busy.Op == m.Step && !p.applies(m, m.Step)) {
 		// The call belongs to a step that is over. Nothing may overlap with it.
-		if m.Forced || busy.Op != model.OpCreate && busy.Op != model.OpStart && busy.Op != model.OpRevive {
+		stays := busy.Op == model.OpSync && (m.Phase == model.Joining || m.Phase == model.Serving)
+		if m.Forced || !stays && busy.Op != model.OpCreate && busy.Op != model.OpStart && busy.Op != model.OpRevive {
 			p.cancel(busy)
 		}
 		p.wait(p.callWait(m, busy.Op, busy))

@@ -179,7 +179,7 @@ func (h *SSHHost) Clean() error {
 		}
 	}
 	for _, pattern := range []string{
-		"/var/lib/*", "/run/home/*/.local/share/*", "/run/ebb*/*", "/run/systemd/system/*", "/run/user/*/ebb*/*", "/run/user/*/systemd/user/*",
+		"/var/lib/*", "/run/home/*/.local/share/*", "/run/home/*/.ebb*", "/run/ebb*/*", "/run/systemd/system/*", "/run/user/*/ebb*/*", "/run/user/*/systemd/user/*",
 	} {
 		files, _ := filepath.Glob(h.Path(pattern))
 		for _, file := range files {
