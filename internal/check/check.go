@@ -70,7 +70,8 @@ type Checker struct {
 	// departures holds how each instance went, and keep when each retained volume may expire.
 	departures map[string]departure
 	keep       map[string]time.Time
-	// known holds the ID of every instance that was ever recorded, and let those that were released.
+	// known holds the ID of every instance that was ever recorded, and let those of the instances and
+	// volumes that were released.
 	known, let map[string]bool
 }
 

@@ -11,6 +11,9 @@ import (
 func (c *Checker) Commit(w *model.Writes, moves []model.Move) {
 	c.Look()
 	prior := c.store.Commit(w)
+	for _, g := range w.Groups.Drop {
+		prior.Groups[g.Key] = g
+	}
 	if w.Groups.Len() > 0 {
 		c.noteWhole()
 	}
@@ -59,6 +62,7 @@ func (c *Checker) instanceDropped(in *model.Instance, moves []model.Move, prior 
 		c.let[in.ID] = true
 		return
 	}
+	c.whole[in.ID] = c.whole[in.ID] || c.ends(g)
 	if i := slices.IndexFunc(moves, func(m model.Move) bool { return m.Instance.ID == in.ID }); i >= 0 && before != nil {
 		c.instanceChanged(before, moves[i].Instance, prior)
 	}
@@ -181,7 +185,7 @@ func (c *Checker) repaired(g *model.Group, in *model.Instance, prior world.Prior
 // spent checks the budget when an instance goes out of service, and again when it cannot come back.
 func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
 	stopsWhole := in.Phase != model.Draining && stage(in.Phase) == 0 && g.Stopped
-	if c.forced(in) || c.goesWhole(in) || stopsWhole || c.mayBeSick(in.ID) || in.Ailing && stage(in.Phase) > 1 && !c.mayBeHealthy(in.ID) {
+	if c.forced(in) || c.goesWhole(in) || stopsWhole || in.Condemned || c.mayBeSick(in.ID) || in.Ailing && stage(in.Phase) > 1 && !c.mayBeHealthy(in.ID) {
 		return
 	}
 	alive, voters, others := 0, 0, 0

@@ -69,11 +69,16 @@ func (c *Checker) goesWhole(in *model.Instance) bool {
 // noteWhole marks the instances of each cluster that is now meant to have none.
 func (c *Checker) noteWhole() {
 	for key, g := range c.store.Groups {
-		empty := func(g *model.Group) bool { return g == nil || g.Life != model.Alive || g.Spec.Size == 0 }
-		if empty(g) && (g.Spec.Cluster == "" || empty(c.store.Groups[key.Sibling(g.Spec.Cluster)])) {
+		if c.ends(g) {
 			for _, in := range c.store.Of(key) {
 				c.whole[in.ID] = true
 			}
 		}
 	}
+}
+
+// ends reports whether the group's whole cluster is meant to have no instance.
+func (c *Checker) ends(g *model.Group) bool {
+	empty := func(g *model.Group) bool { return g == nil || g.Life != model.Alive || g.Spec.Size == 0 }
+	return empty(g) && (g.Spec.Cluster == "" || empty(c.store.Groups[g.Key.Sibling(g.Spec.Cluster)]))
 }

@@ -130,7 +130,7 @@ func (c *Checker) Accounted() {
 	}
 	for _, d := range c.w.Disks {
 		n := d.Owner
-		if d.Exists && c.store.Volumes[d.ID] == nil && !n.Traits.Inert && c.known[n.ID] && !c.let[n.ID] && !c.reported(n) {
+		if d.Exists && c.store.Volumes[d.ID] == nil && !n.Traits.Inert && c.known[n.ID] && !c.let[d.ID] && !c.reported(n) {
 			c.Fail(RecordThenAct, "volume %s of %s/%s has leaked", d.Name, n.Group, n.Name)
 		}
 	}

@@ -70,8 +70,9 @@ func (p *planner) occupies(m *member) bool {
 	if !m.Phase.Departed() {
 		return m.Phase != model.Removed
 	}
-	traits := p.g.SiteOf(m.Instance).Traits
-	return m.MayExist() && (!traits.CanStop || traits.Borrowed || !m.Listed && !traits.Exact || m.Forced && len(m.Skipped) > 0)
+	site := p.g.SiteOf(m.Instance)
+	traits, mayLandLate := &site.Traits, m.Doubt.Add(site.ListLag.Std()).After(m.Since)
+	return m.MayExist() && (mayLandLate || !traits.CanStop || traits.Borrowed || (!m.Listed || m.Reached < model.Served) && !traits.Exact || m.Forced && len(m.Skipped) > 0)
 }
 
 // spend takes a serving instance out of the tally.

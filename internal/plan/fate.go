@@ -240,7 +240,7 @@ func (p *planner) victimClass(m *member) int {
 		return classOutdatedSelf
 	case p.isSelf(m):
 		return classSelf
-	case m.Phase == model.Serving && m.fact.Dead, m.Phase == model.Stopped:
+	case m.Phase == model.Serving && m.fact.Dead, m.Phase == model.Stopped && !m.Whole:
 		return classDead
 	case m.Phase == model.Serving && p.health(m) == Unhealthy:
 		return classUnhealthy

@@ -56,6 +56,13 @@ func (p *planner) diedDraining(m *member) bool {
 	if !m.fact.Dead && !silent {
 		return false
 	}
+	if p.g.Life != model.Alive && p.g.Edited.After(m.fact.Since) && m.fact.Since.After(m.Since) {
+		// A person has answered the halt. A dying group undoes nothing, so the survivors must drain it.
+		in := p.edit(m)
+		in.WasDown, in.Ailing = true, true
+		p.stepTo(m, model.OpDrain)
+		return false
+	}
 	w := p.stepWait(m, model.WaitHealth, "")
 	w.For, w.Detail, w.Deadline = "died during its drain", m.fact.Detail, time.Time{}
 	p.fail(w)
@@ -95,10 +102,10 @@ func (p *planner) awaitBudget(m *member) progress {
 	if m.Phase == model.Restarting {
 		how = model.Restart
 	}
-	free := m.Ailing && (p.health(m) != Healthy || m.Phase == model.Restarting && m.WasDown)
+	free := m.Condemned || m.Ailing && (p.health(m) != Healthy || m.Phase == model.Restarting && m.WasDown)
 	p.count()
 	if w := p.mayTakeOut(m, how, free); w != nil {
-		if w.Kind == model.WaitBudget && !m.Condemned && (how == model.Restart || m.Ailing && p.tally.coming == 0) {
+		if w.Kind == model.WaitBudget && (how == model.Restart || m.Ailing && p.tally.coming == 0) {
 			// Several that were chosen while they cost nothing would each wait for the others.
 			p.edit(m).Undo = true
 			p.stepTo(m, "")

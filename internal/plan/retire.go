@@ -261,12 +261,16 @@ func (p *planner) alone(m *member) bool {
 // reconsider brings walks and restarts under way into line with what is wanted now.
 func (p *planner) reconsider() {
 	for _, m := range p.members {
-		if m.Phase != model.Restarting || m.itch != model.ForUpdate || !p.restarted(m) || p.full() || p.justCalled(m) {
+		if m.Phase != model.Restarting || !p.restarted(m) {
 			continue
 		}
-		// It was started with a revision that is outdated by now, and is out of service anyway.
+		// It was started with a revision that is outdated by now, or cannot start and should be off.
+		again := m.itch == model.ForUpdate || m.itch != "" && p.heldOff(m) && m.fact.Dead && m.fact.At.After(m.StepAt)
+		if !again || p.full() || p.justCalled(m) {
+			continue
+		}
 		in := p.edit(m)
-		in.Reason, in.Ailing = model.ForUpdate, true
+		in.Reason, in.Ailing, in.Whole = m.itch, true, p.g.Stopped
 		p.stepTo(m, model.OpBeforeStop)
 		p.unfinished = true
 	}

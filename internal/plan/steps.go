@@ -92,7 +92,8 @@ func (p *planner) recordResult(m *member, try *Try) {
 	case model.OpCreate:
 		p.recordPlacement(m, result.Placement)
 	case model.OpStart:
-		if in.Synced = ""; !p.spec.HasLinkHooks() {
+		// A start that is repeated may find the units running, with the files of an earlier one.
+		if in.Synced = ""; !p.spec.HasLinkHooks() && try.Count == 1 && !m.StepAt.Before(p.in.Started) {
 			in.Synced = try.digest
 		}
 	case model.OpEnroll, model.OpJoin:

@@ -166,13 +166,16 @@ func mayComeLate(call *model.Call) bool {
 	return call.Instance != nil && world.Provides(call.Op) && !call.Scene.Group.SiteOf(call.Instance).Traits.Exact
 }
 
-// landLate has a call take effect later, and show in listings within listLag of its beginning.
+func starts(op model.Op) bool { return op == model.OpStart || op == model.OpRevive }
+
+// landLate has a call take effect later, and show in listings within listLag of its beginning. It
+// leaves out the late starts that docs/guarantees.md does not answer for.
 func (s *sim) landLate(call *model.Call) {
 	lag := call.Scene.Group.SiteOf(call.Instance).ListLag.Std()
 	s.late++
 	s.after(s.upTo(max(0, call.Began.Add(lag).Sub(s.world.Now))), func() {
 		s.late--
-		if in := s.store.Instances[call.Instance.ID]; in != nil && midDrain(in) && call.Op != model.OpStop {
+		if in := s.store.Instances[call.Instance.ID]; in != nil && starts(call.Op) && (midDrain(in) || in.Revision != call.Instance.Revision) {
 			return
 		}
 		s.noteCall(call, mishap{kind: comesLate}, s.world.Do(call))

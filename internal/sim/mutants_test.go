@@ -37,7 +37,7 @@ func mutants() []mutant {
 		{check.NeverItself, "no handover", "plan/walk.go", "if p.endsSelf(m) {", "if !OFF && p.endsSelf(m) {"},
 		{check.FailureLatches, "a halt holds no leaver", "plan/retire.go", "case p.g.Halt == nil || m.Undo", "case OFF || p.g.Halt == nil || m.Undo"},
 		{check.FailureLatches, "a restart forgets the halt", "engine/engine.go", "g := *stored", "g := *stored; if OFF { g.Halt = nil }"},
-		{check.NoSilentWait, "steps have no deadline", "plan/status.go", "if p.g.Halt == nil && m.Phase != model.Serving {", "if !OFF && p.g.Halt == nil && m.Phase != model.Serving {"},
+		{check.NoSilentWait, "steps have no deadline", "plan/waits.go", "if p.g.Halt == nil && m.Phase != model.Serving {", "if !OFF && p.g.Halt == nil && m.Phase != model.Serving {"},
 		{check.UnknownIsNotGone, "one short listing is believed", "plan/facts.go", "	if spec.Traits.Exact {", "if OFF { fact.missingSince = time.Unix(1, 0) }\nif spec.Traits.Exact || OFF {"},
 		{check.UnknownIsNotGone, "the unreachable are repaired", "plan/fate.go", "&& m.fact.Presence != model.Unreachable", "&& (OFF || m.fact.Presence != model.Unreachable)"},
 		{check.UnknownIsNotGone, "repair has no brake", "plan/fate.go", "return lost > 1 &&", "return !OFF && lost > 1 &&"},

@@ -3,6 +3,7 @@ package sim
 import (
 	"flag"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +15,11 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed of TestSoak")
 	lines     = flag.Int("lines", 40, "how many lines of a failure's trace are shown")
 )
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(2000) // runs keep little and make much garbage
+	m.Run()
+}
 
 // TestSoak reports the shortest run that shows each kind of violation.
 func TestSoak(t *testing.T) {

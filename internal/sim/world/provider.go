@@ -16,9 +16,14 @@ func pending(why string) model.Result { return model.Result{Outcome: model.Pendi
 
 // Do carries a call out, at once, and answers it.
 func (w *World) Do(call *model.Call) model.Result {
-	if !call.Op.Asks() {
-		defer w.Changed()
+	result := w.do(call)
+	if !call.Op.Asks() && result.Outcome == model.Done {
+		w.Changed()
 	}
+	return result
+}
+
+func (w *World) do(call *model.Call) model.Result {
 	switch call.Op {
 	case model.OpObserve:
 		return model.Result{Outcome: model.Done, Observation: w.observe(call.Scene)}
