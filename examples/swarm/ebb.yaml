@@ -8,8 +8,6 @@
 #   docker --host unix:///run/ebb-docker/ID/docker.sock node ls    # ID is a manager's, from ebb status -o json
 version: 1
 stack: swarm
-vars:
-  config: daemon.json
 include: [daemon.json]
 groups:
   managers:
@@ -18,7 +16,7 @@ groups:
     flavor: {type: swarm, role: manager}
     units: &units
       dockerd:
-        command: [dockerd, "--config-file=${var.config}", --bridge=none, --iptables=false]
+        command: [dockerd, --config-file=daemon.json, --bridge=none, --iptables=false]
   workers:
     size: 2
     cluster: managers

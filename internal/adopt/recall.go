@@ -147,7 +147,7 @@ func (s *search) trimMachines(g *Group) error {
 		return wrongSize(g, used)
 	}
 	if g.Instances = used; len(used) > 0 {
-		g.Instances = append(used, idle[:min(len(idle), spec.Size-len(used))]...)
+		g.Instances = append(g.Instances, idle[:min(len(idle), spec.Size-len(used))]...)
 	}
 	for _, in := range g.Instances {
 		in.Name, in.Number = "", 0

@@ -72,6 +72,10 @@ func (f *flavor) Undrain(ctx context.Context, c *model.Cluster, in *model.Instan
 	if err != nil {
 		return err
 	}
+	return s.undrain(ctx, d)
+}
+
+func (s *state) undrain(ctx context.Context, d *daemon) error {
 	n := s.nodeOf(d)
 	if n == nil || n.Spec.Labels[drainedLabel] == "" {
 		return nil
@@ -79,7 +83,15 @@ func (f *flavor) Undrain(ctx context.Context, c *model.Cluster, in *model.Instan
 	return s.update(ctx, d, n, "--availability="+n.Spec.Labels[drainedLabel], "--label-rm="+drainedLabel)
 }
 
-// Rejoin is Undrain.
+// Rejoin is Undrain. After a manager's restart it also waits out an election: a new leader knows
+// nothing of any node until that reports, or is given up on.
 func (f *flavor) Rejoin(ctx context.Context, c *model.Cluster, in *model.Instance) error {
-	return f.Undrain(ctx, c, in)
+	s, d, err := visit(ctx, c, in)
+	if err != nil {
+		return err
+	}
+	if notesOf(c, in).Manager && slices.ContainsFunc(s.nodes, func(n *node) bool { return n.votes() && n.Status.State == "unknown" }) {
+		return model.Pendingf("the managers are reporting to a new leader")
+	}
+	return s.undrain(ctx, d)
 }

@@ -24,7 +24,7 @@ func TestNodesAreRead(t *testing.T) {
 	if other := nodes["bb"]; other.host != "::1" || other.port != 6380 || !other.failed || nodes["cc"].follows != "aa" {
 		t.Errorf("the others are %+v and %+v", other, nodes["cc"])
 	}
-	for old, bad := range map[string]string{"myself,": "", "0-99": "0-16384", "100-199": "199-100", ":6380@16380": ":x", " 0 0 2 disconnected 100-199": ""} {
+	for old, bad := range map[string]string{"myself,": "", "0-99": "0-16384", "100-199": "199-100", ":6380@16380": ":x", "0 0 2 disconnected 100-199": ""} {
 		if _, _, err := parseNodes(strings.Replace(nodesText, old, bad, 1)); err == nil {
 			t.Errorf("%q in place of %q is admitted", bad, old)
 		}

@@ -1,10 +1,13 @@
 # Units as services of systemd. UNIT.service in the instance's folder holds the service's name.
+# UNIT.manager is there from its start to its stop, since another manager would start it a second time.
 # Services and their variables are kept in the runtime folder, so no secret reaches a disk.
 
 if [ "$manager" = system ] || { [ -z "$manager" ] && [ "$(id -u)" = 0 ]; }; then
+	advice=
 	scope=--system journal=--unit runtime=/run services=/run/systemd/system
 else
 	export XDG_RUNTIME_DIR="${XDG_RUNTIME_DIR:-/run/user/$(id -u)}"
+	advice="; for a manager of the user's own, run \`loginctl enable-linger\` there, or else use the system's with ssh.sudo"
 	scope=--user journal=--user-unit runtime=$XDG_RUNTIME_DIR services=$XDG_RUNTIME_DIR/systemd/user
 fi
 
@@ -15,12 +18,15 @@ ours() { [ "$(cat "$services/$service.d/ebb-instance" 2>/dev/null)" = "$id" ]; }
 
 # named UNIT sets $service, and fails if the unit has none, as after a reboot.
 named() {
+	if { read -r runs_under <"$dir/$1.manager"; } 2>/dev/null && [ "$runs_under" != "$services" ]; then
+		fail "unit $1 was started by the manager of $runs_under, and this login reaches another; go back to the earlier ssh settings, and stop the group before you change them"
+	fi
 	{ read -r service <"$dir/$1.service"; } 2>/dev/null && ours
 }
 
 # look reads the state of $service.
 look() {
-	shown=$(ctl show -p LoadState,ActiveState,MainPID,ExecMainCode,ExecMainStatus -- "$service") || fail "cannot ask systemd about $service"
+	shown=$(ctl show -p LoadState,ActiveState,MainPID,ExecMainCode,ExecMainStatus -- "$service") || fail "cannot ask systemd about $service$advice"
 	load= active= pid=0 code=0 status=0
 	for property in $shown; do
 		case $property in
@@ -76,10 +82,12 @@ claim() {
 	put "$dir/$1.service" "$service\\n"
 	(umask 022 && mkdir -p "$services/$service.d") || exit 1
 	put_unit "$services/$service.d/ebb-instance" "$id"
+	put "$dir/$1.manager" "$services\\n"
 	put_unit "$services/$service.d/ebb-claimed.conf" "[Service]\\nRestart=no\\n"
 	case $(ctl is-enabled -- "$service") in
-	enabled) ctl --quiet --no-reload disable -- "$service" || fail "cannot disable $service" ;;
-	esac
+	enabled) ctl --quiet --no-reload disable -- "$service" ;;
+	enabled-runtime) ctl --quiet --no-reload --runtime disable -- "$service" ;;
+	esac || fail "cannot disable $service"
 	ctl daemon-reload || exit 1
 }
 
@@ -101,6 +109,7 @@ launch() {
 	named "$1" || fail "cannot start unit $1: its service is gone"
 	[ -n "$reloaded" ] || ctl daemon-reload || exit 1
 	reloaded=1
+	put "$dir/$1.manager" "$services\\n"
 	complaint=$(ctl start -- "$service" 2>&1) && return
 	fail "cannot start unit $1: $(printf '%s\n' "$complaint" | head -n 1)" "$(last_words)"
 }
@@ -109,10 +118,12 @@ reloaded=
 halt() {
 	named "$1" || return 0
 	look
-	case $active in inactive | failed) return 0 ;; esac
-	put_stop_timeout
-	[ -z "$changed" ] || ctl daemon-reload
-	ctl stop -- "$service" || fail "cannot stop unit $1"
+	if [ "$active" != inactive ] && [ "$active" != failed ]; then
+		put_stop_timeout
+		[ -z "$changed" ] || ctl daemon-reload
+		ctl stop -- "$service" || fail "cannot stop unit $1"
+	fi
+	rm -f "$dir/$1.manager"
 }
 
 discard() {

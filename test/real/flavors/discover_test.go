@@ -3,6 +3,8 @@
 package flavors_test
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,7 +20,9 @@ import (
 	"example.com/ebb/internal/testbed"
 )
 
-const etcdUnit = `[Service]
+const etcdUnit = `[Install]
+WantedBy=multi-user.target
+[Service]
 User=guest
 LimitNOFILE=4096
 Restart=always
@@ -41,7 +45,7 @@ func TestAnEtcdClusterStartedByHandIsDiscoveredAdoptedAndRolled(t *testing.T) {
 			h.Run(t, "install", "-d", "-o", testbed.Guest, "/var/lib/etcd")
 			h.Run(t, "install", program, "/var/lib/etcd/etcd")
 			testbed.Write(t, h.Path("/run/systemd/system/etcd.service"), fmt.Sprintf(etcdUnit, h.Address, strings.Join(peers, ",")))
-			h.Run(t, "systemctl", "start", "etcd.service")
+			h.Run(t, "systemctl", "enable", "--runtime", "--now", "etcd.service")
 		}
 		services := func(property string) (values string) {
 			for _, h := range hosts {
@@ -61,13 +65,17 @@ func TestAnEtcdClusterStartedByHandIsDiscoveredAdoptedAndRolled(t *testing.T) {
 		t.Log(u.Read("ebb.yaml"))
 		u.Expect(3, "ebb adopt", "apply", "--yes")
 		u.Expect(0, "etcd.service at "+hosts[2].Address, "adopt", "--dry-run")
-		if services("Restart") != "always always always " {
+		if services("Restart") != "always always always " || strings.Contains(services("UnitFileState"), "disabled") {
 			t.Fatal("a service was changed before the adoption")
 		}
 		u.Run("adopt")
 		u.Run("plan", "--check")
 		if services("MainPID") != before || services("Restart") != "no no no " {
 			t.Fatalf("the processes were %s, and are %s with Restart=%s", before, services("MainPID"), services("Restart"))
+		}
+
+		if got := services("UnitFileState"); strings.Contains(got, "enabled") {
+			t.Fatalf("systemd would still start the old services: %s", got)
 		}
 
 		u.Run("restart", "etcd/etcd", "--yes")
@@ -91,6 +99,48 @@ func TestAnEtcdClusterStartedByHandIsDiscoveredAdoptedAndRolled(t *testing.T) {
 		readopt(u, "etcd/etcd", loseState)
 		u.Run("destroy", "etcd", "--yes", "--destroy-data")
 		hosts[0].Run(t, "test", "-s", "/var/lib/etcd/data/member/snap/db", "-a", "-s", "/run/systemd/system/etcd.service")
+	})
+}
+
+const etcdConfig = `name: m%[1]d
+data-dir: m%[1]d
+initial-cluster: m1=https://127.0.0.1:2401,m2=https://127.0.0.1:2402,m3=https://127.0.0.1:2403
+listen-peer-urls: https://127.0.0.1:240%[1]d
+initial-advertise-peer-urls: https://127.0.0.1:240%[1]d
+listen-client-urls: https://127.0.0.1:230%[1]d
+advertise-client-urls: https://127.0.0.1:230%[1]d
+client-transport-security: {cert-file: node.pem, key-file: node-key.pem}
+peer-transport-security: {cert-file: node.pem, key-file: node-key.pem, trusted-ca-file: ca.pem, client-cert-auth: true}
+`
+
+func TestAnEtcdClusterWithTLSAndConfigurationFilesIsAdoptedAndGrown(t *testing.T) {
+	isolated(t, func(t *testing.T) {
+		program := flavortest.Find(t, "etcd", "etcd")
+		testbed.UserManager(t)
+		u := ebbtest.New(t)
+		flavortest.Secure(t, u.Dir)
+		testbed.Write(t, os.Getenv("XDG_RUNTIME_DIR")+"/units/etcd@.service",
+			"[Unit]\nDefaultDependencies=no\n[Service]\nWorkingDirectory="+u.Dir+"\nExecStart="+program+" --config-file %i.yaml\n")
+		for i := 1; i <= 3; i++ {
+			u.Write(fmt.Sprint(i, ".yaml"), fmt.Sprintf(etcdConfig, i))
+			testbed.Run(t, "systemctl", "--user", "start", fmt.Sprint("etcd@", i))
+		}
+		// Its clients have no certificates, and must not come to need one.
+		roots := x509.NewCertPool()
+		roots.AppendCertsFromPEM([]byte(u.Read("ca.pem")))
+		client := connectEtcd(t, clientv3.Config{Endpoints: []string{"https://127.0.0.1:2301"}, TLS: &tls.Config{RootCAs: roots}})
+		client.fill()
+
+		discover := []string{"discover", "https://127.0.0.1:2301", "--unit", "etcd@*.service", "--manager", "user", "--group", "kv"}
+		u.Expect(2, "--ca", discover...)
+		u.Await("every member to have started", func() bool {
+			return u.Try(append(discover, "--ca", "ca.pem", "--cert", "root.pem", "--key", "root-key.pem")...).Code == 0
+		})
+		u.Run("adopt")
+		u.Run("plan", "--check")
+		rolled(u, "kv")
+		u.Run("scale", "kv", "4")
+		client.verify(4)
 	})
 }
 
@@ -136,6 +186,9 @@ func TestARedisClusterStartedByHandIsDiscoveredAdoptedAndRolled(t *testing.T) {
 		if now := fmt.Sprint(pids(u, "cache")["cache-1"]); now != before {
 			t.Fatalf("the process was %s, and is %s", before, now)
 		}
+
+		t.Log("the services were claimed, and the records never stored")
+		readopt(u, "cache", loseState)
 
 		// Its keys are in a snapshot alone, which a server that turned appendonly on would ignore.
 		rolled(u, "cache")

@@ -53,7 +53,9 @@ func TestASwarmIsShrunkHasEveryManagerReplacedAndIsDestroyed(t *testing.T) {
 		bed := swarmtest.New(t)
 		t.Setenv("TMPDIR", bed.Dir)
 		u := withExample(t, "swarm")
-		u.Run("apply", "--var", "config="+bed.Dir+"/daemon.json")
+		u.Write("daemon.json", testbed.Run(t, "cat", bed.Dir+"/daemon.json"))
+		u.Run("apply")
+		readopt(u, "managers", loseState)
 		docker := func(args ...string) string { return bed.Docker(u.Group("managers").Instances[0].ID, args...) }
 		wantNodes := func(managers, workers int) {
 			t.Helper()

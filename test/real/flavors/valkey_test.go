@@ -4,7 +4,9 @@ package flavors_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/valkey-io/valkey-go"
@@ -132,4 +134,27 @@ func TestEbbIsKilledWhileAValkeySlotMoves(t *testing.T) {
 		c.Run("wait", "cache")
 		c.verify(2, 0)
 	})
+}
+
+func TestValkeyIsSwitchedOffAndOnAndHasADeadPrimaryReplaced(t *testing.T) {
+	t.Parallel()
+	c := newCache(t, "valkey", 3, 1)
+	c.Run("stop", "cache", "--yes")
+	c.Run("start", "cache", "--yes")
+	c.verify(3, 1)
+
+	nodes := c.nodes()
+	dead := nodes[slices.IndexFunc(nodes, func(in api.Instance) bool { return in.Leader })]
+	if err := syscall.Kill(dead.Units[0].PID, syscall.SIGSTOP); err != nil {
+		t.Fatal(err)
+	}
+	wait := c.Start("replace", dead.Name, "--yes")
+	c.Await("its removal from the cluster", func() bool {
+		return slices.ContainsFunc(c.nodes(), func(in api.Instance) bool { return in.ID == dead.ID && in.Phase != "serving" && in.Phase != "draining" })
+	})
+	_ = syscall.Kill(dead.Units[0].PID, syscall.SIGKILL) // ebb may have ended it already
+	if r := wait(); r.Code != 0 {
+		t.Fatal(r.Text())
+	}
+	c.verify(3, 1)
 }

@@ -32,8 +32,8 @@ func New(t *testing.T) *Bed {
 		t.Setenv("PATH", filepath.Dir(testbed.Tool(t, tool))+":"+os.Getenv("PATH"))
 	}
 	t.Setenv("DOCKER_CONFIG", dir+"/client")
-	config := testbed.Write(t, dir+"/daemon.json", `{"deprecated-key-path": "`+dir+`/key.json"}`)
-	return &Bed{t: t, Dir: dir, Command: []string{"dockerd", "--config-file=" + config, "--iptables=false", "--bridge=none", "--shutdown-timeout=1"}}
+	config := testbed.Write(t, dir+"/daemon.json", `{"shutdown-timeout": 1, "deprecated-key-path": "`+dir+`/key.json"}`)
+	return &Bed{t: t, Dir: dir, Command: []string{"dockerd", "--config-file=" + config, "--iptables=false", "--bridge=none"}}
 }
 
 // CLI returns a call of the docker CLI on the daemon of the instance with this ID.
