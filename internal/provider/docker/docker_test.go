@@ -13,6 +13,7 @@ import (
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/provider/providertest"
 	"example.com/ebb/internal/testbed"
 )
 
@@ -37,17 +38,7 @@ func TestDescribe(t *testing.T) {
 		{`{}`, `{` + unit + `, "properties": {"Memroy": 1}}`, "provider.properties"},
 		{`{}`, `{` + unit + `, "properties": {"RestartPolicy": {"Name": "always"}}}`, "provider.properties"},
 	} {
-		settings, group := New(), new(model.GroupSpec)
-		if json.Unmarshal([]byte(c.settings), settings) != nil || json.Unmarshal([]byte(c.group), group) != nil {
-			t.Fatalf("bad case %+v", c)
-		}
-		var keys []string
-		for _, problem := range settings.Describe(group).Problems {
-			keys = append(keys, problem.Key)
-		}
-		if got := strings.Join(keys, " "); got != c.refused {
-			t.Errorf("%s %s: refused %q, want %q", c.settings, c.group, got, c.refused)
-		}
+		providertest.WantRefused(t, New(), c.settings, c.group, c.refused)
 	}
 }
 

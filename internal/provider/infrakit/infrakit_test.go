@@ -171,17 +171,7 @@ func TestDescribe(t *testing.T) {
 		{`{"plugin": "../a", "flavor": {}, "address": "ip"}`, `{}`, "provider.plugin provider.flavor.plugin provider.address"},
 		{`{"plugin": "a"}`, `{"units": [{}], "volumes": {"a": {}}, "hosts": "b"}`, "units volumes hosts"},
 	} {
-		settings, group := New(), new(model.GroupSpec)
-		if json.Unmarshal([]byte(c.settings), settings) != nil || json.Unmarshal([]byte(c.group), group) != nil {
-			t.Fatalf("bad case %+v", c)
-		}
-		var keys []string
-		for _, problem := range settings.Describe(group).Problems {
-			keys = append(keys, problem.Key)
-		}
-		if got := strings.Join(keys, " "); got != c.refused {
-			t.Errorf("%s %s: refused %q, want %q", c.settings, c.group, got, c.refused)
-		}
+		providertest.WantRefused(t, New(), c.settings, c.group, c.refused)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/provider/providertest"
 	"example.com/ebb/internal/testbed"
 )
 
@@ -42,17 +43,7 @@ func TestDescribe(t *testing.T) {
 		{`{"podTemplate": {"spec": {"restartPolicy": "Always"}}}`, `{` + unit + `}`, "provider.podTemplate.spec.restartPolicy"},
 		{`{"podTemplate": {"metadata": {"labels": {"ebb/id": "x"}}}}`, `{` + unit + `}`, "provider.podTemplate.metadata"},
 	} {
-		settings, group := New(), new(model.GroupSpec)
-		if json.Unmarshal([]byte(c.settings), settings) != nil || json.Unmarshal([]byte(c.group), group) != nil {
-			t.Fatalf("bad case %+v", c)
-		}
-		var keys []string
-		for _, problem := range settings.Describe(group).Problems {
-			keys = append(keys, problem.Key)
-		}
-		if got := strings.Join(keys, " "); got != c.refused {
-			t.Errorf("%s %s: refused %q, want %q", c.settings, c.group, got, c.refused)
-		}
+		providertest.WantRefused(t, New(), c.settings, c.group, c.refused)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/shell"
 )
 
 // The variables that change how a module is run.
@@ -75,7 +76,7 @@ func firstBoot(s *model.Subject, own string) string {
 	script.WriteString("#!/bin/sh\nset -e\n")
 	identity := fmt.Sprintf("EBB_STACK=%s\nEBB_GROUP=%s\nEBB_INSTANCE=%s\nEBB_ID=%s\nEBB_REVISION=%s",
 		s.Group.Stack(), s.Group.Name(), s.Name, s.ID, s.Revision)
-	fmt.Fprintf(&script, "mkdir -p /etc/ebb\necho %s > /etc/ebb/instance.env\nset -a\n. /etc/ebb/instance.env\nset +a\n", quote(identity))
+	fmt.Fprintf(&script, "mkdir -p /etc/ebb\necho %s > /etc/ebb/instance.env\nset -a\n. /etc/ebb/instance.env\nset +a\n", shell.Quote(identity))
 	if key := publicKey(s); key != "" {
 		fmt.Fprintf(&script, `user=%s
 home=$(getent passwd "$user" | cut -d: -f6)
@@ -84,10 +85,10 @@ if [ -n "$home" ]; then
   echo %s >> "$home/.ssh/authorized_keys"
   chown -R "$user" "$home/.ssh"
 fi
-`, quote(cmp.Or(s.Spec.SSH.User, "root")), quote(key))
+`, shell.Quote(cmp.Or(s.Spec.SSH.User, "root")), shell.Quote(key))
 	}
 	if own != "" {
-		fmt.Fprintf(&script, "printf %%s %s > /etc/ebb/init\nchmod 700 /etc/ebb/init\n/etc/ebb/init\n", quote(strings.ReplaceAll(own, "\r\n", "\n")))
+		fmt.Fprintf(&script, "printf %%s %s > /etc/ebb/init\nchmod 700 /etc/ebb/init\n/etc/ebb/init\n", shell.Quote(strings.ReplaceAll(own, "\r\n", "\n")))
 	}
 	return script.String()
 }
@@ -115,5 +116,3 @@ func publicKey(s *model.Subject) string {
 	}
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
 }
-
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -22,7 +22,7 @@ func TestOnKubernetes(t *testing.T) {
 		k := kube{kubetest.Start(t, ebbtest.Binary(), server)}
 		k.Grant(t, "../../../examples/kubernetes/rbac.yaml")
 		var cases sync.WaitGroup
-		for name, run := range map[string]func(*testing.T){"OnlyAGoodDrainRemovesPodAndThenClaim": k.drain, "Etcd": k.etcd} {
+		for name, run := range map[string]func(*testing.T){"OnlyAGoodDrainRemovesPodAndThenClaim": k.drain, "Etcd": k.etcd, "AControllerInAPod": k.inside} {
 			cases.Go(func() { t.Run(name, run) })
 		}
 		cases.Wait()
@@ -137,9 +137,46 @@ func (k kube) etcd(t *testing.T) {
 	}
 }
 
+// inside has no kubeconfig, and probes its instance by name.
+func (k kube) inside(t *testing.T) {
+	u := k.user(t)
+	u.Write("ebb.yaml", `version: 1
+stack: outer
+groups:
+  ctl:
+    size: 1
+    provider: {type: kubernetes, podTemplate: {spec: {serviceAccountName: ebb}}}
+    units:
+      main:
+        image: `+testbed.Busybox+`
+        command: [sh, -c, "trap exit TERM; ebb apply -f {{.Files}}/ebb.yaml; echo exit $?; sleep 1000 & wait"]
+        env: {EBB_HOME: /tmp/home, KUBERNETES_SERVICE_HOST: `+kubetest.Address+`, KUBERNETES_SERVICE_PORT: 6443}
+        files:
+          ebb.yaml: |
+            version: 1
+            stack: inner
+            groups:
+              echo:
+                size: 1
+                provider: kubernetes
+                units: {main: {image: `+testbed.Busybox+`, command: [nc, -ll, -p, 7000, -e, cat]}}
+                health: {tcp: '{{"{{.Address}}"}}:7000'}
+`)
+	u.Run("apply")
+	u.Await("the apply in the Pod to end", func() bool { return strings.Contains(u.Run("logs", "ctl-1"), "exit ") })
+	u.Expect(0, "exit 0", "logs", "ctl-1")
+	want(t, "Pods made from inside", count(k.objects(t, "pods", "inner")), 1)
+}
+
 func countShared(a, b string) (n int) {
 	for word := range strings.FieldsSeq(a) {
 		n += strings.Count(b, word)
 	}
 	return n
+}
+
+func TestTheExampleOfCockroachDBOnKubernetesIsValid(t *testing.T) {
+	u := ebbtest.New(t)
+	u.Write("ebb.yaml", example(t, "kubernetes/cockroach.yaml"))
+	u.Expect(0, "4 instances", "validate")
 }

@@ -49,7 +49,7 @@ func Start(t *testing.T, programs ...string) *Cluster {
 	testbed.Run(t, "mount", "-t", "tmpfs", "tmpfs", "/tmp/hostpath_pv")
 	testbed.Daemon(t, testbed.Tool(t, "kube-controller-manager"), admin, "--leader-elect=false", "--secure-port=0",
 		"--enable-hostpath-provisioner", "--pvclaimbinder-sync-period=1s", "--kube-api-qps=500", "--kube-api-burst=500",
-		"--flex-volume-plugin-dir="+c.dir+"/flex",
+		"--flex-volume-plugin-dir="+c.dir+"/flex", "--root-ca-file="+c.dir+"/apiserver.crt",
 		"--controllers=serviceaccount,endpoint,disruption,persistentvolume-binder,pvc-protection,pv-protection,nodelifecycle,root-ca-cert-publisher")
 	testbed.Daemon(t, testbed.Tool(t, "kube-scheduler"), admin, "--leader-elect=false", "--secure-port=0")
 	c.startNode(t, admin, programs)
