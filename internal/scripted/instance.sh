@@ -153,13 +153,6 @@ describe() {
 	each_unit describe_unit
 }
 
-# sweep HOST
-sweep() {
-	for dir in "$base"/*/instances/*; do
-		[ "$(cat "$dir/host" 2>/dev/null)" != "$1" ] || sh "$dir/remove" || exit 1
-	done
-}
-
 # have_binary NAME succeeds if the instance has ebb's binary, or can share a neighbour's.
 have_binary() {
 	for copy in "$dir/$1" "$base"/*/instances/*/"$1"; do

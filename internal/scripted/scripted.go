@@ -155,7 +155,7 @@ func (p *Provider) Create(ctx context.Context, s *model.Subject) (model.Placemen
 // establish makes, locks and labels the instance's folder, and leaves a script in it that destroys it.
 func (p *Provider) establish(s *model.Subject) string {
 	remove := p.about(s) + "destroy " + shell.Quote(reversed(s)...) + "\n"
-	return "establish\n" + Put(`"$dir/labels"`, unitdir.Labels(s.Instance)) + Put(`"$dir/host"`, s.Host+"\n") + Put(`"$dir/remove"`, remove)
+	return "establish\n" + Put(`"$dir/labels"`, unitdir.Labels(s.Instance)) + Put(`"$dir/remove"`, remove)
 }
 
 // Put returns a command that gives a file this content. target is an expression of the shell.
@@ -272,8 +272,10 @@ func (p *Provider) Stop(ctx context.Context, s *model.Subject) error {
 
 // Destroy stops the instance and removes its folder.
 func (p *Provider) Destroy(ctx context.Context, s *model.Subject) error {
-	_, err := p.call(ctx, s, "destroy "+shell.Quote(reversed(s)...))
-	return err
+	return p.noteLeak(ctx, s, func() error {
+		_, err := p.call(ctx, s, "destroy "+shell.Quote(reversed(s)...))
+		return err
+	})
 }
 
 // DeleteVolume removes the volume's folder.
@@ -322,11 +324,5 @@ func (p *Provider) Logs(ctx context.Context, s *model.Subject, opts model.LogOpt
 	if _, err = run(ctx, p.env.Runner, command.Request{Host: s.On, Stream: w}, script); opts.Follow && ctx.Err() != nil {
 		return nil
 	}
-	return err
-}
-
-// Sweep destroys the instances that were placed on the host and are still there. Volumes stay.
-func Sweep(ctx context.Context, runner *command.Runner, h *model.Host) error {
-	_, err := run(ctx, runner, command.Request{Host: h}, instanceLibrary+"\n"+chooseBase(h)+"\nsweep "+shell.Quote(h.ID))
 	return err
 }

@@ -139,3 +139,17 @@ func TestALostMachineOfAnInventoryGoesByForceAndSaysWhatMayRemain(t *testing.T) 
 		t.Fatal(err)
 	}
 }
+
+func TestGivingAMachineBackEndsWhatForceLeftAndNotWhatWasReleased(t *testing.T) {
+	t.Parallel()
+	u := onHosts(t, borrowedMachines)
+	u.Run("apply", "--yes")
+	told(u)
+	u.Write("bin/127.0.0.2.down", "")
+	u.Expect(0, "may have leaked", "remove", "app-2", "--force", "--yes")
+	removeFile(u, "bin/127.0.0.2.down")
+	u.Run("release", "farm/app", "--yes")
+	wantList(t, "so far", told(u), "")
+	u.Run("destroy", "farm", "--yes")
+	wantList(t, "the teardown", told(u), "stop app-2")
+}

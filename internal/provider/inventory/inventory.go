@@ -4,7 +4,6 @@ package inventory
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -13,6 +12,7 @@ import (
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/model"
 	"example.com/ebb/internal/scripted"
+	"example.com/ebb/internal/shell"
 	"example.com/ebb/internal/unitdir"
 )
 
@@ -60,13 +60,10 @@ func (s *settings) Describe(g *model.GroupSpec) (d adapter.Description) {
 }
 
 func (*settings) Open(env adapter.Env) (model.Provider, error) {
-	return &provider{runner: env.Runner, warn: env.Warn}, nil
+	return &provider{env: env}, nil
 }
 
-type provider struct {
-	runner *command.Runner
-	warn   func(model.GroupKey, string)
-}
+type provider struct{ env adapter.Env }
 
 func (p *provider) Create(ctx context.Context, s *model.Subject) (model.Placement, error) {
 	return model.Placement{Machine: s.Machine}, p.reach(ctx, s)
@@ -76,7 +73,7 @@ func (p *provider) reach(ctx context.Context, s *model.Subject) error {
 	if !assigned(s) {
 		return fmt.Errorf("%s has been given no machine", s.Name)
 	}
-	out, err := p.runner.Run(ctx, command.Request{Exec: model.Exec{Args: []string{"true"}}, Host: s.Self})
+	out, err := p.env.Runner.Run(ctx, command.Request{Exec: model.Exec{Args: []string{"true"}}, Host: s.Self})
 	if err != nil {
 		return err
 	}
@@ -93,17 +90,15 @@ func (*provider) Stop(_ context.Context, s *model.Subject) error {
 	return model.Refusef("cannot stop %s: ebb does not switch the machines of an inventory", s.Name)
 }
 
-// Destroy gives the machine back. One that does not answer cannot be cleaned, so it goes only by force.
+// Destroy gives the machine back. One that needs cleaning and does not answer goes only by force.
 func (p *provider) Destroy(ctx context.Context, s *model.Subject) error {
-	// No guest is placed before Create is confirmed.
-	if !assigned(s) || s.MadeAt.IsZero() {
+	if !assigned(s) {
 		return nil
 	}
-	err := scripted.Sweep(ctx, p.runner, s.Self)
-	if silent := (*command.UnreachableError)(nil); s.Forced && errors.As(err, &silent) {
-		p.warn(s.Group, fmt.Sprintf("%s (%s) is given back without being cleaned, so what ebb started there may still run; "+
-			"the script `remove` in each instance's folder there ends it", s.Name, s.Address))
-		return nil
+	left, err := scripted.Sweep(ctx, p.env, s.Self, s.Forced)
+	for _, dir := range left {
+		p.env.Warn(s.Group, fmt.Sprintf("%s (%s) is given back without being cleaned, and a guest may still run; to end it, run there: sh %s",
+			s.Name, s.Address, shell.Quote(dir+"/remove")))
 	}
 	return err
 }

@@ -146,3 +146,30 @@ groups:
 		want(t, "stacks", len(ebbtest.JSON[api.Status](u, "status").Stacks), 0)
 	})
 }
+
+// With sudo, ebb reaches the system's manager, which knows nothing of what the user's own runs.
+func TestAnotherLoginStartsNoSecondCopy(t *testing.T) {
+	t.Parallel()
+	testbed.Isolate(t, func(t *testing.T) {
+		h, u := newNetwork(t).SystemdHost(t), ebbtest.New(t)
+		u.Write("ebb.yaml", `version: 1
+stack: twice
+vars: {sudo: "false"}
+groups:
+  machines:
+    size: 1
+    provider: {type: inventory, machines: [{address: 10.77.0.11}]}
+    ssh:
+      user: admin
+      sudo: ${var.sudo}
+  app: {size: 1, hosts: machines, provider: systemd, volumes: [data], units: {main: {command: [sleep, "1000"]}}, poll: 200ms}
+`)
+		u.Run("apply", "--yes")
+		u.Run("apply", "--yes", "--var", "sudo=true", "--detach")
+		u.Await("ebb to notice", func() bool { return strings.Contains(u.Run("why"), "this login reaches another") })
+		want(t, "copies", len(running(h, "sleep 1000")), 1)
+		u.Run("apply", "--yes")
+		u.Run("destroy", "twice", "--destroy-data", "--yes")
+		awaitClean(t, h)
+	})
+}
