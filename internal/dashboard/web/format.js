@@ -18,8 +18,11 @@ export function span(millis) {
   return `${seconds}s`;
 }
 
-// lasted is span, with tenths of a second for what was quick.
-export const lasted = (millis) => (millis < 9950 ? `${(Math.max(millis, 50) / 1000).toFixed(1)}s` : span(millis));
+// lasted is span, with finer units for what was quick.
+export function lasted(millis) {
+  if (millis < 1000) return `${Math.max(0, Math.round(millis))}ms`;
+  return millis < 9950 ? `${(millis / 1000).toFixed(1)}s` : span(millis);
+}
 
 export const since = (time) => span(Date.now() - ms(time));
 

@@ -1,0 +1,96 @@
+//go:build real && linux
+
+package install
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/testbed"
+)
+
+// The test has a network of its own, so its ports are free.
+const (
+	controllerAddress = "127.0.0.1:7070"
+	prometheusAddress = "127.0.0.1:9090"
+)
+
+const scraping = `global: {scrape_interval: 1s, evaluation_interval: 1s}
+rule_files: [%q]
+scrape_configs:
+  - job_name: ebb
+    scheme: https
+    authorization: {credentials_file: ebb-token}
+    tls_config: {ca_file: ebb-ca.pem, server_name: ebb-controller}
+    static_configs: [{targets: [%q]}]
+`
+
+const troubled = `version: 1
+stack: shop
+groups:
+  db: {size: 2, provider: none, hooks: {drain: ["false"]}, deadline: 3s}
+  web: {size: 1, provider: process, units: {main: {command: [sleep, "1000"]}}, health: {command: [test, "!", -s, sick]}, poll: 1s, repair: {after: never}}
+`
+
+func TestPrometheusRaisesTheExampleAlerts(t *testing.T) {
+	prometheus, promtool := testbed.Tool(t, "prometheus"), testbed.Tool(t, "promtool")
+	testbed.Isolate(t, func(t *testing.T) {
+		rules, _ := filepath.Abs(checkout + "/packaging/alerts.yaml")
+		testbed.Run(t, promtool, "check", "rules", "--lint-fatal", rules)
+		u := ebbtest.New(t)
+		served := u.Start("serve", "--listen", controllerAddress)
+		u.Await("the controller", func() bool { return u.ControllerPID() != 0 })
+		u.Write("ebb-token", u.Run("token", "create", "prometheus", "--read-only"))
+		u.Write("ebb-ca.pem", u.Run("token", "ca"))
+		u.Write("prometheus.yaml", fmt.Sprintf(scraping, rules, controllerAddress))
+		testbed.Daemon(t, prometheus, "--config.file", u.Dir+"/prometheus.yaml", "--storage.tsdb.path", t.TempDir(), "--web.listen-address", prometheusAddress)
+		u.Write("ebb.yaml", troubled)
+		u.Run("apply")
+		u.Expect(4, "halted", "scale", "db", "1", "--yes")
+		wantAlerts(t, "firing shop/db is halted")
+		u.Write("sick", "yes")
+		wantAlerts(t, "firing shop/db is halted", "pending shop/web has been degraded for 5 minutes")
+		u.Write("sick", "")
+		u.Run("rollback", "db")
+		wantAlerts(t)
+		u.Run("shutdown")
+		served()
+		wantAlerts(t, "pending No ebb controller leads")
+	})
+}
+
+func wantAlerts(t *testing.T, want ...string) {
+	t.Helper()
+	testbed.Until(t, func() error {
+		resp, err := http.Get("http://" + prometheusAddress + "/api/v1/alerts")
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+		var answer struct {
+			Data struct {
+				Alerts []struct {
+					State       string
+					Annotations struct{ Summary string }
+				}
+			}
+		}
+		if err := json.NewDecoder(resp.Body).Decode(&answer); err != nil {
+			return err
+		}
+		var got []string
+		for _, alert := range answer.Data.Alerts {
+			got = append(got, alert.State+" "+alert.Annotations.Summary)
+		}
+		if slices.Sort(got); !slices.Equal(got, want) {
+			return fmt.Errorf("the alerts are [%s], want %q", strings.Join(got, "; "), want)
+		}
+		return nil
+	})
+}
