@@ -78,7 +78,7 @@ func (s *screen) outputs(actions []*model.Action) {
 			margin = action.Name + " | "
 		}
 		for line := range strings.Lines(action.Output) {
-			s.line("%s%s", s.paint(dim, margin), strings.TrimSuffix(line, "\n"))
+			fmt.Fprintln(s.w, format("%s%s", s.paint(dim, margin), strings.TrimSuffix(line, "\n"))) // not wrapped
 		}
 	}
 }

@@ -116,9 +116,12 @@ func (a *app) tokenCommand() *cobra.Command {
 func (a *app) backupCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "backup FILE", Short: "Write ebb's own state to a file, while it runs", Args: takes(1, 1),
-		Long:    "Write ebb's own state to a file, or to standard output for -. It holds no data of instances,\nbut it may hold the controllers' key and OpenTofu's state: keep it private.",
+		Long:    "Write ebb's own state to a file, or to standard output for -. It holds no data of instances, but it may hold the controllers' key and OpenTofu's state: keep it private.",
 		Example: "  ebb backup ebb-state.gz",
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if args[0] == "-" && a.out.terminal {
+				return exitf(exitUsage, "a backup is not for a terminal; name a file, or redirect the output")
+			}
 			data, err := call(cmd.Context(), a, func(c *api.Client) ([]byte, error) {
 				return fetch(cmd.Context(), c, http.MethodGet, "/v1/admin/backup")
 			})

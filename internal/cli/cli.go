@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -71,11 +72,16 @@ func Main(ctx context.Context, catalog adapter.Catalog, args []string) int {
 	} else if ctx.Err() != nil && code == exitError {
 		return exitInterrupted
 	}
-	if err.Error() != "" {
-		a.errs.line("%s %s", a.errs.paint(red, "ebb:"), indent(err.Error()))
+	if message := err.Error(); message != "" {
+		if code == exitHalted { // its remedies stand four spaces apart
+			message = remedyGap.ReplaceAllString(message, "$1\n$2")
+		}
+		a.errs.line("%s %s", a.errs.paint(red, "ebb:"), indent(message))
 	}
 	return code
 }
+
+var remedyGap = regexp.MustCompile(`(\S)    ([A-Z][a-z ]+: ebb )`)
 
 // indent sets the lines after the first in.
 func indent(text string) string {
@@ -86,6 +92,11 @@ func indent(text string) string {
 		}
 	}
 	return strings.Join(lines, "\n")
+}
+
+func notFound(err error) bool {
+	var refusal *api.Error
+	return errors.As(err, &refusal) && refusal.Code == api.NotFound
 }
 
 func codeOf(err error) int {
@@ -116,7 +127,10 @@ func (a *app) root() (root *cobra.Command, ran *bool) {
 		Use:   "ebb",
 		Short: "Grow, shrink, roll, repair and tear down groups of stateful instances, without losing data",
 		Long: "ebb grows, shrinks, rolls, repairs and tears down groups of stateful instances, without losing data.\n\n" +
-			"A target is STACK, STACK/GROUP or STACK/GROUP/INSTANCE, or an ending of one that is unambiguous.",
+			"A target is STACK, STACK/GROUP or STACK/GROUP/INSTANCE, or an ending of one that is unambiguous. " +
+			"State lives in $EBB_HOME, by default ~/.local/state/ebb.\n\n" +
+			"Exit codes: 0 done, 1 error, 2 bad usage or spec, 3 refused, 4 halted or rolled back, 5 timed out, 6 paused, " +
+			"7 superseded, 8 plan --check found a change.",
 		Example:       "  ebb init && ebb apply\n  ebb scale kv 5\n  ebb status",
 		SilenceErrors: true, SilenceUsage: true, Version: version(),
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
@@ -156,22 +170,8 @@ func (a *app) root() (root *cobra.Command, ran *bool) {
 			root.AddCommand(cmd)
 		}
 	}
+	a.polish(root)
 	return root, ran
-}
-
-// takes checks the number of arguments, and names those that the command wants.
-func takes(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		for _, arg := range args {
-			if arg == "" { // as from a variable that is not set; it must not come to mean everything
-				return errors.New("an argument is empty")
-			}
-		}
-		if len(args) < least || len(args) > most {
-			return fmt.Errorf("usage: %s %s", cmd.Parent().CommandPath(), cmd.Use)
-		}
-		return nil
-	}
 }
 
 // first returns the first argument, if there is one.

@@ -49,6 +49,7 @@ func (a *app) follow(ctx context.Context, query url.Values, flags *waitFlags, ov
 			return last, err
 		}
 		f.erase()
+		f.measure()
 		f.events(p)
 		if last = p; over(p) {
 			return last, nil
@@ -84,7 +85,8 @@ func (f *follower) erase() {
 
 func (f *follower) events(p *api.Progress) {
 	for _, event := range p.Events {
-		if event.Kind != model.EventHalt { // the end says it in full
+		// The end says a halt in full, and on a terminal the counts beneath say how a crowd moves.
+		if crowd := event.Kind == model.EventPhase && event.Instance == ""; event.Kind != model.EventHalt && (!crowd || !f.live) {
 			f.event(event, clock(event.At))
 		}
 	}

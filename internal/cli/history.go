@@ -3,7 +3,6 @@ package cli
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -25,9 +24,21 @@ func listing[T any](a *app, cmd *cobra.Command, path string, forPeople func(*T))
 		if err != nil {
 			return err
 		}
+		a.noteUnknown(cmd.Context(), args)
 		return show(a, list, func() { forPeople(list) })
 	}
 	return cmd
+}
+
+// noteUnknown says so if a target does not exist. That is no error where history and volumes outlive
+// it, but a misspelt name must not pass for one that has nothing to show.
+func (a *app) noteUnknown(ctx context.Context, args []string) {
+	if len(args) == 0 || a.output == "json" {
+		return
+	}
+	if _, err := get[api.Status](ctx, a, "/v1/status", url.Values{"target": args, "limit": {"-1"}}); notFound(err) {
+		a.errs.line("Nothing is named %q at present. This is what is left under that name:", args[0])
+	}
 }
 
 // tableOr writes a table, or a sentence if it has no rows.
@@ -77,6 +88,7 @@ func (a *app) eventsCommand() *cobra.Command {
 		Use: "events [TARGET]", Short: "Read the audit log", Example: "  ebb events kv\n  ebb events -f -o json", Args: takes(0, 1),
 		ValidArgsFunction: a.completeTargets(1, 3),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			a.noteUnknown(cmd.Context(), args)
 			query := targetQuery(args)
 			if tail <= 0 {
 				tail = 2 * pageSize
@@ -90,10 +102,13 @@ func (a *app) eventsCommand() *cobra.Command {
 				if a.output == "json" && !follow {
 					return printJSON(a.raw, list)
 				}
+				if len(list.Events) == 0 && !follow {
+					a.errs.line("There are no events.")
+				}
 				for _, event := range list.Events {
 					if a.output != "json" {
 						a.out.event(event, stamp(event.At))
-					} else if err := json.NewEncoder(a.raw).Encode(event); err != nil {
+					} else if err := writeJSON(a.raw, event, ""); err != nil {
 						return err
 					}
 				}
@@ -122,6 +137,7 @@ func (a *app) logsCommand() *cobra.Command {
 	cmd.Flags().BoolVarP(&opts.Follow, "follow", "f", false, "go on as more is written")
 	cmd.Flags().IntVarP(&opts.Tail, "tail", "n", 0, "show only this many of the last lines")
 	cmd.Flags().StringVar(&opts.Unit, "unit", "", "the unit's `name`, if it is not the main one")
+	_ = cmd.RegisterFlagCompletionFunc("unit", a.completeUnits) // the flag exists
 	return cmd
 }
 
@@ -140,8 +156,8 @@ func (a *app) copyLogs(ctx context.Context, query url.Values) error {
 		switch {
 		case len(line) == 0:
 		case a.output == "json":
-			err = json.NewEncoder(a.raw).Encode(logLine{string(line)})
-		case a.out.live:
+			err = writeJSON(a.raw, logLine{string(line)}, "")
+		case a.out.terminal:
 			_, err = io.WriteString(a.raw, harmless(string(line)))
 		default:
 			_, err = a.raw.Write(line)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"golang.org/x/term"
 	"golang.org/x/text/width"
@@ -19,18 +21,26 @@ import (
 // through but its own.
 type screen struct {
 	w io.Writer
-	// live says that it is a terminal, and colored that it shows colors too.
-	live, colored bool
-	columns, rows int
+	// live says that it is a terminal that can be redrawn, and colored that it shows colors too.
+	terminal, live, colored bool
+	columns, rows           int
 }
 
 func newScreen(file *os.File) *screen {
-	s := &screen{w: file, columns: 80, rows: 24, live: term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"}
-	if columns, rows, err := term.GetSize(int(file.Fd())); s.live && err == nil && columns > 0 {
-		s.columns, s.rows = columns, rows
-	}
+	s := &screen{w: file, columns: 80, rows: 24, terminal: term.IsTerminal(int(file.Fd()))}
+	s.live = s.terminal && os.Getenv("TERM") != "dumb"
 	s.colored = s.live && os.Getenv("NO_COLOR") == ""
+	s.measure()
 	return s
+}
+
+// measure takes the terminal's size, which its user may change at any time.
+func (s *screen) measure() {
+	if file, ok := s.w.(*os.File); ok && s.live {
+		if columns, rows, err := term.GetSize(int(file.Fd())); err == nil && columns > 0 && rows > 0 {
+			s.columns, s.rows = columns, rows
+		}
+	}
 }
 
 // color is a code of the terminal.
@@ -59,13 +69,17 @@ func (s *screen) paint(c color, text string) painted {
 func harmless(text string) string {
 	var safe strings.Builder
 	for _, r := range strings.ReplaceAll(text, "\r\n", "\n") {
-		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+		if harmful(r) {
 			safe.WriteString(strings.Trim(fmt.Sprintf("%+q", r), "'"))
 		} else {
 			safe.WriteRune(r)
 		}
 	}
 	return safe.String()
+}
+
+func harmful(r rune) bool {
+	return r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r))
 }
 
 // format is Sprintf with every argument made harmless, unless it has been painted.
@@ -80,14 +94,39 @@ func format(pattern string, args ...any) painted {
 	return painted(fmt.Sprintf(pattern, args...))
 }
 
-func (s *screen) line(pattern string, args ...any) { fmt.Fprintln(s.w, format(pattern, args...)) }
+// line writes text, which a terminal gets broken between words. A pipe gets each line whole, for grep.
+func (s *screen) line(pattern string, args ...any) {
+	for line := range strings.SplitSeq(string(format(pattern, args...)), "\n") {
+		if s.live {
+			line = wrap(line, s.columns, len(line)-len(strings.TrimLeft(line, " "))+2)
+		}
+		fmt.Fprintln(s.w, line)
+	}
+}
 
 // printJSON writes a value for programs.
-func printJSON[T any](w io.Writer, value T) error {
-	out := json.NewEncoder(w)
+func printJSON[T any](w io.Writer, value T) error { return writeJSON(w, value, "  ") }
+
+// writeJSON writes one line if indent is empty. It escapes the controls that JSON itself allows, since
+// a terminal acts on them too.
+func writeJSON[T any](w io.Writer, value T, indent string) error {
+	var plain bytes.Buffer
+	out := json.NewEncoder(&plain)
 	out.SetEscapeHTML(false)
-	out.SetIndent("", "  ")
-	return out.Encode(value)
+	out.SetIndent("", indent)
+	if err := out.Encode(value); err != nil {
+		return err
+	}
+	var safe []byte
+	for rest := plain.Bytes(); ; {
+		at := bytes.IndexFunc(rest, func(r rune) bool { return r > '~' && harmful(r) })
+		if at < 0 {
+			_, err := w.Write(append(safe, rest...))
+			return err
+		}
+		r, size := utf8.DecodeRune(rest[at:])
+		safe, rest = fmt.Appendf(append(safe, rest[:at]...), `\u%04x`, r), rest[at+size:]
+	}
 }
 
 // show writes a value as JSON if that was asked for, and otherwise for people.
@@ -171,7 +210,7 @@ func (s *screen) table(margin string, header []string, rows []row) {
 			switch {
 			case widths[i] == 0:
 			case i == last && i > 0 && used+textWidth(c.text) > s.columns && n > 0:
-				line = strings.TrimRight(line, " ") + "\n" + margin + "  " + string(s.paint(c.color, c.text))
+				line = strings.TrimRight(line, " ") + "\n" + wrap(margin+"  "+string(s.paint(c.color, c.text)), s.columns, len(margin)+4)
 			case i == last && i > 0 && used+textWidth(c.text) > s.columns:
 			default:
 				line += string(s.paint(c.color, c.text)) + strings.Repeat(" ", widths[i]+2-textWidth(c.text))

@@ -34,7 +34,7 @@ func (a *app) serveCommand() *cobra.Command {
 		Long: "Run the controller in the foreground. Other commands start one in the background if none runs.\n\n" +
 			"The home remembers --listen, --peer, --advertise, --etcd and --self. To drop one, give it empty.",
 		Example: "  ebb serve\n  ebb serve --listen 192.0.2.1:7070 --peer 192.0.2.1:7071\n" +
-			"  EBB_TOKEN=... ebb serve --listen 192.0.2.2:7070 --peer 192.0.2.2:7071 --join 192.0.2.1:7070",
+			"  EBB_TOKEN=... ebb serve --listen 192.0.2.2:7070 --peer 192.0.2.2:7071 \\\n    --join 192.0.2.1:7070",
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			report := readiness()
 			defer func() { report(fmt.Sprint(err)) }()

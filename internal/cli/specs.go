@@ -50,7 +50,9 @@ func (a *app) readSpec(f *specFlags) (file *api.Spec, stack *model.StackSpec, er
 	} else {
 		file.Bytes, err = spec.ReadFile(f.file)
 	}
-	if err != nil {
+	if _, absent := os.Lstat(f.file); err != nil && errors.Is(absent, fs.ErrNotExist) && f.file == "ebb.yaml" {
+		return nil, nil, exitf(exitUsage, "%v\nName a spec with -f, or write one: ebb init", err)
+	} else if err != nil {
 		return nil, nil, exitf(exitUsage, "%v", err)
 	}
 	if file.Dir, err = filepath.Abs(filepath.Dir(f.file)); err != nil {

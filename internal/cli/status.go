@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -78,33 +76,6 @@ func withEarlier(page, earlier *api.Status) *api.Status {
 		}
 	}
 	return page
-}
-
-func (a *app) watchStatus(ctx context.Context, args []string) error {
-	terminal, raw, shown := *a.out, a.raw, ""
-	query := targetQuery(args)
-	for {
-		var frame bytes.Buffer
-		a.out.w, a.raw = &frame, &frame
-		if err := a.showStatus(ctx, args); err != nil {
-			return ignoreInterrupt(ctx, err)
-		}
-		if text := frame.String(); text != shown && terminal.live && a.output != "json" {
-			fmt.Fprint(terminal.w, "\x1b[H\x1b[2J", firstLines(text, terminal.rows-1), "\n")
-		} else if text != shown {
-			fmt.Fprintln(raw, text)
-		}
-		shown = frame.String()
-		p, err := get[api.Progress](ctx, a, "/v1/progress", query)
-		if err != nil {
-			return ignoreInterrupt(ctx, err)
-		}
-		if p.Gone {
-			terminal.line("%s is gone.", first(args))
-			return nil
-		}
-		query = url.Values{"target": {first(args)}, "version": {p.Version}, "after": {strconv.FormatUint(p.Last, 10)}, "wait": {"2"}}
-	}
 }
 
 // ignoreInterrupt drops the error of a command that runs until Ctrl-C.
@@ -266,40 +237,5 @@ func (s *screen) explain(g api.Explained) {
 	}
 	if g.More > 0 {
 		s.line("  and %s", model.Count(g.More, "more wait"))
-	}
-}
-
-// completeTargets completes the first argument with names that have between these many parts. It
-// starts no controller.
-func (a *app) completeTargets(least, most int) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
-		l, err := a.connect()
-		if err != nil || len(args) > 0 {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
-		defer cancel()
-		status, err := api.Get[api.Status](ctx, l.Client, "/v1/status", url.Values{"limit": {"2000"}})
-		if err != nil {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		offer := func(parts ...string) {
-			for from := 0; from < len(parts) && len(parts) >= least && len(parts) <= most; from++ {
-				if name := strings.Join(parts[from:], "/"); strings.HasPrefix(name, typed) && (typed != "" || from == 0) {
-					names = append(names, name)
-				}
-			}
-		}
-		for _, stack := range status.Stacks {
-			offer(stack.Name)
-			for _, g := range stack.Groups {
-				offer(stack.Name, g.Name)
-				for _, in := range g.Instances {
-					offer(stack.Name, g.Name, in.Name)
-				}
-			}
-		}
-		slices.Sort(names)
-		return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
 	}
 }

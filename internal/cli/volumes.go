@@ -23,12 +23,14 @@ func (a *app) volumesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			a.noteUnknown(cmd.Context(), args)
 			return show(a, list, func() { a.out.volumes(list.Volumes) })
 		},
 	}
 	for kind, short := range map[string]string{"purge": "Delete a retained volume now", "restore": "Give a retained volume to a new instance of its group"} {
 		req := &api.Request{Kind: kind}
 		sub := &cobra.Command{Use: kind + " ID", Short: short, Example: "  ebb volumes " + kind + " 3f9c1a7e5b2d48c06e11", Args: takes(1, 1)}
+		sub.ValidArgsFunction = a.completeVolumes
 		if kind == "purge" {
 			sub.Flags().BoolVar(&req.Force, "force", false, "forget it if it cannot be deleted, as on a machine that is gone")
 		}
