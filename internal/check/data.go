@@ -97,7 +97,7 @@ func (c *Checker) volumeDropped(v *model.Volume) {
 	d := c.w.Disk(v.ID)
 	c.let[v.ID] = c.let[v.Instance]
 	inert := d != nil && d.Owner.Traits.Inert
-	if d != nil && d.Exists && !inert && !c.let[v.Instance] && !c.forcedNode(d.Owner) && (d.Host == nil || !c.reported(d.Host)) {
+	if d != nil && d.Exists && !inert && !c.let[v.Instance] && !c.forcedNode(d.Owner) && !c.named(d.ID) && (d.Host == nil || !c.reported(d.Host)) {
 		c.Fail(RecordThenAct, "volume %s of %s is forgotten, and it still exists", v.Name, v.Owner)
 	}
 }

@@ -130,7 +130,7 @@ func (c *Checker) Accounted() {
 	}
 	for _, d := range c.w.Disks {
 		n := d.Owner
-		if d.Exists && c.store.Volumes[d.ID] == nil && !n.Traits.Inert && c.known[n.ID] && !c.let[d.ID] && !c.reported(n) {
+		if d.Exists && c.store.Volumes[d.ID] == nil && !n.Traits.Inert && c.known[n.ID] && !c.let[d.ID] && !c.named(d.ID) && !c.reported(n) {
 			c.Fail(RecordThenAct, "volume %s of %s/%s has leaked", d.Name, n.Group, n.Name)
 		}
 	}
@@ -139,8 +139,7 @@ func (c *Checker) Accounted() {
 // reported reports whether an event names the node, or a host beneath it, as possibly left behind,
 // or whether it will go with its host.
 func (c *Checker) reported(n *world.Node) bool {
-	return slices.ContainsFunc(c.store.Events, func(e model.Event) bool { return strings.Contains(e.Text, n.ID) }) ||
-		n.Host != nil && (c.reported(n.Host) || c.going(n.Host))
+	return c.named(n.ID) || n.Host != nil && (c.reported(n.Host) || c.going(n.Host))
 }
 
 // Quiet checks a step of a controller all of whose groups have settled. Only volumes may expire.
@@ -159,4 +158,9 @@ func (c *Checker) Quiet(w *model.Writes, calls []*model.Call) {
 func (c *Checker) going(host *world.Node) bool {
 	in := c.store.Instances[host.ID]
 	return c.let[host.ID] || in != nil && (in.Condemned || in.Phase.Life() != model.Alive || c.store.Groups[in.Group].Life != model.Alive)
+}
+
+// named reports whether a warning has the ID in it.
+func (c *Checker) named(id string) bool {
+	return slices.ContainsFunc(c.store.Events, func(e model.Event) bool { return e.Kind == model.EventWarning && strings.Contains(e.Text, id) })
 }

@@ -154,6 +154,14 @@ func (a *author) edited(name string) *model.StackSpec {
 		} else {
 			g.Volumes["extra"] = model.VolumeSpec{}
 		}
+	case roll == 1 && g.Traits.RunsUnits && g.SSH == nil && a.chance(0.7):
+		// A move to another site: the other provider, and off its hosts or onto them.
+		g.Provider.Type = pick(a.sim, "process", "container")
+		if g.Hosts = ""; a.stack.Groups["vms"] != nil && a.chance(0.5) {
+			g.Hosts = "vms"
+		}
+		g.Ports, g.Traits.Exact, g.Traits.Exclusive = nil, false, false
+		provide(&g, g.Provider.Type)
 	case roll == 9:
 		a.newPolicies(&g)
 	case roll >= 5 && len(g.Names) > 0:
@@ -163,7 +171,9 @@ func (a *author) edited(name string) *model.StackSpec {
 		g.Size = max(1, g.Size+a.rng.IntN(5)-2)
 	}
 	stack := &model.StackSpec{Name: a.stack.Name, Groups: maps.Clone(a.stack.Groups)}
-	stack.Groups[name] = &g
+	if stack.Groups[name] = &g; (name == "web" || name == "workers") && a.chance(0.1) {
+		delete(stack.Groups, name)
+	}
 	return stack
 }
 

@@ -17,7 +17,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	debug.SetGCPercent(2000) // runs keep little and make much garbage
+	debug.SetGCPercent(600) // runs keep little and make much garbage
 	m.Run()
 }
 
@@ -40,6 +40,7 @@ func TestSoak(t *testing.T) {
 		kind := v.Guarantee.String() + ": " + particulars.ReplaceAllString(v.Text, "_")
 		kind = kind[:min(len(kind), 120)]
 		if findings[kind] == nil {
+			t.Logf("seed %d: %v", seed, v)
 			findings[kind] = &finding{seed: seed, steps: s.steps}
 		}
 		f := findings[kind]
