@@ -8,12 +8,12 @@ import (
 	"strings"
 )
 
-// Named returns those of the included paths that a command needs on a host: the ones that an
-// argument beginning with ./ leads into. The rest, which may be keys, stay on the controller.
+// Named returns those of the included paths that a command needs on a host: the ones that its
+// program's path, or an argument beginning with ./, leads into. The rest may be keys.
 func Named(dir string, included, args []string) (needed []string) {
-	for _, arg := range args {
-		name := path.Clean(arg)
-		if !strings.HasPrefix(arg, "./") || name == "." || !filepath.IsLocal(name) {
+	for i, arg := range args {
+		name, isPath := path.Clean(arg), strings.HasPrefix(arg, "./") || i == 0 && strings.Contains(arg, "/")
+		if !isPath || name == "." || !filepath.IsLocal(name) {
 			continue
 		}
 		for _, entry := range included {

@@ -18,6 +18,7 @@ func TestNamed(t *testing.T) {
 		{"app apple key", "./app/bin/server ./app/conf", "app"},
 		{"app apple key", "sh ./apple key", "apple"},
 		{"app key", "./apple ./ ./. ./../key", ""},
+		{"app key", "app/server key/id", "app"},
 		{"gone", "./gone", ""},
 		{".", "./app ./", "app"},
 	} {

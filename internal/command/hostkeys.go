@@ -15,8 +15,11 @@ import (
 	"example.com/ebb/internal/model"
 )
 
-// keyPrefix begins the name of each pinned key in the store.
-const keyPrefix = "ssh/"
+const (
+	// keyPrefix begins the name of each pinned key in the store, and pinSuffix ends that of its copy.
+	keyPrefix = "ssh/"
+	pinSuffix = ".hostkey"
+)
 
 // KeepKeys makes the store the home of the keys that are pinned at first contact, so that every
 // controller holds a host to the same one. It drops the keys of hosts that none of these records
@@ -34,8 +37,14 @@ func (r *Runner) KeepKeys(ctx context.Context, store model.Blobs, instances []*m
 		}
 	}
 	for _, key := range stored {
-		if id := strings.TrimPrefix(key, keyPrefix); !used[id] {
-			err = errors.Join(err, r.pool.unpin(ctx, id))
+		if !used[strings.TrimPrefix(key, keyPrefix)] {
+			err = errors.Join(err, store.Delete(ctx, key))
+		}
+	}
+	copies, _ := os.ReadDir(r.pool.dir) // there is no folder before the first login
+	for _, file := range copies {
+		if id, isPin := strings.CutSuffix(file.Name(), pinSuffix); isPin && !used[id] {
+			err = errors.Join(err, os.Remove(r.pool.pinPath(id)))
 		}
 	}
 	if err != nil {
@@ -51,21 +60,13 @@ func (r *Runner) Forget(ctx context.Context, gone *model.Host) {
 		return
 	}
 	r.pool.hangUp(func(h model.Host) bool { return h.ID == gone.ID })
-	if _, err := os.Stat(r.pool.pinPath(gone.ID)); err == nil {
-		_ = r.pool.unpin(ctx, gone.ID) // IDs are not reused, and KeepKeys clears what is left
+	if os.Remove(r.pool.pinPath(gone.ID)) == nil && r.pool.keys != nil {
+		_ = r.pool.keys.Delete(ctx, keyPrefix+gone.ID) // IDs are not reused, and KeepKeys clears what is left
 	}
-}
-
-func (p *pool) unpin(ctx context.Context, id string) error {
-	_ = os.Remove(p.pinPath(id)) // only a controller that has reached the host has one
-	if p.keys == nil {
-		return nil
-	}
-	return p.keys.Delete(ctx, keyPrefix+id)
 }
 
 // pinFile is the known_hosts file of one host, relative to the pool's folder.
-func pinFile(id string) string { return plainID(id) + ".hostkey" }
+func pinFile(id string) string { return plainID(id) + pinSuffix }
 
 func (p *pool) pinPath(id string) string { return filepath.Join(p.dir, pinFile(id)) }
 

@@ -20,12 +20,12 @@ func workDir(s *model.Subject) string { return path.Join(s.Handle, "work") }
 
 // furnish copies the included files that the units name into their working folder.
 func (p *Provider) furnish(ctx context.Context, s *model.Subject) error {
-	var args []string
+	var needed []string
 	for _, u := range s.Units {
-		args = slices.Concat(args, u.Command, u.Reload)
+		needed = slices.Concat(needed, bundle.Named(s.Dir, s.Included, u.Command), bundle.Named(s.Dir, s.Included, u.Reload))
 	}
-	needed := bundle.Named(s.Dir, s.Included, args)
-	if len(needed) == 0 {
+	slices.Sort(needed)
+	if needed = slices.Compact(needed); len(needed) == 0 {
 		return nil
 	}
 	packed, err := bundle.Pack(s.Dir, needed)

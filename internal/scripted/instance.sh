@@ -89,7 +89,7 @@ stale() {
 runnable() {
 	[ -d "$2" ] || fail "cannot start unit $1: its folder $2 does not exist"
 	hint=
-	case $2:$4 in "$dir/work":./*) hint='; to have it copied there, list it under `include`' ;; esac
+	case $2:$4 in "$dir/work":[!/]*) hint='; to have it copied there, list it under `include`' ;; esac
 	case $4 in
 	*/*) (cd "$2" && [ -f "$4" ] && [ -x "$4" ]) || fail "cannot start unit $1: $4 does not exist, or is not executable$hint" ;;
 	*) (cd "$2" && PATH=${3:-$PATH} && command -v -- "$4" >/dev/null) || fail "cannot start unit $1: there is no $4 in PATH" ;;
