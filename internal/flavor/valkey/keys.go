@@ -39,6 +39,13 @@ func (s *survey) transfer(ctx context.Context, m move) error {
 	}
 	untaken := slices.DeleteFunc(slices.Clone(m.slots), m.to.slots.has)
 	ungiven := slices.DeleteFunc(slices.Clone(untaken), func(slot int) bool { return !m.from.slots.has(slot) })
+	// A taker heeds no news of a slot that it imports. If the giver has failed over meanwhile, the
+	// taker believes the slot to be nobody's, and refuses its keys.
+	if known := m.to.table[m.from.id]; known != nil {
+		if err := m.to.setSlots(ctx, slices.DeleteFunc(slices.Clone(ungiven), known.slots.has), "NODE", m.from); err != nil {
+			return err
+		}
+	}
 	if err := m.to.setSlots(ctx, untaken, "IMPORTING", m.from); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ package valkey_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -32,7 +33,7 @@ type cluster struct {
 
 // newCluster runs "valkey" or "redis".
 func newCluster(t *testing.T, server string, replicas int, secure bool) cluster {
-	command := []string{flavortest.Find(t, server, server+"-server"), "--cluster-node-timeout", "2000"}
+	command := []string{flavortest.Find(t, server, server+"-server")}
 	spec := &model.GroupSpec{Dir: t.TempDir(), Units: []model.UnitSpec{{Name: server, Command: command}}}
 	settings := &valkey.Settings{Replicas: replicas}
 	if secure {
@@ -135,6 +136,55 @@ func TestAMoveIsFinishedFromEachPointOfInterruption(t *testing.T) {
 			c.verify()
 		}
 	})
+}
+
+func TestAMoveIsFinishedAfterEitherEndHasFailedOver(t *testing.T) {
+	onBoth(t, func(t *testing.T, server string) {
+		c := newCluster(t, server, 1, false)
+		c.Grow(4)
+		c.fill()
+		for end := range 2 {
+			var primaries []*model.Instance // the giver first
+			slot := fmt.Sprint(100 + end)
+			for _, in := range c.Members {
+				if c.isPrimary(in) {
+					primaries = append(primaries, in)
+				}
+			}
+			if c.ask(primaries[0], "CLUSTER", "COUNTKEYSINSLOT", slot) == "0" {
+				slices.Reverse(primaries)
+			}
+			from, to := primaries[0], primaries[1]
+			c.ask(to, "CLUSTER", "SETSLOT", slot, "IMPORTING", from.Member)
+			c.ask(from, "CLUSTER", "SETSLOT", slot, "MIGRATING", to.Member)
+			key := strings.Trim(c.ask(from, "CLUSTER", "GETKEYSINSLOT", slot, "1"), "[]")
+			c.ask(from, "MIGRATE", to.Address, fmt.Sprint(to.Ports["client"]), key, "0", "5000")
+
+			replicas := c.ask(from, "CLUSTER", "REPLICAS", primaries[end].Member)
+			heir := c.Members[slices.IndexFunc(c.Members, func(in *model.Instance) bool { return strings.HasPrefix(replicas, "["+in.Member) })]
+			c.Until("await the replica", func() error { return c.caughtUp(heir, primaries[end]) })
+			c.ask(heir, "CLUSTER", "FAILOVER", "TAKEOVER")
+			c.Until("fail over", func() error {
+				if valkeytest.ShapeOf(c.ask(primaries[1-end], "CLUSTER", "NODES")).Replicas[heir.Member] == 0 {
+					return errors.New("the other end has not heard of it")
+				}
+				return nil
+			})
+			c.Settle()
+			c.verify()
+		}
+	})
+}
+
+func (c cluster) caughtUp(replica, primary *model.Instance) error {
+	if have, want := c.ask(replica, "DBSIZE"), c.ask(primary, "DBSIZE"); have != want {
+		return fmt.Errorf("it has %s of %s keys", have, want)
+	}
+	return nil
+}
+
+func (c cluster) isPrimary(in *model.Instance) bool {
+	return strings.Contains(c.ask(in, "INFO", "replication"), "role:master")
 }
 
 func TestWithoutReplicas(t *testing.T) {
