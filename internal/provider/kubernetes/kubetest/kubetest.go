@@ -54,6 +54,16 @@ func Start(t *testing.T, programs ...string) *Cluster {
 	testbed.Daemon(t, testbed.Tool(t, "kube-scheduler"), admin, "--leader-elect=false", "--secure-port=0")
 	c.startNode(t, admin, programs)
 	c.serveDNS(t)
+	// A Pod that ends with the test's namespaces would leave its cgroups on the machine.
+	t.Cleanup(func() {
+		c.Must(t, http.MethodDelete, Default+"/pods?gracePeriodSeconds=1", "")
+		testbed.Until(t, func() error {
+			if left := c.List(t, "pods", ""); len(left) > 0 {
+				return fmt.Errorf("these Pods are left: %+v", left)
+			}
+			return nil
+		})
+	})
 	c.Create(t, "/apis/storage.k8s.io/v1/storageclasses",
 		`{metadata: {name: standard, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}, provisioner: kubernetes.io/host-path}`)
 	testbed.Until(t, func() error {
