@@ -20,7 +20,7 @@ export function span(millis) {
 
 // lasted is span, with finer units for what was quick.
 export function lasted(millis) {
-  if (millis < 1000) return `${Math.max(0, Math.round(millis))}ms`;
+  if (millis < 1000) return `${Math.max(1, Math.round(millis))}ms`;
   return millis < 9950 ? `${(millis / 1000).toFixed(1)}s` : span(millis);
 }
 

@@ -57,8 +57,9 @@ function draw() {
 }
 
 function failure(error) {
+  const { section, target } = current();
   const title = { notFound: 'Not here', unauthorized: 'This page needs its token' }[error.code] ?? 'Cannot show this';
-  const why = error.code === 'notFound' ? `There is no ${current().target}. It may have been removed.` : error.message;
+  const why = error.code === 'notFound' ? `There is no ${section === 'change' ? 'change ' : ''}${target}. It may have been removed.` : error.message;
   return h('div.blank', h('h1', title), h('p', prose(why)), error.code === 'notFound' && h('p', h('a', { href: href('') }, 'See all stacks')));
 }
 

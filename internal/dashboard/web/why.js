@@ -1,9 +1,10 @@
 // What a group waits for, what is safe, and what to do.
 
+import { get } from './api.js';
 import { h } from './dom.js';
 import { count, ms, since, span } from './format.js';
 import { buttons } from './orders.js';
-import { link, more, pill, prose } from './parts.js';
+import { inTrouble, link, more, pill, prose, worstFirst } from './parts.js';
 
 // A remedy is one or more sentences, four spaces apart, and each may end in a command.
 const remedy = (text) => h('ul.remedy', text.split('    ').filter(Boolean).map((line) => {
@@ -11,7 +12,8 @@ const remedy = (text) => h('ul.remedy', text.split('    ').filter(Boolean).map((
   return h('li', command ? [advice, h('code', command)] : prose(line));
 }));
 
-function wait(w, explained) {
+// wait leaves out a detail that is part of the text shown above it.
+function wait(w, explained, shown) {
   const timing = [
     `${since(w.since)} so far`,
     w.attempts > 1 && count(w.attempts, 'attempt'),
@@ -20,21 +22,32 @@ function wait(w, explained) {
   const subject = w.subject === explained.group ? h('b', w.subject) : link(`${explained.group}/${w.subject}`, w.subject);
   return h('li', { key: `${w.subject} ${w.kind}` },
     h('p', subject, ' waits for ', prose(w.for), w.on && [' (', link(w.on), ')'], h('span.timing', timing.filter(Boolean).join(' · '))),
-    w.detail && w.detail !== explained.reason && h('pre', w.detail),
-    remedy(w.remedy));
+    w.detail && !shown.includes(w.detail) && h('pre', w.detail),
+    // A step that takes its normal course needs no remedy, and some remedies skip a safeguard.
+    explained.state === 'working' && w.deadline && !w.detail ? h('details', h('summary', 'If it is stuck'), remedy(w.remedy)) : remedy(w.remedy));
 }
 
 // explanation shows up to so many of a group's waits. Given the group, it has a title and buttons too.
 export function explanation(explained, most, group) {
   const { state, reason, safe, waits } = explained;
-  const said = waits.length > 0 && reason.startsWith(`${waits[0].subject} waits for`);
+  const headline = waits.length > 0 && reason.startsWith(`${waits[0].subject} waits for`) ? '' : reason;
   return h('section.why', { key: explained.group, class: state, 'aria-label': `Why ${explained.group} is ${state}` },
     group && h('header', pill(state), h('h2', link(explained.group, explained.group, true)), group.counts && buttons(explained.group, [group])),
-    reason && !said && h('p.reason', prose(reason)),
+    headline && h('p.reason', prose(headline)),
     safe && h('p', safe),
-    h('ul.waits', waits.slice(0, most).map((w) => wait(w, explained))),
+    h('ul.waits', waits.slice(0, most).map((w) => wait(w, explained, headline))),
     more(Math.max(waits.length - most, 0) + (explained.more ?? 0), 'wait'));
 }
+
+// loadTrouble asks why the worst few groups are in trouble, and troubleCards shows the answers.
+export async function loadTrouble(groups, signal) {
+  const troubled = groups.filter(inTrouble).sort(worstFirst).slice(0, 4);
+  // A group may go between the two questions.
+  const answers = await Promise.allSettled(troubled.map((g) => get('why', { target: g.key }, signal)));
+  return answers.flatMap(({ value }, i) => (value ? [[troubled[i], value.groups[0]]] : []));
+}
+
+export const troubleCards = (trouble) => trouble.map(([group, explained]) => explanation(explained, 2, group));
 
 // chain shows the answer of `why` for one group or instance: its own waits, then those that it waits for.
 export const chain = ({ groups }) => groups.map((explained, i) => {

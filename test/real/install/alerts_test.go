@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -21,15 +20,15 @@ const (
 	prometheusAddress = "127.0.0.1:9090"
 )
 
-const scraping = `global: {scrape_interval: 1s, evaluation_interval: 1s}
-rule_files: [%q]
-scrape_configs:
-  - job_name: ebb
-    scheme: https
-    authorization: {credentials_file: ebb-token}
-    tls_config: {ca_file: ebb-ca.pem, server_name: ebb-controller}
-    static_configs: [{targets: [%q]}]
-`
+// scraping returns the configuration that the manual gives, with this controller and a quick pace.
+func scraping(t *testing.T) string {
+	_, config, _ := strings.Cut(testbed.Run(t, "cat", checkout+"/packaging/README.md"), "$ cat prometheus.yml\n")
+	config, _, _ = strings.Cut(config, "```")
+	if !strings.Contains(config, "192.0.2.1:7070") {
+		t.Fatalf("the manual's configuration has another target:\n%s", config)
+	}
+	return "global: {scrape_interval: 1s, evaluation_interval: 1s}\n" + strings.Replace(config, "192.0.2.1:7070", controllerAddress, 1)
+}
 
 const troubled = `version: 1
 stack: shop
@@ -41,14 +40,15 @@ groups:
 func TestPrometheusRaisesTheExampleAlerts(t *testing.T) {
 	prometheus, promtool := testbed.Tool(t, "prometheus"), testbed.Tool(t, "promtool")
 	testbed.Isolate(t, func(t *testing.T) {
-		rules, _ := filepath.Abs(checkout + "/packaging/alerts.yaml")
+		const rules = checkout + "/packaging/alerts.yaml"
 		testbed.Run(t, promtool, "check", "rules", "--lint-fatal", rules)
 		u := ebbtest.New(t)
 		served := u.Start("serve", "--listen", controllerAddress)
 		u.Await("the controller", func() bool { return u.ControllerPID() != 0 })
 		u.Write("ebb-token", u.Run("token", "create", "prometheus", "--read-only"))
 		u.Write("ebb-ca.pem", u.Run("token", "ca"))
-		u.Write("prometheus.yaml", fmt.Sprintf(scraping, rules, controllerAddress))
+		u.Write("prometheus.yaml", scraping(t))
+		testbed.Run(t, "cp", rules, u.Dir)
 		testbed.Daemon(t, prometheus, "--config.file", u.Dir+"/prometheus.yaml", "--storage.tsdb.path", t.TempDir(), "--web.listen-address", prometheusAddress)
 		u.Write("ebb.yaml", troubled)
 		u.Run("apply")

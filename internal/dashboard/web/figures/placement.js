@@ -14,5 +14,5 @@ export function placement(groups) {
         h('span.muted', [i.phase === 'serving' ? !i.healthy && i.health : i.phase, i.zone || i.address].filter(Boolean).join(' · '))),
       h('div.chips', guests.length > 0 ? guests : h('span.muted', 'no guests')));
   };
-  return h('div.hosts', groups.filter((g) => !g.hosts).map((g) => g.instances.map((i) => draw(g, i))));
+  return groups.filter((g) => !g.hosts).map((g) => h('div.hosts', { key: g.name }, g.instances.map((i) => draw(g, i))));
 }

@@ -1,6 +1,6 @@
 // One change, as a timeline.
 
-import { get } from '../api.js';
+import { get, Refusal } from '../api.js';
 import { h } from '../dom.js';
 import { timeline } from '../figures/timeline.js';
 import { lasted, ms, stamp } from '../format.js';
@@ -10,6 +10,7 @@ import { explanation } from '../why.js';
 const LISTED = 200;
 
 async function load({ target: id }, signal) {
+  if (!/^[1-9]\d*$/.test(id)) throw new Refusal({ code: 'notFound' });
   const [progress, { events }] = await Promise.all([
     get('progress', { change: id, after: Number.MAX_SAFE_INTEGER }, signal), get('events', { change: id, limit: 5000 }, signal),
   ]);

@@ -4,17 +4,13 @@ import { get, groupsOf } from '../api.js';
 import { h } from '../dom.js';
 import { count, number, sum } from '../format.js';
 import { choices, filter, groupRows, inTrouble, link, more, states, worstFirst } from '../parts.js';
-import { explanation } from '../why.js';
+import { loadTrouble, troubleCards } from '../why.js';
 
-const EXPLAINED = 4;
 const LISTED = 200;
 
 async function load(_, signal) {
   const groups = groupsOf(await get('status', { limit: -1 }, signal)).sort(worstFirst);
-  const troubled = groups.filter(inTrouble).slice(0, EXPLAINED);
-  // A group may go between the two questions.
-  const answers = await Promise.allSettled(troubled.map((g) => get('why', { target: g.key }, signal)));
-  return { groups, trouble: answers.flatMap(({ value }, i) => (value ? [[troubled[i], value.groups[0]]] : [])) };
+  return { groups, trouble: await loadTrouble(groups, signal) };
 }
 
 function headline(groups) {
@@ -34,7 +30,7 @@ function draw({ groups, trouble }, { query }) {
       h('span.muted', [
         count(new Set(groups.map((g) => g.stack)).size, 'stack'), count(groups.length, 'group'), count(sum(groups, (g) => g.counts.instances), 'instance'),
       ].join(' · '))),
-    trouble.map(([group, explained]) => explanation(explained, 2, group)),
+    troubleCards(trouble),
     h('div.toolbar',
       choices(query, 'state', Object.fromEntries([
         ['', 'all'], ...states.map((state) => [state, (byState.has(state) || query.state === state) && `${number(byState.get(state)?.length ?? 0)} ${state}`]),
