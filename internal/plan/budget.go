@@ -105,7 +105,7 @@ func (p *planner) mayTakeOut(m *member, how model.Strategy, free bool) *model.Wa
 		return w
 	case !view.Available && (how == model.Replace || !free):
 		return p.blocked(m, model.WaitCluster, "the cluster to regain its quorum", view.Reason, "Bring back the members that are down.")
-	case how == model.Replace && p.spec.Flavored() && p.spec.Cluster == "" && !p.hasSurvivor(m):
+	case how == model.Replace && p.spec.SharesData() && (p.spec.Flavored() || p.spec.Size > 1 || p.growsFirst()) && !p.hasSurvivor(m):
 		return p.blocked(m, model.WaitBudget, "another member to take over its data", m.fact.Detail, "Let the group grow first, or bring "+m.Name+" back.")
 	case how == model.Replace && free && p.spec.SharesData() && p.tally.alive == 0:
 		return p.blocked(m, model.WaitBudget, "a healthy member, since its data may be all that is left", m.fact.Detail,

@@ -41,7 +41,7 @@ func (p *planner) classify() {
 	}
 	p.wanting = p.g.Size() - keepers
 	for _, m := range p.members {
-		p.shrinking = p.shrinking || m.fate == model.ForShrink && m.Phase == model.Serving
+		p.shrinking = p.shrinking || m.fate == model.ForShrink && (m.Phase == model.Serving || m.Phase == model.Draining && m.Reached == model.Served)
 		switch {
 		case m.Phase.Life() != model.Alive:
 		case m.fate == "":

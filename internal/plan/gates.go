@@ -56,7 +56,7 @@ func (p *planner) diedDraining(m *member) bool {
 	if !m.fact.Dead && !silent {
 		return false
 	}
-	if p.g.Life != model.Alive && p.g.Edited.After(m.fact.Since) && m.fact.Since.After(m.Since) {
+	if p.g.Life != model.Alive && p.g.Edited.After(latest(m.fact.silentSince, m.Since)) {
 		// A person has answered the halt. A dying group undoes nothing, so the survivors must drain it.
 		in := p.edit(m)
 		in.WasDown, in.Ailing = true, true
@@ -225,6 +225,9 @@ func (p *planner) awaitSettling(m *member) progress {
 	whole := p.blind || !p.facts.wholeSince.IsZero()
 	if p.saw(m.StepAt) {
 		if whole && p.saw(latest(m.StepAt, p.facts.wholeSince).Add(settleFor)) {
+			if p.spec.SharesData() && !slices.ContainsFunc(p.members, hasServed) {
+				p.skip(m) // a group without members is healthy, and has none of its data
+			}
 			return passed
 		}
 		p.watch(m.StepAt)

@@ -37,7 +37,10 @@ func (s *sim) justlyStuck(g *plan.Group) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(g.Instances, s.lost)
+	return slices.ContainsFunc(g.Instances, func(in *model.Instance) bool {
+		n := s.world.Node(in.ID)
+		return s.lost(in) || n != nil && n.Cluster != nil && n.Cluster != c // its cluster was forced out, and founded anew
+	})
 }
 
 // allowsNoStep reports whether a group has work that its own limits rule out, as when its size was
