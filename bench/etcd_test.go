@@ -76,7 +76,7 @@ func (s *script) start(m *member, state string) {
 	for _, other := range s.members {
 		cluster = append(cluster, other.name+"="+other.peer)
 	}
-	m.pid = daemon(s.u, ebbtest.Binary(), "etcd", "--name", m.name, "--listen-client-urls", m.client, "--advertise-client-urls", m.client,
+	m.pid = daemon(s.u, ebbtest.Binary(), "etcd", "--name", m.name, "--data-dir", m.name, "--listen-client-urls", m.client, "--advertise-client-urls", m.client,
 		"--listen-peer-urls", m.peer, "--initial-advertise-peer-urls", m.peer, "--initial-cluster", strings.Join(cluster, ","), "--initial-cluster-state", state)
 }
 

@@ -77,7 +77,7 @@ func startKubernetes(b *testing.B) *kubernetes {
 	u.Write("tokens", token+",admin,admin,system:masters\n")
 	u.Write("kubeconfig", `{"apiVersion": "v1", "kind": "Config", "current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
 "clusters": [{"name": "c", "cluster": {"server": "https://127.0.0.1:`+port+`", "insecure-skip-tls-verify": true}}], "users": [{"name": "u", "user": {"token": "`+token+`"}}]}`)
-	daemon(u, ebbtest.Binary(), "etcd", "--listen-client-urls", store, "--advertise-client-urls", store, "--listen-peer-urls", "http://127.0.0.1:"+freePort(b))
+	daemon(u, ebbtest.Binary(), "etcd", "--data-dir", "etcd", "--listen-client-urls", store, "--advertise-client-urls", store, "--listen-peer-urls", "http://127.0.0.1:"+freePort(b))
 	daemon(u, server, "--etcd-servers="+store, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
 		"--secure-port="+port, "--cert-dir=certs", "--token-auth-file=tokens", "--service-account-key-file=key.pem",
 		"--service-account-signing-key-file=key.pem", "--service-account-issuer=bench", "--service-cluster-ip-range=10.0.0.0/24",

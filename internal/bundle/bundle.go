@@ -15,6 +15,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"example.com/ebb/internal/model"
 )
 
 // MaxSize bounds the files of one bundle together.
@@ -33,8 +35,9 @@ func Digest(data []byte) string {
 }
 
 // Pack returns an archive of paths under dir. It keeps whether a file can be run and nothing else
-// about it, follows links to files, and leaves out the working folders of git and OpenTofu.
-func Pack(dir string, paths []string) ([]byte, error) {
+// about it, follows links to files, and leaves out the working folders of git and OpenTofu, and the
+// files in secrets under whatever name.
+func Pack(dir string, paths []string, secrets ...fs.FileInfo) ([]byte, error) {
 	var packed bytes.Buffer
 	zipped := gzip.NewWriter(&packed)
 	archive, room := tar.NewWriter(zipped), int64(MaxSize)
@@ -46,6 +49,8 @@ func Pack(dir string, paths []string) ([]byte, error) {
 		switch {
 		case err != nil:
 			return err
+		case slices.ContainsFunc(secrets, func(secret fs.FileInfo) bool { return os.SameFile(secret, info) }):
+			return nil
 		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == ".terraform"):
 			return fs.SkipDir
 		case entry.IsDir():
@@ -131,4 +136,20 @@ func extractFile(root *os.Root, header *tar.Header, content io.Reader) error {
 		return err
 	}
 	return root.WriteFile(header.Name, data, fs.FileMode(0o600|header.Mode&0o100))
+}
+
+// SecretFiles returns the files that a stack's secrets are in.
+func SecretFiles(stack *model.StackSpec) (files []fs.FileInfo) {
+	for _, g := range stack.Groups {
+		for _, v := range g.Secrets() {
+			path := v.SecretFile
+			if !filepath.IsAbs(path) {
+				path = filepath.Join(g.Dir, path)
+			}
+			if info, err := os.Stat(path); err == nil && !info.IsDir() {
+				files = append(files, info)
+			}
+		}
+	}
+	return files
 }

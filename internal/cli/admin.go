@@ -37,9 +37,17 @@ func (a *app) order(use, short, example, method, path, done string) *cobra.Comma
 
 func (a *app) controllersCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "controllers", Short: "List the controllers that share the store", Example: "  ebb controllers"}
-	cmd.AddCommand(
-		a.order("remove NAME", "Take a controller out of the embedded store", "  ebb controllers remove node2-k3f7qa",
-			http.MethodDelete, "/v1/controllers/%s", "%s is no longer a member. Its home cannot join again."),
+	remove := a.order("remove NAME", "Take a controller out of the embedded store", "  ebb controllers remove node2-k3f7qa",
+		http.MethodDelete, "/v1/controllers/%s", "%s is no longer a member.")
+	yes := remove.Flags().BoolP("yes", "y", false, "agree without being asked")
+	remove.PreRunE = func(cmd *cobra.Command, args []string) error {
+		if *yes {
+			return nil
+		}
+		a.out.line("%s stops, and can join again only from an empty home.", args[0])
+		return a.confirm(cmd.Context())
+	}
+	cmd.AddCommand(remove,
 		a.order("lead NAME", "Hand the lead to a controller", "  ebb controllers lead node2-k3f7qa",
 			http.MethodPost, "/v1/controllers/%s/lead", "The lead has been handed to %s."),
 	)
@@ -95,7 +103,7 @@ func (a *app) tokenCommand() *cobra.Command {
 		},
 	}
 	create.Flags().BoolVar(&readOnly, "read-only", false, "allow it to look, and to change nothing")
-	create.Flags().BoolVar(&join, "join", false, "allow it only to admit a controller")
+	create.Flags().BoolVar(&join, "join", false, "make one for serve --join; a controller that joins can do all that an admin can")
 	create.MarkFlagsMutuallyExclusive("read-only", "join")
 	authority := &cobra.Command{
 		Use: "ca", Short: "Print the certificate that vouches for the controllers, for other clients", Example: "  ebb token ca > ebb-ca.pem", Args: takes(0, 0),
@@ -182,7 +190,8 @@ func (a *app) restoreCommand() *cobra.Command {
 				return err
 			}
 			a.out.line("Restored %s. Every group is paused, and retained volumes are kept until purged.", contents(snapshot))
-			a.out.line("See how the world differs: ebb status, ebb plan --resume. Then go on: ebb resume STACK")
+			a.out.line("See how the world differs: ebb plan. Then go on: ebb resume STACK")
+			a.out.line("Check which tokens work now: ebb token list")
 			return body.Close()
 		},
 	}

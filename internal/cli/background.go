@@ -37,16 +37,12 @@ func (a *app) revive(ctx context.Context, l *link) error {
 	if l.home.Holder() != 0 { // it is starting or stopping
 		return sleep(ctx, 10*time.Millisecond)
 	}
-	forward := home.ReadForward(l.home)
-	if forward != nil && !forward.Leaving && !hasStore(l.home) {
+	if home.ReadForward(l.home) != nil && !hasStore(l.home) {
 		a.link = nil // it has handed over
 		return nil
 	}
 	if _, err := os.Stat(l.home.Path(stoppedFile)); err == nil && l.answered {
 		return errors.New("the controller was shut down; what is stored goes on with the next command")
-	}
-	if forward != nil && forward.Leaving {
-		return a.moveOut(ctx, &link{home: l.home})
 	}
 	return startController(ctx, l.home)
 }
@@ -105,13 +101,15 @@ func firstLines(text string, n int) string {
 	return strings.Join(lines[:min(n, len(lines))], "\n")
 }
 
-// moveOut fetches the records of controllers that are being destroyed, and gives them to this
-// home's own controller, which finishes from outside. Each step can be repeated.
+// moveOut fetches the records of controllers that are being destroyed, and leaves them for this
+// home's own controller, which takes them in as it starts and finishes from outside.
 func (a *app) moveOut(ctx context.Context, l *link) error {
-	const parcel = "handover.gz"
-	if l.Client != nil {
-		if !l.remote {
-			return errors.New("what is left to destroy holds this controller; finish from another machine or home, with --server")
+	if !l.remote {
+		return errors.New("what is left to destroy holds this controller; finish from another machine or home, with --server")
+	}
+	if !l.home.Has(home.ParcelFile) {
+		if err := a.checkVacant(ctx, l.home); err != nil {
+			return err
 		}
 		name, err := l.home.Name("")
 		if err != nil {
@@ -120,30 +118,38 @@ func (a *app) moveOut(ctx context.Context, l *link) error {
 		a.errs.line("The controllers go last. Moving their records to %s, to finish from there.", l.home)
 		records, err := fetch(ctx, l.Client, http.MethodPost, "/v1/admin/handover/"+name)
 		if err != nil {
-			return fmt.Errorf("cannot fetch the records; run the command again: %w", err)
+			return fmt.Errorf("cannot fetch the records: %w", err)
 		}
-		if err := l.home.Write(parcel, records); err != nil {
+		if _, err := stopController(ctx, l.home); err != nil {
 			return err
 		}
-		if err := home.WriteForward(l.home, &home.Forward{Leaving: true}); err != nil {
+		if err := l.home.Write(home.ParcelFile, records); err != nil {
 			return err
 		}
 	}
-	records, err := os.ReadFile(l.home.Path(parcel))
+	a.server, a.link = "", &link{Client: api.Local(l.home.Dial), home: l.home}
+	return nil
+}
+
+// checkVacant refuses a home that has a state of its own, here or with other controllers.
+func (a *app) checkVacant(ctx context.Context, dir home.Dir) error {
+	occupied := exitf(exitRefused, "the controllers go last, and a controller in %s would have to finish that, but it has a state of its own; run the command again with an empty EBB_HOME", dir)
+	if a.server != "" && home.ReadForward(dir) != nil {
+		return occupied
+	}
+	if !hasStore(dir) {
+		return nil
+	}
+	own := &app{link: &link{Client: api.Local(dir.Dial), home: dir}}
+	status, err := get[api.Status](ctx, own, "/v1/status", url.Values{"limit": {"-1"}})
 	if err != nil {
 		return err
 	}
-	a.server, a.link = "", &link{Client: api.Local(l.home.Dial), home: l.home}
-	if l.home.Holder() == 0 {
-		if err := startController(ctx, l.home); err != nil {
-			return err
-		}
+	volumes, err := get[api.Volumes](ctx, own, "/v1/volumes", url.Values{"limit": {"1"}})
+	if err == nil && len(status.Stacks)+len(volumes.Volumes) > 0 {
+		return occupied
 	}
-	body, err := a.link.Open(ctx, http.MethodPost, "/v1/admin/restore", url.Values{"handover": {"true"}}, records)
-	if err != nil {
-		return fmt.Errorf("cannot take the records into %s; with an empty EBB_HOME, run the command again: %w", l.home, errors.Join(err, os.Remove(l.home.Path(home.ForwardFile))))
-	}
-	return errors.Join(body.Close(), os.Remove(l.home.Path(home.ForwardFile)), os.Remove(l.home.Path(parcel)))
+	return err
 }
 
 func fetch(ctx context.Context, client *api.Client, method, path string) ([]byte, error) {

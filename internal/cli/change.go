@@ -102,11 +102,12 @@ func (a *app) isGone(ctx context.Context, args []string) bool {
 
 // submit stores a request. It shows the plan, and asks first if that has steps that cannot be undone.
 func (a *app) submit(ctx context.Context, req *api.Request) (*api.Accepted, error) {
-	req.Key, a.finishes = rand.Text(), req.Kind == "destroy" || req.Kind == "apply" || req.Kind == "scale"
+	req.Key, a.finishes = rand.Text(), req.Kind == "destroy"
 	for {
 		accepted, err := send[api.Accepted](ctx, a, http.MethodPost, "/v1/changes", req)
 		var refusal *api.Error
 		if !errors.As(err, &refusal) || refusal.Plan == nil {
+			a.finishes = a.finishes || err == nil && accepted.Plan.Consent != "" && (req.Kind == "apply" || req.Kind == "scale")
 			if err == nil && req.Confirm == "" && req.Kind != "run" {
 				a.out.plan(&accepted.Plan)
 			}
@@ -206,7 +207,8 @@ func (a *app) scaleCommand() *cobra.Command {
 	})
 }
 
-// maxPlanned bounds the groups and the steps that a plan shows to people.
+// maxPlanned bounds the groups and the steps that a plan shows to people. What cannot be undone is
+// always shown.
 const maxPlanned = 60
 
 func (s *screen) plan(p *api.Plan) {
@@ -229,8 +231,8 @@ func (s *screen) plan(p *api.Plan) {
 			shown++
 		}
 	}
-	grave := len(p.Grave) > 0
-	for _, text := range p.Grave[:min(len(p.Grave), maxPlanned)] {
+	grave, more := len(p.Grave) > 0, 0
+	for _, text := range p.Grave {
 		s.line("  %s %s", s.paint(red, "!"), text)
 	}
 	for i, step := range p.Steps {
@@ -241,11 +243,13 @@ func (s *screen) plan(p *api.Plan) {
 		if len(busy) > 1 {
 			text = step.Group.Name() + ": " + text
 		}
-		if i < maxPlanned {
+		if i >= maxPlanned && !step.Grave {
+			more++
+		} else {
 			s.line("  %s %d. %s", mark, i+1, text)
 		}
 	}
-	if more := len(p.Steps) + len(p.Grave) - min(len(p.Steps), maxPlanned) - min(len(p.Grave), maxPlanned); more > 0 {
+	if more > 0 {
 		s.line("    and %d more; -o json lists them", more)
 	}
 	for _, g := range p.Groups {

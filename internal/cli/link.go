@@ -41,7 +41,7 @@ func (a *app) connect() (l *link, err error) {
 	switch forward := home.ReadForward(l.home); {
 	case a.server != "":
 		l.Client, err = remoteClient(a.server)
-	case forward != nil && !forward.Leaving && !hasStore(l.home):
+	case forward != nil && !hasStore(l.home):
 		l.Client, err = forwardClient(l.home, forward)
 	default:
 		l.Client, l.remote = api.Local(l.home.Dial), false
@@ -92,7 +92,7 @@ func forwardClient(dir home.Dir, forward *home.Forward) (*api.Client, error) {
 	}
 	client := api.Remote(forward.Addresses, identity.Client(), "")
 	client.Learned = func(addresses []string) {
-		if now := home.ReadForward(dir); now != nil && !now.Leaving && !sameSet(now.Addresses, addresses) {
+		if now := home.ReadForward(dir); now != nil && !sameSet(now.Addresses, addresses) {
 			now.Addresses = addresses
 			_ = home.WriteForward(dir, now) // the next answer brings them again
 		}

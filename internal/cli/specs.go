@@ -62,7 +62,7 @@ func (a *app) readSpec(f *specFlags) (file *api.Spec, stack *model.StackSpec, er
 		return nil, nil, &specError{exit{exitUsage, err.Error()}, err}
 	}
 	if len(stack.Include) > 0 {
-		if file.Included, err = bundle.Pack(file.Dir, stack.Include); err != nil {
+		if file.Included, err = bundle.Pack(file.Dir, stack.Include, bundle.SecretFiles(stack)...); err != nil {
 			return nil, nil, exitf(exitUsage, "%v", err)
 		}
 	}

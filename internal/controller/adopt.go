@@ -21,6 +21,10 @@ func (c *Controller) gather(ctx context.Context, d *draft, how func(adopt.Search
 	}
 	ctx, cancel := context.WithTimeout(ctx, adoptPatience)
 	defer cancel()
+	defer context.AfterFunc(c.calls.ctx, cancel)()
+	if !c.config.Term.Certain() {
+		return api.Errorf(api.Unavailable, "this controller no longer leads")
+	}
 	search, err := c.search(d.req.Stack)
 	if err != nil {
 		return err

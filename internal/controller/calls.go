@@ -63,6 +63,9 @@ func (cs *calls) make(ctx context.Context, call *model.Call) model.Result {
 	if cs.c.identify(ctx, call) {
 		return model.Result{Outcome: model.Refused, Message: "the controller runs on this machine"}
 	}
+	if err := cs.c.spareStore(ctx, call); err != nil {
+		return model.Result{Outcome: model.Pending, Message: err.Error()}
+	}
 	if ctx.Err() != nil || !cs.c.config.Term.Certain() {
 		return model.Result{Outcome: model.Failed, Message: "the call was not made"}
 	}

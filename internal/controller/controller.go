@@ -6,7 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/ebb/internal/adapter"
@@ -39,6 +42,8 @@ type Config struct {
 	Company Company
 	// Lone says that no other controller can use its store, and Reachable that it has a remote API.
 	Lone, Reachable bool
+	// Spare readies the store for the end of a peer, for good or for a restart, or says why it must wait.
+	Spare func(ctx context.Context, peer api.Controller, forGood bool) error
 	// Writable returns why the store must not be written now, and MaxSpec bounds a group's spec.
 	Writable func() error
 	MaxSpec  int
@@ -50,11 +55,14 @@ type Config struct {
 
 // Controller is safe for concurrent use.
 type Controller struct {
-	config   Config
-	driver   *driver.Driver
-	runner   *command.Runner
-	calls    *calls
-	inbox    inbox
+	config Config
+	driver *driver.Driver
+	runner *command.Runner
+	calls  *calls
+	inbox  inbox
+	// seats holds the voters of the embedded store, by the IDs of the instances that they end with.
+	seats    atomic.Pointer[map[string]api.Controller]
+	askers   askers
 	clock    clock
 	machines machines
 
@@ -93,6 +101,7 @@ func New(ctx context.Context, config Config) (*Controller, error) {
 	env.Warn = func(key model.GroupKey, text string) { c.inbox.post(func() { c.warn(key, text) }) }
 	c.driver = driver.New(config.Catalog, env, config.Place)
 	c.driver.Track(&model.Writes{Instances: model.Delta[model.Instance]{Put: records.Instances}})
+	c.driver.Learn(records.Groups...)
 	c.calls = newCalls(c)
 	c.engine = engine.New(records, c.clock.now(), freshSeed())
 	if config.Place.Shared {
@@ -112,6 +121,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	defer alarm.Stop()
 	for {
 		c.mu.Lock()
+		began := time.Now()
 		if ctx.Err() != nil {
 			c.end(context.Cause(ctx))
 		}
@@ -122,6 +132,7 @@ func (c *Controller) Run(ctx context.Context) error {
 			c.calls.stop()
 			return errors.Join(ended, c.driver.Close(), c.runner.Close())
 		}
+		c.askers.yield(time.Since(began))
 		if alarm.Stop(); !wake.IsZero() {
 			alarm.Reset(wake.Sub(c.clock.now()))
 		}
@@ -240,11 +251,19 @@ func (c *Controller) await(ctx context.Context, patience time.Duration, look fun
 }
 
 func (c *Controller) lookOnce(look func() (bool, error)) (turned <-chan struct{}, satisfied bool, err error) {
+	defer c.askers.enter()()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ended != nil {
 		return nil, false, api.Errorf(api.Unavailable, "the controller is starting over: %v", c.ended)
 	}
+	defer func() {
+		if fault := recover(); fault != nil { // the engine may be half changed
+			slog.Error("a request panicked", "fault", fault, "stack", string(debug.Stack()))
+			c.end(fmt.Errorf("a fault in ebb: %v", fault))
+			err = fmt.Errorf("a fault in ebb, whose log has the details: %v", fault)
+		}
+	}()
 	satisfied, err = look()
 	return c.turned, satisfied, err
 }
@@ -264,33 +283,4 @@ func (c *Controller) Trouble() string {
 		return err.Error()
 	}
 	return ""
-}
-
-// inbox carries news from any goroutine to the next turn. Posting never blocks.
-type inbox struct {
-	mu   sync.Mutex
-	news []func()
-	ring chan struct{}
-}
-
-func (i *inbox) post(apply func()) {
-	i.mu.Lock()
-	i.news = append(i.news, apply)
-	i.mu.Unlock()
-	i.wake()
-}
-
-func (i *inbox) wake() {
-	select {
-	case i.ring <- struct{}{}:
-	default:
-	}
-}
-
-func (i *inbox) take() []func() {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	news := i.news
-	i.news = nil
-	return news
 }

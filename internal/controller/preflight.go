@@ -88,7 +88,7 @@ func (c *Controller) preflight(ctx context.Context, d *draft) error {
 		if d.req.Stack == nil || ge.After.Life != model.Alive {
 			continue
 		}
-		if err := c.driver.CheckSecrets(ctx, ge.After.Spec); err != nil {
+		if err := c.driver.CheckSecrets(ge.After.Spec); err != nil {
 			return api.Errorf(api.Invalid, "%s: %v\nNothing was changed.", ge.After.Key, err)
 		}
 	}

@@ -55,6 +55,9 @@ func (c *Controller) Submit(ctx context.Context, in *api.Request, by string) (*a
 			refusal.Plan = &d.plan
 			return nil, refusal
 		}
+		if err := c.keepBundle(ctx, in); err != nil {
+			return nil, fmt.Errorf("nothing was changed: %w", err)
+		}
 		if err := c.gather(ctx, d, adopt.Search.Take); err != nil {
 			return nil, err
 		}
@@ -119,9 +122,6 @@ func (c *Controller) draft(ctx context.Context, in *api.Request, by string) (*dr
 	if err != nil {
 		return nil, err
 	}
-	if err := c.keepBundle(ctx, in); err != nil {
-		return nil, err
-	}
 	d := &draft{req: req}
 	if err := c.gather(ctx, d, adopt.Search.Find); err != nil {
 		return nil, err
@@ -142,7 +142,7 @@ func (c *Controller) draft(ctx context.Context, in *api.Request, by string) (*dr
 			if err := c.prepare(d); err != nil {
 				return err
 			}
-			fork = d.edit.Fork()
+			fork = d.edit.Fork().Unpaused()
 			d.scenes = map[model.GroupKey]*model.Scene{}
 			for _, ge := range d.edit.Groups {
 				if g := c.engine.Group(ge.After.Key); g != nil && d.req.Stack != nil {
@@ -193,7 +193,9 @@ func (d *draft) describe() {
 			part.Diff = spec.Diff(ge.Before.Spec, ge.After.Spec)
 		}
 		if ge.After.Paused == model.ByUser && d.foreseen() {
-			d.plan.Notes = append(d.plan.Notes, fmt.Sprintf("%s is paused: the change is stored, and waits for `ebb resume %[1]s`", key))
+			d.plan.Notes = append(d.plan.Notes, fmt.Sprintf("%s is paused: its steps wait for `ebb resume %[1]s`", key))
+		} else if canary := ge.After.Spec.Update.Canary; canary > 0 && !ge.After.PastCanary && ge.Before != nil && ge.Before.Spec.Revision != ge.After.Spec.Revision {
+			d.plan.Notes = append(d.plan.Notes, fmt.Sprintf("%s pauses after its canary of %d, until `ebb resume %[1]s`", key, canary))
 		}
 		d.plan.Groups = append(d.plan.Groups, part)
 	}
@@ -204,8 +206,10 @@ func (d *draft) describe() {
 			grave = append(grave, string(step.Group)+" "+step.Instance+" "+step.Text)
 		}
 	}
-	// Resuming agrees to nothing new: what it carries on was agreed to when it was stored.
-	if len(grave) > 0 && ed.Changes() && ed.Kind != engine.Resume {
+	// Resuming agrees to nothing new: what it carries on was agreed to when it was stored,
+	// unless that was in the time of a backup.
+	restored := slices.ContainsFunc(ed.Groups, func(ge *engine.GroupEdit) bool { return ge.Before != nil && ge.Before.FromBackup })
+	if len(grave) > 0 && ed.Changes() && (ed.Kind != engine.Resume || restored) {
 		d.plan.Consent = consent(ed.Basis(), grave)
 	}
 }

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"net"
 	"net/url"
 	"slices"
 	"sync"
@@ -52,14 +53,39 @@ type placed struct {
 	group *plan.Group
 }
 
-// locate returns the instances that are named, by ID or as targets.
+// locate returns the instances that are named, by ID or as targets. An ambiguous name stands for all.
 func (c *Controller) locate(names []string) (found []placed) {
 	for _, name := range names {
-		if t, err := c.engine.Resolve(name, engine.AtInstance); err == nil {
+		for _, t := range c.engine.Instances(name) {
 			found = append(found, placed{t.Instance, t.Groups[0]})
 		}
 	}
 	return found
+}
+
+// machinesAt returns the machines that have the host of an address.
+func (c *Controller) machinesAt(address string) (found []placed) {
+	host, _, _ := net.SplitHostPort(address)
+	for _, g := range c.engine.Groups() {
+		for i := 0; i < len(g.Instances) && !g.Group.Spec.Traits.Inert; i++ {
+			if in := g.Instances[i]; in.Address == host && driver.MayBeOwnMachine(g.Group, in) {
+				found = append(found, placed{in, g})
+			}
+		}
+	}
+	return found
+}
+
+// spareStore keeps a call from ending a peer that the store's quorum needs.
+func (c *Controller) spareStore(ctx context.Context, call *model.Call) error {
+	seats := c.seats.Load()
+	if seats == nil || call.Op != model.OpStop && call.Op != model.OpDestroy {
+		return nil
+	}
+	if peer, seated := (*seats)[call.Instance.ID]; seated {
+		return c.config.Spare(ctx, peer, call.Instance.Phase.Life() != model.Alive)
+	}
+	return nil
 }
 
 // doomed reports whether an instance, or a host beneath it, goes with its whole group.
@@ -81,10 +107,22 @@ func (c *Controller) placeSelf() {
 	if !slices.ContainsFunc(own, doomed) {
 		staying++
 	}
+	for _, name := range c.config.Self {
+		if !model.IsID(name) && len(c.engine.Instances(name)) == 0 && len(c.engine.Groups()) > 0 {
+			c.warn("", "--self names "+name+", which is no instance; this controller cannot spare it")
+		}
+	}
 	going, best := c.storeMembers(), -1
 	storeGoes := len(going) > 0
+	seats := map[string]api.Controller{}
+	defer c.seats.Store(&seats)
 	for _, peer := range s.company.Peers {
-		theirs := c.locate(peer.Instances)
+		theirs := append(c.locate(peer.Instances), c.machinesAt(peer.Address)...)
+		for _, p := range theirs {
+			if peer.Peer != "" && !p.group.Group.Spec.Traits.Controllers { // that flavor sees to its own
+				seats[p.ID] = peer
+			}
+		}
 		if slices.ContainsFunc(theirs, doomed) {
 			going = append(going, theirs...)
 			continue
@@ -173,7 +211,7 @@ func (c *Controller) identify(ctx context.Context, call *model.Call) (endsSelf b
 	m.mu.Lock()
 	instances = slices.DeleteFunc(instances, func(in *model.Instance) bool {
 		next, asked := m.next[in.ID]
-		return !driver.MayBeOwnMachine(call.Scene.Group, in) || in.Reached < model.Served || asked && (next.IsZero() || time.Now().Before(next))
+		return !driver.MayBeOwnMachine(call.Scene.Group, in) || in.Reached < model.Served || asked && (next.IsZero() || !ends && time.Now().Before(next))
 	})
 	m.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -69,13 +68,8 @@ func (c *Controller) readSpec(file *api.Spec) (*model.StackSpec, error) {
 	}
 	dir := opts.Dir
 	if len(file.Included) > 0 && file.Machine != c.config.Place.Machine {
-		scratch, err := os.MkdirTemp("", "ebb-included")
-		if err != nil {
-			return nil, err
-		}
-		defer os.RemoveAll(scratch)
-		opts.Dir = filepath.Join(scratch, "spec")
-		if err := bundle.Unpack(file.Included, opts.Dir); err != nil {
+		var err error
+		if opts.Dir, err = c.driver.Unpack(dir, file.Included); err != nil {
 			return nil, api.Errorf(api.Invalid, "%v", err)
 		}
 	}
@@ -115,8 +109,8 @@ func (c *Controller) pinMachines(stack *model.StackSpec) {
 
 // keepBundle stores what a spec includes, before any record names it.
 func (c *Controller) keepBundle(ctx context.Context, in *api.Request) error {
-	if in.Spec == nil || len(in.Spec.Included) == 0 {
-		return nil
+	if err := c.config.Writable(); err != nil || in.Spec == nil || len(in.Spec.Included) == 0 {
+		return err
 	}
 	blobs, key := c.config.Term.Blobs(), bundle.Key(bundle.Digest(in.Spec.Included))
 	if known, err := blobs.Keys(ctx, key); err != nil || len(known) > 0 {

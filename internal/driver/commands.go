@@ -177,7 +177,10 @@ func (j *job) hookStep(ctx context.Context, result *model.Result) error {
 			err = command.Failure(c.name, out)
 		}
 		if err == nil {
-			result.Remaining, err = parseRemaining(out.Stdout)
+			var ok bool
+			if result.Remaining, ok = parseRemaining(out.Stdout); !ok {
+				err = fmt.Errorf("the drain hook must print how much is left as its last line, and printed %s", j.quote(out.Stdout))
+			}
 		}
 		return err
 	default:
@@ -186,13 +189,15 @@ func (j *job) hookStep(ctx context.Context, result *model.Result) error {
 }
 
 // parseRemaining reads the last line of a drain hook. Silence is not zero.
-func parseRemaining(stdout []byte) (int64, error) {
-	last := command.LastLines(string(stdout), 1)
-	left, err := strconv.ParseUint(last, 10, 62)
-	if err != nil {
-		return 0, fmt.Errorf("the drain hook must print how much is left as its last line, and printed %.80q", last)
-	}
-	return int64(left), nil
+func parseRemaining(stdout []byte) (int64, bool) {
+	left, err := strconv.ParseUint(command.LastLines(string(stdout), 1), 10, 62)
+	return int64(left), err == nil
+}
+
+// quote returns the last line of an output for a message. Secrets go first, while they are still whole.
+func (j *job) quote(stdout []byte) string {
+	j.Learn(j.group)
+	return fmt.Sprintf("%.80q", command.LastLines(j.secrets.mask(string(stdout)), 1))
 }
 
 // cleanUp prefers the spec's present command, so that a broken one can be mended.
@@ -231,7 +236,7 @@ func (j *job) exec(ctx context.Context, in *model.Instance, e model.Exec) (model
 }
 
 func (j *job) act(ctx context.Context, result *model.Result) error {
-	j.learnSecrets()
+	j.Learn(j.group)
 	out, err := j.exec(ctx, j.Instance, model.Exec{Args: j.Action.Command})
 	text := j.secrets.mask(string(out.Stdout) + string(out.Stderr))
 	if len(text) > maxActionOutput {

@@ -50,7 +50,7 @@ func New(catalog adapter.Catalog, env adapter.Env, place Place) *Driver {
 	d := &Driver{catalog: catalog, place: place, providers: map[string]model.Provider{}, flavors: map[string]model.Flavor{}}
 	d.folders = folders{home: env.Home, machine: place.Machine, blobs: env.Blobs}
 	warn := env.Warn
-	env.Resolve = d.secrets.resolve
+	env.Resolve = d.resolve
 	env.Warn = func(group model.GroupKey, message string) { warn(group, d.secrets.mask(message)) }
 	d.env = env
 	return d
@@ -73,6 +73,9 @@ func (d *Driver) Do(ctx context.Context, call *model.Call) (result model.Result)
 		result.Outcome = model.Refused
 	default:
 		result.Outcome = model.Failed
+	}
+	if call.Scene != nil && result.Outcome != model.Pending {
+		d.Learn(call.Scene.Group) // one may have been rotated
 	}
 	result.Message = d.secrets.mask(err.Error())
 	return result

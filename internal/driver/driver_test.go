@@ -18,8 +18,8 @@ func FuzzParseRemaining(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, stdout string) {
-		left, err := parseRemaining([]byte(stdout))
-		if last := command.LastLines(stdout, 1); err == nil && (left < 0 || last == "" || strings.TrimLeft(last, "0") != strings.TrimLeft(strconv.FormatInt(left, 10), "0")) {
+		left, ok := parseRemaining([]byte(stdout))
+		if last := command.LastLines(stdout, 1); ok && (left < 0 || last == "" || strings.TrimLeft(last, "0") != strings.TrimLeft(strconv.FormatInt(left, 10), "0")) {
 			t.Fatalf("%q was read as %d", stdout, left)
 		}
 	})

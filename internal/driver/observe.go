@@ -139,7 +139,7 @@ func (j *job) leader(ctx context.Context) (*model.Instance, error) {
 			return in, nil
 		}
 	}
-	return nil, fmt.Errorf("%s printed %.80q, which is no instance of %s", c.name, name, j.group.Key)
+	return nil, fmt.Errorf("%s printed %s, which is no instance of %s", c.name, j.quote(out.Stdout), j.group.Key)
 }
 
 // maskAll hides secrets in all that an observation says, which includes the last words of units.
@@ -147,7 +147,7 @@ func (j *job) maskAll(obs *model.Observation) {
 	learned := false
 	mask := func(text string) string {
 		if text != "" && !learned {
-			j.learnSecrets()
+			j.Learn(j.group)
 			learned = true
 		}
 		return j.secrets.mask(text)

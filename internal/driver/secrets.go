@@ -1,9 +1,6 @@
 package driver
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -98,58 +95,26 @@ func (s *secrets) maskError(err error) error {
 	return errors.New(s.mask(err.Error()))
 }
 
+// resolve expands a value. A secret's file is beside the spec, wherever its commands run.
+func (d *Driver) resolve(dir string, v model.Value) (string, error) {
+	return d.secrets.resolve(d.folders.original(dir), v)
+}
+
 // CheckSecrets returns why a secret that the spec names cannot be read here, or nil.
-func (d *Driver) CheckSecrets(ctx context.Context, spec *model.GroupSpec) (err error) {
-	dir := d.folders.find(ctx, spec.Dir, spec.Bundle)
-	for _, v := range secretsOf(spec) {
-		_, unread := d.secrets.resolve(dir, v)
+func (d *Driver) CheckSecrets(spec *model.GroupSpec) (err error) {
+	for _, v := range spec.Secrets() {
+		_, unread := d.secrets.resolve(spec.Dir, v)
 		err = errors.Join(err, unread)
 	}
 	return err
 }
 
-// learnSecrets reads the group's secrets, which an earlier controller may have given to its units.
-func (j *job) learnSecrets() {
-	for _, spec := range append(slices.Collect(maps.Values(j.group.Older)), j.group.Spec) {
-		for _, v := range secretsOf(spec) {
-			_, _ = j.secrets.resolve(j.dir, v) // one that cannot be read is reported when it is needed
+// Learn reads the groups' secrets in order to mask them. An earlier controller may have given them to
+// units, from where they can turn up in any output.
+func (d *Driver) Learn(groups ...*model.Group) {
+	for _, g := range groups {
+		for _, spec := range append(slices.Collect(maps.Values(g.Older)), g.Spec) {
+			_ = d.CheckSecrets(spec) // one that cannot be read is reported when it is needed
 		}
-	}
-}
-
-func secretsOf(spec *model.GroupSpec) []model.Value {
-	values := slices.Concat(secretsIn(spec.Provider.Settings), secretsIn(spec.Flavor.Settings))
-	for _, u := range spec.Units {
-		values = slices.AppendSeq(values, maps.Values(u.Env))
-	}
-	for _, c := range slices.AppendSeq(slices.Collect(maps.Values(spec.Hooks)), maps.Values(spec.Cleanups)) {
-		values = slices.AppendSeq(values, maps.Values(c.Env))
-	}
-	if spec.Health != nil {
-		values = slices.AppendSeq(values, maps.Values(spec.Health.Env))
-	}
-	values = slices.DeleteFunc(values, func(v model.Value) bool { return !v.IsSecret() })
-	slices.SortFunc(values, func(a, b model.Value) int { return strings.Compare(a.SecretFile+a.SecretEnv, b.SecretFile+b.SecretEnv) })
-	return slices.Compact(values)
-}
-
-// secretsIn finds the references in an adapter's settings, whose shape only the adapter knows.
-func secretsIn(settings json.RawMessage) (values []model.Value) {
-	tokens := json.NewDecoder(bytes.NewReader(settings))
-	var twoBack, oneBack json.Token
-	for {
-		token, err := tokens.Token()
-		if err != nil {
-			return values
-		}
-		if text, ok := token.(string); ok && twoBack == json.Delim('{') {
-			switch oneBack {
-			case "secretFile":
-				values = append(values, model.Value{SecretFile: text})
-			case "secretEnv":
-				values = append(values, model.Value{SecretEnv: text})
-			}
-		}
-		twoBack, oneBack = oneBack, token
 	}
 }

@@ -80,7 +80,7 @@ func (j *job) cluster() *model.Cluster {
 	g := j.group
 	c := &model.Cluster{
 		Group: g.Key, Spec: g.Spec, ID: g.ClusterID, Members: present(j.Scene.Instances), Leavers: j.Leavers, Dir: j.dir,
-		Resolve: func(v model.Value) (string, error) { return j.secrets.resolve(j.dir, v) },
+		Resolve: func(v model.Value) (string, error) { return j.resolve(j.dir, v) },
 		Dial:    j.dial, Exec: j.exec,
 	}
 	for _, r := range j.Scene.Related {

@@ -233,7 +233,7 @@ func (j *job) environment(values map[string]model.Value, data *render.Data) (pla
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		value, list := values[name].Text, &plain
 		if values[name].IsSecret() {
-			value, err = j.secrets.resolve(j.dir, values[name])
+			value, err = j.resolve(j.dir, values[name])
 			list = &secret
 		} else if data != nil {
 			value, err = data.Text(value)

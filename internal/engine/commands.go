@@ -152,7 +152,7 @@ func resume(ge *GroupEdit) {
 	g := ge.After
 	ge.changed = ge.changed || g.Halt != nil || g.Paused != ""
 	g.PastCanary = g.PastCanary || g.Paused == model.ByCanary
-	g.Halt, g.Paused = nil, ""
+	g.Halt, g.Paused, g.FromBackup = nil, "", false
 }
 
 // rollBack returns a group to its last good spec, and drops what was asked of single instances.
@@ -244,4 +244,15 @@ func (ed *Edit) cancelAction(id string) error {
 		}
 	}
 	return errorf(NotFound, "there is no action %q; `ebb actions` lists them", id)
+}
+
+// Unpaused lifts every pause of a fork, a canary's too, so that its forecast shows all that a request
+// leads to. It is what a person agrees to, since resuming asks nothing more.
+func (e *Engine) Unpaused() *Engine {
+	for _, g := range e.Groups() {
+		record := *g.Group
+		record.Paused, record.PastCanary, g.Group = "", true, &record
+		e.unstick(g)
+	}
+	return e
 }

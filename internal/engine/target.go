@@ -61,6 +61,11 @@ func (e *Engine) Resolve(text string, levels Level) (Target, error) {
 	return Target{}, errorf(NotFound, "there is no %s %q; `ebb status` lists them", levels, text)
 }
 
+// Instances returns every instance that a target could be.
+func (e *Engine) Instances(text string) []Target {
+	return e.matches(strings.Split(text, "/"), AtInstance)
+}
+
 func (e *Engine) matches(parts []string, levels Level) []Target {
 	// A full path wins over an ending, or it could not be written at all.
 	if len(parts) == 1 && levels&AtStack != 0 {

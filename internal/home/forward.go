@@ -5,25 +5,27 @@ import (
 	"os"
 )
 
-// ForwardFile is in a home whose state has gone to a group of controllers.
-const ForwardFile = "forward.json"
+const (
+	// ForwardFile is in a home whose state has gone to a group of controllers.
+	ForwardFile = "forward.json"
+	// ParcelFile holds the state of controllers that are being destroyed, until this home's takes it in.
+	ParcelFile = "handover.gz"
+)
 
 // Forward says where they are.
 type Forward struct {
 	Addresses []string `json:"addresses"`
 	// Authority is theirs, with its key, in PEM.
 	Authority string `json:"authority"`
-	// Leaving says that they are being destroyed, and the state is on its way back to this home.
-	Leaving bool `json:"leaving,omitempty"`
 }
 
-// ReadForward returns where the home's state has gone, or nil if it is here. A file that cannot be
+// ReadForward returns where the home's state has gone, or nil if it is here or has come back. A file that cannot be
 // read still says that it has gone.
 func ReadForward(d Dir) *Forward {
-	data, err := os.ReadFile(d.Path(ForwardFile))
-	if _, statErr := os.Lstat(d.Path(ForwardFile)); statErr != nil {
+	if !d.Has(ForwardFile) || d.Has(ParcelFile) {
 		return nil
 	}
+	data, err := os.ReadFile(d.Path(ForwardFile))
 	forward := &Forward{}
 	if err != nil || json.Unmarshal(data, forward) != nil {
 		return &Forward{}

@@ -170,7 +170,32 @@ func (d Dir) Write(name string, data []byte) error {
 	if err = errors.Join(err, part.Sync(), part.Close()); err != nil {
 		return err
 	}
-	return os.Rename(part.Name(), path)
+	if err := os.Rename(part.Name(), path); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(path))
+}
+
+// Remove removes a file of the home for good, if it is there.
+func (d Dir) Remove(name string) error {
+	if err := os.Remove(d.Path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return syncDir(filepath.Dir(d.Path(name)))
+}
+
+// Has reports whether something of this name is in the home.
+func (d Dir) Has(name string) bool {
+	_, err := os.Lstat(d.Path(name))
+	return err == nil
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // Name returns the name of the home's controller. The first call makes one up, unless one is proposed.

@@ -52,6 +52,8 @@ type Group struct {
 	Paused  Pause `json:"paused,omitempty"`
 	Halt    *Halt `json:"halt,omitempty"`
 	Stopped bool  `json:"stopped,omitempty"`
+	// FromBackup says that it was restored, and nobody has agreed yet to what resuming it would do.
+	FromBackup bool `json:"fromBackup,omitempty"`
 	// ReplaceUpTo asks for fresh instances in place of those numbered up to it.
 	ReplaceUpTo int `json:"replaceUpTo,omitempty"`
 	// ClearUpTo marks the members of a cluster that is being taken down whole.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -123,6 +124,9 @@ func (s *server) lead(ctx context.Context, term *store.Term) error {
 	if handing, err := s.finishHandover(ctx); handing || err != nil {
 		return err
 	}
+	if err := s.takeParcel(ctx, term); err != nil {
+		return errors.Join(errUnreadable, err)
+	}
 	leading, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
 	defer context.AfterFunc(term.Context(), func() { interrupt(store.ErrDeposed) })()
@@ -176,7 +180,7 @@ func (s *server) newController(ctx context.Context, r *reign) (*controller.Contr
 	if err != nil {
 		return nil, err
 	}
-	work, err := s.workDir(ctx)
+	work, machine, err := s.workDir(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -191,28 +195,36 @@ func (s *server) newController(ctx context.Context, r *reign) (*controller.Contr
 	return controller.New(ctx, controller.Config{
 		Name: s.Name, Self: s.Self, Company: company, Lone: !s.store.Shared(), Reachable: s.Listen != "",
 		Term: r.term, Catalog: s.Catalog, Env: adapter.Env{Home: work, Binary: binary, Authority: s.lendAuthority},
-		Place: driver.Place{Machine: s.machine, Shared: shared}, Writable: s.store.Writable, MaxSpec: s.store.MaxSpec(),
+		Place: driver.Place{Machine: machine, Shared: shared}, Writable: s.store.Writable, MaxSpec: s.store.MaxSpec(),
 		Committed: func(w *model.Writes, took time.Duration) {
 			s.metrics.committed(w, took)
 			s.webhook.committed(w)
 			logEvents(w.Events)
 		},
-		Called: s.metrics.called,
+		Called: s.metrics.called, Spare: s.spare,
 	})
 }
 
-// workDir returns the folder that adapters keep their files in. The controllers of one machine share
-// that of the first, so that each can see the processes that another has started there.
-func (s *server) workDir(ctx context.Context) (string, error) {
-	name := machineSetting + s.machine
-	dir, err := s.store.Establish(ctx, name, []byte(s.Home))
+// workDir returns the folder that adapters keep their files in, and the ID of the place that it is.
+// The controllers of one machine share that of the first, so that each sees the processes that another
+// has started there. One that cannot use that folder counts as being on a machine of its own.
+func (s *server) workDir(ctx context.Context) (dir, machine string, err error) {
+	own := string(s.Home)
+	if s.Authority != nil { // this home is a volume, which goes with its controller; what others keep must not
+		own = filepath.Join(filepath.Dir(filepath.Dir(own)), "controllers")
+	}
+	first, err := s.store.Establish(ctx, machineSetting+s.machine, []byte(own))
 	if err != nil {
-		return "", err
+		return "", "", err
 	}
-	if info, err := os.Stat(string(dir)); err == nil && info.IsDir() && ownedByUs(info) {
-		return string(dir), nil
+	info, err := os.Stat(string(first))
+	switch {
+	case err == nil && info.IsDir() && ownedByUs(info):
+		return string(first), s.machine, nil
+	case string(first) == own || !s.store.Shared():
+		return own, s.machine, os.MkdirAll(own, 0o700)
 	}
-	return string(s.Home), nil
+	return own, s.machine + ":" + own, os.MkdirAll(own, 0o700)
 }
 
 // everShared reports whether a controller on another machine may have made instances there.

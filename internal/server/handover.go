@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -90,7 +92,7 @@ func (s *server) beginHandover(ctx context.Context, addresses []string) error {
 // finishHandover sends the records on if they have been given up, and then stops this controller.
 func (s *server) finishHandover(ctx context.Context) (handing bool, err error) {
 	forward := home.ReadForward(s.Home)
-	if forward == nil || forward.Leaving {
+	if forward == nil {
 		return false, nil
 	}
 	c, err := s.credentials(ctx)
@@ -148,4 +150,26 @@ func (s *server) appoint(ctx context.Context, name string) error {
 		err = api.Errorf(api.Unsafe, "the controller %s has taken the records, and finishes from outside; go on there", heir)
 	}
 	return err
+}
+
+// takeParcel takes in the records that a command has fetched from controllers that are being
+// destroyed. It runs before this controller answers anything, and may be repeated.
+func (s *server) takeParcel(ctx context.Context, term *store.Term) error {
+	data, err := os.ReadFile(s.Home.Path(home.ParcelFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	snapshot, err := s.prepareRestore(ctx, &restoreRequest{Handover: true, RawBody: data})
+	if err == nil && snapshot != nil {
+		err = restoreInto(ctx, term, snapshot, false)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot take in %s: %w", s.Home.Path(home.ParcelFile), err)
+	}
+	if err := s.Home.Remove(home.ForwardFile); err != nil {
+		return err
+	}
+	return s.Home.Remove(home.ParcelFile)
 }

@@ -2,10 +2,12 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"example.com/ebb/internal/api"
@@ -155,6 +157,40 @@ func (s *server) expel(ctx context.Context, name string) error {
 		return unavailable("the store cannot do without " + name + " yet: " + err.Error())
 	}
 	audit(ctx, "removed the controller "+name)
+	return nil
+}
+
+// spared remembers the peers that are being stopped, whose leases have yet to run out.
+type spared struct {
+	sync.Mutex
+	at map[string]time.Time
+}
+
+// spare readies the store for the end of a peer's machine. One that goes for good leaves the store
+// first, so that the quorum shrinks with it.
+func (s *server) spare(ctx context.Context, peer api.Controller, forGood bool) error {
+	s.spared.Lock()
+	defer s.spared.Unlock()
+	members := s.store.Members()
+	i := slices.IndexFunc(members, func(m store.Member) bool { return m.Name == peer.Name })
+	list, err := s.listControllers(ctx)
+	if err != nil || i < 0 {
+		return err
+	}
+	for n, c := range list.Controllers {
+		list.Controllers[n].Present = c.Present && c.Name != peer.Name && time.Since(s.spared.at[c.Name]) > leaderPatience
+	}
+	without := map[bool]string{true: peer.Peer}[forGood]
+	if !api.KeepsQuorum(list.Controllers, without) {
+		return fmt.Errorf("the controller %s runs on it, and the store would have no quorum without that", peer.Name)
+	}
+	if forGood {
+		return s.store.RemoveMember(ctx, members[i])
+	}
+	if s.spared.at == nil {
+		s.spared.at = map[string]time.Time{}
+	}
+	s.spared.at[peer.Name] = time.Now()
 	return nil
 }
 

@@ -79,7 +79,7 @@ func (s *server) authorityPEM(ctx context.Context) ([]byte, error) {
 
 func (s *server) openStore(ctx context.Context) (err error) {
 	opts := store.Options{Dir: s.Home.Store(), Name: s.Name, Endpoints: s.Etcd, Learned: s.rememberMembers, Fatal: s.Fatal}
-	if forward := home.ReadForward(s.Home); forward != nil && !forward.Leaving && !store.Exists(opts.Dir) {
+	if home.ReadForward(s.Home) != nil && !store.Exists(opts.Dir) {
 		return fmt.Errorf("%s has handed its state over to a group of controllers, and commands go there; to start afresh, remove %s", s.Home, s.Home.Path(home.ForwardFile))
 	}
 	if s.EtcdCA != "" || s.EtcdCert != "" {

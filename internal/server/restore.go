@@ -3,6 +3,8 @@ package server
 import (
 	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
 	"log/slog"
 	"os"
 	"time"
@@ -20,43 +22,74 @@ type restoreRequest struct {
 	RawBody  []byte `contentType:"application/gzip"`
 }
 
-// restore puts a backup in place of the state. Unless it is a handover the world may have moved on
-// since, so every group comes back paused.
+// restore puts a backup in place of the state.
 func (s *server) restore(ctx context.Context, in *restoreRequest) error {
+	snapshot, err := s.prepareRestore(ctx, in)
+	if snapshot == nil {
+		return err
+	}
+	r := reignOf(ctx)
+	if r.controller != nil && !in.Replace && !r.controller.Empty() {
+		return errOccupied()
+	}
+	return r.between(ctx, func(ctx context.Context, term *store.Term) error { return restoreInto(ctx, term, snapshot, in.Replace) })
+}
+
+func errOccupied() error {
+	return api.Errorf(api.Unsafe, "the store has groups or volumes, which a restore would forget; restore into an empty home, or add --replace")
+}
+
+func restoreInto(ctx context.Context, term *store.Term, snapshot *store.Snapshot, replace bool) error {
+	now, err := term.Load(ctx)
+	switch {
+	case replace:
+	case err != nil:
+		return err
+	case len(now.Groups)+len(now.Volumes) > 0:
+		return errOccupied()
+	}
+	slog.Info("restoring", "groups", len(snapshot.Records.Groups))
+	return term.Restore(ctx, snapshot)
+}
+
+// prepareRestore returns what a backup makes of the store, or nil for a handover that has been taken.
+// Unless it is a handover the world may have moved on since, so every group comes back paused.
+func (s *server) prepareRestore(ctx context.Context, in *restoreRequest) (*store.Snapshot, error) {
 	snapshot, err := store.ReadBackup(bytes.NewReader(in.RawBody))
 	if err != nil {
-		return api.Errorf(api.Invalid, "%v", err)
+		return nil, api.Errorf(api.Invalid, "%v", err)
 	}
 	if in.Handover {
 		last, err := s.store.Setting(ctx, handoverSetting)
 		if err != nil || last != nil && bytes.Equal(last, snapshot.Setting(handoverSetting)) {
-			return err // a repeat
+			return nil, err
 		}
 	} else {
 		pauseAll(&snapshot.Records, askerOf(ctx).name)
 		snapshot.Set(sharedSetting, nil)
+		err = s.keepTokens(ctx, snapshot)
 	}
 	snapshot.Set(retiredSetting, nil)
 	snapshot.Set(heirSetting, nil)
-	if err := s.keepAuthority(ctx, snapshot); err != nil {
+	if err := errors.Join(err, s.keepAuthority(ctx, snapshot)); err != nil {
+		return nil, err
+	}
+	return snapshot, nil
+}
+
+// keepTokens keeps a restore from bringing revoked tokens back, in a store that has had any.
+func (s *server) keepTokens(ctx context.Context, snapshot *store.Snapshot) error {
+	if used, err := s.store.Setting(ctx, tokensUsedSetting); used == nil {
 		return err
 	}
-	r := reignOf(ctx)
-	occupied := api.Errorf(api.Unsafe, "the store has groups or volumes, which a restore would forget; restore into an empty home, or add --replace")
-	if r.controller != nil && !in.Replace && !r.controller.Empty() {
-		return occupied
+	tokens, err := s.tokens(ctx)
+	snapshot.Clear(tokenSetting)
+	snapshot.Set(tokensUsedSetting, []byte("true"))
+	for _, token := range tokens {
+		value, _ := json.Marshal(token) // plain data
+		snapshot.Set(tokenSetting+token.Name, value)
 	}
-	return r.between(ctx, func(ctx context.Context, term *store.Term) error {
-		now, err := term.Load(ctx)
-		switch {
-		case err != nil && !in.Replace:
-			return err
-		case len(now.Groups)+len(now.Volumes) > 0 && !in.Replace:
-			return occupied
-		}
-		slog.Info("restoring", "groups", len(snapshot.Records.Groups), "handover", in.Handover)
-		return term.Restore(ctx, snapshot)
-	})
+	return err
 }
 
 // keepAuthority keeps the authority that this controller's peers trust. One that has none takes the
@@ -76,7 +109,7 @@ func (s *server) keepAuthority(ctx context.Context, snapshot *store.Snapshot) er
 
 func pauseAll(records *model.Records, by string) {
 	for _, g := range records.Groups {
-		g.Paused = model.ByUser
+		g.Paused, g.FromBackup = model.ByUser, true
 	}
 	// A volume that was due may have been restored to an instance since, and an action may have run.
 	for _, v := range records.Volumes {

@@ -48,9 +48,10 @@ type server struct {
 	metrics *metrics
 	webhook *webhook
 	// store is set before any request that needs it is let through.
-	store *store.Store
-	creds credentials
-	role  role
+	store  *store.Store
+	creds  credentials
+	spared spared
+	role   role
 	// opened says that the store is set, and handedOver that its records have another owner.
 	opened, handedOver atomic.Bool
 }
@@ -65,8 +66,8 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	defer lock.Close()
 	s := &server{Options: opts, machine: home.Machine()}
-	if err := s.settle(); err != nil {
-		return err
+	if s.Name, err = s.Home.Name(s.Name); err != nil {
+		return fmt.Errorf("cannot use %s as ebb's home: %w", s.Home, err)
 	}
 	work, stop := context.WithCancelCause(context.Background())
 	defer stop(nil)
@@ -115,6 +116,9 @@ func (s *server) serve(ctx context.Context) error {
 	s.opened.Store(true)
 	defer closeListeners()
 	remote, err := s.listenRemote(ctx)
+	if err == nil {
+		err = s.remember()
+	}
 	if err != nil {
 		return err
 	}

@@ -83,11 +83,8 @@ func (o *Options) Check() error {
 	return nil
 }
 
-// settle fixes the controller's name, and saves settings that have changed.
-func (s *server) settle() (err error) {
-	if s.Name, err = s.Home.Name(s.Name); err != nil {
-		return fmt.Errorf("cannot use %s as ebb's home: %w", s.Home, err)
-	}
+// remember saves settings that have changed. They have been seen to work.
+func (s *server) remember() error {
 	saved, err := SavedSettings(s.Home)
 	if saved.Webhook = s.Webhook; err != nil || reflect.DeepEqual(saved, s.Settings) {
 		return err

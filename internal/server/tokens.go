@@ -14,9 +14,10 @@ import (
 
 // The names of the store's settings.
 const (
-	tokenSetting   = "token/"
-	machineSetting = "machine/"
-	sharedSetting  = "shared"
+	tokenSetting      = "token/"
+	machineSetting    = "machine/"
+	tokensUsedSetting = "tokens-used"
+	sharedSetting     = "shared"
 	// retiredSetting says that the records belong to a controller outside now, and heirSetting to which.
 	retiredSetting = "retired"
 	heirSetting    = "heir"
@@ -58,6 +59,9 @@ func (s *server) createToken(ctx context.Context, in api.Token) (*api.Token, err
 	}
 	c, err := s.credentials(ctx)
 	if err != nil {
+		return nil, err
+	}
+	if _, err := s.store.Establish(ctx, tokensUsedSetting, []byte("true")); err != nil {
 		return nil, err
 	}
 	secret := c.authority.NewToken()

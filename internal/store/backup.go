@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"bytes"
 	"compress/gzip"
 	"context"
 	"encoding/json"
@@ -30,7 +31,8 @@ type backupEntry struct {
 
 // Backup writes all that is stored, as it stood at one moment between two commits.
 func (s *Store) Backup(ctx context.Context, w io.Writer) error {
-	zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // a valid level
+	var whole bytes.Buffer                                   // a scan holds compaction up, so it must not wait for a slow reader
+	zipped, _ := gzip.NewWriterLevel(&whole, gzip.BestSpeed) // a valid level
 	lines := json.NewEncoder(zipped)
 	if err := lines.Encode(backupHeader{Backup: "ebb", Format: Format}); err != nil {
 		return err
@@ -44,10 +46,11 @@ func (s *Store) Backup(ctx context.Context, w io.Writer) error {
 		}
 		return nil
 	})
-	if err != nil {
+	if err := errors.Join(err, zipped.Close()); err != nil {
 		return err
 	}
-	return zipped.Close()
+	_, err = whole.WriteTo(w)
+	return err
 }
 
 // Snapshot is a backup that has been read and checked.
@@ -95,6 +98,11 @@ func (s *Snapshot) Set(name string, value []byte) {
 	if delete(s.others, settingPrefix+name); value != nil {
 		s.others[settingPrefix+name] = value
 	}
+}
+
+// Clear takes away the settings whose names begin with prefix.
+func (s *Snapshot) Clear(prefix string) {
+	maps.DeleteFunc(s.others, func(key string, _ []byte) bool { return strings.HasPrefix(key, settingPrefix+prefix) })
 }
 
 // Restore puts the snapshot in place of all that is stored, all of it or none.

@@ -134,15 +134,15 @@ func (s *Session) Campaign(follow func(*Controller)) (*Term, error) {
 				return nil, err
 			}
 		}
-		// A key in its own name is from before a restart, or from a lease that was in doubt.
-		vacant := leader == nil || leader.Name == s.me.Name
-		if !s.store.shared || vacant && (len(heirs) == 0 || string(heirs[0].Value) == s.me.Name) {
+		unleased := len(leaders) > 0 && leaders[0].Lease == 0 // left from when the store had one controller
+		if !s.store.shared || unleased || leader == nil && (len(heirs) == 0 || string(heirs[0].Value) == s.me.Name) {
 			if term, err := s.claim(held); term != nil || err != nil {
 				return term, err
 			}
 			continue
 		}
-		if vacant {
+		// A key in its own name is from before a restart, or is a copy's of this home. It is waited out too.
+		if leader != nil && leader.Name == s.me.Name {
 			leader = nil
 		}
 		follow(leader)

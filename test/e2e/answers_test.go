@@ -72,6 +72,7 @@ func TestPausedTimedOutAndSupersededChanges(t *testing.T) {
 	u := onCloud(t)
 	u.Run("apply", "--var", "size=5")
 	u.Run("pause", "db")
+	u.Expect(3, "--yes", "scale", "db", "4")
 	u.Expect(6, "ebb resume shop/db", "scale", "db", "4", "--yes")
 	u.Expect(6, "paused", "wait", "db")
 	wantList(t, "calls while paused", firstCalls(u, "db-5"), "create", "join")

@@ -129,16 +129,17 @@ func (s served) lead() {
 	})
 }
 
-// trio grows a lone controller that has state into three.
-func trio(u *ebbtest.User) (first, second, third served) {
+// trio grows a lone controller that has state into three, which run in the instances selves if given.
+func trio(u *ebbtest.User, selves ...string) (first, second, third served) {
 	u.T.Helper()
 	token := strings.TrimSpace(u.Run("token", "create", "grow", "--join"))
 	u.Run("shutdown")
-	first = serve(u, "home", "--peer", freeAddress())
+	selves = append(selves, "", "", "")
+	first = serve(u, "home", "--peer", freeAddress(), "--self", selves[0])
 	joiner := u.WithHome("unused")
 	joiner.Env = append(joiner.Env, "EBB_TOKEN="+token)
-	second = serve(joiner, "second", "--peer", freeAddress(), "--join", first.address)
-	third = serve(joiner, "third", "--peer", freeAddress(), "--join", second.address)
+	second = serve(joiner, "second", "--peer", freeAddress(), "--join", first.address, "--self", selves[1])
+	third = serve(joiner, "third", "--peer", freeAddress(), "--join", second.address, "--self", selves[2])
 	return first, second, third
 }
 
@@ -180,7 +181,7 @@ func TestAJoinedStoreSurvivesAFrozenLeaderAndIsRestoredAfterALostQuorum(t *testi
 	third.Run("backup", "state.gz")
 	second.signal(syscall.SIGKILL)
 	first.Await("the dead one to be absent", func() bool { return strings.Contains(first.Run("controllers"), "absent") })
-	first.Expect(3, "remove those that are absent first", "controllers", "remove", third.name)
+	first.Expect(3, "remove those that are absent first", "controllers", "remove", third.name, "--yes")
 	third.signal(syscall.SIGKILL)
 	first.Await("the quorum to be missed", func() bool { return strings.Contains(first.own().Trouble, "no quorum") })
 	first.Run("restore", "state.gz", "--new-store", "--yes")
@@ -291,8 +292,25 @@ func TestALoneControllerNeverEndsItsOwnInstance(t *testing.T) {
 	outside := u.WithHome("outside")
 	outside.Env = []string{"EBB_SERVER=" + lone.address, "EBB_TOKEN=" + strings.TrimSpace(lone.Run("token", "create", "laptop"))}
 	outside.Expect(1, "run the destroy again", "status")
+	busy := outside.WithHome("busy")
+	u.Write("other.yaml", "version: 1\nstack: other\ngroups: {g: {size: 1, provider: none}}\n")
+	busy.Run("apply", "-f", "other.yaml", "--server", "")
+	busy.Expect(3, "an empty EBB_HOME", "destroy", "shop", "--yes")
 	outside.Run("destroy", "shop", "--yes")
 	wantList(t, "the cloud", inCloud(u))
 	late := outside.WithHome("late")
 	late.Expect(3, "has taken the records", "destroy", "shop", "--yes")
+}
+
+func TestRemovingTheMachinesOfControllersKeepsTheirQuorum(t *testing.T) {
+	u := onCloud(t)
+	u.Run("apply")
+	first, second, third := trio(u, "db-1", "db-2", "db-3")
+	first.lead()
+	first.Run("scale", "db", "1", "--yes")
+	u.Await("the other two to have stopped", func() bool { return second.ControllerPID() == 0 && third.ControllerPID() == 0 })
+	if left := ebbtest.JSON[api.Controllers](first.User, "controllers").Controllers; len(left) != 1 {
+		t.Fatalf("the store's members: %+v", left)
+	}
+	first.Run("scale", "db", "2")
 }

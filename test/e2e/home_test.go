@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"bytes"
+	"compress/gzip"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -110,6 +112,7 @@ func TestSecretsReachUnitsAndNothingElse(t *testing.T) {
 	u.Env = []string{"DB_TOKEN=" + fromEnv, "UNRELATED=of-the-controller"}
 	u.Write("ebb.yaml", `version: 1
 stack: s
+include: [.]
 groups:
   g:
     size: 1
@@ -120,7 +123,7 @@ groups:
         command: [sh, -c, "env >env.part && mv env.part env.txt; exec sleep 1000"]
         env: {A: {secretFile: token.txt}, B: {secretEnv: DB_TOKEN}}
     hooks:
-      beforeStop: {command: [sh, -c, 'echo "login with $A failed" >&2; exit 1'], env: {A: {secretFile: token.txt}}}
+      beforeStop: [sh, -c, 'echo "login with $(cat token.txt) failed" >&2; exit 1']
 `)
 	u.Expect(2, "token.txt", "apply")
 	u.Write("token.txt", fromFile+"\n")
@@ -129,10 +132,14 @@ groups:
 	if env := u.Read("env.txt"); !strings.Contains(env, "A="+fromFile+"\n") || !strings.Contains(env, "B="+fromEnv+"\n") || strings.Contains(env, "UNRELATED") {
 		t.Fatalf("the unit's environment:\n%s", env)
 	}
+	u.Run("shutdown") // the next controller has not read it for a unit
 	shown += u.Expect(4, "login with [secret] failed", "destroy", "s", "--yes").Text()
 	shown += u.Run("run", "g-1", "--", "cat", "token.txt")
 	for _, command := range []string{"status", "why", "events", "changes", "actions"} {
 		shown += u.Run(command, "-o", "json")
+	}
+	if values := unzipped(t, u.Run("backup", "-")); !strings.Contains(includedIn(t, values), "secretFile") || strings.Contains(includedIn(t, values), fromFile) {
+		t.Error("the included files should hold the spec, and not its secret")
 	}
 	u.Run("shutdown")
 	err := filepath.WalkDir(u.Home, func(path string, entry fs.DirEntry, err error) error {
@@ -147,4 +154,39 @@ groups:
 	if err != nil || strings.Contains(shown, fromFile) || strings.Contains(shown, fromEnv) {
 		t.Fatalf("%v; a secret may be in:\n%s", err, shown)
 	}
+}
+
+// includedIn returns the archive of included files among a backup's values.
+func includedIn(t *testing.T, values string) string {
+	_, rest, _ := strings.Cut(values, "\x1f\x8b")
+	r, err := gzip.NewReader(strings.NewReader("\x1f\x8b" + rest))
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.Multistream(false)
+	archive, _ := io.ReadAll(r)
+	return string(archive)
+}
+
+func TestARestoreAsksAgainAndKeepsRevokedTokensRevoked(t *testing.T) {
+	t.Parallel()
+	u := onCloud(t)
+	u.Run("apply")
+	u.Run("token", "create", "old")
+	u.Run("pause", "db")
+	u.Expect(6, "", "scale", "db", "2", "--yes")
+	u.Run("backup", "state.gz")
+	u.Run("token", "revoke", "old")
+	u.Run("restore", "state.gz", "--replace", "--yes")
+	u.Expect(0, "There are no tokens", "token", "list")
+	u.Expect(3, "--yes", "resume", "db")
+	u.Run("resume", "db", "--yes")
+	wantList(t, "the cloud", inCloud(u), "db-1 running", "db-2 running")
+}
+
+func TestFlagsThatDoNotWorkAreNotRemembered(t *testing.T) {
+	t.Parallel()
+	u := ebbtest.New(t)
+	u.Expect(1, "cannot open the remote API", "serve", "--listen", "127.0.0.1:99999")
+	u.Run("status")
 }
