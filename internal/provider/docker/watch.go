@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 
 	"github.com/moby/moby/api/types/container"
@@ -45,7 +46,8 @@ func (d *daemon) watch(ctx context.Context, group model.GroupKey, notify func(mo
 			case event := <-events.Messages:
 				w.changed(event.Actor.Attributes[labelID])
 				notify(group)
-			case <-events.Err:
+			case err := <-events.Err:
+				slog.Debug("the events of Docker have ended", "group", group, "error", err)
 				d.mu.Lock()
 				defer d.mu.Unlock()
 				if d.watches[group] == w {
