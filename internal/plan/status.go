@@ -45,7 +45,7 @@ func (p *planner) sumUp() {
 		p.sumUpPaused()
 	case p.g.Halt != nil:
 		p.sumUpHalted()
-	case busy && !(p.g.Stopped && p.onlyPeople()):
+	case busy && (!p.g.Stopped || !p.onlyPeople()):
 		p.sumUpWork()
 	case p.g.Life != model.Alive:
 		p.sumUpDying()

@@ -45,7 +45,7 @@ func (st *storm) begin() {
 
 // draw decides what goes wrong with a call.
 func (st *storm) draw(call *model.Call) mishap {
-	kind := none
+	var kind mishapKind
 	switch {
 	case call.Op == st.jam && st.jamUntil.After(st.world.Now):
 		kind = st.jamKind

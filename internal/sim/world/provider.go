@@ -199,7 +199,7 @@ func (w *World) deleteVolume(v *model.Volume) model.Result {
 	if d == nil {
 		return done()
 	}
-	if host := d.Host; host != nil && !(host.Traits.Borrowed && host.Destroyed) && (!host.Runs() || host.Hung || !host.Reachable()) {
+	if host := d.Host; host != nil && (!host.Traits.Borrowed || !host.Destroyed) && (!host.Runs() || host.Hung || !host.Reachable()) {
 		return failed("its machine does not answer")
 	}
 	d.Exists = false
