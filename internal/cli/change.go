@@ -212,11 +212,12 @@ func (a *app) scaleCommand() *cobra.Command {
 const maxPlanned = 60
 
 func (s *screen) plan(p *api.Plan) {
-	if !p.Changes {
+	switch {
+	case !p.Changes:
 		s.line("%s: nothing to change.", p.Target)
-	} else if p.Summary != "" {
+	case p.Summary != "":
 		s.line("%s %s", s.paint(bold, "Plan: "+p.Kind+" "+p.Target), "("+p.Summary+")")
-	} else {
+	default:
 		s.line("%s", s.paint(bold, "Plan: "+p.Kind+" "+p.Target))
 	}
 	busy := map[model.GroupKey]bool{}

@@ -71,7 +71,7 @@ func withEarlier(page, earlier *api.Status) *api.Status {
 	for _, stack := range page.Stacks {
 		for i, g := range stack.Groups {
 			if before := listed[model.KeyOf(stack.Name, g.Name)]; len(before) > 0 {
-				stack.Groups[i].Instances = append(before, g.Instances...)
+				stack.Groups[i].Instances = slices.Concat(before, g.Instances)
 			}
 		}
 	}

@@ -137,7 +137,7 @@ func TestDashboardByKeyboard(t *testing.T) {
 	b.press(kb.Enter)
 	b.see("dialog", "cannot be undone")
 	b.press(kb.Enter)
-	u.Run("scale", "web", "4")
+	u.Run("scale", "web", "4", "--yes")
 	b.see(".groups li", "4 / 4")
 	b.until("document.activeElement.matches(%q + ':not([aria-busy])')", rollBack)
 	wantGroup(u, "db", model.Paused, 3)
@@ -145,7 +145,7 @@ func TestDashboardByKeyboard(t *testing.T) {
 	// What is agreed to is the plan that was shown, and no later one.
 	b.press(kb.Enter)
 	b.see("dialog li", "destroy db-4")
-	u.Expect(6, "paused", "scale", "db", "4")
+	u.Expect(6, "paused", "scale", "db", "4", "--yes")
 	b.tabTo("dialog button.grave")
 	b.press(kb.Enter)
 	b.see("dialog", "Things have changed")
@@ -211,6 +211,8 @@ func TestDashboardAtAHundredThousandInstances(t *testing.T) {
 	b.see("h1", "No stacks yet")
 	u.Run("apply")
 	b.see(".groups", "100,000 / 100,000")
+	b.visit("#/change/1")
+	b.until("document.querySelector('.bar.serving').title.startsWith('100,000 instances')")
 	for _, place := range []string{"#/stacks/fleet", "#/change/1", "#/events", "#/stacks/fleet/edge"} {
 		eval[bool](b, "performance.clearResourceTimings() ?? true")
 		b.visit(place)

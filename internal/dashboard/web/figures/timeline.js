@@ -1,7 +1,7 @@
 // A change as one lane for each instance, with a bar for each phase that it went through.
 
 import { h } from '../dom.js';
-import { lasted, ms, stamp } from '../format.js';
+import { count, lasted, ms, stamp } from '../format.js';
 import { card, link, more, phases } from '../parts.js';
 
 const LANES = 60;
@@ -14,8 +14,9 @@ function lanesOf(events) {
     const phase = e.instance ? e.text.split(' ')[0] : e.text.split(' ').at(-1);
     if (!phases.includes(phase) && phase !== 'removed') continue;
     const key = `${e.group}/${e.instance ?? phase}`;
-    if (!lanes.has(key)) lanes.set(key, { key, group: e.group, instance: e.instance, phase, moves: [] });
+    if (!lanes.has(key)) lanes.set(key, { key, group: e.group, instance: e.instance, phase, moved: 0, moves: [] });
     const { moves } = lanes.get(key);
+    lanes.get(key).moved += e.instance ? 1 : Number.parseInt(e.text, 10);
     if (e.instance || moves.length === 0) moves.push({ phase, at: ms(e.at) });
     if (!e.instance) moves[1] = { phase: 'removed', at: ms(e.at) };
   }
@@ -28,12 +29,12 @@ export function timeline(change, events) {
   const began = ms(change.began);
   const end = Math.max(ms(change.ended), ms(events.at(-1).at), began + 1);
   const share = (millis) => `${(100 * millis / (end - began)).toFixed(2)}%`;
-  const bars = ({ moves, instance }) => moves.map(({ phase, at }, i) => {
+  const bars = ({ moves, instance, moved }) => moves.map(({ phase, at }, i) => {
     const took = (moves[i + 1]?.at ?? end) - at;
-    const text = `${phase} ${lasted(took)}`;
+    const text = instance ? `${phase} ${lasted(took)}` : `${count(moved, 'instance')} over ${lasted(took)}`;
     return (phase !== 'removed' || !instance && i === 0) && h('span.bar', {
       key: i, class: phase, title: `${text}, from ${stamp(at)}`, vars: { at: share(at - began), for: share(took) },
-    }, h('span', phase === 'serving' ? phase : text));
+    }, h('span', instance && phase === 'serving' ? phase : text));
   });
   const halts = events.filter((e) => e.kind === 'halt');
   const seen = phases.filter((phase) => lanes.some((lane) => lane.moves.some((move) => move.phase === phase)));
