@@ -180,11 +180,13 @@ func (h *SSHHost) Clean() error {
 	}
 	for _, pattern := range []string{
 		"/var/lib/*", "/run/home/*/.local/share/*", "/run/home/*/.ebb*", "/run/ebb*/*", "/run/systemd/system/*", "/run/user/*/ebb*/*", "/run/user/*/systemd/user/*",
+		"/etc/systemd/*/ebb-*", "/etc/systemd/*/*/ebb-*", "/run/home/*/.config/systemd/*/ebb-*", "/run/home/*/.config/systemd/*/*/ebb-*",
 	} {
 		files, _ := filepath.Glob(h.Path(pattern))
 		for _, file := range files {
 			if file = strings.TrimPrefix(file, h.Path("")); file != "/var/lib/systemd" && file != "/var/lib/sudo" {
-				left = append(left, file)
+				within, _ := exec.Command("find", h.Path(file), "-maxdepth", "4", "-printf", " %P").Output() // only for the message
+				left = append(left, file+":"+string(within))
 			}
 		}
 	}

@@ -91,12 +91,14 @@ func (n *SSHNetwork) SystemdHost(t *testing.T) *SSHHost {
 			"systemd/journald.conf.d/test.conf": "[Journal]\nStorage=volatile\nReadKMsg=no\nAudit=no\n",
 			"units/sysinit.target":              early,
 			"units/basic.target":                early + "Wants=systemd-journald.service sshd.service user@1000.service\n",
+			"units/multi-user.target":           early + "Wants=basic.target\n",
 			"units/user/basic.target":           early,
+			"units/user/default.target":         early + "Wants=basic.target\n",
 			"units/systemd-journald.service":    early + "[Service]\nType=notify\nStandardOutput=null\nExecStart=" + journald + "\n",
 			"units/sshd.service":                "[Unit]\nAfter=user@1000.service\n[Service]\nExecStart=" + sshd + "\n",
-			"units/user@1000.service": "[Unit]\nAfter=systemd-journald.service\n[Service]\nType=notify\nUser=admin\nSlice=user-1000.slice\nDelegate=yes\n" +
-				"Environment=XDG_RUNTIME_DIR=/run/user/1000 SYSTEMD_GENERATOR_PATH=/run/none SYSTEMD_UNIT_PATH=/run/user/1000/systemd/user:/run/units/user\n" +
-				"ExecStart=" + systemd + " --user --unit=basic.target\n",
+			"units/user@1000.service": "[Unit]\nAfter=systemd-journald.service\n[Service]\nType=notify\nUser=admin\nSlice=user-1000.slice\nDelegate=yes\nKillSignal=SIGKILL\n" +
+				"Environment=XDG_RUNTIME_DIR=/run/user/1000 SYSTEMD_GENERATOR_PATH=/run/none SYSTEMD_UNIT_PATH=/run/home/admin/.config/systemd/user:/run/user/1000/systemd/user:/run/units/user\n" +
+				"ExecStart=" + systemd + " --user\n",
 		} {
 			script += shell.Print(text) + " >/run/" + path + "\n"
 		}
@@ -104,11 +106,12 @@ func (n *SSHNetwork) SystemdHost(t *testing.T) *SSHHost {
 mount --bind /run/machine-id /etc/machine-id
 mount --bind "$1/console" /dev/console
 mount -t tmpfs tmpfs /var/log
+mount -t tmpfs -o mode=755 tmpfs /etc/systemd
 mount --bind -o ro /proc/sys /proc/sys
 mount -t sysfs -o ro sysfs /sys
 mount -t cgroup2 none /sys/fs/cgroup
-exec env -i container=test SYSTEMD_GENERATOR_PATH=/run/none SYSTEMD_UNIT_PATH=/run/systemd/system:/run/units \
-	setpriv --bounding-set=-sys_module,-sys_time,-sys_boot,-audit_control ` + systemd + " --system --unit=basic.target --log-target=journal"
+exec env -i container=test SYSTEMD_GENERATOR_PATH=/run/none SYSTEMD_UNIT_PATH=/etc/systemd/system:/run/systemd/system:/run/units \
+	setpriv --bounding-set=-sys_module,-sys_time,-sys_boot,-audit_control ` + systemd + " --system --unit=multi-user.target --log-target=journal"
 	})
 	return h
 }

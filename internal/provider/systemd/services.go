@@ -27,6 +27,9 @@ func (v services) Library() string { return "manager=" + shell.Quote(v.manager) 
 // Prepare installs every service before any starts, since a user's unit files may name each other.
 func (services) Prepare(s *model.Subject, units []scripted.Program) (string, error) {
 	var script strings.Builder
+	if s.Spec.Traits.Controllers {
+		script.WriteString(scripted.Put(`"$dir/resident"`, ""))
+	}
 	owned := false
 	for _, u := range units {
 		install, err := install(s, u)
@@ -69,7 +72,7 @@ func install(s *model.Subject, p scripted.Program) (string, error) {
 	if p.UnitFile != "" {
 		kind = "given"
 	}
-	return "install_service " + shell.Quote(p.Name, name, kind, shell.Escape(text), shell.Escape(dropIn(name, p.Unit)), shell.Escape(env)) + "\n", err
+	return "install_service " + shell.Quote(p.Name, name, kind, shell.Escape(text), shell.Escape(dropIn(name, p.Unit, s.Spec.Traits.Controllers)), shell.Escape(env)) + "\n", err
 }
 
 // serviceName keeps the name of a user's file, so that its files can refer to each other. A
@@ -125,9 +128,15 @@ func quote(word string) string {
 }
 
 // dropIn is what ebb adds to every service. Only ebb may restart one, since only it knows whether
-// the instance has left its cluster.
-func dropIn(service string, u model.Unit) string {
-	text := "[Unit]\nStartLimitIntervalSec=0\n\n[Service]\nRestart=no\nEnvironmentFile=%t/ebb-env/" + service + "\n"
+// the instance has left its cluster. The exception is ebb's own controllers: without a quorum of them
+// nobody else would, and what they have started must outlive them.
+func dropIn(service string, u model.Unit, controller bool) string {
+	text := "[Unit]\nStartLimitIntervalSec=0\n\n[Service]\n"
+	if controller {
+		text += "Restart=on-failure\nRestartSec=3s\nKillMode=process\nEnvironmentFile=%E/systemd/ebb-env/" + service + "\n"
+	} else {
+		text += "Restart=no\nEnvironmentFile=%t/ebb-env/" + service + "\n"
+	}
 	if u.User != "" {
 		text += "User=" + u.User + "\n"
 	}

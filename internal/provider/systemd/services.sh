@@ -1,15 +1,23 @@
 # Units as services of systemd. UNIT.service in the instance's folder holds the service's name.
 # UNIT.manager is there from its start to its stop, since another manager would start it a second time.
-# Services and their variables are kept in the runtime folder, so no secret reaches a disk.
+# Services and their variables are kept in the runtime folder, so no secret reaches a disk. An instance
+# with the file `resident` has them in the configuration folder, and systemd keeps it running.
 
 if [ "$manager" = system ] || { [ -z "$manager" ] && [ "$(id -u)" = 0 ]; }; then
-	advice=
-	scope=--system journal=--unit runtime=/run services=/run/systemd/system
+	scope=--system journal=--unit runtime=/run config=/etc boot=multi-user.target advice=
 else
 	export XDG_RUNTIME_DIR="${XDG_RUNTIME_DIR:-/run/user/$(id -u)}"
+	scope=--user journal=--user-unit runtime=$XDG_RUNTIME_DIR config=${XDG_CONFIG_HOME:-$HOME/.config} boot=default.target
 	advice="; for a manager of the user's own, run \`loginctl enable-linger\` there, or else use the system's with ssh.sudo"
-	scope=--user journal=--user-unit runtime=$XDG_RUNTIME_DIR services=$XDG_RUNTIME_DIR/systemd/user
 fi
+
+resident() { [ -e "$dir/resident" ]; }
+
+# locate sets the folders of the instance's services and of their variables.
+locate() {
+	services=$runtime/systemd/${scope#--} variables=$runtime/ebb-env
+	if resident; then services=$config/systemd/${scope#--} variables=$config/systemd/ebb-env; fi
+}
 
 ctl() { systemctl "$scope" --no-ask-password --no-pager "$@" 9<&-; }
 
@@ -18,6 +26,7 @@ ours() { [ "$(cat "$services/$service.d/ebb-instance" 2>/dev/null)" = "$id" ]; }
 
 # named UNIT sets $service, and fails if the unit has none, as after a reboot.
 named() {
+	locate
 	if { read -r runs_under <"$dir/$1.manager"; } 2>/dev/null && [ "$runs_under" != "$services" ]; then
 		fail "unit $1 was started by the manager of $runs_under, and this login reaches another; go back to the earlier ssh settings, and stop the group before you change them"
 	fi
@@ -26,17 +35,19 @@ named() {
 
 # look reads the state of $service.
 look() {
-	shown=$(ctl show -p LoadState,ActiveState,MainPID,ExecMainCode,ExecMainStatus -- "$service") || fail "cannot ask systemd about $service$advice"
-	load= active= pid=0 code=0 status=0
+	shown=$(ctl show -p LoadState,ActiveState,SubState,MainPID,ExecMainCode,ExecMainStatus -- "$service") || fail "cannot ask systemd about $service$advice"
+	load= active= state= pid=0 code=0 status=0
 	for property in $shown; do
 		case $property in
 		LoadState=*) load=${property#*=} ;;
 		ActiveState=*) active=${property#*=} ;;
+		SubState=*) state=${property#*=} ;;
 		MainPID=*) pid=${property#*=} ;;
 		ExecMainCode=*) code=${property#*=} ;;
 		ExecMainStatus=*) status=${property#*=} ;;
 		esac
 	done
+	case $state in auto-restart*) active=crashed ;; esac
 }
 
 # put_unit PATH ESCAPED: systemd warns of a unit file that not all can read.
@@ -65,10 +76,10 @@ install_service() {
 		(umask 022 && mkdir -p "$services/$service.d") || exit 1
 		put_unit "$services/$service.d/ebb-instance" "$id"
 	fi
-	make_folder "$runtime/ebb-env"
+	make_folder "$variables"
 	search=
 	[ "$3" = given ] || search="PATH=\"$PATH\"\\n"
-	put "$runtime/ebb-env/$service" "$search$6"
+	put "$variables/$service" "$search$6"
 	put_unit "$services/$service.d/ebb.conf" "$5"
 	put_stop_timeout
 	put_unit "$services/$service" "$4"
@@ -77,6 +88,7 @@ install_service() {
 # claim UNIT SERVICE marks a running service as the instance's. From now on only ebb starts it, after
 # a crash or a reboot too. Its own file stays, also when it is discarded.
 claim() {
+	locate
 	service=$2
 	ours || [ ! -e "$services/$service.d/ebb-instance" ] || fail "$service belongs to another instance"
 	put "$dir/$1.service" "$service\\n"
@@ -107,6 +119,9 @@ last_words() { journalctl -q --no-pager -o cat -n 3 "$journal=$service" 2>/dev/n
 
 launch() {
 	named "$1" || fail "cannot start unit $1: its service is gone"
+	if resident; then
+		(umask 022 && mkdir -p "$services/$boot.wants") && ln -sf "../$service" "$services/$boot.wants/$service" || fail "cannot enable $service"
+	fi
 	[ -n "$reloaded" ] || ctl daemon-reload || exit 1
 	reloaded=1
 	put "$dir/$1.manager" "$services\\n"
@@ -117,6 +132,7 @@ reloaded=
 
 halt() {
 	named "$1" || return 0
+	if resident; then rm -f "$services/$boot.wants/$service" || fail "cannot disable $service"; fi
 	look
 	if [ "$active" != inactive ] && [ "$active" != failed ]; then
 		put_stop_timeout
@@ -130,7 +146,7 @@ discard() {
 	named "$1" || return 0
 	ctl reset-failed -- "$service" 2>/dev/null
 	[ -e "$services/$service.d/ebb-claimed.conf" ] || rm -f "$services/$service" || exit 1
-	rm -f "$runtime/ebb-env/$service" "$services/$service.d"/ebb*.conf || exit 1
+	rm -f "$variables/$service" "$services/$service.d"/ebb*.conf || exit 1
 	ctl daemon-reload || exit 1
 	rm -f "$services/$service.d/ebb-instance"
 	rmdir "$services/$service.d" 2>/dev/null
@@ -144,7 +160,7 @@ report() {
 	fi
 	look
 	case $active in
-	inactive | failed)
+	inactive | failed | crashed)
 		case $code in
 		0) echo "unit stopped 0" ;;
 		1) echo "unit stopped 0 exit status $status" ;;
