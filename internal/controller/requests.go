@@ -102,7 +102,10 @@ func (c *Controller) store(ctx context.Context, d *draft) (accepted *api.Accepte
 			return err
 		}
 		c.self.stale = true
-		if c.step(); c.ended != nil {
+		for c.step(); c.engine.Hurried() && c.ended == nil; {
+			c.step()
+		}
+		if c.ended != nil {
 			return api.Errorf(api.Unavailable, "the change may or may not be stored: %v", c.ended)
 		}
 		c.inbox.wake()

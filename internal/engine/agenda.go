@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"container/heap"
+	"slices"
 	"time"
 
 	"example.com/ebb/internal/model"
@@ -10,30 +12,58 @@ import (
 // sweepKey stands in the agenda for the volumes that no instance has.
 const sweepKey model.GroupKey = ""
 
-// agenda says which groups to plan: first come, first served, so that none can starve another.
+// agenda says which groups to plan: first come, first served, so that none can starve another. A
+// group that a person is waiting for goes ahead, for a few passes.
 type agenda struct {
-	queue  []model.GroupKey
-	queued map[model.GroupKey]bool
-	alarms alarms
+	queue, ahead []model.GroupKey
+	// hurried counts the passes for which a group still goes ahead.
+	hurried map[model.GroupKey]int
+	queued  map[model.GroupKey]bool
+	alarms  alarms
 }
 
 func newAgenda() agenda {
-	return agenda{queued: map[model.GroupKey]bool{}, alarms: alarms{at: map[model.GroupKey]int{}}}
+	return agenda{hurried: map[model.GroupKey]int{}, queued: map[model.GroupKey]bool{}, alarms: alarms{at: map[model.GroupKey]int{}}}
 }
 
 func (a *agenda) mark(key model.GroupKey) {
-	if !a.queued[key] {
-		a.queued[key] = true
+	if a.queued[key] {
+		return
+	}
+	if a.queued[key] = true; a.hurried[key] > 0 {
+		a.ahead = append(a.ahead, key)
+	} else {
 		a.queue = append(a.queue, key)
 	}
 }
 
-func (a *agenda) waiting() int { return len(a.queue) }
+// hurriedPasses is enough for a small change that needs no call, and soon used up by any other.
+const hurriedPasses = 8
+
+// hurry lets a group go ahead.
+func (a *agenda) hurry(key model.GroupKey) {
+	a.hurried[key] = hurriedPasses
+	if i := slices.Index(a.queue, key); i >= 0 {
+		a.queue, a.ahead = slices.Delete(a.queue, i, i+1), append(a.ahead, key)
+	}
+}
+
+func (a *agenda) waiting() int { return len(a.queue) + len(a.ahead) }
+
+// round returns how many groups the next step may plan. Those that go ahead have it to themselves.
+func (a *agenda) round() int { return cmp.Or(len(a.ahead), len(a.queue)) }
 
 func (a *agenda) next() model.GroupKey {
-	key := a.queue[0]
-	a.queue = a.queue[1:]
+	from := &a.queue
+	if len(a.ahead) > 0 {
+		from = &a.ahead
+	}
+	key := (*from)[0]
+	*from = (*from)[1:]
 	delete(a.queued, key)
+	if a.hurried[key]--; a.hurried[key] <= 0 {
+		delete(a.hurried, key)
+	}
 	return key
 }
 

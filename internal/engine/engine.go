@@ -153,7 +153,7 @@ func (e *Engine) Step(now time.Time) Batch {
 	e.agenda.markDue(e.now)
 	var batch Batch
 	sweep := false
-	for n := e.agenda.waiting(); n > 0 && (e.pending.len() < batchSize || batch.Visited == 0) && batch.Visited < 50*batchSize; n-- {
+	for n := e.agenda.round(); n > 0 && (e.pending.len() < batchSize || batch.Visited == 0) && batch.Visited < 50*batchSize; n-- {
 		key := e.agenda.next()
 		if key == sweepKey {
 			sweep = true
@@ -182,6 +182,9 @@ func (e *Engine) givesWay(g *plan.Group) bool {
 	}
 	return e.gaveWay
 }
+
+// Hurried reports whether the next Step is a short one, for a change that has just been asked for.
+func (e *Engine) Hurried() bool { return len(e.agenda.ahead) > 0 }
 
 // Wake returns when Step should next be called if nothing happens first. Zero is never.
 func (e *Engine) Wake() time.Time {
@@ -294,6 +297,7 @@ func (e *Engine) store(w *model.Writes) {
 
 func (e *Engine) dropGroup(g *plan.Group) {
 	delete(e.groups, g.Group.Key)
+	delete(e.agenda.hurried, g.Group.Key)
 	e.markSelf()
 	e.self.stale = true
 	e.unlink(g)

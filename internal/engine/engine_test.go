@@ -93,7 +93,32 @@ func TestHugeGroupTakesFewCommitsAndGivesWay(t *testing.T) {
 	if n := len(e.Group("s/g1").Instances); n != 2 {
 		t.Errorf("after one step, the small group has %d instances", n)
 	}
+	for passes := 1; e.Hurried(); passes++ {
+		if e.Step(e.Now()); passes >= 8 {
+			t.Fatal("the small group goes ahead for good")
+		}
+	}
 	if planned := slices.Concat(e.Step(e.Now()).Planned, e.Step(e.Now()).Planned); !slices.Contains(planned, "s/g0") {
 		t.Errorf("the huge group starves: %v", planned)
+	}
+}
+
+func TestASmallChangeGoesAheadOfManyBusyGroups(t *testing.T) {
+	e := newEngine()
+	carryOut(t, e, engine.Request{Kind: engine.Apply, Stack: inertStack(1, 1, "one")})
+	busy := inertStack(300, 100, "one")
+	busy.Name = "busy"
+	if _, _, err := e.Submit(engine.Request{Kind: engine.Apply, Stack: busy}, e.Now()); err != nil {
+		t.Fatal(err)
+	}
+	e.Step(e.Now())
+	small, _, err := e.Submit(engine.Request{Kind: engine.Scale, Target: "s/g0", Size: 2}, e.Now())
+	for err == nil && e.Hurried() {
+		if planned := e.Step(e.Now()).Planned; !slices.Equal(planned, []model.GroupKey{"s/g0"}) {
+			t.Fatalf("a hurried step planned %v", planned)
+		}
+	}
+	if err != nil || e.Change(small.ID).State != model.ChangeDone {
+		t.Fatalf("%v, %+v", err, e.Change(small.ID))
 	}
 }

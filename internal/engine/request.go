@@ -269,6 +269,9 @@ func (e *Engine) enact(ed *Edit) *model.Change {
 		g := e.groups[ge.After.Key]
 		e.link(g)
 		e.unstick(g)
+		if len(ed.Groups) == 1 && max(len(g.Instances), g.Group.Size()) <= batchSize {
+			e.agenda.hurry(g.Group.Key)
+		}
 	}
 	e.self.stale = e.self.stale || ed.Kind == Adopt
 	if len(change.Open) == 0 {
