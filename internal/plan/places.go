@@ -124,6 +124,9 @@ func (ps *places) assign(in *model.Instance) *model.Wait {
 		host := slices.MinFunc(open, func(a, b *model.Instance) int {
 			return cmp.Or(ps.mates[a.ID]-ps.mates[b.ID], due(a)-due(b), ps.zones[a.Zone]-ps.zones[b.Zone], ps.guests[a.ID]-ps.guests[b.ID])
 		})
+		if w := p.awaitNewHost(ps.mates[host.ID] > 0); w != nil {
+			return w
+		}
 		in.Host, in.Zone = host.ID, host.Zone
 		ps.mates[host.ID]++
 		ps.guests[host.ID]++
@@ -132,6 +135,16 @@ func (ps *places) assign(in *model.Instance) *model.Wait {
 	}
 	ps.zones[in.Zone]++
 	return nil
+}
+
+// awaitNewHost keeps the replacement of an evicted guest off a shared host while a new one is on its way.
+func (p *planner) awaitNewHost(shared bool) *model.Wait {
+	hosts := p.in.Group.need(p.spec.Hosts)
+	coming := func(host *model.Instance) bool { return host.Phase == model.Creating || host.Phase == model.Joining }
+	if !shared || hosts.Group.Halt != nil || hosts.Group.Paused != "" || !slices.ContainsFunc(hosts.Instances, coming) || !slices.ContainsFunc(p.members, p.evicted) {
+		return nil
+	}
+	return p.waitOn(hosts, "a new host to be up")
 }
 
 // spread moves one member of a settled cluster off a host that it shares, if another is free.

@@ -14,6 +14,12 @@ func (p *planner) restart() {
 		switch {
 		case m.Phase == model.Stopped && !p.heldOff(m) && (m.fate == "" || (m.Whole || p.tally.alive == 0) && !p.wholeGoing()):
 			p.wake(m)
+		case m.Phase == model.Stopped && p.awaitsHost(m):
+			p.unfinished = true
+			host, hosts := p.hostAndGroup(m)
+			w := p.waitOn(hosts, "its host "+host.Name+" to be back")
+			w.Subject = m.Name
+			p.wait(*w)
 		case m.Phase == model.Serving && m.itch != "":
 			itchy = append(itchy, m)
 		}
@@ -86,6 +92,16 @@ func (p *planner) mayRestart(m *member) (*model.Wait, bool) {
 // heldOff reports whether a stopped instance must stay so.
 func (p *planner) heldOff(m *member) bool {
 	return p.g.Stopped || m.Asked == model.ForStop || p.hostRestarts(m)
+}
+
+// awaitsHost reports whether a stopped instance is held off only by a host that is to come back.
+func (p *planner) awaitsHost(m *member) bool {
+	for in, g := m.Instance, p.in.Group; in != nil; in, g = g.HostOf(in) {
+		if g.Group.Stopped || g.Group.Life != model.Alive || in.Asked == model.ForStop {
+			return false
+		}
+	}
+	return p.hostRestarts(m)
 }
 
 // wake starts a stopped instance, once what it needs is up.

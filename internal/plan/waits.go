@@ -73,7 +73,8 @@ func (p *planner) blocked(m *member, kind model.WaitKind, what, detail, remedy s
 // asked reports whether work on an instance, or the group's growth, is more than a repair.
 func (p *planner) asked(m *member) bool {
 	if m != nil {
-		return m.fate != model.ForRepair
+		// A repair that cannot begin also holds up whatever is next in line.
+		return m.fate != model.ForRepair || slices.ContainsFunc(p.members, func(m *member) bool { return m.fate != "" && m.fate != model.ForRepair })
 	}
 	return len(p.g.Changes) > 0 || p.g.Good != p.spec
 }

@@ -178,6 +178,9 @@ func (s *sim) landLate(call *model.Call) {
 		if in := s.store.Instances[call.Instance.ID]; in != nil && starts(call.Op) && (midDrain(in) || in.Revision != call.Instance.Revision) {
 			return
 		}
+		if n := s.world.Node(call.Instance.ID); n != nil && n.Stopped {
+			defer func() { n.Stopped = true }() // a start from before its stop is not what ebb means
+		}
 		s.noteCall(call, mishap{kind: comesLate}, s.world.Do(call))
 	})
 }
