@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -66,7 +67,7 @@ func Isolate(t *testing.T, body func(t *testing.T)) {
 		Lack(t, "root, to make namespaces")
 	}
 	// The shell is process 1, and reaps what daemons leave behind.
-	args := append(unshare, "sh", "-c", `"$@"; exit $?`, "sh", os.Args[0], "-test.v", "-test.run", "^"+regexp.QuoteMeta(t.Name())+"$")
+	args := slices.Concat(unshare, []string{"sh", "-c", `"$@"; exit $?`, "sh", os.Args[0], "-test.v", "-test.run", "^" + regexp.QuoteMeta(t.Name()) + "$"})
 	if deadline, ok := t.Deadline(); ok {
 		args = append(args, "-test.timeout", (time.Until(deadline) * 9 / 10).String())
 	}

@@ -16,8 +16,9 @@ import (
 const machines = `#!/bin/sh
 mkdir -p vms
 case $1 in
-create) touch "vms/$EBB_ID"; echo "{\"address\": \"127.0.0.${EBB_INSTANCE#vms-}\"}" ;;
-list) for id in $(ls vms); do echo "{\"id\": \"$id\", \"state\": \"running\"}"; done ;;
+create | start) echo running >"vms/$EBB_ID"; rm -f "bin/127.0.0.${EBB_INSTANCE#vms-}.down"; echo "{\"address\": \"127.0.0.${EBB_INSTANCE#vms-}\"}" ;;
+stop) echo stopped >"vms/$EBB_ID"; touch "bin/127.0.0.${EBB_INSTANCE#vms-}.down"; echo "stop $EBB_INSTANCE" >>story ;;
+list) for id in $(ls vms); do grep -qs stopped "vms/$id" && state=stopped || state=running; echo "{\"id\": \"$id\", \"state\": \"$state\"}"; done ;;
 destroy)
 	[ ! -e fail-destroy ] || { echo "the cloud is down" >&2; exit 1; }
 	rm -f "vms/$EBB_ID"; echo "destroy $EBB_INSTANCE" >>story ;;
@@ -25,7 +26,8 @@ esac
 `
 
 const (
-	madeMachines     = "{type: exec, create: [./machines, create], list: [./machines, list], destroy: [./machines, destroy], listLag: 1s}"
+	madeMachines = `{type: exec, create: [./machines, create], list: [./machines, list], destroy: [./machines, destroy],
+      stop: [./machines, stop], start: [./machines, start], listLag: 1s}`
 	borrowedMachines = "{type: inventory, machines: [{address: 127.0.0.1, zone: a}, {address: 127.0.0.2, zone: b}]}"
 )
 
@@ -71,14 +73,31 @@ func TestGuestsMoveBeforeTheirHostGoes(t *testing.T) {
 	wantList(t, "the places", hostsOf(u), "app-1 on vms-1", "app-2 on vms-2")
 	told(u)
 	u.Run("replace", "vms-1", "--yes")
-	wantList(t, "a replacement", told(u), "start app-3", "stop app-1", "destroy vms-1")
+	wantList(t, "a replacement", told(u), "start app-3", "stop app-1", "stop vms-1", "destroy vms-1")
 	wantList(t, "the places", hostsOf(u), "app-2 on vms-2", "app-3 on vms-3")
 
 	u.Expect(3, "farm/app", "scale", "vms", "0", "--yes")
 	u.Expect(3, "farm/app depends on it", "destroy", "farm/vms", "--yes")
 	u.Run("destroy", "farm", "--yes")
 	story := told(u)
-	wantList(t, "the teardown", append(anyOrder(story[:2]), anyOrder(story[2:])...), "stop app-2", "stop app-3", "destroy vms-2", "destroy vms-3")
+	wantList(t, "the teardown", append(anyOrder(story[:2]), anyOrder(story[2:])...),
+		"stop app-2", "stop app-3", "destroy vms-2", "destroy vms-3", "stop vms-2", "stop vms-3")
+}
+
+func TestGuestsStopBeforeTheirHostAndStartAfterIt(t *testing.T) {
+	t.Parallel()
+	u := onHosts(t, madeMachines)
+	u.Run("apply", "--yes")
+	told(u)
+	u.Run("restart", "vms-1", "--yes")
+	u.Run("wait", "farm")
+	wantList(t, "a restart", told(u), "stop app-1", "stop vms-1", "start app-1")
+
+	u.Run("stop", "farm", "--yes")
+	story := told(u)
+	wantList(t, "a stop", append(anyOrder(story[:2]), anyOrder(story[2:])...), "stop app-1", "stop app-2", "stop vms-1", "stop vms-2")
+	u.Run("start", "farm", "--yes")
+	wantList(t, "a start", anyOrder(told(u)), "start app-1", "start app-2")
 }
 
 func TestAProgramThatIsNotIncludedGetsAHint(t *testing.T) {
@@ -99,7 +118,7 @@ func TestDataGoesWithItsHostOnlyWhenToldTo(t *testing.T) {
 	}
 	wantList(t, "what has happened", told(u), "")
 	u.Expect(0, "app-1", "remove", "vms-1", "--destroy-data", "--yes")
-	wantList(t, "the removal", told(u), "start app-3", "stop app-1", "destroy vms-1")
+	wantList(t, "the removal", told(u), "start app-3", "stop app-1", "stop vms-1", "destroy vms-1")
 	wantList(t, "how many volumes are left", []int{len(u.Volumes())}, 2)
 }
 

@@ -10,7 +10,7 @@ import (
 
 // noting is a unit that notes in the file story when it starts and stops.
 const noting = `#!/bin/sh
-trap 'echo "stop $EBB_INSTANCE" >>story; kill $!; exit' TERM
+trap 'echo "stop $EBB_INSTANCE" >>story; rm "up-$EBB_INSTANCE"; exit' TERM
 echo "start $EBB_INSTANCE" >>story
 touch "up-$EBB_INSTANCE"
 sleep 1000 &
