@@ -135,6 +135,19 @@ func TestConsentCoversOnlyThePlanThatWasShown(t *testing.T) {
 	r.finish(t, shrink)
 }
 
+func TestAPlanLooksPastThePausesOfItsOwnGroupsOnly(t *testing.T) {
+	r := start(t)
+	r.finish(t, apply("size: 3}, web: {provider: none, size: 1, needs: [g]"))
+	r.finish(t, &api.Request{Kind: "pause", Target: "g"})
+	shrink := &api.Request{Kind: "scale", Target: "g", Size: 2}
+	if _, err := r.Submit(t.Context(), shrink, "test"); codeOf(err) != api.Unconfirmed {
+		t.Fatalf("a shrink of the paused group: %v", err)
+	}
+	shrink.Yes = true
+	r.finish(t, shrink)
+	r.finish(t, &api.Request{Kind: "scale", Target: "web", Size: 2})
+}
+
 func TestStatusPagesListEachInstanceOnce(t *testing.T) {
 	r := start(t)
 	r.finish(t, &api.Request{Kind: "apply", Spec: &api.Spec{Text: "version: 1\nstack: s\ngroups: {a: {size: 3, provider: none}, a-b: {size: 0, provider: none}, b: {size: 4, provider: none}}\n"}})

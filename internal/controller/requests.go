@@ -145,7 +145,7 @@ func (c *Controller) draft(ctx context.Context, in *api.Request, by string) (*dr
 			if err := c.prepare(d); err != nil {
 				return err
 			}
-			fork = d.edit.Fork().Unpaused()
+			fork = d.edit.ForkUnpaused()
 			d.scenes = map[model.GroupKey]*model.Scene{}
 			for _, ge := range d.edit.Groups {
 				if g := c.engine.Group(ge.After.Key); g != nil && d.req.Stack != nil {

@@ -126,7 +126,9 @@ func (ed *Edit) answer(req Request) error {
 	if err != nil {
 		return err
 	}
-	ed.instant = req.Kind == Pause
+	if ed.instant = req.Kind == Pause; t.Instance != nil { // an answer is always to the whole group
+		ed.Target = string(t.Instance.Group)
+	}
 	for _, g := range t.Groups {
 		ge, record := ed.group(g), g.Group
 		switch {
@@ -246,13 +248,24 @@ func (ed *Edit) cancelAction(id string) error {
 	return errorf(NotFound, "there is no action %q; `ebb actions` lists them", id)
 }
 
-// Unpaused lifts every pause of a fork, a canary's too, so that its forecast shows all that a request
-// leads to. It is what a person agrees to, since resuming asks nothing more.
-func (e *Engine) Unpaused() *Engine {
-	for _, g := range e.Groups() {
+// ForkUnpaused is Fork without the pauses, a canary's too, of the edit's groups and of their guests.
+// Its forecast shows all that the request leads to, which is what a person agrees to, since resuming
+// asks nothing more.
+func (ed *Edit) ForkUnpaused() *Engine {
+	fork := ed.Fork()
+	var lift func(g *plan.Group)
+	lift = func(g *plan.Group) {
 		record := *g.Group
 		record.Paused, record.PastCanary, g.Group = "", true, &record
-		e.unstick(g)
+		fork.unstick(g)
+		for _, other := range g.Dependants {
+			if other.Group.Spec.Hosts == record.Key.Name() {
+				lift(other)
+			}
+		}
 	}
-	return e
+	for _, ge := range ed.Groups {
+		lift(fork.groups[ge.After.Key])
+	}
+	return fork
 }

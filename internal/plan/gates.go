@@ -233,7 +233,9 @@ func (p *planner) awaitSettling(m *member) progress {
 		p.watch(m.StepAt)
 	}
 	w := p.stepWait(m, model.WaitTime, "the group to stay healthy for "+p.spec.Removal.SettleFor.String())
-	if !whole && !p.facts.Began.IsZero() {
+	if whole {
+		w.Remedy = "None is needed. To wait less, lower removal.settleFor."
+	} else if !p.facts.Began.IsZero() {
 		w.Kind, w.For = model.WaitCluster, "the group to be healthy and fully replicated"
 		w.Detail = cmp.Or(p.sickness(), p.view().Reason, p.facts.Err)
 		if p.tally.sick != nil {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -78,24 +79,7 @@ func (s *server) remote(next http.Handler) http.Handler {
 	// A source may guess slowly, and a token may ask briskly.
 	guesses, requests := &limiter{rate: 2, burst: 20}, &limiter{rate: 200, burst: 1000}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		source, _, _ := net.SplitHostPort(r.RemoteAddr)
-		who, refusal := asker{}, api.Errorf(api.Busy, "too many requests; try again shortly")
-		if len(r.TLS.VerifiedChains) > 0 {
-			who, refusal = asker{name: r.Header.Get(askerHeader), role: api.Admin}, nil
-			if who.name == "" {
-				who.name = r.TLS.VerifiedChains[0][0].Subject.CommonName
-			}
-		} else if r.Header.Get("Authorization") == "" {
-			refusal = api.Errorf(api.Unauthorized, "this needs a token; set EBB_TOKEN")
-		} else if guesses.of(source).Tokens() >= 1 {
-			r.Header.Del(forwardedHeader)
-			who, refusal = s.authenticate(r)
-			if refusal != nil && refusal.Code == api.Unauthorized {
-				guesses.of(source).Allow()
-			} else if refusal == nil && !requests.of(who.name).Allow() {
-				refusal = api.Errorf(api.Busy, "too many requests; try again shortly")
-			}
-		}
+		who, refusal := s.identify(r, guesses, requests)
 		if refusal == nil && !allowed(who.role, r) {
 			refusal = api.Errorf(api.Forbidden, "%s has the role %s, which does not allow this", who.name, who.role)
 		}
@@ -105,6 +89,27 @@ func (s *server) remote(next http.Handler) http.Handler {
 		}
 		s.dispatch(w, r.WithContext(context.WithValue(r.Context(), askerKey{}, who)), next)
 	})
+}
+
+func (s *server) identify(r *http.Request, guesses, requests *limiter) (asker, *api.Error) {
+	source, _, _ := net.SplitHostPort(r.RemoteAddr)
+	busy := api.Errorf(api.Busy, "too many requests; try again shortly")
+	switch {
+	case len(r.TLS.VerifiedChains) > 0:
+		return asker{name: cmp.Or(r.Header.Get(askerHeader), r.TLS.VerifiedChains[0][0].Subject.CommonName), role: api.Admin}, nil
+	case r.Header.Get("Authorization") == "":
+		return asker{}, api.Errorf(api.Unauthorized, "this needs a token; set EBB_TOKEN")
+	case guesses.of(source).Tokens() < 1:
+		return asker{}, busy
+	}
+	r.Header.Del(forwardedHeader)
+	who, refusal := s.authenticate(r)
+	if refusal != nil && refusal.Code == api.Unauthorized {
+		guesses.of(source).Allow()
+	} else if refusal == nil && !requests.of(who.name).Allow() {
+		refusal = busy
+	}
+	return who, refusal
 }
 
 func (s *server) authenticate(r *http.Request) (asker, *api.Error) {

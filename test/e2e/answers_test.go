@@ -51,7 +51,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	u.Expect(2, "--max-growth", "update", "db", "--max-growth", "lots")
 	u.Expect(2, "an argument is empty", "destroy", "", "--yes")
 	u.Expect(2, "name one target", "destroy", "--yes")
-	u.Expect(2, "unknown command", "destory", "shop")
+	u.Expect(2, "unknown command", "demolish", "shop")
 	u.Write("fail-canLeave", "no room on the others")
 	u.Expect(3, "no room on the others", "scale", "db", "2", "--yes")
 

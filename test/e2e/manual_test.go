@@ -46,7 +46,8 @@ func TestTheReadmesCommandsWork(t *testing.T) {
 	script := regexp.MustCompile("(?s)<!-- tested -->\n```sh\n(.*?)```").FindStringSubmatch(readme)[1]
 	u := ebbtest.New(t)
 	shell := exec.CommandContext(t.Context(), "sh", "-ec", script)
-	shell.Dir, shell.Env = u.Dir, append(u.Command(t.Context()).Env, "PATH="+filepath.Dir(ebbtest.Binary())+":"+os.Getenv("PATH"))
+	u.Env = []string{"PATH=" + filepath.Dir(ebbtest.Binary()) + ":" + os.Getenv("PATH")}
+	shell.Dir, shell.Env = u.Dir, u.Command(t.Context()).Env
 	if out, err := shell.CombinedOutput(); err != nil || !strings.Contains(string(out), "4/4 healthy") {
 		t.Fatalf("%v\n%s", err, out)
 	}
@@ -85,6 +86,7 @@ func TestEverySpecInTheExamplesAndTheManualIsValid(t *testing.T) {
 		t.Fatal(err)
 	}
 	u.Write("hooks/move-data", "")
+	u.Write("exporter@.service", "[Service]\nExecStart=/bin/true\n")
 	eachFile(t, ".md", func(path, text string) {
 		for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(text, -1) {
 			u.Write("block.yaml", wholeSpec(block[1]))
@@ -111,6 +113,8 @@ func wholeSpec(excerpt string) string {
 		excerpt = "g:\n" + indented("size: 1\nprovider:\n"+indented("type: tofu\nmodule: ./vm\n"+excerpt))
 	case has("groups"):
 		return "version: 1\nstack: s\n" + excerpt
+	case has("cleanups"):
+		excerpt = "g:\n" + indented("size: 1\nprovider: none\n"+excerpt)
 	case has("(provider|flavor|units)"):
 		for key, value := range map[string]string{"size": "3", "provider": "process"} {
 			if !has(key) {
