@@ -24,15 +24,15 @@ type Bed struct {
 // New puts Docker's programs on the test's PATH.
 func New(t *testing.T) *Bed {
 	t.Helper()
-	dir, err := os.MkdirTemp("/run", "")
-	if err != nil {
-		t.Fatal(err)
-	}
+	dir := testbed.Scratch(t)
+	// As on a machine with systemd. Under a private mount a daemon mounts its data folder onto
+	// itself, and leaves it so if its shutdown runs late.
+	testbed.Run(t, "mount", "--bind", "--make-shared", dir, dir)
 	for _, tool := range []string{"docker", "dockerd", "containerd", "runc", "docker-init"} {
 		t.Setenv("PATH", filepath.Dir(testbed.Tool(t, tool))+":"+os.Getenv("PATH"))
 	}
 	t.Setenv("DOCKER_CONFIG", dir+"/client")
-	config := testbed.Write(t, dir+"/daemon.json", `{"shutdown-timeout": 1, "deprecated-key-path": "`+dir+`/key.json"}`)
+	config := testbed.Write(t, dir+"/daemon.json", `{"deprecated-key-path": "`+dir+`/key.json"}`)
 	return &Bed{t: t, Dir: dir, Command: []string{"dockerd", "--config-file=" + config, "--iptables=false", "--bridge=none"}}
 }
 
