@@ -197,6 +197,7 @@ func (e *Engine) Wake() time.Time {
 func (e *Engine) planGroup(g *plan.Group, batch *Batch) {
 	key, before := g.Group.Key, g.Status
 	out := plan.Plan(plan.Input{Group: g, Volumes: e.volumes, Now: e.now, Started: e.started, Self: e.selfFor(g), Seed: e.draw()})
+	out.Writes.Events = e.history.addTurns(out.Writes.Events)
 	e.history.addMoves(out.Moves, e.now)
 	e.store(&out.Writes)
 	batch.Moves = append(batch.Moves, out.Moves...)

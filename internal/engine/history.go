@@ -60,6 +60,17 @@ func (h *history) add(event model.Event) {
 	h.fresh = append(h.fresh, event)
 }
 
+// addTurns logs the instances that have turned around, which comes before where they got to, and
+// returns the other events.
+func (h *history) addTurns(events []model.Event) []model.Event {
+	return slices.DeleteFunc(events, func(event model.Event) bool {
+		if event.Kind == model.EventPhase {
+			h.add(event)
+		}
+		return event.Kind == model.EventPhase
+	})
+}
+
 // addMoves logs each change of phase, or their counts if there are many.
 func (h *history) addMoves(moves []model.Move, now time.Time) {
 	if len(moves) <= eventsPerPass {
