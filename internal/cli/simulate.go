@@ -39,7 +39,7 @@ func (a *app) simulateCommand() *cobra.Command {
 			}
 			r.Cancelled = func() bool { return cmd.Context().Err() != nil }
 			report, err := sim.Rehearse(r)
-			if errors.Is(err, sim.ErrCancelled) {
+			if errors.Is(err, sim.CancelledError{}) {
 				return err
 			} else if err != nil {
 				return exitf(exitUsage, "%v", err)

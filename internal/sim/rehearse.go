@@ -14,8 +14,10 @@ import (
 // MaxInstances is the most instances that a rehearsed stack may have.
 const MaxInstances = 500
 
-// ErrCancelled is the error of a rehearsal that was told to stop.
-var ErrCancelled = errors.New("the rehearsal was cancelled")
+// CancelledError is the error of a rehearsal that was told to stop.
+type CancelledError struct{}
+
+func (CancelledError) Error() string { return "the rehearsal was cancelled" }
 
 // Rehearsal asks how a user's stack would fare under faults.
 type Rehearsal struct {
@@ -107,7 +109,7 @@ func Rehearse(r Rehearsal) (Report, error) {
 		h.report.Runs = 0
 	}
 	if h.cancelled() {
-		return Report{}, ErrCancelled
+		return Report{}, CancelledError{}
 	}
 	for _, key := range slices.Sorted(maps.Keys(h.groups)) {
 		h.report.Groups = append(h.report.Groups, *h.groups[key])

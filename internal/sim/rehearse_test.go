@@ -73,7 +73,7 @@ func TestRehearsalRefusesOrStops(t *testing.T) {
 	if _, err := Rehearse(Rehearsal{From: small, To: &model.StackSpec{Name: "other"}}); err == nil {
 		t.Error("two stacks are accepted")
 	}
-	if _, err := Rehearse(Rehearsal{From: small, Runs: 1_000_000, Cancelled: func() bool { return true }}); !errors.Is(err, ErrCancelled) {
+	if _, err := Rehearse(Rehearsal{From: small, Runs: 1_000_000, Cancelled: func() bool { return true }}); !errors.Is(err, CancelledError{}) {
 		t.Errorf("a cancelled rehearsal returns %v", err)
 	}
 }
