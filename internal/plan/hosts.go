@@ -138,7 +138,7 @@ func (p *planner) awaitGuests(m *member) progress {
 	for _, other := range p.in.Group.Dependants {
 		for _, guest := range other.Instances {
 			if guest.Host != m.ID || guest.Phase == model.Cleaning || other.Group.Released ||
-				restarting && (guest.Phase == model.Stopped || guest.Phase.Departed()) {
+				restarting && (guest.Phase == model.Stopped || guest.Phase == model.Settling && other.Group.Stopped) {
 				continue
 			}
 			if !restarting && m.fact.Dead && !m.Condemned && !p.g.SiteOf(m.Instance).Traits.Borrowed && p.in.Group.holdsLeaver(m.Instance) {

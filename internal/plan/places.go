@@ -141,7 +141,7 @@ func (ps *places) assign(in *model.Instance) *model.Wait {
 func (p *planner) awaitNewHost(shared bool) *model.Wait {
 	hosts := p.in.Group.need(p.spec.Hosts)
 	coming := func(host *model.Instance) bool { return host.Phase == model.Creating || host.Phase == model.Joining }
-	if !shared || hosts.Group.Halt != nil || hosts.Group.Paused != "" || !slices.ContainsFunc(hosts.Instances, coming) || !slices.ContainsFunc(p.members, p.evicted) {
+	if !shared || hosts.Group.Paused != "" || !slices.ContainsFunc(hosts.Instances, coming) || !slices.ContainsFunc(p.members, p.evicted) {
 		return nil
 	}
 	return p.waitOn(hosts, "a new host to be up")

@@ -230,7 +230,7 @@ func (p *planner) callWait(m *member, op model.Op, try *Try) model.Wait {
 		w.Deadline = w.Deadline.Add(StopTimeout(p.spec, m.Instance))
 	}
 	if try == nil {
-		if !w.Deadline.IsZero() && !m.calling && m.fact.tries.busy() == nil {
+		if !w.Deadline.IsZero() && m.fact.tries.busy() == nil {
 			// It waits for a turn among the group's calls, which is no fault of its own.
 			w.Deadline = w.Deadline.Add(p.now.Sub(p.clockStart(m.StepAt)))
 		}

@@ -188,6 +188,7 @@ func (st *storm) suffer(n *world.Node, flag *bool, what string, d time.Duration)
 // heal ends all faults, and switches on what ebb cannot. What was lost for good stays so.
 func (s *sim) heal() {
 	s.mishap, s.crashes = func(*model.Call) mishap { return mishap{} }, func() bool { return false }
+	s.untidy = false
 	clear(s.world.Broken)
 	s.mendNodes()
 }
