@@ -21,7 +21,7 @@ func TestCheckFindsMissingKeysInEveryBranch(t *testing.T) {
 		"{{if gt (len .Peers) 9}}{{(index .Peers 9).Name}}{{end}}":           "",
 		"{{range $i, $p := .Peers}}{{if $i}},{{end}}{{$p.Name}}{{end}}":      "",
 		"{{.Ports.htp}}":                                   `no entry for key "htp"`,
-		"{{.Adress}}":                                      "can't evaluate field Adress",
+		"{{.Street}}":                                      "can't evaluate field Street",
 		"{{if false}}{{.Links.kv}}{{end}}":                 `no entry for key "kv"`,
 		"{{if .Name}}{{else}}{{.Volumes.logs}}{{end}}":     `no entry for key "logs"`,
 		"{{range .Peers}}{{else}}{{.Nope}}{{end}}":         "can't evaluate field Nope",
