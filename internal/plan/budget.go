@@ -166,7 +166,10 @@ func (p *planner) renames(m *member) bool {
 }
 
 // rolling reports whether instances are being restarted or replaced for a new revision.
-func (p *planner) rolling() bool { return len(p.g.Older) > 0 }
+func (p *planner) rolling() bool {
+	outdated := func(m *member) bool { return m.Revision != p.spec.Revision && m.Phase != model.Removed }
+	return len(p.g.Older) > 0 && slices.ContainsFunc(p.members, outdated)
+}
 
 // growsFirst is the spec's GrowsFirst, given the hosts that there are.
 func (p *planner) growsFirst() bool {

@@ -65,3 +65,14 @@ func TestSeedReplaysExactly(t *testing.T) {
 		}
 	}
 }
+
+// TestRacesThatNoStoryCanTime replays runs whose fault lies in two things falling into one pass.
+func TestRacesThatNoStoryCanTime(t *testing.T) {
+	for seed, race := range map[uint64]string{
+		12459: "a shrink begins in the pass in which the last outdated instance gets its new revision",
+	} {
+		if v := randomRun(seed, false).check.Violation(); v != nil {
+			t.Errorf("%s: %v", race, v)
+		}
+	}
+}
