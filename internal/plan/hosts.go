@@ -132,8 +132,8 @@ func (p *planner) hasGuests() bool {
 // awaitGuests holds a host until its guests have moved or stopped, each within its own budget.
 func (p *planner) awaitGuests(m *member) progress {
 	restarting := m.Phase == model.Restarting
-	if restarting && m.WasDown {
-		return passed
+	if restarting && (m.WasDown || m.fact.Dead && m.fact.At.After(m.Since)) {
+		return passed // its guests are down with it, and cannot be reached until it is back
 	}
 	for _, other := range p.in.Group.Dependants {
 		for _, guest := range other.Instances {
