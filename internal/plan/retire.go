@@ -247,14 +247,15 @@ func (p *planner) beginWalk(m *member) {
 }
 
 // alone reports whether a newcomer has no cluster that it could leave: it was to found one, or all
-// that served have been forced out.
+// that served have been forced out and no other newcomer stays in it.
 func (p *planner) alone(m *member) bool {
 	if m.Reached == model.Served || m.Bootstrap {
 		return m.Reached < model.Served
 	}
 	return p.spec.Flavored() && p.spec.Cluster == "" &&
 		!slices.ContainsFunc(p.members, func(other *member) bool {
-			return other.Reached == model.Served && !other.Phase.Departed() && other.Phase != model.Removed
+			carriesOn := other != m && other.Phase == model.Joining && other.fate == "" && !other.Bootstrap
+			return carriesOn || other.Reached == model.Served && !other.Phase.Departed() && other.Phase != model.Removed
 		})
 }
 
