@@ -43,7 +43,7 @@ func mutants() []mutant {
 		{check.UnknownIsNotGone, "repair has no brake", "plan/fate.go", "return lost > 1 &&", "return !OFF && lost > 1 &&"},
 		{check.RecordThenAct, "calls go before their commit", "engine/engine.go", "	batch.Writes = e.pending.take()", "if OFF && len(batch.Calls) > 0 && batch.Calls[0].Op == model.OpStop { return batch }\nbatch.Writes = e.pending.take()"},
 		{check.RecordThenAct, "a doubtful create is not awaited", "plan/gates.go", "if doubt.IsZero() ||", "if OFF || doubt.IsZero() ||"},
-		{check.ChildrenFirst, "hosts do not wait for guests", "plan/hosts.go", "if restarting && m.WasDown {", "if OFF || restarting && m.WasDown {"},
+		{check.ChildrenFirst, "hosts do not wait for guests", "plan/hosts.go", "if restarting && (m.WasDown", "if OFF || restarting && (m.WasDown"},
 		{check.ChildrenFirst, "groups do not wait for dependants", "plan/links.go", "if slices.ContainsFunc(other.Instances, uses) {", "if !OFF && slices.ContainsFunc(other.Instances, uses) {"},
 		{check.OnlyItsOwn, "strays are destroyed", "plan/status.go", "	s.State = model.Settled\n", `s.State = model.Settled
 			if OFF && len(p.facts.Strays) > 0 { p.call(nil, model.Call{Op: model.OpDestroy, Instance: &model.Instance{ID: p.facts.Strays[0].ID}}) }
