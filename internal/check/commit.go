@@ -193,9 +193,14 @@ func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
 		if stage(other.Phase) == 0 || other.Undo {
 			others++
 		}
-		// A restart may have a lower floor than a removal, and in one commit it comes second.
+	}
+	floor := floorOf(g, in, others >= g.Spec.Size)
+	for _, other := range c.store.Of(g.Key) {
+		// A restart, or a shrink beside restarts, may have a lower floor than a replacement, and in one
+		// commit it comes second. Its own check counts both as gone.
 		was := prior.Instances[other.ID]
 		later := stage(in.Phase) > 0 && was != nil && was.Phase != other.Phase && was.Phase != model.Stopped && (other.Phase == model.Restarting || other.Phase == model.Stopped)
+		later = later || was != nil && was.Phase == model.Serving && stage(other.Phase) > 0 && floorOf(g, other, others >= g.Spec.Size) < floor
 		if (other.Phase == model.Serving || later) && c.mayBeHealthy(other.ID) {
 			alive++
 		}
@@ -203,7 +208,6 @@ func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
 			voters++
 		}
 	}
-	floor := floorOf(g, in, others >= g.Spec.Size)
 	if alive < floor {
 		c.Fail(OneBudget, "without %s, %d healthy instances serve, and minAlive is %d", in.Path(), alive, floor)
 	}

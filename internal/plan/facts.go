@@ -48,7 +48,9 @@ type Facts struct {
 	// took is how long the last observation with a listing took.
 	took time.Duration
 	// stale says that something has happened since the last observation began.
-	stale   bool
+	stale bool
+	// doubted says that it was stale when the observation under way began.
+	doubted bool
 	tries   tries
 	running int
 }
@@ -122,7 +124,7 @@ func (f *Facts) absorb(call *model.Call, obs *model.Observation, now time.Time) 
 		f.stale = f.stale || took > 2*max(f.took, recentFor)
 		f.took = took
 	}
-	f.Began, f.Ended, f.Err, f.leader = call.Began, now, obs.ListErr, ""
+	f.Began, f.Ended, f.Err, f.leader, f.doubted = call.Began, now, obs.ListErr, "", false
 	view := obs.View
 	switch {
 	case !g.Spec.HasView():

@@ -30,7 +30,7 @@ func (p *planner) saw(t time.Time) bool {
 
 // recent reports whether the last observation is fit to base a step on, and asks for one if not.
 func (p *planner) recent() bool {
-	if !p.blind && (p.facts.stale || p.now.Sub(p.facts.Ended) > recentFor) {
+	if !p.blind && (p.facts.stale || p.facts.doubted || p.now.Sub(p.facts.Ended) > recentFor) {
 		p.observeBy(p.now)
 		return false
 	}

@@ -100,7 +100,7 @@ func (f *Facts) Begin(call *model.Call) {
 	if call.Instance == nil {
 		f.tries.begin(call, call.Scene.Group.StepAt)
 		if call.Op == model.OpObserve {
-			f.stale = false
+			f.stale, f.doubted = false, f.stale
 			for _, in := range call.Scene.Instances {
 				if in.MayExist() {
 					f.fact(in.ID)

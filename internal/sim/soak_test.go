@@ -70,6 +70,8 @@ func TestSeedReplaysExactly(t *testing.T) {
 func TestRacesThatNoStoryCanTime(t *testing.T) {
 	for seed, race := range map[uint64]string{
 		12459: "a shrink begins in the pass in which the last outdated instance gets its new revision",
+		45476: "a pass comes between the old news after a freeze and the look that replaces them",
+		95779: "a replacement and a shrink with a lower floor begin in one pass",
 		97828: "one newcomer is withdrawn just as the last old member is forced out, and another stays",
 	} {
 		if v := randomRun(seed, false).check.Violation(); v != nil {
