@@ -13,7 +13,7 @@ const (
 	// The old versions of records are dropped once this many, or this many bytes, have been written.
 	compactAfterKeys  = 20_000
 	compactAfterBytes = 16 << 20
-	// The file is rewritten when it is at least this large and mostly unused.
+	// The file is rewritten when it is at least this large and a third of it is unused.
 	defragmentAbove = 64 << 20
 )
 
@@ -62,7 +62,7 @@ func (s *Store) tidy(revision int64) error {
 		return err
 	}
 	size, used := s.Size()
-	if free, _ := s.free(); size < defragmentAbove || used > size/4 || free < uint64(2*used+minFree) {
+	if free, _ := s.free(); size < defragmentAbove || used > size*2/3 || free < uint64(2*used+minFree) {
 		return nil
 	}
 	return s.embedded.Server.Defragment()
