@@ -71,6 +71,9 @@ func (st *story) harm(verb string, args []string) (err error) {
 		st.mendNodes()
 	case "crash":
 		st.crash()
+	case "lose-lease": // the calls that it has under way may still land
+		st.seat = st.heirs()[0]
+		st.crash()
 	case "freeze-controller":
 		var d time.Duration
 		d, err = time.ParseDuration(args[0])
