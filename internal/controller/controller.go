@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"example.com/ebb/internal/adapter"
@@ -42,6 +41,8 @@ type Config struct {
 	Company Company
 	// Lone says that no other controller can use its store, and Reachable that it has a remote API.
 	Lone, Reachable bool
+	// Look returns the company as it stands now.
+	Look func(context.Context) (Company, error)
 	// Spare readies the store for the end of a peer, for good or for a restart, or says why it must wait.
 	Spare func(ctx context.Context, peer api.Controller, forGood bool) error
 	// Writable returns why the store must not be written now, and MaxSpec bounds a group's spec.
@@ -55,13 +56,11 @@ type Config struct {
 
 // Controller is safe for concurrent use.
 type Controller struct {
-	config Config
-	driver *driver.Driver
-	runner *command.Runner
-	calls  *calls
-	inbox  inbox
-	// seats holds the voters of the embedded store, by the IDs of the instances that they end with.
-	seats    atomic.Pointer[map[string]api.Controller]
+	config   Config
+	driver   *driver.Driver
+	runner   *command.Runner
+	calls    *calls
+	inbox    inbox
 	askers   askers
 	clock    clock
 	machines machines

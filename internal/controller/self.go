@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/url"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -38,7 +39,9 @@ type self struct {
 	// heir is the peer that would take over, and held the instances that the engine must not end.
 	heir string
 	held []string
-	// stale says that these two must be worked out again.
+	// seats holds the voters of the embedded store, by the IDs of the instances that they end with.
+	seats map[string]api.Controller
+	// stale says that these three must be worked out again.
 	stale bool
 }
 
@@ -76,16 +79,31 @@ func (c *Controller) machinesAt(address string) (found []placed) {
 	return found
 }
 
-// spareStore keeps a call from ending a peer that the store's quorum needs.
+// spareStore keeps a call from ending a peer that the store's quorum needs. It asks afresh who the
+// peers are, because one may have only just joined.
 func (c *Controller) spareStore(ctx context.Context, call *model.Call) error {
-	seats := c.seats.Load()
-	if seats == nil || call.Op != model.OpStop && call.Op != model.OpDestroy {
+	if c.config.Company.Voters == 0 || call.Op != model.OpStop && call.Op != model.OpDestroy {
 		return nil
 	}
-	if peer, seated := (*seats)[call.Instance.ID]; seated {
-		return c.config.Spare(ctx, peer, call.Instance.Phase.Life() != model.Alive)
+	company, err := c.config.Look(ctx)
+	if err != nil {
+		return err
 	}
-	return nil
+	var peer api.Controller
+	var seated bool
+	err = c.read(func() error {
+		if !reflect.DeepEqual(company, c.self.company) {
+			c.self.company = company
+			c.placeSelf()
+			c.inbox.wake()
+		}
+		peer, seated = c.self.seats[call.Instance.ID]
+		return nil
+	})
+	if err != nil || !seated {
+		return err
+	}
+	return c.config.Spare(ctx, peer, call.Instance.Phase.Life() != model.Alive)
 }
 
 // doomed reports whether an instance, or a host beneath it, goes with its whole group.
@@ -114,13 +132,12 @@ func (c *Controller) placeSelf() {
 	}
 	going, best := c.storeMembers(), -1
 	storeGoes := len(going) > 0
-	seats := map[string]api.Controller{}
-	defer c.seats.Store(&seats)
+	s.seats = map[string]api.Controller{}
 	for _, peer := range s.company.Peers {
 		theirs := append(c.locate(peer.Instances), c.machinesAt(peer.Address)...)
 		for _, p := range theirs {
 			if peer.Peer != "" && !p.group.Group.Spec.Traits.Controllers { // that flavor sees to its own
-				seats[p.ID] = peer
+				s.seats[p.ID] = peer
 			}
 		}
 		if slices.ContainsFunc(theirs, doomed) {

@@ -201,7 +201,7 @@ func (s *server) newController(ctx context.Context, r *reign) (*controller.Contr
 			s.webhook.committed(w)
 			logEvents(w.Events)
 		},
-		Called: s.metrics.called, Spare: s.spare,
+		Called: s.metrics.called, Look: s.company, Spare: s.spare,
 	})
 }
 
