@@ -79,29 +79,41 @@ func (c *Controller) machinesAt(address string) (found []placed) {
 	return found
 }
 
-// spareStore keeps a call from ending a peer that the store's quorum needs. It asks afresh who the
-// peers are, because one may have only just joined.
-func (c *Controller) spareStore(ctx context.Context, call *model.Call) error {
-	if c.config.Company.Voters == 0 || call.Op != model.OpStop && call.Op != model.OpDestroy {
+// lookAround asks afresh who the peers and the store's members are, because one may have only just
+// joined. It comes before each request is stored, and before each call that takes a member away.
+func (c *Controller) lookAround(ctx context.Context) error {
+	if c.config.Company.Voters+len(c.config.Company.Endpoints) == 0 {
 		return nil
 	}
 	company, err := c.config.Look(ctx)
 	if err != nil {
-		return err
+		return api.Errorf(api.Unavailable, "the store does not say who its members are: %v", err)
 	}
-	var peer api.Controller
-	var seated bool
-	err = c.read(func() error {
+	return c.read(func() error {
 		if !reflect.DeepEqual(company, c.self.company) {
 			c.self.company = company
 			c.placeSelf()
 			c.inbox.wake()
 		}
-		peer, seated = c.self.seats[call.Instance.ID]
 		return nil
 	})
-	if err != nil || !seated {
+}
+
+// spareStore keeps a call from ending a peer that the store's quorum needs, or the only member of an
+// external store that is known.
+func (c *Controller) spareStore(ctx context.Context, call *model.Call) error {
+	ends := call.Op == model.OpStop || call.Op == model.OpDestroy
+	if c.config.Lone || !ends && call.Op != model.OpLeave {
+		return nil
+	}
+	if err := c.lookAround(ctx); err != nil || !ends {
 		return err
+	}
+	c.mu.Lock()
+	peer, seated := c.self.seats[call.Instance.ID]
+	c.mu.Unlock()
+	if !seated {
+		return nil
 	}
 	return c.config.Spare(ctx, peer, call.Instance.Phase.Life() != model.Alive)
 }

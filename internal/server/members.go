@@ -73,6 +73,9 @@ func (s *server) company(ctx context.Context) (company controller.Company, err e
 	if err != nil {
 		return company, err
 	}
+	if err := s.store.FollowMembers(ctx); err != nil {
+		return company, err
+	}
 	company.Endpoints = s.store.Endpoints()
 	for _, c := range list.Controllers {
 		if c.Peer != "" && !c.Learner {

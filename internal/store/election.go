@@ -86,9 +86,7 @@ func (s *Session) renew() {
 		if _, err := s.store.client.KeepAliveOnce(ctx, s.lease); err == nil && s.certain() {
 			s.renewed.Store(&sent)
 		}
-		if s.store.embedded == nil {
-			s.store.followMembers(ctx)
-		}
+		_ = s.store.FollowMembers(ctx) // the next renewal tries again
 		cancel()
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
 )
 
@@ -54,12 +53,19 @@ func (s *Store) Endpoints() []string {
 	return s.client.Endpoints()
 }
 
-// followMembers keeps up with an external store whose members are replaced. It trusts the addresses
-// that they advertise only if it reaches one of them by such an address, and not through a proxy.
-func (s *Store) followMembers(ctx context.Context) {
-	list, err := s.client.MemberList(ctx, clientv3.WithSerializable())
+// FollowMembers keeps up with an external store whose members are replaced. It trusts the addresses
+// that they advertise only if it has reached one of them by such an address, and not through a proxy.
+func (s *Store) FollowMembers(ctx context.Context) error {
+	if s.embedded != nil {
+		return nil
+	}
+	s.following.Lock()
+	defer s.following.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, leaseTTL/2)
+	defer cancel()
+	list, err := s.client.MemberList(ctx)
 	if err != nil {
-		return // the next renewal tries again
+		return err
 	}
 	var advertised []string
 	for _, m := range list.Members {
@@ -69,11 +75,12 @@ func (s *Store) followMembers(ctx context.Context) {
 	}
 	slices.Sort(advertised)
 	now := s.client.Endpoints()
-	direct := slices.ContainsFunc(now, func(e string) bool { return slices.Contains(advertised, e) || slices.Contains(advertised, "http://"+e) })
-	if direct && !slices.Equal(now, advertised) {
+	s.direct = s.direct || slices.ContainsFunc(now, func(e string) bool { return slices.Contains(advertised, e) || slices.Contains(advertised, "http://"+e) })
+	if s.direct && !slices.Equal(now, advertised) {
 		s.client.SetEndpoints(advertised...)
 		s.learned(advertised)
 	}
+	return nil
 }
 
 // Announce tells the store where this member is found. One that began alone has had no address.

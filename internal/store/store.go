@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -63,7 +64,10 @@ type Store struct {
 	shared  bool
 	limits  limits
 	learned func([]string)
-	upkeep  upkeep
+	// direct says that an external store has been reached at an address that it advertises.
+	direct    bool
+	following sync.Mutex
+	upkeep    upkeep
 }
 
 // limits are those of one transaction.
