@@ -128,7 +128,7 @@ func (s *Store) AddMember(ctx context.Context, name, address string) (cluster st
 
 // AwaitVote returns once this member has a vote, which it asks for as soon as it has caught up.
 func (s *Store) AwaitVote(ctx context.Context) error {
-	for s.embedded != nil && s.embedded.Server.IsLearner() {
+	for s.voteless() {
 		server := s.embedded.Server
 		_, _ = server.PromoteMember(ctx, uint64(server.MemberID())) // refused until it has caught up
 		select {
@@ -140,6 +140,15 @@ func (s *Store) AwaitVote(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// voteless reports whether this member is a learner, or has been removed. etcd's IsLearner panics at the latter.
+func (s *Store) voteless() bool {
+	if s.embedded == nil {
+		return false
+	}
+	self := s.embedded.Server.Cluster().Member(s.embedded.Server.MemberID())
+	return self == nil || self.IsLearner
 }
 
 // RemoveMember takes another member out. The caller has checked that the rest make a quorum. It succeeds if it is out.

@@ -95,7 +95,7 @@ func Open(ctx context.Context, opts Options) (s *Store, err error) {
 }
 
 func (s *Store) checkFormat(ctx context.Context) error {
-	if s.embedded != nil && s.embedded.Server.IsLearner() {
+	if s.voteless() {
 		return nil // it can ask nothing yet, and the check is made again when it leads
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)

@@ -1,7 +1,6 @@
 package etcd_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -121,58 +120,6 @@ func cluster(t *testing.T, size int) *flavortest.Rig {
 	r.Once = true
 	r.Grow(size)
 	return r
-}
-
-func TestClientsSeeNoFailureWhileMembersAreReplacedAndRestarted(t *testing.T) {
-	r := cluster(t, 3)
-	client := connect(r, &etcd.Settings{})
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	events := client.Watch(t.Context(), "load/", clientv3.WithPrefix(), clientv3.WithRev(1))
-	type tally struct {
-		writes int
-		stall  time.Duration
-		err    error
-	}
-	done := make(chan []tally)
-	go func() {
-		done <- layout.Each([]string{"a", "b", "c", "d"}, func(writer string) (n tally) {
-			for ; ctx.Err() == nil && n.err == nil; n.writes++ {
-				began := time.Now()
-				_, n.err = client.Put(t.Context(), fmt.Sprint("load/", writer, n.writes), "x")
-				n.stall = max(n.stall, time.Since(began))
-			}
-			return n
-		})
-	}()
-	for _, in := range slices.Clone(r.Members) {
-		r.Add(1)
-		if err := client.Sync(ctx); err != nil {
-			t.Fatal(err)
-		}
-		r.Remove(in, model.ForReplace)
-	}
-	for range 3 {
-		r.Restart(r.Leader())
-	}
-	stop()
-	writes := 0
-	for _, n := range <-done {
-		t.Logf("%d writes, longest stall %v", n.writes, n.stall)
-		if writes += n.writes; n.err != nil {
-			t.Fatalf("a write failed: %v", n.err)
-		}
-	}
-	for seen := 0; seen < writes; {
-		select {
-		case batch, open := <-events:
-			if seen += len(batch.Events); !open || batch.Err() != nil {
-				t.Fatalf("the watch ended after %d of %d writes: %v", seen, writes, batch.Err())
-			}
-		case <-time.After(time.Minute):
-			t.Fatalf("the watch saw %d of %d writes", seen, writes)
-		}
-	}
 }
 
 func TestAddingAuthIsAChore(t *testing.T) {

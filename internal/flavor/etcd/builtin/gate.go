@@ -33,10 +33,11 @@ const (
 	holdLimit = 500 * time.Millisecond
 	// finishLimit bounds the wait for requests under way.
 	finishLimit = 250 * time.Millisecond
-	// sendElsewhere are the words on which etcd's client tries a write on its next endpoint: they
-	// tell it that the write was not begun.
-	sendElsewhere = "there is no connection available"
 )
+
+// errElsewhere has the words on which etcd's client tries a write on its next endpoint: they tell
+// it that the write was not begun.
+func errElsewhere() error { return status.Error(codes.Unavailable, "there is no connection available") }
 
 // gate stands between clients and the server.
 type gate struct {
@@ -114,7 +115,7 @@ func (g *gate) stream(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo
 			return err
 		}
 	}
-	return status.Error(codes.Unavailable, sendElsewhere)
+	return errElsewhere()
 }
 
 type boundStream struct {
@@ -134,7 +135,7 @@ func (g *gate) enter(ctx context.Context) error {
 		g.mu.Unlock()
 		switch {
 		case shut:
-			return status.Error(codes.Unavailable, sendElsewhere)
+			return errElsewhere()
 		case held == nil:
 			return nil
 		}

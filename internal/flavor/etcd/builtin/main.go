@@ -50,7 +50,10 @@ func Main(args []string) {
 
 func serve(ctx context.Context, config *embed.Config) error {
 	g := newGate()
-	config.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(g.unary), grpc.ChainStreamInterceptor(g.stream)}
+	config.GRPCAdditionalServerOptions = []grpc.ServerOption{
+		grpc.UnaryInterceptor(g.shieldUnary), grpc.StreamInterceptor(g.shieldStream), // these go before etcd's own
+		grpc.ChainUnaryInterceptor(g.unary), grpc.ChainStreamInterceptor(g.stream),
+	}
 	newcomer := !wal.Exist(cmp.Or(config.WalDir, datadir.ToWALDir(config.Dir)))
 	e, err := embed.StartEtcd(config)
 	if err != nil {
@@ -75,11 +78,21 @@ func serve(ctx context.Context, config *embed.Config) error {
 	}
 	// A leader would wait 7 s for a successor that is stopping too.
 	defer time.AfterFunc(handOverLimit, e.Server.HardStop).Stop()
-	e.Close()
+	closed := make(chan struct{})
+	go func() { e.Close(); close(closed) }()
+	<-e.Server.StopNotify()
+	// All data is on disk now. A call that panicked may have left a lock that others wait for.
+	select {
+	case <-closed:
+	case <-time.After(closeLimit):
+	}
 	return err
 }
 
-const handOverLimit = time.Second
+const (
+	handOverLimit = time.Second
+	closeLimit    = 10 * time.Second
+)
 
 var errOvertaken = errors.New("a snapshot overtook the member's announcement")
 
