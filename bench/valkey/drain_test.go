@@ -1,6 +1,6 @@
 //go:build real
 
-// Package valkey_test measures how fast the valkey flavor empties a primary, beside valkey-cli.
+// Package valkey_test measures how fast the valkey flavor empties a primary, beside valkey-cli and redis-cli.
 package valkey_test
 
 import (
@@ -25,15 +25,20 @@ func BenchmarkEmptyOneOfFourPrimaries(b *testing.B) {
 	for _, server := range []string{"valkey", "redis"} {
 		b.Run(server, func(b *testing.B) {
 			c := newCluster(b, server)
-			var ebb, cli time.Duration
+			var ebb time.Duration
+			peers := map[string]time.Duration{"valkey": 0, server: 0}
 			for b.Loop() {
 				ebb += c.empty(func(in *model.Instance) { c.Drain(in, model.ForShrink) })
-				cli += c.empty(c.rebalance(server))
+				for peer := range peers {
+					peers[peer] += c.empty(c.rebalance(peer))
+				}
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(ebb.Seconds()/float64(b.N), "ebb-s")
-			b.ReportMetric(cli.Seconds()/float64(b.N), "cli-s")
-			b.ReportMetric(cli.Seconds()/ebb.Seconds(), "times-faster")
+			for peer, took := range peers {
+				b.ReportMetric(took.Seconds()/float64(b.N), peer+"-cli-s")
+				b.ReportMetric(took.Seconds()/ebb.Seconds(), "times-"+peer+"-cli")
+			}
 		})
 	}
 }
@@ -45,12 +50,18 @@ func newCluster(b *testing.B, server string) cluster {
 	c := cluster{flavortest.New(b, valkey.New(), &model.GroupSpec{Units: []model.UnitSpec{unit}})}
 	c.Once = true
 	c.Grow(4)
-	valkeytest.Fill(b, c.connect(false), "key", keys)
+	if server == "redis" {
+		// valkey-cli 9 aborts at Redis's empty answer about a setting, and goes on if it may not ask.
+		for _, in := range c.Members {
+			valkeytest.Ask(b, c.connect(in, true), "ACL", "SETUSER", "default", "-config|get")
+		}
+	}
+	valkeytest.Fill(b, c.connect(c.Members[0], false), "key", keys)
 	return c
 }
 
-func (c cluster) connect(single bool) client.Client {
-	return valkeytest.Connect(c.T, client.ClientOption{InitAddress: []string{layout.Endpoint(c.Members[0], "client")}, ForceSingleClient: single})
+func (c cluster) connect(in *model.Instance, single bool) client.Client {
+	return valkeytest.Connect(c.T, client.ClientOption{InitAddress: []string{layout.Endpoint(in, "client")}, ForceSingleClient: single})
 }
 
 // empty times one way to empty the last node, and then gives the node its share back.
@@ -60,16 +71,16 @@ func (c cluster) empty(how func(*model.Instance)) time.Duration {
 	began := time.Now()
 	how(in)
 	took := time.Since(began)
-	if shape := valkeytest.ShapeOf(valkeytest.Ask(c.T, c.connect(true), "CLUSTER", "NODES")); shape.Slots[in.Member] > 0 || shape.Open {
+	if shape := valkeytest.ShapeOf(valkeytest.Ask(c.T, c.connect(c.Members[0], true), "CLUSTER", "NODES")); shape.Slots[in.Member] > 0 || shape.Open {
 		c.T.Fatalf("%s is not empty: %+v", in.Name, shape)
 	}
-	valkeytest.ReadBack(c.T, c.connect(false), "key", keys)
+	valkeytest.ReadBack(c.T, c.connect(c.Members[0], false), "key", keys)
 	c.Spec.Size = 4
 	c.Undrain(in)
 	return took
 }
 
-// rebalance uses the server's own CLI, because valkey-cli 9.1 aborts on a Redis 7 cluster.
+// rebalance uses the CLI that comes with the given server.
 func (c cluster) rebalance(server string) func(*model.Instance) {
 	program := flavortest.Find(c.T, server, server+"-cli")
 	return func(in *model.Instance) {

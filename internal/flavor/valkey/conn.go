@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -93,15 +94,37 @@ func (c *conn) ask(ctx context.Context, timeout time.Duration, commands ...[]str
 func (c *conn) batch(ctx context.Context, commands ...[]string) error {
 	for i, answer := range c.ask(ctx, commandTimeout, commands...) {
 		if err := answer.Error(); err != nil {
-			// Later words may hold keys and the password.
-			name := commands[i][0]
-			if name == "CLUSTER" {
-				name += " " + commands[i][1]
-			}
-			return fmt.Errorf("%s failed on %s: %w", name, c.name, err)
+			return c.failed(commands[i], err)
 		}
 	}
 	return nil
+}
+
+// transact is batch, with no other client's command or node's message in between.
+func (c *conn) transact(ctx context.Context, commands ...[]string) error {
+	all := slices.Concat([][]string{{"MULTI"}}, commands, [][]string{{"EXEC"}})
+	answers := c.ask(ctx, commandTimeout, all...)
+	for i, answer := range answers {
+		if err := answer.Error(); err != nil {
+			return c.failed(all[i], err)
+		}
+	}
+	results, err := answers[len(answers)-1].ToArray()
+	for i, result := range results {
+		if err := result.Error(); err != nil {
+			return c.failed(commands[i], err)
+		}
+	}
+	return err
+}
+
+// failed names no later word of the command, which may hold keys and the password.
+func (c *conn) failed(command []string, err error) error {
+	name := command[0]
+	if name == "CLUSTER" {
+		name += " " + command[1]
+	}
+	return fmt.Errorf("%s failed on %s: %w", name, c.name, err)
 }
 
 // cluster sends one CLUSTER command.

@@ -15,8 +15,8 @@ const (
 	// openAtOnce is the number of slots that move together. Each opening or closing of slots costs
 	// every node a write of its configuration, however many there are.
 	openAtOnce = 512
-	// The giver serves no client while it works through one batch of commands.
-	slotsInBatch, keysAtOnce = 32, 200
+	// The giver serves no client during one MIGRATE, and rests between two batches of them.
+	slotsInBatch, keysAtOnce = 128, 200
 	// migrateTimeout is in milliseconds. The giver serves nobody while it waits.
 	migrateTimeout = "4000"
 )
@@ -58,7 +58,7 @@ func (s *survey) transfer(ctx context.Context, m move) error {
 		}
 	}
 	// The taker claims first. The other way round, a crash would leave the slots to nobody.
-	if err := m.to.setSlots(ctx, m.slots, "NODE", m.to); err != nil {
+	if err := m.to.claim(ctx, m.slots); err != nil {
 		return err
 	}
 	// A giver that has heard of the loss of its last slot may be a replica by now.
@@ -68,12 +68,28 @@ func (s *survey) transfer(ctx context.Context, m move) error {
 	return nil
 }
 
+// claim makes imported slots the node's own. Redis raises its epoch and writes to every other node
+// for each slot that it takes while importing it, so all but one are closed first. One transaction
+// keeps anyone from seeing a slot that is closed and not taken, or taken at the old epoch.
+// Valkey passes each SETSLOT on to its replicas and waits for them, which no transaction may.
+func (n *node) claim(ctx context.Context, slots []int) error {
+	last := len(slots) - 1
+	if n.info["valkey_version"] != "" || slices.ContainsFunc(slots, n.slots.has) {
+		return n.setSlots(ctx, slots, "NODE", n)
+	}
+	return n.conn.transact(ctx, slices.Concat(setSlot(slots[:last], "STABLE"), setSlot(slots, "NODE", n.id))...)
+}
+
 func (n *node) setSlots(ctx context.Context, slots []int, state string, peer *node) error {
+	return n.conn.batch(ctx, setSlot(slots, state, peer.id)...)
+}
+
+func setSlot(slots []int, words ...string) [][]string {
 	commands := make([][]string, len(slots))
 	for i, slot := range slots {
-		commands[i] = []string{"CLUSTER", "SETSLOT", strconv.Itoa(slot), state, peer.id}
+		commands[i] = append([]string{"CLUSTER", "SETSLOT", strconv.Itoa(slot)}, words...)
 	}
-	return n.conn.batch(ctx, commands...)
+	return commands
 }
 
 func (s *survey) migrateKeys(ctx context.Context, m move) error {
