@@ -19,6 +19,7 @@ type world struct {
 	adopt.World
 	// on maps the address of a machine to its instances. The controller's is "".
 	on      map[string][]model.Listed
+	silent  []string
 	outcast string
 	started int
 	fault   error
@@ -30,6 +31,9 @@ func (w *world) List(_ context.Context, scene *model.Scene) (listed []model.List
 		return slices.Clone(w.on[""]), w.fault
 	}
 	for _, host := range hosts.Serving() {
+		if slices.Contains(w.silent, host.Address) {
+			listed = append(listed, model.Unseen(host.ID, nil, errors.New(host.Address+" is down"))...)
+		}
 		for _, l := range w.on[host.Address] {
 			l.Host = host.ID
 			listed = append(listed, l)
@@ -158,5 +162,23 @@ func TestGuestsAreFoundOnTheMachinesOfAnInventoryWithoutARecord(t *testing.T) {
 	result, err := s.Find(t.Context())
 	if got := summary(t, result, err); got != "vms-1@c= vms-2@a= db-4=/v4" || result.Groups[1].Instances[0].Host != result.Groups[0].Instances[0].ID {
 		t.Error(got)
+	}
+}
+
+func TestMachinesThatDoNotAnswerAreNotTakenForEmpty(t *testing.T) {
+	s, w, spec := search(2)
+	pool := []model.Machine{{Address: "@a"}, {Address: "@b"}, {Address: "@c"}}
+	s.Stack.Groups["vms"] = &model.GroupSpec{Size: 3, Traits: model.Traits{Borrowed: true, Pool: pool}}
+	spec.Hosts, w.silent = "vms", []string{"@a"}
+	if err := s.Guard(t.Context()); err != nil {
+		t.Errorf("one of two instances would have shown, and yet: %v", err)
+	}
+	w.silent = []string{"@a", "@c"}
+	wantRefusal(t, s.Guard(t.Context()), "on 2 hosts: @a is down")
+	_, err := s.Find(t.Context())
+	wantRefusal(t, err, "@a is down")
+	spec.Volumes = nil
+	if err := s.Guard(t.Context()); err != nil {
+		t.Errorf("a group without data: %v", err)
 	}
 }

@@ -12,7 +12,8 @@ import (
 	"example.com/ebb/internal/model"
 )
 
-// strays returns what the provider lists for the group under an ID of ebb's.
+// strays returns what the provider lists for the group under an ID of ebb's. It fails if all of a
+// group with data could be on hosts that do not answer.
 func (s *search) strays(ctx context.Context, g *Group) ([]model.Listed, error) {
 	if g.Group.Spec.Traits.Inert {
 		return nil, nil
@@ -21,10 +22,22 @@ func (s *search) strays(ctx context.Context, g *Group) ([]model.Listed, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the instances of %s: %w", g.Group.Key, err)
 	}
+	silent := slices.DeleteFunc(slices.Clone(listed), func(l model.Listed) bool { return l.ID != "" || l.Presence != model.Unreachable })
+	if len(silent) > 0 && s.couldHideOn(g, len(silent)) {
+		return nil, refusef("cannot list the instances of %s on %s: %s", g.Group.Key, model.Count(len(silent), "host"), silent[0].Detail)
+	}
 	slices.SortStableFunc(listed, func(a, b model.Listed) int { return strings.Compare(a.ID, b.ID) })
 	// Two hosts can share a folder, and then both list an instance.
 	listed = slices.CompactFunc(listed, func(a, b model.Listed) bool { return a.ID == b.ID })
 	return slices.DeleteFunc(listed, func(l model.Listed) bool { return !model.IsID(l.ID) }), nil
+}
+
+// couldHideOn reports whether a group with data fits on so many hosts. Its instances spread over all
+// that they may have, so with fewer silent ones an instance would show on another.
+func (s *search) couldHideOn(g *Group, silent int) bool {
+	spec := g.Group.Spec
+	hosts, _ := s.scene(g).Sibling(spec.Hosts)
+	return (len(spec.Volumes) > 0 || spec.Flavored()) && spec.Size > 0 && silent >= min(spec.Size, hosts.Group.Spec.Size)
 }
 
 func describe(l model.Listed) string {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 	"time"
 )
 
@@ -31,6 +32,7 @@ type Provider interface {
 	DeleteVolume(ctx context.Context, v *Volume) error
 	// List returns every instance labelled with the group, recorded or not. An instance that it
 	// cannot see, as on a host that does not answer, is listed as Unreachable and never left out.
+	// Such a host without members is one Unreachable entry without an ID.
 	List(ctx context.Context, scope *Scope) ([]Listed, error)
 }
 
@@ -159,6 +161,20 @@ type Listed struct {
 	Units []UnitState
 	// Detail says why it is not running, or cannot be seen.
 	Detail string
+}
+
+// VariableName is how the name of a port or a volume ends an EBB_ variable.
+func VariableName(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) }
+
+// Unseen is the listing of a host that could not be asked.
+func Unseen(host string, members []*Subject, why error) []Listed {
+	listed := make([]Listed, max(1, len(members)))
+	for i := range listed {
+		if listed[i] = (Listed{Host: host, Presence: Unreachable, Detail: why.Error()}); i < len(members) {
+			listed[i].ID = members[i].ID
+		}
+	}
+	return listed
 }
 
 // Presence is what a provider knows about an instance.

@@ -47,10 +47,7 @@ func ListHosts(ctx context.Context, scope *model.Scope, list func(context.Contex
 		asking.Go(func() {
 			listed, err := list(ctx, h)
 			if err != nil {
-				listed = nil
-				for _, s := range members[h.ID] {
-					listed = append(listed, model.Listed{ID: s.ID, Presence: model.Unreachable, Detail: err.Error()})
-				}
+				listed = model.Unseen(h.ID, members[h.ID], err)
 			}
 			for j := range listed {
 				listed[j].Host = h.ID

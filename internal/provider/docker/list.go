@@ -46,9 +46,7 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 		all.Go(func() {
 			var err error
 			if found[i], err = p.listOn(ctx, hosts[id], scope.Group, members[id]); err != nil {
-				for _, m := range members[id] {
-					found[i] = append(found[i], model.Listed{ID: m.ID, Host: id, Presence: model.Unreachable, Detail: err.Error()})
-				}
+				found[i] = model.Unseen(id, members[id], err)
 			}
 		})
 	}
