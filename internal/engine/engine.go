@@ -34,6 +34,8 @@ type Engine struct {
 	pending pending
 	flying  map[uint64]flight
 	self    self
+	// faulted, if set, is told of a panic in the planner.
+	faulted func(model.GroupKey, error)
 
 	gaveWay      bool
 	now, started time.Time
@@ -196,7 +198,7 @@ func (e *Engine) Wake() time.Time {
 
 func (e *Engine) planGroup(g *plan.Group, batch *Batch) {
 	key, before := g.Group.Key, g.Status
-	out := plan.Plan(plan.Input{Group: g, Volumes: e.volumes, Now: e.now, Started: e.started, Self: e.selfFor(g), Seed: e.draw()})
+	out := e.plan(g)
 	out.Writes.Events = e.history.addTurns(out.Writes.Events)
 	e.history.addMoves(out.Moves, e.now)
 	e.store(&out.Writes)
@@ -220,6 +222,7 @@ func (e *Engine) planGroup(g *plan.Group, batch *Batch) {
 	}
 	if changed || before.State != g.Status.State || before.Stuck != g.Status.Stuck {
 		e.markAround(g)
+		e.markWaitingHosts(g)
 		e.agenda.mark(sweepKey)
 	}
 	if changed {
@@ -313,6 +316,15 @@ func (e *Engine) markAround(g *plan.Group) {
 	}
 	for _, other := range g.Dependants {
 		e.agenda.mark(other.Group.Key)
+	}
+}
+
+// markWaitingHosts marks the hosts at any depth whose changes may wait for the group.
+func (e *Engine) markWaitingHosts(g *plan.Group) {
+	for hosts := g.Hosts(); hosts != nil; hosts = hosts.Hosts() {
+		if len(hosts.Group.Changes) > 0 {
+			e.agenda.mark(hosts.Group.Key)
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 
 	"example.com/ebb/internal/engine"
@@ -120,5 +121,25 @@ func TestASmallChangeGoesAheadOfManyBusyGroups(t *testing.T) {
 	}
 	if err != nil || e.Change(small.ID).State != model.ChangeDone {
 		t.Fatalf("%v, %+v", err, e.Change(small.ID))
+	}
+}
+
+func TestAPanicInPlanningOneGroupStopsNoOther(t *testing.T) {
+	e := newEngine()
+	var faulty []model.GroupKey
+	e.Contain(func(key model.GroupKey, _ error) { faulty = append(faulty, key) })
+	carryOut(t, e, engine.Request{Kind: engine.Apply, Stack: inertStack(2, 2, "one")})
+	change, _, err := e.Submit(engine.Request{Kind: engine.Scale, Target: "g0", Size: 3}, e.Now())
+	if err != nil {
+		t.Fatal(err)
+	}
+	g := e.Group("s/g0")
+	g.Actions = []*model.Action{nil}
+	carryOut(t, e, engine.Request{Kind: engine.Scale, Target: "g1", Size: 5})
+	if got := e.Change(change.ID); got.State != model.ChangeHalted || !strings.Contains(got.Reason, "a fault in ebb") {
+		t.Errorf("the change is %s: %s", got.State, got.Reason)
+	}
+	if !slices.Contains(faulty, "s/g0") || len(g.Instances) != 2 || len(e.Group("s/g1").Instances) != 5 {
+		t.Errorf("faults in %v; the groups have %d and %d", faulty, len(g.Instances), len(e.Group("s/g1").Instances))
 	}
 }

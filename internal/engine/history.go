@@ -24,7 +24,6 @@ type history struct {
 	// fresh holds the events that the next commit stores.
 	fresh                 []model.Event
 	lastEvent, lastChange uint64
-	trimBelow             uint64
 }
 
 func (h *history) load(records model.Records) {
@@ -100,8 +99,7 @@ func (h *history) takeEvents() (fresh []model.Event, trimBelow uint64) {
 	h.events = append(h.events, fresh...)
 	if len(h.events) > keptEvents+keptEvents/10 {
 		h.events = slices.Clone(h.events[len(h.events)-keptEvents:])
-		h.trimBelow = h.events[0].Seq
-		return fresh, h.trimBelow
+		return fresh, h.events[0].Seq
 	}
 	return fresh, 0
 }
@@ -148,7 +146,7 @@ func (e *Engine) addChange(change *model.Change) {
 
 // endChanges tells the changes that wait for a group that it has come to an end.
 func (e *Engine) endChanges(g *plan.Group, gone bool) {
-	if g.Status.Outcome == "" || len(g.Group.Changes) == 0 {
+	if g.Status.Outcome == "" || len(g.Group.Changes) == 0 || !gone && g.Status.Outcome == model.ChangeDone && g.GuestsComingBack() {
 		return
 	}
 	for _, id := range g.Group.Changes {

@@ -320,6 +320,8 @@ type Volume struct {
 	Machine    string          `json:"machine,omitempty"`
 	Bundle     Bundle          `json:"bundle,omitzero"`
 	Host       *Host           `json:"host,omitempty"`
+	// Handle is that of the instance that had it last.
+	Handle string `json:"handle,omitempty"`
 }
 
 // VolumeState is the life of a volume.

@@ -129,6 +129,18 @@ func (p *planner) hasGuests() bool {
 	return slices.ContainsFunc(p.in.Group.Dependants, func(other *Group) bool { return other.Group.Spec.Hosts == p.g.Key.Name() })
 }
 
+// GuestsComingBack reports whether a guest, at any depth, is off or restarting in a group that is at
+// work. A change of the hosts is not over until such guests are back.
+func (g *Group) GuestsComingBack() bool {
+	off := func(in *model.Instance) bool { return in.Phase == model.Stopped || in.Phase == model.Restarting }
+	return slices.ContainsFunc(g.Dependants, func(guests *Group) bool {
+		return guests.Hosts() == g && (guests.Status.Outcome == "" && slices.ContainsFunc(guests.Instances, off) || guests.GuestsComingBack())
+	})
+}
+
+// Hosts returns the group that g runs on, or nil.
+func (g *Group) Hosts() *Group { return g.need(g.Group.Spec.Hosts) }
+
 // awaitGuests holds a host until its guests have moved or stopped, each within its own budget.
 func (p *planner) awaitGuests(m *member) progress {
 	restarting := m.Phase == model.Restarting

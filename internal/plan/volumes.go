@@ -267,7 +267,7 @@ func (p *planner) detach(m *member, id string, proof model.Proof) {
 	if v.Restored && m.Reached < model.Served {
 		proof = "" // its data has been nowhere else
 	}
-	v.State, v.Since, v.Proof = model.Retained, p.now, proof
+	v.State, v.Since, v.Proof, v.Handle = model.Retained, p.now, proof, m.Handle
 	v.Provider, v.Properties, v.Dir, v.Bundle, v.Machine = site.Provider, p.g.SpecOf(m.Instance).Properties, site.Dir, site.Bundle, site.Machine
 	if host, hosts := p.hostAndGroup(m); host != nil {
 		v.Host = hosts.Reach(host)

@@ -291,7 +291,11 @@ func (st *story) wait(args []string) error {
 }
 
 // stands reports whether an instance has a phase or a step, or has been drained of a part of its data.
+// The name "change" stands for the last request, and its state.
 func (st *story) stands(name, where string) bool {
+	if name == "change" {
+		return string(st.store.Changes[st.change.ID].State) == where
+	}
 	in := st.record(name)
 	if in != nil && where == "half-drained" {
 		return in.Remaining != nil

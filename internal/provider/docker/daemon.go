@@ -61,9 +61,14 @@ func (p *provider) daemon(on *model.Host) (*daemon, error) {
 // daemonOf returns the connection to an instance's daemon. Where the spec names none, the handle says
 // which it was: a controller started with another DOCKER_HOST or context would find the instance gone.
 func (p *provider) daemonOf(s *model.Subject) (*daemon, error) {
-	d, err := p.daemon(s.On)
-	if err == nil && s.Handle != "" && s.Handle != p.handleOn(d) {
-		return nil, fmt.Errorf("%s is on the daemon at %s, and this controller uses %s: run `ebb shutdown`, and go on with DOCKER_HOST=%[2]s", s.Name, s.Handle, d.DaemonHost())
+	return p.daemonWith(s.Name, s.On, s.Handle)
+}
+
+// daemonWith returns the daemon that has something. On any other it would seem to be gone.
+func (p *provider) daemonWith(name string, host *model.Host, handle string) (*daemon, error) {
+	d, err := p.daemon(host)
+	if err == nil && handle != "" && handle != p.handleOn(d) {
+		return nil, fmt.Errorf("%s is on the daemon at %s, and this controller uses %s: run `ebb shutdown`, and go on with DOCKER_HOST=%[2]s", name, handle, d.DaemonHost())
 	}
 	return d, err
 }

@@ -118,7 +118,7 @@ func (p *provider) Destroy(ctx context.Context, s *model.Subject) error {
 }
 
 func (p *provider) DeleteVolume(ctx context.Context, v *model.Volume) error {
-	d, err := p.daemon(v.Host)
+	d, err := p.daemonWith("volume "+v.ID, v.Host, v.Handle)
 	if err != nil {
 		return err
 	}

@@ -237,6 +237,7 @@ func (e engine) otherDaemon(t *testing.T) {
 	_, err := r.Provider.List(t.Context(), &model.Scope{Group: s.Group, Spec: r.Spec, Members: []*model.Subject{s}})
 	wantError(t, err, "DOCKER_HOST="+e.Host)
 	wantError(t, r.Call(r.Provider.Destroy, s), "DOCKER_HOST="+e.Host)
+	wantError(t, r.Provider.DeleteVolume(t.Context(), &model.Volume{ID: s.ID, Handle: s.Handle}), "DOCKER_HOST="+e.Host)
 	t.Setenv("DOCKER_HOST", e.Host)
 	r.Reopen()
 }

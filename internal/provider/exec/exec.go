@@ -111,7 +111,7 @@ func (p *provider) DeleteVolume(ctx context.Context, v *model.Volume) error {
 func (p *provider) runFor(ctx context.Context, name string, c *model.Command, s *model.Subject) ([]byte, error) {
 	env := slices.Clone(s.Env)
 	for volume, v := range s.Volumes {
-		env = append(env, "EBB_VOLUME_"+envName(volume)+"="+v.ID)
+		env = append(env, "EBB_VOLUME_"+model.VariableName(volume)+"="+v.ID)
 	}
 	return p.run(ctx, name, c, command.Request{Exec: model.Exec{Env: env, Stdin: s.Input()}, Dir: s.Dir, Host: s.On, Serial: s.ID}, s.Included)
 }

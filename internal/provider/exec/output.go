@@ -78,6 +78,3 @@ func checkAddress(address string) error {
 	}
 	return nil
 }
-
-// envName is a volume's name as part of a variable's.
-func envName(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) }
