@@ -212,6 +212,12 @@ type Controller struct {
 	Trouble   string   `json:"trouble,omitempty"`
 }
 
+// Needs are the files and variables that hold secrets and SSH keys, by name.
+type Needs struct {
+	Files     []string `json:"files,omitempty"`
+	Variables []string `json:"variables,omitempty"`
+}
+
 // Controllers is all controllers of a store, as the leader sees them.
 type Controllers struct {
 	Controllers []Controller `json:"controllers"`

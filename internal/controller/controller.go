@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/ebb/internal/adapter"
@@ -64,6 +65,8 @@ type Controller struct {
 	askers   askers
 	clock    clock
 	machines machines
+	// heldBack is why the records have not gone to the group of controllers.
+	heldBack atomic.Pointer[string]
 
 	// mu guards what follows. Whenever it is free, all that the engine holds has been committed.
 	mu     sync.Mutex
@@ -103,6 +106,12 @@ func New(ctx context.Context, config Config) (*Controller, error) {
 	c.driver.Learn(records.Groups...)
 	c.calls = newCalls(c)
 	c.engine = engine.New(records, c.clock.now(), freshSeed())
+	c.engine.Contain(func(key model.GroupKey, err error) {
+		if !c.warned[key][err.Error()] {
+			slog.Error("planning panicked", "group", key, "fault", err, "stack", string(debug.Stack()))
+			c.warn(key, err.Error())
+		}
+	})
 	if config.Place.Shared {
 		c.engine.Sign(config.Name)
 	}
@@ -280,6 +289,9 @@ func translate(err error) error {
 func (c *Controller) Trouble() string {
 	if err := c.config.Writable(); err != nil {
 		return err.Error()
+	}
+	if reason := c.heldBack.Load(); reason != nil {
+		return *reason
 	}
 	return ""
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/driver"
 	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
 )
@@ -16,6 +18,8 @@ type Wish struct {
 	Heir string
 	// Addresses are those of the controllers that MoveIn gives the records to.
 	Addresses []string
+	// Needs is what each of them must have first.
+	Needs api.Needs
 }
 
 // WishKind sorts wishes.
@@ -42,6 +46,13 @@ func (c *Controller) AwaitWish(ctx context.Context) (wish Wish, err error) {
 	return wish, err
 }
 
+// HoldBack says why the last wish cannot be granted. It is the controller's trouble while that wish stands.
+func (c *Controller) HoldBack(wish Wish, reason string) {
+	if c.Complain(reason); wish.Kind == MoveIn {
+		c.heldBack.Store(&reason)
+	}
+}
+
 func (c *Controller) wish() Wish {
 	if c.yielding = c.yielding && c.self.heir != ""; c.yielding {
 		c.yielding = false // the engine asks again if this comes to nothing
@@ -57,8 +68,14 @@ func (c *Controller) wish() Wish {
 		for _, in := range g.Serving() {
 			wish.Addresses = append(wish.Addresses, layout.Endpoint(in, model.ControllerPort))
 		}
+		var groups []*model.Group
+		for _, g := range c.engine.Groups() {
+			groups = append(groups, g.Group)
+		}
+		wish.Needs.Files, wish.Needs.Variables = driver.Needs(groups)
 		return wish
 	}
+	c.heldBack.Store(nil)
 	return Wish{}
 }
 

@@ -129,6 +129,10 @@ func (d *Driver) deleteVolume(ctx context.Context, v model.Volume) error {
 		return err
 	}
 	v.Dir = d.folders.find(ctx, v.Dir, v.Bundle)
+	if v.Host != nil {
+		v.Host = new(*v.Host)
+		d.folders.settle(v.Host, v.Dir)
+	}
 	return provider.DeleteVolume(ctx, &v)
 }
 

@@ -2,7 +2,10 @@ package driver
 
 import (
 	"context"
+	"errors"
 	"net"
+	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -105,5 +108,23 @@ func TestAMachineWithOneOfTheControllersAddressesIsItsOwn(t *testing.T) {
 		if own, err := d.IsOwnMachine(t.Context(), scene, in); own != want || err != nil {
 			t.Errorf("%s: %t, %v", address, own, err)
 		}
+	}
+}
+
+func TestAnSSHKeyIsInTheCopyIfIncludedAndElseBesideTheSpec(t *testing.T) {
+	f := folders{home: t.TempDir()}
+	copied := f.copyOf("/specs", "digest")
+	if err := errors.Join(os.MkdirAll(copied+"/ssh", 0o700), os.WriteFile(copied+"/ssh/config", nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	ssh := model.SSH{Key: "id_ed25519", Config: "ssh/config"}
+	host := &model.Host{SSH: ssh}
+	if f.settle(host, copied); host.Dir != copied || host.SSH.Key != "/specs/id_ed25519" || host.SSH.Config != "ssh/config" {
+		t.Errorf("the host is %+v", host)
+	}
+	spec := &model.GroupSpec{Dir: "/specs", SSH: &ssh, Bundle: model.Bundle{Paths: []string{"ssh"}}}
+	files, _ := Needs([]*model.Group{{Spec: spec}})
+	if unread, _ := Lacks(append(files, copied+"/ssh/config"), nil); !slices.Equal(unread, []string{"/specs/id_ed25519"}) {
+		t.Errorf("of %q, it lacks %q", files, unread)
 	}
 }

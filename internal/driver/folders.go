@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"example.com/ebb/internal/bundle"
@@ -63,6 +64,21 @@ func (f *folders) original(dir string) string {
 		return own
 	}
 	return dir
+}
+
+// settle tells a host the folder that commands run in. An SSH key or configuration that the spec does
+// not include is beside the spec, as secrets are.
+func (f *folders) settle(host *model.Host, dir string) {
+	host.Dir = dir
+	for _, path := range []*string{&host.SSH.Key, &host.SSH.Config} {
+		if own := f.original(dir); own != dir && besideSpec(*path) && !holds(dir, []string{*path}) {
+			*path = filepath.Join(own, *path)
+		}
+	}
+}
+
+func besideSpec(path string) bool {
+	return path != "" && !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/")
 }
 
 // Unpack makes the copy of what a spec in dir includes, before that is stored, and returns its path.

@@ -81,7 +81,7 @@ func (j *job) scope(spec *model.GroupSpec) *model.Scope {
 	if hosts, ok := j.Scene.Sibling(spec.Hosts); ok {
 		for _, in := range hosts.Serving() {
 			host := hosts.Reach(in)
-			host.Dir = j.dir
+			j.folders.settle(host, j.dir)
 			scope.Hosts = append(scope.Hosts, host)
 		}
 	}

@@ -107,7 +107,7 @@ func (j *job) freePorts(ctx context.Context) func(int) bool {
 			return err == nil && l.Close() == nil
 		}
 	}
-	host.Dir = j.dir
+	j.folders.settle(host, j.dir)
 	// A host without these tables, or that does not answer, rules no port out.
 	out, _ := j.env.Runner.Run(ctx, command.Request{Exec: model.Exec{Args: []string{"cat", "/proc/net/tcp", "/proc/net/tcp6"}}, Host: host})
 	bound := parseSockets(string(out.Stdout))

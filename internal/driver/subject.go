@@ -65,11 +65,11 @@ func (j *job) subject(in *model.Instance) (*model.Subject, error) {
 		s.Included = slices.Concat(s.Included, s.Spec.Bundle.Paths)
 	}
 	if s.On != nil {
-		s.On.Dir = j.dir
+		j.folders.settle(s.On, j.dir)
 	}
 	if !s.Spec.Traits.RunsUnits || g.Spec.SSH != nil {
 		s.Self = j.rosterOf(in).Reach(in)
-		s.Self.Dir = j.dir
+		j.folders.settle(s.Self, j.dir)
 	}
 	if len(s.Spec.Properties) > 0 {
 		var err error
@@ -91,10 +91,10 @@ func (j *job) variables(in *model.Instance) []string {
 		"EBB_REVISION=" + in.Revision, "EBB_ADDRESS=" + in.Address,
 	}
 	for _, name := range slices.Sorted(maps.Keys(in.Ports)) {
-		env = append(env, "EBB_PORT_"+variableName(name)+"="+strconv.Itoa(in.Ports[name]))
+		env = append(env, "EBB_PORT_"+model.VariableName(name)+"="+strconv.Itoa(in.Ports[name]))
 	}
 	for _, name := range slices.Sorted(maps.Keys(in.Volumes)) {
-		env = append(env, "EBB_VOLUME_"+variableName(name)+"="+in.Volumes[name].Path)
+		env = append(env, "EBB_VOLUME_"+model.VariableName(name)+"="+in.Volumes[name].Path)
 	}
 	if in.Reason != "" {
 		env = append(env, "EBB_REASON="+string(in.Reason))
@@ -104,8 +104,6 @@ func (j *job) variables(in *model.Instance) []string {
 	}
 	return env
 }
-
-func variableName(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) }
 
 // document is what a command gets on standard input.
 type document struct {

@@ -165,7 +165,7 @@ func (l *limiter) of(key string) *rate.Limiter {
 // ownAffair reports whether a request concerns this process, whoever leads.
 func ownAffair(r *http.Request) bool {
 	path := r.URL.Path
-	return path == "/v1/controller" || path == "/v1/shutdown" || path == "/metrics" || strings.HasPrefix(path, "/openapi")
+	return path == "/v1/controller" || path == "/v1/controller/lacks" || path == "/v1/shutdown" || path == "/metrics" || strings.HasPrefix(path, "/openapi")
 }
 
 // dispatch answers a request here if this controller leads, and otherwise passes it to the leader.

@@ -6,6 +6,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/driver"
 )
 
 // adminRoutes are those about the controllers themselves.
@@ -16,6 +17,10 @@ func (s *server) adminRoutes(routes huma.API) {
 	done := func(err error) (*api.Nothing, error) { return &api.Nothing{}, err }
 	handle(routes, "GET /v1/controller", "Show the controller that is asked", func(context.Context, *api.Nothing) (*api.Controller, error) {
 		return s.describe(), nil
+	})
+	handle(routes, "POST /v1/controller/lacks", "Show which of these the controller that is asked does not have", func(_ context.Context, in *carrying[api.Needs]) (*api.Needs, error) {
+		files, variables := driver.Lacks(in.Body.Files, in.Body.Variables)
+		return &api.Needs{Files: files, Variables: variables}, nil
 	})
 	handle(routes, "POST /v1/shutdown", "Stop the controller that is asked, and leave instances running", func(context.Context, *api.Nothing) (*api.Controller, error) {
 		defer s.stop(errStopped)

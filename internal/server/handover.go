@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -11,10 +12,12 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strings"
 
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/controller"
 	"example.com/ebb/internal/home"
+	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/store"
 )
 
@@ -38,14 +41,17 @@ func (s *server) watchOver(ctx context.Context, r *reign) {
 		case controller.Yield:
 			err = s.bequeath(ctx, r, wish.Heir)
 		case controller.MoveIn:
-			if err = s.checkVacant(ctx, wish.Addresses); err == nil {
+			if err = s.checkEquipped(ctx, wish.Addresses, wish.Needs); err == nil {
+				err = s.checkVacant(ctx, wish.Addresses)
+			}
+			if err == nil {
 				err = r.between(ctx, func(ctx context.Context, _ *store.Term) error { return s.beginHandover(ctx, wish.Addresses) })
 			}
 		case controller.MoveOut:
 			err = r.between(ctx, func(ctx context.Context, _ *store.Term) error { return s.retire(ctx) })
 		}
 		if err != nil && ctx.Err() == nil {
-			r.controller.Complain("cannot hand over: " + err.Error())
+			r.controller.HoldBack(wish, "cannot hand over: "+err.Error())
 			pause(ctx, leaderPatience/5)
 		}
 	}
@@ -60,6 +66,30 @@ func (s *server) nameHandover(ctx context.Context) error {
 	}
 	_, err := s.store.Establish(ctx, handoverSetting, []byte(rand.Text()))
 	return err
+}
+
+// checkEquipped returns what one of the controllers at these addresses lacks to manage the groups, or nil.
+func (s *server) checkEquipped(ctx context.Context, addresses []string, needs api.Needs) error {
+	c, err := s.credentials(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, leaderPatience)
+	defer cancel()
+	return cmp.Or(layout.Each(addresses, func(address string) error {
+		client := api.Remote([]string{address}, c.identity.Client(), "")
+		defer client.Close()
+		lacks, err := api.Send[api.Needs](ctx, client, http.MethodPost, "/v1/controller/lacks", needs)
+		switch {
+		case err != nil:
+			return err
+		case len(lacks.Files) > 0:
+			return fmt.Errorf("the controller at %s cannot read %s; copy that to the same path on each controller's machine", address, strings.Join(lacks.Files, ", "))
+		case len(lacks.Variables) > 0:
+			return fmt.Errorf("the controller at %s has no variable %s; add it to the env of the controllers' unit, and apply", address, strings.Join(lacks.Variables, ", "))
+		}
+		return nil
+	})...)
 }
 
 // checkVacant returns why the controllers at these addresses cannot take the records, or nil.

@@ -61,6 +61,26 @@ func TestControllersReplaceThemselvesWhileTheyRollEtcd(t *testing.T) {
 	wantList(t, "processes left", u.Processes())
 }
 
+func TestNoControllerTakesOverWithoutTheSecrets(t *testing.T) {
+	u := ebbtest.New(t)
+	u.Env = append(u.Env, "API_KEY=hunter2hunter2")
+	spec := func(env string) string {
+		return "version: 1\nstack: demo\ngroups:\n" +
+			"  app: {size: 1, provider: process, units: {main: {command: [sleep, '1000'], env: {KEY: {secretEnv: API_KEY}}}}}\n" +
+			"  ctl: {size: 1, provider: process, flavor: ebb, update: {minAlive: 0, strategy: restart, readyFor: 0s}, units: {ebb: {env: {" + env + "}}}}\n"
+	}
+	u.Write("ebb.yaml", spec(""))
+	u.Run("apply")
+	u.Await("status to name the variable", func() bool { return strings.Contains(u.Run("status"), "has no variable API_KEY") })
+	if u.ControllerPID() == 0 {
+		t.Fatal("the first controller has retired")
+	}
+	u.Write("ebb.yaml", spec("API_KEY: {secretEnv: API_KEY}"))
+	u.Run("apply", "--yes")
+	u.Await("the first controller to retire", func() bool { return u.ControllerPID() == 0 })
+	u.Run("scale", "app", "2")
+}
+
 // freeAddress returns a loopback address that nothing listens on, outside the ranges that ebb and
 // the kernel pick from.
 func freeAddress() string {
