@@ -68,7 +68,7 @@ func (c *Checker) volumeChanged(before, after *model.Volume, prior world.Prior) 
 	case before.State == model.Deleting:
 		c.Fail(DataOutlivesDoubt, "volume %s of %s came back from being deleted", after.Name, before.Owner)
 	case after.State == model.Deleting:
-		c.condemned(g, after)
+		c.condemned(c.store.Groups[after.Group], after) // a group that goes in this commit holds nothing back
 	}
 }
 

@@ -114,14 +114,16 @@ func (p *planner) wake(m *member) {
 		p.wait(*w)
 		return
 	}
-	exit := model.Exit{Reason: model.ForRestart, Ailing: true, WasDown: true}
+	exit, stoppedAt := model.Exit{Reason: model.ForRestart, Ailing: true, WasDown: true}, m.Since
 	if m.itch == model.ForUpdate {
 		exit.Reason = model.ForUpdate
 	}
 	p.edit(m).Exit = exit
 	p.tally.restarting++
 	p.move(m, model.Restarting)
-	p.stepTo(m, model.GateRetooled)
+	if p.stepTo(m, model.GateRetooled); exit.Reason == model.ForUpdate && m.fact.Presence == model.Running && m.fact.At.After(stoppedAt) {
+		p.stepTo(m, model.OpStop) // something has started it, and a start would leave it at its old revision
+	}
 	p.walk(m)
 }
 

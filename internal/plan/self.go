@@ -58,8 +58,12 @@ func (p *planner) mayTakeSelf(m *member) *model.Wait {
 	if !p.isOwn(m) || self.Successor || self.Rehearsal && p.spec.Flavored() && p.hasSurvivor(m) {
 		return nil
 	}
-	return p.blocked(m, model.WaitPlace, "another controller to hand over to, because this one runs on it", "",
-		"Start a second controller, or give up the change: ebb rollback "+string(p.g.Key))
+	const what = "another controller to hand over to, because this one runs on it"
+	w := p.blocked(m, model.WaitPlace, what, "", "Start a second controller, or give up the change: ebb rollback "+string(p.g.Key))
+	if m.Reached < model.Served { // a doomed newcomer has no other step whose deadline could pass
+		w.Deadline = p.stepWait(m, w.Kind, what).Deadline
+	}
+	return w
 }
 
 // mayEndWhole holds back those members of a group that goes whole which the controller cannot do

@@ -137,23 +137,23 @@ func setIf(field *string, value string) {
 // noteCreate records how the create call of a doomed newcomer has ended.
 func (p *planner) noteCreate(m *member) {
 	p.unfinished = true
-	if try := m.fact.tries.since(model.OpCreate, m.StepAt); m.Step == model.OpCreate && try.done() {
+	if try := m.fact.tries.since(model.OpCreate, m.Since); m.Step == model.OpCreate && try.done() {
 		p.recordResult(m, try)
 		p.stepTo(m, model.OpEnroll)
 	}
 }
 
 // noteDoubt records that a create call may yet take effect: one that failed, or that an earlier
-// controller may have made.
+// controller may have made. It goes by the phase's start, because force restarts the step's clock.
 func (p *planner) noteDoubt(m *member) {
 	if m.Step != model.OpCreate || m.Reached < model.Made || p.g.SiteOf(m.Instance).Traits.Exact {
 		return
 	}
 	var doubt time.Time
-	if m.StepAt.Before(p.in.Started) {
+	if m.StepAt.Before(p.in.Started) || m.Forced && m.Since.Before(p.in.Started) {
 		doubt = p.in.Started
 	}
-	if try := m.fact.tries.since(model.OpCreate, m.StepAt); try != nil && try.Result.Outcome == model.Failed {
+	if try := m.fact.tries.since(model.OpCreate, m.Since); try != nil && try.Result.Outcome == model.Failed {
 		doubt = try.Ended
 	}
 	if doubt.After(m.Doubt) {

@@ -69,10 +69,14 @@ func TestSeedReplaysExactly(t *testing.T) {
 // TestRacesThatNoStoryCanTime replays runs whose fault lies in two things falling into one pass.
 func TestRacesThatNoStoryCanTime(t *testing.T) {
 	for seed, race := range map[uint64]string{
-		12459: "a shrink begins in the pass in which the last outdated instance gets its new revision",
-		45476: "a pass comes between the old news after a freeze and the look that replaces them",
-		95779: "a replacement and a shrink with a lower floor begin in one pass",
-		97828: "one newcomer is withdrawn just as the last old member is forced out, and another stays",
+		12459:  "a shrink begins in the pass in which the last outdated instance gets its new revision",
+		45476:  "a pass comes between the old news after a freeze and the look that replaces them",
+		95779:  "a replacement and a shrink with a lower floor begin in one pass",
+		97828:  "one newcomer is withdrawn just as the last old member is forced out, and another stays",
+		128896: "a lone controller runs on a newcomer that is removed by name",
+		139244: "a lone controller runs on a newcomer that an update has overtaken",
+		141596: "force comes in the instant of a create call, which then lands late",
+		142131: "a late start wakes a stopped instance, which is then updated",
 	} {
 		if v := randomRun(seed, false).check.Violation(); v != nil {
 			t.Errorf("%s: %v", race, v)
