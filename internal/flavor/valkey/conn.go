@@ -124,6 +124,9 @@ func (c *conn) failed(command []string, err error) error {
 	if name == "CLUSTER" {
 		name += " " + command[1]
 	}
+	if said(err, "unknown command") { // the server goes on to quote the words
+		err = errors.New("unknown command")
+	}
 	return fmt.Errorf("%s failed on %s: %w", name, c.name, err)
 }
 

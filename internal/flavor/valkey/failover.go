@@ -30,7 +30,7 @@ func (f *flavor) Handoff(ctx context.Context, c *model.Cluster, in, _ *model.Ins
 // Quiesce holds a primary back until a replica that has caught up has taken over. One without
 // replicas stops as it is, and its slots wait for it.
 func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instance) error {
-	return f.work(ctx, c, func(s *survey) (*step, error) {
+	return f.workAlone(ctx, c, func(s *survey) (*step, error) {
 		n := s.of(in)
 		if !n.up || s.outage() != "" {
 			return nil, nil

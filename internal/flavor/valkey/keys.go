@@ -15,7 +15,7 @@ const (
 	// openAtOnce is the number of slots that move together. Each opening or closing of slots costs
 	// every node a write of its configuration, however many there are.
 	openAtOnce = 512
-	// The giver serves no client during one MIGRATE, and rests between two batches of them.
+	// The keys of slotsInBatch slots are listed together. The giver serves no client during one MIGRATE.
 	slotsInBatch, keysAtOnce = 128, 200
 	// migrateTimeout is in milliseconds. The giver serves nobody while it waits.
 	migrateTimeout = "4000"
@@ -77,7 +77,11 @@ func (n *node) claim(ctx context.Context, slots []int) error {
 	if n.info["valkey_version"] != "" || slices.ContainsFunc(slots, n.slots.has) {
 		return n.setSlots(ctx, slots, "NODE", n)
 	}
-	return n.conn.transact(ctx, slices.Concat(setSlot(slots[:last], "STABLE"), setSlot(slots, "NODE", n.id))...)
+	err := n.conn.transact(ctx, slices.Concat(setSlot(slots[:last], "STABLE"), setSlot(slots, "NODE", n.id))...)
+	if said(err, "OOM command not allowed") { // a full Redis discards any transaction
+		return n.setSlots(ctx, slots, "NODE", n)
+	}
+	return err
 }
 
 func (n *node) setSlots(ctx context.Context, slots []int, state string, peer *node) error {
@@ -108,19 +112,19 @@ func (s *survey) migrateKeys(ctx context.Context, m move) error {
 			lists[i] = []string{"CLUSTER", "GETKEYSINSLOT", strconv.Itoa(slot), strconv.Itoa(keysAtOnce)}
 		}
 		var unfinished []int
-		var commands [][]string
 		for i, answer := range m.from.conn.ask(ctx, commandTimeout, lists...) {
 			keys, err := answer.AsStrSlice()
 			if err != nil {
 				return fmt.Errorf("cannot list the keys of slot %d on %s: %w", slots[i], m.from.in.Name, err)
 			}
-			if len(keys) > 0 {
-				unfinished = append(unfinished, slots[i])
-				commands = append(commands, slices.Concat(migrate, []string{"KEYS"}, keys))
+			if len(keys) == 0 {
+				continue
 			}
-		}
-		if err := m.from.conn.batch(ctx, commands...); err != nil {
-			return err
+			// One at a time. If the taker hangs, each that is queued stops the giver for migrateTimeout.
+			if err := m.from.conn.batch(ctx, slices.Concat(migrate, []string{"KEYS"}, keys)); err != nil {
+				return err
+			}
+			unfinished = append(unfinished, slots[i])
 		}
 		slots = unfinished
 	}

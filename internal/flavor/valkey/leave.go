@@ -59,7 +59,7 @@ func (f *flavor) Drain(ctx context.Context, c *model.Cluster, in *model.Instance
 	}
 	var remaining int
 	var last *step
-	err := f.work(ctx, c, func(s *survey) (*step, error) {
+	err := f.workAlone(ctx, c, func(s *survey) (*step, error) {
 		n := s.of(in)
 		if s.outage() == "" && s.idle(n) {
 			return nil, nil
@@ -95,7 +95,7 @@ func (s *survey) remaining(g goal, leaver *node) int {
 
 // Undrain closes the slots that the drain left open. Tend gives the node a part again.
 func (f *flavor) Undrain(ctx context.Context, c *model.Cluster, _ *model.Instance) error {
-	return f.work(ctx, c, func(s *survey) (*step, error) {
+	return f.workAlone(ctx, c, func(s *survey) (*step, error) {
 		if next := s.finishOpenSlots(); next != nil && !next.blocked {
 			return next, nil
 		}
@@ -109,7 +109,7 @@ func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance
 	if c.ID == "" {
 		return nil
 	}
-	return f.work(ctx, c, func(s *survey) (*step, error) {
+	return f.workAlone(ctx, c, func(s *survey) (*step, error) {
 		n := s.of(in)
 		if next := s.mayForget(n); next != nil {
 			return next, nil
@@ -137,13 +137,17 @@ func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance
 	})
 }
 
-// mayForget holds a leave back unless the members can vouch that the node has no slots.
+// mayForget holds a leave back unless the members can vouch that the node has no slots, and no copy
+// that its shard may need. A reset empties a replica.
 func (s *survey) mayForget(n *node) *step {
 	if reason := s.outage(); reason != "" {
 		return &step{what: reason, blocked: true}
 	}
 	if n.owns() {
 		return &step{what: fmt.Sprintf("%s still has %s", n.in.Name, model.Count(n.slots.count(), "slot")), blocked: true}
+	}
+	if primary := s.primaryOf(n); primary != nil && primary.owns() && !primary.up {
+		return &step{what: fmt.Sprintf("%s has a copy of the keys of %s, which is down", n.in.Name, primary.in.Name), blocked: true}
 	}
 	if reason := s.busy(); reason != "" {
 		return waitFor(reason)

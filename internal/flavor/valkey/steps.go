@@ -28,6 +28,20 @@ type step struct {
 
 func waitFor(reason string) *step { return &step{what: "wait: " + reason} }
 
+// workAlone is work, by one call of a group at a time. Two that each acted on their own survey could
+// send the keys of one slot to different takers.
+func (f *flavor) workAlone(ctx context.Context, c *model.Cluster, choose func(*survey) (*step, error)) error {
+	kept, _ := f.turns.LoadOrStore(c.Group, make(chan struct{}, 1))
+	turn, _ := kept.(chan struct{})
+	select {
+	case turn <- struct{}{}:
+		defer func() { <-turn }()
+		return f.work(ctx, c, choose)
+	case <-ctx.Done():
+		return fmt.Errorf("another call is rearranging the cluster: %w", context.Cause(ctx))
+	}
+}
+
 // work surveys and takes the chosen step, over and over, until there is none. It is Pending if
 // time runs out first.
 func (f *flavor) work(ctx context.Context, c *model.Cluster, choose func(*survey) (*step, error)) error {

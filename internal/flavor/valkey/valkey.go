@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 
 	"example.com/ebb/internal/access"
 	"example.com/ebb/internal/adapter"
@@ -76,7 +77,12 @@ func (s *Settings) Open(adapter.Env) (model.Flavor, error) { return &flavor{Sett
 type flavor struct {
 	model.NoSteps
 	Settings
+	// turns maps a group to a channel that is full while a call rearranges its cluster.
+	turns sync.Map
 }
+
+// Forget drops what is kept for a group that is gone.
+func (f *flavor) Forget(group model.GroupKey) { f.turns.Delete(group) }
 
 // Observe asks every node how it sees the cluster.
 func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterView, error) {
@@ -115,5 +121,5 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 
 // Tend takes steps toward the arrangement that the spec asks for.
 func (f *flavor) Tend(ctx context.Context, c *model.Cluster) error {
-	return f.work(ctx, c, func(s *survey) (*step, error) { return s.next(f.restingGoal(c, s)), nil })
+	return f.workAlone(ctx, c, func(s *survey) (*step, error) { return s.next(f.restingGoal(c, s)), nil })
 }
