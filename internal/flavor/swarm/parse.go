@@ -17,6 +17,8 @@ const (
 	instanceLabel = "ebb.instance"
 	// drainedLabel holds the availability that a node had before ebb drained it.
 	drainedLabel = "ebb.drained"
+	// servicesLabel holds the services that ran on it then.
+	servicesLabel = "ebb.services"
 )
 
 // self is a daemon's word about its part in a swarm.
