@@ -27,8 +27,10 @@ func BenchmarkEmptyOneOfFourPrimaries(b *testing.B) {
 			c := newCluster(b, server)
 			var ebb time.Duration
 			peers := map[string]time.Duration{"valkey": 0, server: 0}
+			drain := func(in *model.Instance) { c.Drain(in, model.ForShrink) }
+			c.empty(drain) // whoever went first would pay for growing the takers' tables
 			for b.Loop() {
-				ebb += c.empty(func(in *model.Instance) { c.Drain(in, model.ForShrink) })
+				ebb += c.empty(drain)
 				for peer := range peers {
 					peers[peer] += c.empty(c.rebalance(peer))
 				}

@@ -18,6 +18,7 @@ import (
 
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/home"
+	"example.com/ebb/internal/nap"
 )
 
 const (
@@ -35,7 +36,7 @@ func (a *app) revive(ctx context.Context, l *link) error {
 		return err
 	}
 	if l.home.Holder() != 0 { // it is starting or stopping
-		return sleep(ctx, 10*time.Millisecond)
+		return nap.For(ctx, 10*time.Millisecond)
 	}
 	if home.ReadForward(l.home) != nil && !hasStore(l.home) {
 		a.link = nil // it has handed over

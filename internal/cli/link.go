@@ -12,6 +12,7 @@ import (
 
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/home"
+	"example.com/ebb/internal/nap"
 	"example.com/ebb/internal/trust"
 )
 
@@ -121,7 +122,7 @@ func call[T any](ctx context.Context, a *app, request func(*api.Client) (T, erro
 		case l.remote && !l.answered && tries >= 12:
 			return answer, err
 		case l.remote || refused:
-			err = sleep(ctx, min(time.Duration(tries)*20*time.Millisecond, 250*time.Millisecond))
+			err = nap.For(ctx, min(time.Duration(tries)*20*time.Millisecond, 250*time.Millisecond))
 		default:
 			err = a.revive(ctx, l)
 		}
@@ -140,12 +141,3 @@ func send[T, B any](ctx context.Context, a *app, method, path string, body B) (*
 }
 
 func targetQuery(args []string) url.Values { return url.Values{"target": {first(args)}} }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}

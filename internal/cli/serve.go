@@ -21,6 +21,7 @@ import (
 
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/home"
+	"example.com/ebb/internal/nap"
 	"example.com/ebb/internal/server"
 	"example.com/ebb/internal/store"
 )
@@ -204,7 +205,7 @@ func stopController(ctx context.Context, dir home.Dir) (ran bool, err error) {
 			_, err := api.Send[api.Controller](ctx, api.Local(dir.Dial), http.MethodPost, "/v1/shutdown", api.Nothing{})
 			asked = err == nil
 		}
-		if sleep(ctx, 5*time.Millisecond) != nil {
+		if nap.For(ctx, 5*time.Millisecond) != nil {
 			return true, context.Cause(ctx)
 		}
 	}

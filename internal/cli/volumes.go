@@ -12,6 +12,7 @@ import (
 
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/nap"
 )
 
 func (a *app) volumesCommand() *cobra.Command {
@@ -90,7 +91,7 @@ func (a *app) awaitPurge(ctx context.Context, id string, flags *waitFlags) error
 				return exitf(exitError, "volume %s is not deleted yet: %s\nebb keeps trying. See: ebb cleanups\n"+
 					"If it is gone for good: ebb volumes purge %[1]s --force", id, list.Cleanups[i].Error)
 			}
-			err = sleep(ctx, pace)
+			err = nap.For(ctx, pace)
 		}
 		if ctx.Err() == context.DeadlineExceeded {
 			return exitf(exitTimeout, "%s has passed, and the deletion goes on", flags.timeout)

@@ -14,6 +14,7 @@ import (
 	"example.com/ebb/internal/controller"
 	"example.com/ebb/internal/driver"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/nap"
 	"example.com/ebb/internal/store"
 )
 
@@ -96,7 +97,7 @@ func (s *server) govern(ctx context.Context) error {
 		if failures++; failures <= 3 || failures%30 == 0 {
 			slog.Warn("starting over", "reason", err)
 		}
-		pause(ctx, min(time.Duration(failures-1)*100*time.Millisecond, time.Second))
+		_ = nap.For(ctx, min(time.Duration(failures-1)*100*time.Millisecond, time.Second))
 	}
 	return nil
 }

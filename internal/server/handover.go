@@ -18,6 +18,7 @@ import (
 	"example.com/ebb/internal/controller"
 	"example.com/ebb/internal/home"
 	"example.com/ebb/internal/layout"
+	"example.com/ebb/internal/nap"
 	"example.com/ebb/internal/store"
 )
 
@@ -52,7 +53,7 @@ func (s *server) watchOver(ctx context.Context, r *reign) {
 		}
 		if err != nil && ctx.Err() == nil {
 			r.controller.HoldBack(wish, "cannot hand over: "+err.Error())
-			pause(ctx, leaderPatience/5)
+			_ = nap.For(ctx, leaderPatience/5)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/controller"
+	"example.com/ebb/internal/nap"
 	"example.com/ebb/internal/store"
 )
 
@@ -91,7 +92,7 @@ func (s *server) company(ctx context.Context) (company controller.Company, err e
 // watchCompany tells the controller of each change among its peers.
 func (s *server) watchCompany(ctx context.Context, c *controller.Controller) {
 	var last controller.Company
-	for ; ctx.Err() == nil && s.store.Shared(); pause(ctx, 250*time.Millisecond) {
+	for ; ctx.Err() == nil && s.store.Shared(); _ = nap.For(ctx, 250*time.Millisecond) {
 		if company, err := s.company(ctx); err == nil && !reflect.DeepEqual(company, last) {
 			last = company
 			c.SetCompany(company)

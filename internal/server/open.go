@@ -17,6 +17,7 @@ import (
 
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/home"
+	"example.com/ebb/internal/nap"
 	"example.com/ebb/internal/store"
 	"example.com/ebb/internal/trust"
 )
@@ -178,7 +179,7 @@ func (s *server) askAdmission(ctx context.Context, address string) (*api.Admissi
 		client = api.Remote(s.Join, config, s.Token)
 	}
 	defer client.Close()
-	for limit, said := time.Now().Add(joinPatience), ""; ; pause(ctx, 100*time.Millisecond) {
+	for limit, said := time.Now().Add(joinPatience), ""; ; _ = nap.For(ctx, 100*time.Millisecond) {
 		admission, err := api.Send[api.Admission](ctx, client, http.MethodPost, "/v1/controllers", api.Join{Name: s.Name, Peer: address})
 		if !api.Passing(err) || ctx.Err() != nil || time.Now().After(limit) {
 			return admission, err

@@ -19,6 +19,7 @@ import (
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/home"
+	"example.com/ebb/internal/nap"
 	"example.com/ebb/internal/store"
 )
 
@@ -141,7 +142,7 @@ func (s *server) serve(ctx context.Context) error {
 // there at any moment, and this one's commits would be lost.
 func (s *server) watchHome(ctx context.Context, lock *os.File) {
 	held, err := lock.Stat()
-	for ; err == nil && ctx.Err() == nil; pause(ctx, 500*time.Millisecond) {
+	for ; err == nil && ctx.Err() == nil; _ = nap.For(ctx, 500*time.Millisecond) {
 		now, err := os.Stat(lock.Name())
 		gone := errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(held, now)
 		if _, err := os.Stat(s.Home.Store()); gone || errors.Is(err, fs.ErrNotExist) && s.opened.Load() && len(s.Etcd) == 0 {
@@ -170,9 +171,3 @@ func (s *server) answer(ctx context.Context, l net.Listener, handler http.Handle
 }
 
 // pause waits for a while, or until ctx ends.
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/nap"
 )
 
 const (
@@ -85,7 +86,7 @@ func (h *webhook) deliver(ctx context.Context, n notice) {
 	body, _ := json.Marshal(n) // plain data
 	err := h.post(ctx, body)
 	for attempt := 1; err != nil && attempt < webhookAttempts; attempt++ {
-		pause(ctx, time.Duration(attempt*attempt)*250*time.Millisecond)
+		_ = nap.For(ctx, time.Duration(attempt*attempt)*250*time.Millisecond)
 		err = h.post(ctx, body)
 	}
 	if err != nil {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"example.com/ebb/internal/nap"
 )
 
 const (
@@ -56,7 +58,7 @@ func moveAtomically(ctx context.Context, moves []move) error {
 		return err
 	}
 	for began := time.Now(); time.Since(began) < atomicWait; {
-		if err := sleep(ctx, pace); err != nil {
+		if err := nap.For(ctx, pace); err != nil {
 			return err
 		}
 		exports, err := listExports(ctx, from.conn)

@@ -8,6 +8,7 @@ import (
 
 	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/nap"
 )
 
 const (
@@ -125,7 +126,7 @@ func (n *node) await(ctx context.Context, limit time.Duration, reached func(info
 		if i, err := n.replication(ctx); err == nil && reached(i) {
 			return true
 		}
-		if time.Since(began) > limit || sleep(ctx, pace) != nil {
+		if time.Since(began) > limit || nap.For(ctx, pace) != nil {
 			return false
 		}
 	}

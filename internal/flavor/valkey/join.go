@@ -10,6 +10,7 @@ import (
 
 	"example.com/ebb/internal/access"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/nap"
 )
 
 // Join gives the first node all slots, and introduces any other to the members as an empty
@@ -100,7 +101,7 @@ func (s *survey) introduce(nodes []*node) *step {
 				return err
 			}
 		}
-		return sleep(ctx, 5*pace) // a handshake waits for the server's next tick
+		return nap.For(ctx, 5*pace) // a handshake waits for the server's next tick
 	}}
 }
 

@@ -1,13 +1,16 @@
 package valkey
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
+	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
 )
 
@@ -15,21 +18,31 @@ const (
 	// openAtOnce is the number of slots that move together. Each opening or closing of slots costs
 	// every node a write of its configuration, however many there are.
 	openAtOnce = 512
+	// With two takers the giver has a command at hand while its answer to the last is on its way.
+	takersAtOnce = 2
 	// The keys of slotsInBatch slots are listed together. The giver serves no client during one MIGRATE.
 	slotsInBatch, keysAtOnce = 128, 200
 	// migrateTimeout is in milliseconds. The giver serves nobody while it waits.
 	migrateTimeout = "4000"
 )
 
-// moveByKeys moves slots the way that every server can: open, MIGRATE, close.
-func (s *survey) moveByKeys(ctx context.Context, m move) error {
-	began := time.Now()
-	for slots := range slices.Chunk(m.slots, openAtOnce) {
-		if err := s.transfer(ctx, move{m.from, m.to, slots}); err != nil || time.Since(began) > workFor {
-			return err
+// moveByKeys moves the slots of one giver the way that every server can: open, MIGRATE, close.
+// Each move is to another taker.
+func (s *survey) moveByKeys(ctx context.Context, moves ...move) error {
+	began, lanes := time.Now(), make(chan struct{}, takersAtOnce)
+	var failed atomic.Bool
+	return cmp.Or(layout.Each(moves, func(m move) (err error) {
+		for slots := range slices.Chunk(m.slots, openAtOnce) {
+			lanes <- struct{}{}
+			if !failed.Load() && time.Since(began) <= workFor {
+				if err = s.transfer(ctx, move{m.from, m.to, slots}); err != nil {
+					failed.Store(true)
+				}
+			}
+			<-lanes
 		}
-	}
-	return nil
+		return err
+	})...)
 }
 
 // transfer carries a move through from any point at which an earlier try may have ended.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/nap"
 )
 
 const (
@@ -31,15 +32,12 @@ func waitFor(reason string) *step { return &step{what: "wait: " + reason} }
 // workAlone is work, by one call of a group at a time. Two that each acted on their own survey could
 // send the keys of one slot to different takers.
 func (f *flavor) workAlone(ctx context.Context, c *model.Cluster, choose func(*survey) (*step, error)) error {
-	kept, _ := f.turns.LoadOrStore(c.Group, make(chan struct{}, 1))
-	turn, _ := kept.(chan struct{})
-	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
-		return f.work(ctx, c, choose)
-	case <-ctx.Done():
-		return fmt.Errorf("another call is rearranging the cluster: %w", context.Cause(ctx))
+	unlock, err := f.turns.Lock(ctx, string(c.Group))
+	if err != nil {
+		return fmt.Errorf("another call is rearranging the cluster: %w", err)
 	}
+	defer unlock()
+	return f.work(ctx, c, choose)
 }
 
 // work surveys and takes the chosen step, over and over, until there is none. It is Pending if
@@ -57,7 +55,7 @@ func (f *flavor) work(ctx context.Context, c *model.Cluster, choose func(*survey
 			pause = pace
 			continue
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := nap.For(ctx, pause); err != nil {
 			return err
 		}
 		pause = min(pause*3/2, 10*pace)
@@ -75,15 +73,6 @@ func (f *flavor) workOnce(ctx context.Context, c *model.Cluster, choose func(*su
 		return next, err
 	}
 	return next, next.do(ctx)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
 
 // next returns the step toward the goal, or nil if it is reached. Replicas come before slots, so
@@ -160,7 +149,7 @@ func (s *survey) moveStep(moves []move) *step {
 	if len(s.where(func(n *node) bool { return n.up && !n.info.movesAtomically() })) == 0 {
 		return &step{what: what, do: func(ctx context.Context) error { return moveAtomically(ctx, moves) }}
 	}
-	return &step{what: what, do: func(ctx context.Context) error { return s.moveByKeys(ctx, moves[0]) }}
+	return &step{what: what, do: func(ctx context.Context) error { return s.moveByKeys(ctx, moves...) }}
 }
 
 // epochDoubt guards against a loss of keys. A taker claims slots with an epoch above all that it

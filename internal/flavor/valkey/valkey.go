@@ -9,10 +9,10 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 
 	"example.com/ebb/internal/access"
 	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/keylock"
 	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
 	"example.com/ebb/internal/origin"
@@ -77,12 +77,9 @@ func (s *Settings) Open(adapter.Env) (model.Flavor, error) { return &flavor{Sett
 type flavor struct {
 	model.NoSteps
 	Settings
-	// turns maps a group to a channel that is full while a call rearranges its cluster.
-	turns sync.Map
+	// turns holds a group's lock while a call rearranges its cluster.
+	turns keylock.Set
 }
-
-// Forget drops what is kept for a group that is gone.
-func (f *flavor) Forget(group model.GroupKey) { f.turns.Delete(group) }
 
 // Observe asks every node how it sees the cluster.
 func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterView, error) {
