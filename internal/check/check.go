@@ -70,6 +70,8 @@ type Checker struct {
 	// departures holds how each instance went, and keep when each retained volume may expire.
 	departures map[string]departure
 	keep       map[string]time.Time
+	// pruned holds the volumes that a spec took from an instance in service.
+	pruned map[string]bool
 	// known holds the ID of every instance that was ever recorded, and let those of the instances and
 	// volumes that were released.
 	known, let map[string]bool
@@ -88,6 +90,7 @@ func New(w *world.World, store *world.Store) *Checker {
 	return &Checker{
 		w: w, store: store, version: -1, vitals: map[*world.Node]*vitals{}, orders: newOrders(), answered: map[model.GroupKey]bool{},
 		whole: map[string]bool{}, departures: map[string]departure{}, keep: map[string]time.Time{}, known: map[string]bool{}, let: map[string]bool{},
+		pruned: map[string]bool{},
 	}
 }
 

@@ -58,6 +58,8 @@ func (c *Checker) volumeChanged(before, after *model.Volume, prior world.Prior) 
 	}
 	if before.State == model.Attached && after.State != model.Attached {
 		delete(c.keep, after.ID)
+		owner := c.store.Instances[after.Instance]
+		c.pruned[after.ID] = owner != nil && owner.Phase.Life() == model.Alive && owner.Volumes[after.Name].ID != after.ID
 		if keep := g.Spec.Removal.KeepData; keep != model.Forever {
 			c.keep[after.ID] = c.w.Now.Add(keep.Std() - time.Millisecond)
 		}
@@ -80,7 +82,7 @@ func (c *Checker) condemned(g *model.Group, v *model.Volume) {
 	}
 	how, gone := c.departures[v.Instance]
 	owner := c.store.Instances[v.Instance]
-	dropped := !gone && (owner == nil || owner.Volumes[v.Name].ID != v.ID) // by a spec, with --prune
+	dropped := c.pruned[v.ID] || !gone && (owner == nil || owner.Volumes[v.Name].ID != v.ID) // by a spec, with --prune
 	until, expires := c.keep[v.ID]
 	switch {
 	case !how.proven && !how.ordered && !dropped || d.Owner.ID != v.Instance:

@@ -160,7 +160,9 @@ func (p *planner) repairable(m *member) bool {
 func (p *planner) wideLoss() bool {
 	lost := 0
 	for _, m := range p.members {
-		if m.Phase == model.Serving && p.health(m) != Healthy && m.Asked == "" {
+		// One that goes as surplus because the brake holds must not lift the brake by going.
+		surplus := m.Phase == model.Draining && m.Reason == model.ForShrink && m.Ailing && m.Reached == model.Served
+		if (m.Phase == model.Serving || surplus) && p.health(m) != Healthy && m.Asked == "" {
 			lost++
 		}
 	}

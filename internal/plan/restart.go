@@ -91,7 +91,15 @@ func (p *planner) mayRestart(m *member) (*model.Wait, bool) {
 
 // heldOff reports whether a stopped instance must stay so.
 func (p *planner) heldOff(m *member) bool {
-	return p.g.Stopped || m.Asked == model.ForStop || p.hostRestarts(m)
+	return p.g.Stopped || m.Asked == model.ForStop || p.hostRestarts(m) && !p.neighbourNeeds(m)
+}
+
+// neighbourNeeds reports whether the instance's host waits for a leaver beside it, which cannot leave
+// a cluster that is down.
+func (p *planner) neighbourNeeds(m *member) bool {
+	return p.hostOf(m).Step == model.GateEvicted && !p.view().Available && slices.ContainsFunc(p.members, func(other *member) bool {
+		return other.Host == m.Host && !other.Forced && !other.Whole && (other.Phase == model.Draining && !other.Undo || other.Phase == model.Leaving)
+	})
 }
 
 // awaitsHost reports whether a stopped instance is held off only by a host that is to come back.

@@ -77,6 +77,9 @@ func TestRacesThatNoStoryCanTime(t *testing.T) {
 		139244: "a lone controller runs on a newcomer that an update has overtaken",
 		141596: "force comes in the instant of a create call, which then lands late",
 		142131: "a late start wakes a stopped instance, which is then updated",
+		193193: "a second loss sets the brake just as the repair of the first has made the second a surplus",
+		209016: "hosts go to size 0 under guests that have never served",
+		260677: "a member is stopped for its host in an outage, and a newcomer beside it must leave",
 	} {
 		if v := randomRun(seed, false).check.Violation(); v != nil {
 			t.Errorf("%s: %v", race, v)
