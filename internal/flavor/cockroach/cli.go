@@ -117,7 +117,11 @@ func (k cli) replicationFactor(ctx context.Context) (zone string, factor int, er
 // decommission marks the node, and returns how many replicas it has. At 0 the same call removes it
 // for good, so it must never serve as a poll.
 func (k cli) decommission(ctx context.Context, id string, flags ...string) (int64, error) {
-	out, err := k.run(ctx, changeTimeout, "node decommission", append([]string{id, "--wait=none", "--format=csv"}, flags...)...)
+	timeout := changeTimeout
+	if !slices.Contains(flags, "--dry-run") {
+		timeout = drainTimeout // at 0 it also drains the node
+	}
+	out, err := k.run(ctx, timeout, "node decommission", append([]string{id, "--wait=none", "--format=csv"}, flags...)...)
 	if err != nil {
 		return 0, err
 	}

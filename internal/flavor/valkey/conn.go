@@ -149,11 +149,13 @@ func said(err error, phrases ...string) bool {
 	return false
 }
 
+const noAnswer = "no answer in time"
+
 // plain words the failure to reach a node.
 func plain(err error) string {
 	switch {
 	case errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded):
-		return "no answer in time"
+		return noAnswer
 	case strings.Contains(err.Error(), "connection refused"):
 		return "connection refused"
 	}

@@ -33,6 +33,10 @@ func (f *flavor) Handoff(ctx context.Context, c *model.Cluster, in, _ *model.Ins
 func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instance) error {
 	return f.workAlone(ctx, c, func(s *survey) (*step, error) {
 		n := s.of(in)
+		if n.trouble == noAnswer && n.owns() && in.Reason != model.ForStop && len(s.heirs(n)) > 0 {
+			// It may only be busy. If it hangs, the cluster fails over by itself.
+			return &step{what: in.Name + " does not answer, and is still the primary", blocked: true}, nil
+		}
 		if !n.up || s.outage() != "" {
 			return nil, nil
 		}

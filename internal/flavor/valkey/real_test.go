@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	client "github.com/valkey-io/valkey-go"
@@ -250,5 +251,22 @@ func TestAWrongPasswordIsNotTakenForAnOutage(t *testing.T) {
 	c.Open(&valkey.Settings{TLS: c.settings.TLS})
 	if view, err := c.Flavor.Observe(t.Context(), c.Cluster()); err == nil || !strings.Contains(err.Error(), "cannot log in") {
 		t.Errorf("the view is %+v, %v", view, err)
+	}
+}
+
+func TestAPrimaryThatIsSlowToAnswerDoesNotStopWithoutAFailover(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, "valkey", 1, false)
+	c.Grow(2)
+	primary := c.Members[slices.IndexFunc(c.Members, c.isPrimary)]
+	primary.Phase, primary.Reason = model.Restarting, model.ForRestart
+	c.Signal(primary, syscall.SIGSTOP)
+	var pending *model.PendingError
+	if err := c.Flavor.Quiesce(t.Context(), c.Cluster(), primary); !errors.As(err, &pending) {
+		t.Errorf("with the primary silent, Quiesce gave %v", err)
+	}
+	c.Kill(primary)
+	if err := c.Flavor.Quiesce(t.Context(), c.Cluster(), primary); err != nil {
+		t.Errorf("with the primary dead, Quiesce gave %v", err)
 	}
 }
