@@ -246,7 +246,7 @@ func (ed *Edit) checkNeeds(g *model.Group, path []model.GroupKey, acyclic map[mo
 			return errorf(Unsafe, "%s cannot go while %s depends on it; take %s down first, or the whole stack", key, g.Key, g.Key)
 		case name == g.Spec.Cluster && other.Spec.Size == 0 && g.Size() > 0:
 			return errorf(Unsafe, "%s cannot have size 0 while %s is part of its cluster", key, g.Key)
-		case name == g.Spec.Hosts && other.Stopped && !g.Stopped && g.Size() > 0:
+		case name == g.Spec.Hosts && other.Stopped && !g.Stopped && g.Size() > 0 && !ed.stranded(g.Key, name):
 			return errorf(Unsafe, "%s runs on %s, so that cannot be stopped while it is not; name the whole stack", g.Key, key)
 		}
 		if err := ed.checkNeeds(other, append(path, g.Key), acyclic); err != nil {
@@ -255,6 +255,13 @@ func (ed *Edit) checkNeeds(g *model.Group, path []model.GroupKey, acyclic map[mo
 	}
 	acyclic[g.Key] = true
 	return nil
+}
+
+// stranded reports whether a group is on stopped hosts already, as a rollback can leave it. The
+// requests that lead out of that must not be refused for it.
+func (ed *Edit) stranded(key model.GroupKey, hosts string) bool {
+	g := ed.e.groups[key]
+	return g != nil && g.Group.Spec.Hosts == hosts && g.Group.Spec.Size > 0 && !g.Group.Stopped && g.Hosts() != nil && g.Hosts().Group.Stopped
 }
 
 func (ed *Edit) resolve(text string, levels Level) (Target, error) {

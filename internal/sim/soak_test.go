@@ -80,6 +80,7 @@ func TestRacesThatNoStoryCanTime(t *testing.T) {
 		193193: "a second loss sets the brake just as the repair of the first has made the second a surplus",
 		209016: "hosts go to size 0 under guests that have never served",
 		260677: "a member is stopped for its host in an outage, and a newcomer beside it must leave",
+		269600: "a rollback brings a group back onto hosts that have been stopped, and both halt",
 	} {
 		if v := randomRun(seed, false).check.Violation(); v != nil {
 			t.Errorf("%s: %v", race, v)
