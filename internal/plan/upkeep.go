@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"example.com/ebb/internal/model"
@@ -209,7 +210,9 @@ func (p *planner) groupStep(op model.Op, what string, progressed time.Time) *Try
 	w := p.restWait(model.WaitCall, what, "Mend the cause, or give up the change: ebb rollback "+string(p.g.Key))
 	w.Since, w.Deadline = p.g.StepAt, p.clockStart(latest(p.g.StepAt, progressed)).Add(p.spec.Deadline.Std())
 	if try != nil {
-		w.Attempts, w.Detail = try.Count, try.Result.Message
+		if w.Attempts = try.Count; !strings.Contains(what, try.Result.Message) {
+			w.Detail = try.Result.Message
+		}
 	}
 	p.unfinished = true
 	p.wait(w)

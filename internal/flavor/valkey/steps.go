@@ -27,7 +27,7 @@ type step struct {
 	blocked bool
 }
 
-func waitFor(reason string) *step { return &step{what: "wait: " + reason} }
+func waitFor(reason string) *step { return &step{what: reason} }
 
 // workAlone is work, by one call of a group at a time. Two that each acted on their own survey could
 // send the keys of one slot to different takers.

@@ -110,7 +110,9 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 	view.Settled = view.Reason == ""
 	if resting {
 		if next := s.next(f.restingGoal(c, s)); next != nil && !next.blocked {
-			view.Chore = next.what
+			if view.Chore = next.what; next.do == nil {
+				view.Chore = "catch up (" + next.what + ")"
+			}
 		}
 	}
 	return view, nil
