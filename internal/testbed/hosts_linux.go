@@ -106,8 +106,7 @@ func (n *SSHNetwork) boot(t *testing.T, attr *syscall.SysProcAttr, init func(ssh
 	h.Host = model.Host{ID: fmt.Sprintf("%020x", n.hosts), Name: h.link, SSH: model.SSH{Key: n.Key}}
 	h.Address = "10.77.0." + strconv.Itoa(10+n.hosts)
 	h.ChangeKey(t)
-	config := Write(t, h.dir+"/sshd_config", "HostKey "+h.dir+"/key\nAuthorizedKeysFile /run/authorized_keys\n"+
-		"StrictModes no\nUsePAM no\nPidFile none\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nKexAlgorithms curve25519-sha256\n")
+	config := sshdConfig(t, h.dir, "/run/authorized_keys")
 
 	ip := Tool(t, "ip")
 	cmd := exec.Command("sh", "-c", hostSetup+init(shell.Quote(Tool(t, "sshd"), "-D", "-f", config, "-E", h.dir+"/log")), "sh", h.dir, h.Address, ip, n.Key+".pub")
@@ -131,14 +130,36 @@ func (n *SSHNetwork) boot(t *testing.T, attr *syscall.SysProcAttr, init func(ssh
 	Run(t, ip, "link", "add", h.link, "master", "hosts", "up", "type", "veth", "peer", "name", "eth0", "netns", strconv.Itoa(h.pid))
 	fmt.Fprintln(wired)
 	wired.Close()
+	awaitSSHD(t, h.Address)
+	return h
+}
+
+func sshdConfig(t *testing.T, dir, authorizedKeys string) string {
+	t.Helper()
+	return Write(t, dir+"/sshd_config", "HostKey "+dir+"/key\nAuthorizedKeysFile "+authorizedKeys+"\n"+
+		"StrictModes no\nUsePAM no\nPidFile none\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nKexAlgorithms curve25519-sha256\n")
+}
+
+func awaitSSHD(t *testing.T, address string) {
+	t.Helper()
 	Until(t, func() error {
-		conn, err := net.DialTimeout("tcp", h.Address+":22", 100*time.Millisecond)
+		conn, err := net.DialTimeout("tcp", address+":22", 100*time.Millisecond)
 		if err == nil {
 			conn.Close()
 		}
 		return err
 	})
-	return h
+}
+
+// Here starts an sshd for root on the test's own machine, and returns its address.
+func (n *SSHNetwork) Here(t *testing.T) string {
+	t.Helper()
+	dir := t.TempDir()
+	newSSHKey(t, dir+"/key")
+	Run(t, "mkdir", "-p", "/run/sshd")
+	Daemon(t, Tool(t, "sshd"), "-D", "-e", "-f", sshdConfig(t, dir, n.Key+".pub"))
+	awaitSSHD(t, "127.0.0.1")
+	return "127.0.0.1:22"
 }
 
 // As returns how to reach the host as a user.
