@@ -17,14 +17,10 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
-	"golang.org/x/sys/unix"
 )
 
 const (
 	walSegment = 8 << 20
-	// minFree is the room that the disk must have for the store to be written. etcd stops at once
-	// when a write fails, so ebb stops writing first.
-	minFree = 3 * walSegment
 	// loneURL stands for the address of a member that has no peers and listens nowhere.
 	loneURL = "http://localhost:0"
 )
@@ -138,23 +134,4 @@ func (l lastWords) OnWrite(entry *zapcore.CheckedEntry, fields []zapcore.Field) 
 
 func unusable(dir, reason string) error {
 	return fmt.Errorf("cannot use the store in %s: %s\nInstances run on. If the store is damaged: ebb restore BACKUP --new-store", dir, reason)
-}
-
-// Writable returns why the store must not be written now, or nil.
-func (s *Store) Writable() error { return s.room(minFree) }
-
-func (s *Store) room(needed uint64) error {
-	if free, known := s.free(); known && free < needed {
-		return fmt.Errorf("the disk that holds %s is full: it has %d MiB free, and ebb needs %d; nothing that was stored is lost, and work goes on once there is room",
-			s.dir, free>>20, minFree>>20)
-	}
-	return nil
-}
-
-func (s *Store) free() (bytes uint64, known bool) {
-	var stat unix.Statfs_t
-	if s.dir == "" || unix.Statfs(s.dir, &stat) != nil {
-		return 0, false
-	}
-	return stat.Bavail * uint64(stat.Bsize), true
 }

@@ -49,6 +49,7 @@ func (l limits) fit(writes []write) (n, size int) {
 
 // atomically makes all of the writes or none. No two of them may concern one key.
 func (t *Term) atomically(ctx context.Context, writes []write) error {
+	t.store.keepHeadroom()
 	if n, _ := t.store.limits.fit(writes); n == len(writes) {
 		return t.apply(ctx, writes)
 	}

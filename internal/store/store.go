@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -68,6 +69,8 @@ type Store struct {
 	direct    bool
 	following sync.Mutex
 	upkeep    upkeep
+	// headroomAt is the size of the database when room was last allocated beyond it.
+	headroomAt atomic.Int64
 }
 
 // limits are those of one transaction.

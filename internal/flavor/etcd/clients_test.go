@@ -96,7 +96,6 @@ func replaceAndRestartUnderLoad(t *testing.T, r *flavortest.Rig, settings *etcd.
 	}
 }
 
-
 // A client that gets no answer cannot know whether its write was done, so it must give up.
 func TestAWriteOnItsWayToAStoppingMemberIsSentElsewhere(t *testing.T) {
 	withAndWithoutTLS(t, 1, func(t *testing.T, r *flavortest.Rig, settings *etcd.Settings) {
