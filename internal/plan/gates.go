@@ -216,8 +216,10 @@ func (p *planner) insist(m *member, op model.Op, what string) progress {
 
 // awaitSettling holds a stopped leaver until the group has done without it for settleFor.
 func (p *planner) awaitSettling(m *member) progress {
-	hosts := p.in.Group.Hosts()
-	inTheWay := p.occupies(m) || hosts != nil && hosts.Group.Size() == 0
+	inTheWay := p.occupies(m)
+	for hosts := p.in.Group.Hosts(); hosts != nil; hosts = hosts.Hosts() {
+		inTheWay = inTheWay || hosts.Group.Size() == 0
+	}
 	if inTheWay && p.watched && p.g.Size() > 0 && !slices.ContainsFunc(p.members, func(other *member) bool { return other.Phase.Life() == model.Alive }) {
 		// Nobody is left to settle, and nobody can come before it has gone. Its data is kept.
 		p.skip(m)

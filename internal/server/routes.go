@@ -80,7 +80,7 @@ func operation(route, summary string) huma.Operation {
 	method, path, _ := strings.Cut(route, " ")
 	id := strings.ToLower(method) + strings.NewReplacer("/v1", "", "/", "-", "{", "", "}", "").Replace(path)
 	op := huma.Operation{OperationID: id, Method: method, Path: path, Summary: summary, MaxBodyBytes: maxRequest, BodyReadTimeout: time.Minute}
-	if path == "/v1/changes" || path == "/v1/plan" {
+	if path == "/v1/changes" || path == "/v1/plan" || path == "/v1/controller/lacks" {
 		op.MaxBodyBytes = maxSpecRequest
 	}
 	return op

@@ -73,6 +73,7 @@ func TestRacesThatNoStoryCanTime(t *testing.T) {
 		45476:  "a pass comes between the old news after a freeze and the look that replaces them",
 		95779:  "a replacement and a shrink with a lower floor begin in one pass",
 		97828:  "one newcomer is withdrawn just as the last old member is forced out, and another stays",
+		108862: "the hosts of hosts go to size 0 while the last guests settle",
 		128896: "a lone controller runs on a newcomer that is removed by name",
 		139244: "a lone controller runs on a newcomer that an update has overtaken",
 		141596: "force comes in the instant of a create call, which then lands late",
