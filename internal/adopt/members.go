@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/nap"
 	"example.com/ebb/internal/origin"
 )
 
@@ -161,9 +162,7 @@ func (s *search) wake(ctx context.Context, g *Group) error {
 		if err == nil && len(census.Members) >= g.Group.Spec.Size {
 			return s.enlist(g, census)
 		}
-		select {
-		case <-time.After(wakePace):
-		case <-ctx.Done():
+		if nap.For(ctx, wakePace) != nil {
 			return errors.Join(fmt.Errorf("the instances of %s were started and have not formed a cluster of %d; once they have, adopt again", g.Group.Key, g.Group.Spec.Size), err)
 		}
 	}

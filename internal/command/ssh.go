@@ -59,10 +59,10 @@ func (p *pool) invocationFor(ctx context.Context, h *model.Host) (invocation, er
 		v.flags = append(v.flags, "-l", h.SSH.User)
 	}
 	if h.SSH.Config != "" {
-		v.flags = append(v.flags, "-F", absolute(h.Dir, h.SSH.Config))
+		v.flags = append(v.flags, "-F", Absolute(h.Dir, h.SSH.Config))
 	}
 	if h.SSH.Key != "" {
-		key := absolute(h.Dir, h.SSH.Key)
+		key := Absolute(h.Dir, h.SSH.Key)
 		if _, err := os.Stat(key); err != nil {
 			return invocation{}, fmt.Errorf("cannot read the SSH key: %w", err)
 		}
@@ -77,7 +77,8 @@ func (p *pool) invocationFor(ctx context.Context, h *model.Host) (invocation, er
 	return v, err
 }
 
-func absolute(dir, path string) string {
+// Absolute resolves the path of a file for ssh, which may begin with ~/ or be relative to dir.
+func Absolute(dir, path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		dir, _ = os.UserHomeDir()
 		path = rest

@@ -4,8 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/model"
 )
 
@@ -51,11 +51,7 @@ func included(b model.Bundle, path string) bool {
 // Lacks returns those of the files and variables that this process does not have.
 func Lacks(files, variables []string) (unread, unset []string) {
 	unread = slices.DeleteFunc(slices.Clone(files), func(path string) bool {
-		if rest, ok := strings.CutPrefix(path, "~/"); ok {
-			home, _ := os.UserHomeDir() // without one the file is not found
-			path = filepath.Join(home, rest)
-		}
-		_, err := readSecret("", path)
+		_, err := readSecret("", command.Absolute("", path))
 		return err == nil
 	})
 	unset = slices.DeleteFunc(slices.Clone(variables), func(name string) bool {
