@@ -52,7 +52,7 @@ func removes(op model.Op) bool {
 // intends reports whether a stored record says that the call may be made.
 func (c *Checker) intends(in *model.Instance, call *model.Call) bool {
 	switch call.Op {
-	case model.OpRevive:
+	case model.OpRevive, model.OpPrepareStart:
 		votes := call.Scene.Group.Spec.Traits.Quorum && (in.Phase == model.Draining || in.Step == model.OpLeave)
 		return votes || in.Phase.Life() == model.Alive && in.Phase != model.Stopped && (in.Phase != model.Draining || in.Undo || in.Step == model.GateEvicted)
 	case model.OpSync:

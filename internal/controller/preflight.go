@@ -83,6 +83,9 @@ func (c *Controller) preflight(ctx context.Context, d *draft) error {
 		if err := c.checkLeavers(ctx, d, g); err != nil {
 			return err
 		}
+		if err := c.checkUpdates(ctx, d, g); err != nil {
+			return err
+		}
 	}
 	for _, ge := range d.edit.Groups {
 		if d.req.Stack == nil || ge.After.Life != model.Alive {
@@ -145,21 +148,44 @@ func (c *Controller) checkLeavers(ctx context.Context, d *draft, g forecast.Grou
 		if in := scene.Find(id); in != nil {
 			leaver := *in
 			leaver.Reason = model.ForShrink
-			if leavers = append(leavers, &leaver); in.Phase == model.Serving && len(asked) < maxAsked {
+			if leavers = append(leavers, &leaver); in.Phase == model.Serving {
 				asked = append(asked, &leaver)
 			}
 		}
 	}
-	results := layout.Each(asked, func(in *model.Instance) model.Result {
-		timeout := min(scene.Group.Spec.Deadline.Std(), askPatience/2)
-		return c.driver.Do(ctx, &model.Call{Op: model.OpCanLeave, Timeout: timeout, Scene: scene, Instance: in, Leavers: leavers})
+	return c.ask(ctx, d, model.Call{Op: model.OpCanLeave, Scene: scene, Leavers: leavers}, asked, "leave")
+}
+
+// checkUpdates asks the flavor about the members that get a new revision.
+func (c *Controller) checkUpdates(ctx context.Context, d *draft, g forecast.Group) error {
+	scene := d.scenes[g.Key]
+	if scene == nil || d.req.Stack == nil || !d.edit.Changes() || scene.Group.Size() == 0 || !scene.Group.Spec.Flavored() {
+		return nil
+	}
+	if good := scene.Group.Good; good != nil && good.Revision == scene.Group.Spec.Revision {
+		return nil // the way back is never refused
+	}
+	outdated := slices.DeleteFunc(slices.Clone(scene.Instances), func(in *model.Instance) bool {
+		return in.Revision == scene.Group.Spec.Revision || in.Reached < model.Served || in.Phase.Life() != model.Alive
+	})
+	return c.ask(ctx, d, model.Call{Op: model.OpCheckUpdate, Scene: scene}, outdated, "be updated")
+}
+
+// ask puts a question about each instance. A no refuses the request, and no answer is noted in the plan.
+func (c *Controller) ask(ctx context.Context, d *draft, question model.Call, instances []*model.Instance, what string) error {
+	question.Timeout = min(question.Scene.Group.Spec.Deadline.Std(), askPatience/2)
+	instances = instances[:min(len(instances), maxAsked)]
+	results := layout.Each(instances, func(in *model.Instance) model.Result {
+		call := question
+		call.Instance = in
+		return c.driver.Do(ctx, &call)
 	})
 	for i, result := range results {
 		switch result.Outcome {
 		case model.Refused:
-			return api.Errorf(api.Unsafe, "%s cannot leave: %s\nNothing was changed.", asked[i].Path(), result.Message)
+			return api.Errorf(api.Unsafe, "%s cannot %s: %s\nNothing was changed.", instances[i].Path(), what, result.Message)
 		case model.Failed:
-			d.plan.Notes = append(d.plan.Notes, fmt.Sprintf("it is not known yet whether %s can leave: %s", asked[i].Path(), result.Message))
+			d.plan.Notes = append(d.plan.Notes, fmt.Sprintf("it is not known yet whether %s can %s: %s", instances[i].Path(), what, result.Message))
 		default:
 		}
 	}

@@ -114,6 +114,18 @@ func (d *Driver) dispatch(ctx context.Context, call *model.Call, result *model.R
 		err = j.hook(ctx, call.Op, nil)
 	case model.OpTend:
 		err = j.tend(ctx)
+	case model.OpCheckUpdate:
+		err = j.checkUpdate(ctx)
+	case model.OpCheckpoint:
+		result.Checkpoint, err = j.checkpoint(ctx)
+	case model.OpPrepareStart:
+		err = j.prepareStart(ctx)
+	case model.OpVerify:
+		err = j.verify(ctx)
+	case model.OpRemoveStray:
+		err = j.removeStray(ctx)
+	case model.OpCanDestroy:
+		err = j.canDestroy(ctx)
 	default:
 		err = j.step(ctx, result)
 	}

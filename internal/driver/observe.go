@@ -164,4 +164,7 @@ func (j *job) maskAll(obs *model.Observation) {
 		member.Detail = mask(member.Detail)
 		obs.View.Members[id] = member
 	}
+	for i := range obs.View.Problems {
+		obs.View.Problems[i].Reason = mask(obs.View.Problems[i].Reason)
+	}
 }

@@ -75,6 +75,26 @@ func (j *job) tend(ctx context.Context) error {
 	return flavor.Tend(ctx, j.cluster())
 }
 
+func (j *job) removeStray(ctx context.Context) error {
+	flavor, err := j.flavor(j.group.Spec.Flavor)
+	if err != nil {
+		return err
+	}
+	remover, ok := flavor.(model.StrayRemover)
+	if !ok {
+		return model.Refusef("the %s flavor cannot remove a member that is not an instance", j.group.Spec.Flavor.Type)
+	}
+	return remover.RemoveStray(ctx, j.cluster(), j.Name)
+}
+
+func (j *job) canDestroy(ctx context.Context) error {
+	provider, s, err := j.locate(j.Instance)
+	if checker, ok := provider.(model.DestroyChecker); ok && err == nil {
+		return checker.CanDestroy(ctx, s, j.group.Spec)
+	}
+	return err
+}
+
 // cluster returns what the flavor is told.
 func (j *job) cluster() *model.Cluster {
 	g := j.group

@@ -67,6 +67,13 @@ type Dialer interface {
 	Dial(ctx context.Context, s *Subject, port int) (net.Conn, error)
 }
 
+// DestroyChecker is a provider of machines that can tell beforehand that it would not destroy one.
+type DestroyChecker interface {
+	// CanDestroy changes nothing. present is the group's newest spec, which may differ from s.Spec.
+	// Refused keeps the instance in service, and says why.
+	CanDestroy(ctx context.Context, s *Subject, present *GroupSpec) error
+}
+
 // Forgetter is a provider or flavor that holds something for a group, such as a watch or a client.
 type Forgetter interface {
 	// Forget lets go of it. It is called once the group is destroyed or released.

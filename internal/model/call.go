@@ -1,6 +1,7 @@
 package model
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 )
@@ -16,6 +17,7 @@ type Call struct {
 	// Instance is nil in a call for a whole group.
 	Instance *Instance
 	// Name tells apart calls of one op on one instance: it is a cleanup's name or an action's ID.
+	// In OpRemoveStray it is the stray's ID.
 	Name      string
 	Successor *Instance
 	// Leavers are the instances that are going or about to go.
@@ -44,6 +46,7 @@ type Result struct {
 	Ports       map[string]int
 	Placement   Placement
 	Membership  Membership
+	Checkpoint  json.RawMessage
 	Remaining   int64
 	Observation *Observation
 	ExitCode    int
@@ -84,6 +87,9 @@ const (
 
 // FlavorTakes reports whether the flavor is called for this step of the instance.
 func (s *GroupSpec) FlavorTakes(op Op, in *Instance) bool {
+	if op == OpCheckpoint || op == OpPrepareStart || op == OpVerify {
+		return s.Flavored() // the driver knows whether the flavor has the method
+	}
 	if !slices.Contains(s.Traits.Ops, op) {
 		return false
 	}

@@ -47,6 +47,47 @@ type Flavor interface {
 	Tend(ctx context.Context, c *Cluster) error
 }
 
+// DataKeeper is a flavor that can tell whether a member has come back from a planned stop with the
+// data that it had.
+type DataKeeper interface {
+	// Checkpoint is called on a running member after Quiesce, before each planned stop from which it
+	// is to return. next is the member with the units that it is expected to start with, after
+	// Configure; a port or volume that it has yet to get is a placeholder. Checkpoint makes the data
+	// loadable by those units, keeps the old files, and returns a note of what the member holds.
+	// Refused means that the restart would lose data: the member is not stopped, and the group halts.
+	Checkpoint(ctx context.Context, c *Cluster, in *Instance, next *Subject) (json.RawMessage, error)
+	// Verify compares the member with in.Checkpoint after its start, or after a restart that was
+	// taken back before the stop. It is Pending while the member cannot say yet. Refused means that
+	// data is missing, and halts the group. Once it succeeds, the old files are no longer needed.
+	Verify(ctx context.Context, c *Cluster, in *Instance) error
+}
+
+// StartGuard is a flavor that has a say before a member that has served is started again, after a
+// crash or a planned stop.
+type StartGuard interface {
+	// PrepareStart gets the member with the units that it is about to start with, after Configure.
+	// s.Revive says that it has crashed, and s.Checkpoint is set if a planned stop noted its data and
+	// no start has been verified since. It is Pending while the member's return would harm the others,
+	// and may act to end that. It is Refused if the start would lose data.
+	PrepareStart(ctx context.Context, c *Cluster, s *Subject) error
+}
+
+// UpdateChecker is a flavor that can tell beforehand that an update would go wrong.
+type UpdateChecker interface {
+	// CheckUpdate changes nothing. It gets a member with its present units and with those of the new
+	// revision, as in Checkpoint, and c.Spec is the new spec. inPlace says that the member is to be
+	// restarted, and not replaced. Refused refuses the request, and says what would work. The driver
+	// asks again before each Checkpoint of an update.
+	CheckUpdate(ctx context.Context, c *Cluster, now, next *Subject, inPlace bool) error
+}
+
+// StrayRemover is a flavor that can remove a member that is no instance, on a person's order.
+type StrayRemover interface {
+	// RemoveStray takes the Stray with this ID out of the membership. It succeeds if there is none,
+	// and is Refused if the ID is an instance's, or if the member has data that no other has.
+	RemoveStray(ctx context.Context, c *Cluster, id string) error
+}
+
 // Cluster is what a flavor is told about the cluster that a call concerns.
 type Cluster struct {
 	Group GroupKey
@@ -83,12 +124,29 @@ type ClusterView struct {
 	// Settled says that its data is fully replicated. Members that are down count only where they
 	// leave data short of copies.
 	Settled bool
-	// Reason says why it is not available or not settled.
-	Reason string
+	// Reason says why it is not available or not settled. It is shown as it is, so it names the real
+	// cause: a lost quorum, a refused login, slow answers. Remedies go with it, if the flavor knows any.
+	Reason   string
+	Remedies Remedies
+	// Problems are what keeps a new client from using a cluster that is available, such as an alarm
+	// or an expired certificate. The group is not settled while there is one.
+	Problems []Problem
+	// Warnings are risks in how it is set up, such as a server that keeps nothing on disk.
+	Warnings []string
+	// Strays are the members that are none of Cluster.Members and Cluster.Others.
+	Strays []Stray
 	// Chore names work that Tend should do, such as moving data onto a new member.
 	Chore string
 	// Members maps an instance's ID to its standing, for each of Cluster.Members that is known.
 	Members map[string]MemberView
+}
+
+// Stray is a member of a cluster that ebb has no record of.
+type Stray struct {
+	// ID is the cluster's name for it, and Detail says what it is and where, as in "a voter at URL".
+	ID, Detail string
+	// Voter says that it counts toward the quorum, and Working that it is known to do its share.
+	Voter, Working bool
 }
 
 // MemberView is how one member stands.
@@ -96,6 +154,10 @@ type MemberView struct {
 	// Up says that it answers. Healthy says that it also does its full share of the work.
 	Up      bool
 	Healthy bool
+	// Dependent says that it is unhealthy only because of others: the cluster has no quorum, or its
+	// primary is down. Unknown says that ebb cannot judge it, as when a login is refused. Neither
+	// kind is free to be taken out.
+	Dependent, Unknown bool
 	// Leader members go last, after a Handoff.
 	Leader bool
 	// Keep orders otherwise equal candidates for removal: the lowest goes first.

@@ -99,6 +99,7 @@ const (
 	OpStart        Op = "start"
 	OpRevive       Op = "revive" // start what has crashed
 	OpStop         Op = "stop"
+	OpCanDestroy   Op = "canDestroy"
 	OpDestroy      Op = "destroy"
 	OpDeleteVolume Op = "deleteVolume"
 	OpObserve      Op = "observe" // list, probe, and view the cluster
@@ -123,6 +124,11 @@ const (
 	OpQuiesce      Op = "quiesce"
 	OpRejoin       Op = "rejoin"
 	OpTend         Op = "tend"
+	OpCheckUpdate  Op = "checkUpdate"
+	OpCheckpoint   Op = "checkpoint"
+	OpPrepareStart Op = "prepareStart"
+	OpVerify       Op = "verify"
+	OpRemoveStray  Op = "removeStray"
 	OpBeforeChange Op = "beforeChange"
 	OpSettled      Op = "settled"
 	OpLeader       Op = "leader"
@@ -154,7 +160,7 @@ func HookOps() []Op {
 
 // Asks reports whether the call only asks, and changes nothing.
 func (op Op) Asks() bool {
-	return op == OpObserve || op == OpCanLeave || op == OpHasLeft || op == OpReserve
+	return op == OpObserve || op == OpCanLeave || op == OpHasLeft || op == OpReserve || op == OpCanDestroy || op == OpCheckUpdate
 }
 
 // Reason says why an instance is being removed or restarted. Hooks get it as EBB_REASON.

@@ -163,6 +163,10 @@ type Instance struct {
 	Notes     json.RawMessage `json:"notes,omitempty"`
 	Bootstrap bool            `json:"bootstrap,omitempty"`
 
+	// Checkpoint is the flavor's note of the data that it held before a planned stop. It stays until
+	// a start has been verified against it.
+	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
+
 	// Reached is the furthest that its creation has come.
 	Reached Reach `json:"reached,omitempty"`
 	// Listed says that a listing has shown it.

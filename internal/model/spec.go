@@ -279,6 +279,9 @@ type Traits struct {
 	SettleFor Duration `json:"settleFor,omitempty"`
 }
 
+// MakesMachines reports whether the provider makes and destroys machines, and runs no units.
+func (t *Traits) MakesMachines() bool { return !t.Inert && !t.RunsUnits && !t.Borrowed }
+
 // Machine is an existing machine of an inventory.
 type Machine struct {
 	Address    string `json:"address"`

@@ -26,6 +26,34 @@ func (p *planner) perform(m *member) progress {
 	return p.pursue(m, try, model.Call{Op: op})
 }
 
+// check performs a step whose refusal is final, and so halts the group at once.
+func (p *planner) check(m *member) progress {
+	try := m.fact.tries.since(m.Step, latest(m.StepAt, p.g.Edited))
+	switch {
+	case try == nil || try.Running:
+	case try.Result.Outcome == model.Refused:
+		w := p.callWait(m, m.Step, try)
+		w.For, w.Deadline = describeRefusal(m.Step), time.Time{}
+		p.fail(w)
+	case m.Step == model.OpCheckpoint && m.Ailing && !try.done() && (try.Failures > 0 || !m.fact.Up):
+		return passed // it was failing already, and the restart may be what repairs it
+	}
+	return p.perform(m)
+}
+
+func describeRefusal(op model.Op) string {
+	switch op {
+	case model.OpCanDestroy:
+		return "cannot be destroyed"
+	case model.OpCheckpoint:
+		return "cannot be restarted safely"
+	case model.OpPrepareStart:
+		return "cannot be started safely"
+	default:
+		return "has come back without all of its data"
+	}
+}
+
 // intend records what may have happened once the present step's call is made.
 func (p *planner) intend(m *member) {
 	reach := m.Reached
@@ -96,6 +124,10 @@ func (p *planner) recordResult(m *member, try *Try) {
 		if in.Synced = ""; !p.spec.HasLinkHooks() && try.Count == 1 && !m.StepAt.Before(p.in.Started) {
 			in.Synced = try.digest
 		}
+	case model.OpCheckpoint:
+		in.Checkpoint = result.Checkpoint
+	case model.OpVerify:
+		in.Checkpoint = nil
 	case model.OpEnroll, model.OpJoin:
 		joined := result.Membership
 		setIf(&in.Member, joined.Member)
@@ -272,6 +304,14 @@ func describeCall(op model.Op) string {
 		return "its work to move before it stops"
 	case model.OpRejoin:
 		return "the cluster to take it back"
+	case model.OpCanDestroy:
+		return "the provider to agree that it can be destroyed"
+	case model.OpCheckpoint:
+		return "its data to be made ready for the restart"
+	case model.OpPrepareStart:
+		return "its return to be safe"
+	case model.OpVerify:
+		return "proof that it has come back with its data"
 	case model.OpSync:
 		return "its files and links to be refreshed"
 	default:

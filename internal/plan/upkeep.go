@@ -46,7 +46,7 @@ func (p *planner) shouldRun(m *member) bool {
 	case model.Joining:
 		return m.fate == ""
 	case model.Restarting:
-		return m.Undo || m.Step == model.OpRejoin || m.Step == model.GateHealthy || m.Step == model.OpAfterStart
+		return m.Undo || m.Step == model.OpRejoin || m.Step == model.OpVerify || m.Step == model.GateHealthy || m.Step == model.OpAfterStart
 	case model.Draining:
 		holdsGuests := m.Step == model.GateEvicted && !m.Forced && p.hasGuests()
 		return m.Undo && (m.fate == "" || p.g.Halt != nil) || holdsGuests || (m.WasDown || m.Reached < model.Served) && p.voteNeeded(m)
@@ -99,6 +99,9 @@ func (p *planner) revive(m *member) {
 			return
 		}
 	}
+	if !p.mayRevive(m) {
+		return
+	}
 	if m.Phase == model.Serving && m.Step != model.GateHealthy && p.spec.HasHook(model.OpAfterStart) {
 		p.stepTo(m, model.GateHealthy)
 	}
@@ -108,6 +111,19 @@ func (p *planner) revive(m *member) {
 	if p.call(m, model.Call{Op: model.OpRevive}) && m.fact.crashes < flapLimit {
 		p.event(model.EventWarning, m.Name, "is down, and is started again: "+m.fact.Detail)
 	}
+}
+
+// mayRevive asks the flavor, whose answer holds only briefly, whether a crashed member may return.
+func (p *planner) mayRevive(m *member) bool {
+	if m.Reached < model.Served || !m.fact.Dead || !p.spec.Takes(model.OpPrepareStart, m.Instance) {
+		return true
+	}
+	try := m.fact.tries.since(model.OpPrepareStart, latest(m.Since, m.fact.Since, m.fact.revivedAt.Add(1)))
+	if try.done() && p.now.Sub(try.Ended) <= recentFor {
+		return true
+	}
+	p.attempt(m, try, model.Call{Op: model.OpPrepareStart})
+	return false
 }
 
 // sync brings the instance's files and link hooks up to date with its peers.

@@ -20,9 +20,9 @@ const (
 
 func restartRoute() []model.Op {
 	return []model.Op{
-		model.GateEvicted, model.GateUnlinked, model.OpHandoff, model.OpQuiesce, model.OpBeforeStop, model.GateCleared,
-		model.OpStop, model.GateStopped, model.GateRetooled,
-		model.OpReserve, model.OpCreate, model.OpStart, model.OpRejoin, model.GateHealthy, model.OpAfterStart,
+		model.GateEvicted, model.GateUnlinked, model.OpHandoff, model.OpQuiesce, model.OpCheckpoint, model.OpBeforeStop,
+		model.GateCleared, model.OpStop, model.GateStopped, model.GateRetooled,
+		model.OpReserve, model.OpCreate, model.OpPrepareStart, model.OpStart, model.OpRejoin, model.OpVerify, model.GateHealthy, model.OpAfterStart,
 	}
 }
 
@@ -38,7 +38,7 @@ func routeOf(in *model.Instance) ([]model.Op, model.Phase) {
 		return []model.Op{model.GateHealthy, model.OpAfterStart}, model.Serving
 	case model.Restarting:
 		if in.Undo {
-			return []model.Op{model.OpRejoin, model.OpAfterStart}, model.Serving
+			return []model.Op{model.OpRejoin, model.OpVerify, model.OpAfterStart}, model.Serving
 		}
 		return restartRoute(), model.Serving
 	case model.Draining:
@@ -46,7 +46,7 @@ func routeOf(in *model.Instance) ([]model.Op, model.Phase) {
 			return []model.Op{model.OpUndrain, model.OpAfterStart}, model.Serving
 		}
 		return []model.Op{
-			model.GateEvicted, model.GateUnlinked, model.OpHandoff, model.OpDrain, model.GateSurvived,
+			model.OpCanDestroy, model.GateEvicted, model.GateUnlinked, model.OpHandoff, model.OpDrain, model.GateSurvived,
 			model.OpBeforeStop, model.GateCleared,
 		}, model.Leaving
 	case model.Leaving:
@@ -168,6 +168,8 @@ func (p *planner) take(m *member) progress {
 		return p.drain(m)
 	case model.OpCleanup:
 		return p.cleanUp(m)
+	case model.OpCanDestroy, model.OpCheckpoint, model.OpPrepareStart, model.OpVerify:
+		return p.check(m)
 	default:
 		return p.perform(m)
 	}
@@ -210,6 +212,12 @@ func (p *planner) applies(m *member, op model.Op) bool {
 		return (!m.Undo || m.Announced) && p.spec.Takes(op, m.Instance)
 	case model.OpQuiesce:
 		return !m.WasDown && p.spec.Takes(op, m.Instance)
+	case model.OpCheckpoint:
+		return !m.WasDown && m.Checkpoint == nil && p.spec.Takes(op, m.Instance)
+	case model.OpVerify:
+		return m.Checkpoint != nil
+	case model.OpCanDestroy:
+		return traits.MakesMachines() && m.Reached == model.Served && !m.Forced
 	default:
 		return p.spec.Takes(op, m.Instance)
 	}
@@ -256,7 +264,7 @@ func (p *planner) arrive(m *member, next model.Phase) {
 			in.MadeAt = p.now
 		}
 	case model.Serving:
-		in.Reached, in.Exit = model.Served, model.Exit{}
+		in.Reached, in.Exit, in.Checkpoint = model.Served, model.Exit{}, nil
 		in.Listed = in.Listed || !p.blind
 	case model.Destroying:
 		in.Proof = proofOf(p.spec, in)
