@@ -12,7 +12,11 @@ import (
 type Request struct {
 	Kind string `json:"kind" enum:"apply,update,adopt,scale,remove,replace,restart,stop,start,pause,resume,rollback,destroy,release,purge,restore,run,cancel"`
 	// Target is a stack, a group or an instance, or the ID of a volume or an action.
-	Target  string   `json:"target,omitempty"`
+	Target string `json:"target,omitempty"`
+	// More names further instances of the same group to replace.
+	More []string `json:"more,omitempty"`
+	// Member is the cluster's ID of a member without a record, to remove from the group that Target names.
+	Member  string   `json:"member,omitempty"`
 	Spec    *Spec    `json:"spec,omitempty"`
 	Size    int      `json:"size,omitempty"`
 	Command []string `json:"command,omitempty"`
@@ -21,15 +25,17 @@ type Request struct {
 	MinAlive  string `json:"minAlive,omitempty"`
 	ReadySecs *int   `json:"readySecs,omitempty" minimum:"0" maximum:"31536000"`
 
-	All         bool `json:"all,omitempty"`
-	Prune       bool `json:"prune,omitempty"`
-	KeepSize    bool `json:"keepSize,omitempty"`
-	Resume      bool `json:"resume,omitempty"`
-	Force       bool `json:"force,omitempty"`
-	DestroyData bool `json:"destroyData,omitempty"`
+	All            bool `json:"all,omitempty"`
+	Prune          bool `json:"prune,omitempty"`
+	KeepSize       bool `json:"keepSize,omitempty"`
+	Resume         bool `json:"resume,omitempty"`
+	Force          bool `json:"force,omitempty"`
+	DestroyData    bool `json:"destroyData,omitempty"`
+	AllAtOnce      bool `json:"allAtOnce,omitempty"`
+	AcceptDataLoss bool `json:"acceptDataLoss,omitempty"`
 
 	// Yes agrees to whatever cannot be undone. Confirm agrees to what one plan showed: it is that
-	// plan's Consent.
+	// plan's Consent or, if it has none, its Basis.
 	Yes     bool   `json:"yes,omitempty"`
 	Confirm string `json:"confirm,omitempty"`
 	// Key makes the request safe to send again: one with a key that is known changes nothing more.
@@ -61,11 +67,15 @@ type Plan struct {
 	Steps   []Step      `json:"steps"`
 	// Grave says what the request itself does that cannot be undone.
 	Grave []string `json:"grave,omitempty"`
-	Notes []string `json:"notes,omitempty"`
+	// Warnings are consequences that a person may not expect.
+	Warnings []string `json:"warnings,omitempty"`
+	Notes    []string `json:"notes,omitempty"`
 	// Truncated says that the change is too large for every step to be worked out.
 	Truncated bool `json:"truncated,omitempty"`
 	// Consent is set if the request needs agreeing to.
 	Consent string `json:"consent,omitempty"`
+	// Basis sums up the earlier requests that the plan builds on.
+	Basis string `json:"basis,omitempty"`
 }
 
 // GroupPlan is one group's part of a plan.
@@ -87,6 +97,8 @@ type Step struct {
 	Text     string         `json:"text"`
 	// Grave says that it cannot be undone.
 	Grave bool `json:"grave,omitempty"`
+	// Blocked says that it cannot be taken as things stand, and will be once it can.
+	Blocked bool `json:"blocked,omitempty"`
 }
 
 // Accepted is a request that has been stored.
@@ -116,6 +128,8 @@ type Admission struct {
 type Error struct {
 	Code    Code   `json:"code"`
 	Message string `json:"message"`
+	// Remedies say what would work instead. Message ends with the same, one a line.
+	Remedies model.Remedies `json:"remedies,omitempty"`
 	// Plan is set if Code is Unconfirmed.
 	Plan *Plan `json:"plan,omitempty"`
 }

@@ -31,8 +31,12 @@ type Group struct {
 	Revision string      `json:"revision"`
 	State    model.State `json:"state"`
 	Reason   string      `json:"reason"`
-	// Remedy is what a person can do about a group that is neither settled nor working.
-	Remedy   string   `json:"remedy,omitempty"`
+	// Remedies are what a person can do about a group that is neither settled nor working, and Remedy
+	// is the same as text.
+	Remedy   string         `json:"remedy,omitempty"`
+	Remedies model.Remedies `json:"remedies,omitempty"`
+	// Warnings are risks that do not keep it from settling.
+	Warnings []string `json:"warnings,omitempty"`
 	Provider string   `json:"provider"`
 	Flavor   string   `json:"flavor,omitempty"`
 	Hosts    string   `json:"hosts,omitempty"`
@@ -88,8 +92,10 @@ type Explained struct {
 	State  model.State    `json:"state"`
 	Reason string         `json:"reason"`
 	// Safe says what has become of the instances and data of a halted group.
-	Safe  string       `json:"safe,omitempty"`
-	Waits []model.Wait `json:"waits"`
+	Safe string `json:"safe,omitempty"`
+	// Remedies are those of its first wait, if it is neither settled nor working.
+	Remedies model.Remedies `json:"remedies,omitempty"`
+	Waits    []model.Wait   `json:"waits"`
 	// More counts the waits that are left out.
 	More int `json:"more,omitempty"`
 }

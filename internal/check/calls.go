@@ -81,6 +81,10 @@ func (c *Checker) Effect(call *model.Call) {
 		if d != nil && d.Exists && d.Owner.Runs() && in != nil && in.Volumes[d.Name].ID == d.ID && !d.Owner.Traits.Inert && !c.forcedNode(d.Owner) {
 			c.Fail(DataOutlivesDoubt, "volume %s is deleted under %s, which runs", d.Name, d.Owner.Name)
 		}
+	case model.OpRevive:
+		if n := c.w.Node(call.Instance.ID); n != nil && c.w.WouldHarm(n) && call.Scene.Group.Spec.Flavored() && call.Instance.Reached == model.Served {
+			c.Fail(RestartKeepsData, "%s is started empty while the others still copy from it", call.Instance.Path())
+		}
 	case model.OpStop, model.OpDestroy:
 		g, in := call.Scene.Group, call.Instance
 		n := c.w.Node(in.ID)

@@ -27,12 +27,17 @@ const (
 	OnlyItsOwn
 	QuietAtRest
 	ItFinishes
+	PlanBinds
+	TroubleDoesNotSpread
+	RestartKeepsData
+	StatusIsTrue
 )
 
 func (g Guarantee) String() string {
 	return [...]string{
 		"drain before stop", "data outlives doubt", "one budget", "never itself", "failure latches", "no silent wait",
 		"unknown is not gone", "record, then act", "children first", "only its own", "quiet at rest", "it finishes",
+		"the plan binds", "trouble does not spread", "a restart keeps the data", "status is true",
 	}[g-1]
 }
 
@@ -75,6 +80,10 @@ type Checker struct {
 	// known holds the ID of every instance that was ever recorded, and let those of the instances and
 	// volumes that were released.
 	known, let map[string]bool
+	// promises holds what the user was shown of each group's change under way.
+	promises map[model.GroupKey]*promise
+	// downSince is when each cluster that is not available ceased to be.
+	downSince map[*world.Cluster]time.Time
 }
 
 // vitals is the history of a node's health.
@@ -83,6 +92,9 @@ type vitals struct {
 	lastHealthy, lastSick, lastReachable time.Time
 	// firstSick is when it first fell ill after having been healthy.
 	firstSick time.Time
+	// failing says that it is unhealthy by itself, and lastFailing is when it last was.
+	failing     bool
+	lastFailing time.Time
 }
 
 // New returns a checker of an empty world and store.
@@ -90,7 +102,7 @@ func New(w *world.World, store *world.Store) *Checker {
 	return &Checker{
 		w: w, store: store, version: -1, vitals: map[*world.Node]*vitals{}, orders: newOrders(), answered: map[model.GroupKey]bool{},
 		whole: map[string]bool{}, departures: map[string]departure{}, keep: map[string]time.Time{}, known: map[string]bool{}, let: map[string]bool{},
-		pruned: map[string]bool{},
+		pruned: map[string]bool{}, promises: map[model.GroupKey]*promise{}, downSince: map[*world.Cluster]time.Time{},
 	}
 }
 
@@ -128,7 +140,17 @@ func (c *Checker) Look() {
 		if v.reachable {
 			v.lastReachable = c.w.Now
 		}
-		v.healthy, v.reachable = healthy, n.Reachable()
+		if v.failing && !v.lastHealthy.IsZero() {
+			v.lastFailing = c.w.Now
+		}
+		v.healthy, v.reachable, v.failing = healthy, n.Reachable(), n.Failing()
+		switch {
+		case n.Cluster == nil:
+		case n.Cluster.Available():
+			delete(c.downSince, n.Cluster)
+		case c.downSince[n.Cluster].IsZero():
+			c.downSince[n.Cluster] = c.w.Now
+		}
 	}
 }
 
@@ -142,6 +164,12 @@ func (c *Checker) mayBeHealthy(id string) bool {
 func (c *Checker) mayBeSick(id string) bool {
 	v := c.vitals[c.w.Node(id)]
 	return v != nil && (!v.healthy || c.w.Now.Sub(v.lastSick) <= shaky)
+}
+
+// mayBeFailing reports whether a controller could rightly take the instance for failing by itself now.
+func (c *Checker) mayBeFailing(id string) bool {
+	v := c.vitals[c.w.Node(id)]
+	return v != nil && (v.failing || c.w.Now.Sub(v.lastFailing) <= shaky)
 }
 
 func (c *Checker) groupOf(in *model.Instance, prior world.Prior) *model.Group {

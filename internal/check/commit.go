@@ -32,7 +32,14 @@ func (c *Checker) Commit(w *model.Writes, moves []model.Move) {
 	for _, v := range w.Volumes.Drop {
 		c.volumeDropped(v)
 	}
+	for _, g := range w.Groups.Put {
+		dropped := prior.Groups[g.Key] != nil && prior.Groups[g.Key].Agreed != nil
+		if g.Agreed == nil && (dropped || len(g.Changes) == 0 && g.Halt == nil && g.Paused == "") {
+			delete(c.promises, g.Key) // its change is over
+		}
+	}
 	for _, g := range w.Groups.Drop {
+		delete(c.promises, g.Key)
 		if left := c.store.Of(g.Key); len(left) > 0 {
 			c.Fail(ChildrenFirst, "the record of %s went before that of %s", g.Key, left[0].Name)
 		}
@@ -95,6 +102,15 @@ func (c *Checker) instanceChanged(before, after *model.Instance, prior world.Pri
 	}
 	if takenOut && after.Reason == model.ForRepair && !c.forced(after) {
 		c.repaired(g, after, prior)
+	}
+	if takenOut {
+		c.taken(g, after, prior)
+	}
+	if from == 0 && to > 0 && before.Reached == model.Served {
+		c.chosen(g, after)
+	}
+	if before.Phase == model.Restarting && after.Phase == model.Serving {
+		c.returned(g, after)
 	}
 	if takenOut || from <= 1 && to > 1 && before.Phase == model.Draining && before.Reached == model.Served {
 		c.spent(g, after, prior)
@@ -184,8 +200,7 @@ func (c *Checker) repaired(g *model.Group, in *model.Instance, prior world.Prior
 
 // spent checks the budget when an instance goes out of service, and again when it cannot come back.
 func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
-	stopsWhole := in.Phase != model.Draining && stage(in.Phase) == 0 && g.Stopped
-	if c.forced(in) || c.goesWhole(in) || stopsWhole || in.Condemned || c.mayBeSick(in.ID) || in.Ailing && stage(in.Phase) > 1 && !c.mayBeHealthy(in.ID) {
+	if c.exempt(g, in) || in.Condemned || c.mayBeFailing(in.ID) || in.Ailing && stage(in.Phase) > 1 && !c.mayBeHealthy(in.ID) {
 		return
 	}
 	alive, voters, others := 0, 0, 0
@@ -210,6 +225,18 @@ func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
 	}
 	if alive < floor {
 		c.Fail(OneBudget, "without %s, %d healthy instances serve, and minAlive is %d", in.Path(), alive, floor)
+	}
+	if p := c.promises[g.Key]; p != nil && alive < p.FewestAlive && stage(in.Phase) <= 1 {
+		c.Fail(PlanBinds, "without %s, %d healthy instances serve, and the plan promised %d", in.Path(), alive, p.FewestAlive)
+	}
+	if n := c.w.Node(in.ID); n != nil && n.Cluster != nil {
+		for _, stray := range n.Cluster.Nodes {
+			if record := c.store.Instances[stray.ID]; (record == nil || record.Phase.Departed()) && stray.Standing == world.Member && stray.Traits.Quorum && c.w.Now.Sub(stray.Admitted) > Blur {
+				if voters++; stray.Answers() || c.vitals[stray] != nil && c.mayBeHealthy(stray.ID) {
+					alive++
+				}
+			}
+		}
 	}
 	spec := g.Spec
 	acceptsOutage := spec.Update.MinAlive != nil && min(spec.Update.MinAlive.Of(spec.Size), spec.Size) <= spec.Size/2

@@ -15,17 +15,21 @@ type Order struct {
 	Volume string
 	// Answers says that it may clear a halt.
 	Answers, Force, DestroyData, Purge, Restore, Release bool
+	// AllAtOnce and AcceptsLoss are the flags of restart and resume.
+	AllAtOnce, AcceptsLoss bool
+	// Plans holds what the user was shown for each group that it binds anew.
+	Plans map[model.GroupKey]Plan
 }
 
 // orders holds the IDs of the groups, instances and volumes that each kind of order has covered.
 type orders struct {
-	force, destroyData, purge, release map[string]bool
+	force, destroyData, purge, release, acceptsLoss map[string]bool
 	// restore holds the IDs of the nodes whose disks may go to another.
 	restore map[string]bool
 }
 
 func newOrders() orders {
-	return orders{map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
+	return orders{map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
 }
 
 // Ordered takes note of a request. It comes before the commit that stores the request.
@@ -33,7 +37,9 @@ func (c *Checker) Ordered(o Order) {
 	for _, key := range o.Touched {
 		c.answered[key] = c.answered[key] || o.Answers
 	}
+	c.promise(o)
 	for _, id := range o.Subjects {
+		c.orders.acceptsLoss[id] = c.orders.acceptsLoss[id] || o.AcceptsLoss
 		c.orders.force[id] = c.orders.force[id] || o.Force
 		c.orders.destroyData[id] = c.orders.destroyData[id] || o.DestroyData
 		c.orders.release[id] = c.orders.release[id] || o.Release

@@ -3,6 +3,7 @@ package check
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"example.com/ebb/internal/model"
 	"example.com/ebb/internal/sim/world"
@@ -16,6 +17,8 @@ type Report struct {
 	Waits  []model.Wait
 	// Outcome is how the changes that wait for the group end, if they do.
 	Outcome model.ChangeState
+	// Observed is when the observation began that it rests on.
+	Observed time.Time
 }
 
 // Shown checks that a group which is not settled says why, and what to do.
@@ -24,14 +27,20 @@ func (c *Checker) Shown(r Report) {
 	if g == nil || g.Released {
 		return
 	}
-	if c.ended(g, r.Outcome); r.State == model.Settled {
+	if r.State == model.Settled {
+		c.usable(g, r.Observed)
+	}
+	if !slices.ContainsFunc(r.Waits, func(w model.Wait) bool { return w.Kind == model.WaitConsent }) {
+		c.ended(g, r.Outcome)
+	}
+	if r.State == model.Settled {
 		return
 	}
 	if r.Reason == "" || len(r.Waits) == 0 {
 		c.Fail(NoSilentWait, "%s is %s, and does not say why", r.Key, r.State)
 	}
 	for _, w := range r.Waits {
-		if w.Subject == "" || w.For == "" || w.Since.IsZero() || w.Remedy == "" {
+		if w.Subject == "" || w.For == "" || w.Since.IsZero() || len(w.Remedies) == 0 {
 			c.Fail(NoSilentWait, "a wait of %s lacks a subject, a reason, a start or a remedy: %+v", r.Key, w)
 		}
 	}
@@ -41,6 +50,23 @@ func (c *Checker) Shown(r Report) {
 	for _, in := range c.store.Of(r.Key) {
 		if in.Phase != model.Serving && in.Phase != model.Stopped && in.Phase != model.Cleaning {
 			c.underWay(in, r.Waits)
+		}
+	}
+}
+
+// usable checks that a cluster which is called settled could serve a new client when it was observed,
+// and had no member without a record.
+func (c *Checker) usable(g *model.Group, observed time.Time) {
+	if !g.Spec.Flavored() || g.Spec.Size == 0 {
+		return
+	}
+	cluster := c.w.ClusterOf(g)
+	if !cluster.Alarm.IsZero() && cluster.Alarm.Before(observed) {
+		c.Fail(StatusIsTrue, "%s is called settled, and its cluster refuses writes", g.Key)
+	}
+	for _, n := range cluster.Nodes {
+		if n.Group == "" && n.Admitted.Before(observed) {
+			c.Fail(StatusIsTrue, "%s is called settled, and its cluster has a member %s that was added by hand", g.Key, n.Name)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -120,7 +121,7 @@ func (a *app) submit(ctx context.Context, req *api.Request) (*api.Accepted, erro
 		if err := a.confirm(ctx); err != nil {
 			return nil, err
 		}
-		req.Confirm = refusal.Plan.Consent
+		req.Confirm = cmp.Or(refusal.Plan.Consent, refusal.Plan.Basis)
 	}
 }
 
@@ -154,6 +155,9 @@ func (a *app) targetChange(use, short, example string, least, most int) (*cobra.
 		if req.Target = first(args); req.All == (req.Target != "") {
 			return exitf(exitUsage, "name one target, or give --all")
 		}
+		if len(args) > 1 {
+			req.More = args[1:]
+		}
 		return nil
 	}), req
 }
@@ -164,8 +168,8 @@ func (a *app) changeCommands() []*cobra.Command {
 		use, short, example string
 		least, most         int
 	}{
-		{"remove INSTANCE", "Remove one member, and lower the size", "  ebb remove kv-2\n  ebb remove demo/kv/kv-2 --force", 3, 3},
-		{"replace TARGET", "Swap instances for fresh ones", "  ebb replace kv-2\n  ebb replace demo/kv", 1, 3},
+		{"remove INSTANCE", "Remove one member, and lower the size", "  ebb remove kv-2\n  ebb remove demo/kv/kv-2 --force\n  ebb remove demo/kv --member 8e9e05c52164694d", 3, 3},
+		{"replace TARGET...", "Swap instances for fresh ones", "  ebb replace kv-2 kv-5\n  ebb replace demo/kv", 1, 3},
 		{"restart TARGET", "Restart instances in place, the leader last", "  ebb restart kv", 1, 3},
 		{"stop TARGET", "Switch instances off, keeping their identity and data", "  ebb stop demo", 1, 3},
 		{"start TARGET", "Switch stopped instances on", "  ebb start demo", 1, 3},
@@ -182,9 +186,18 @@ func (a *app) changeCommands() []*cobra.Command {
 		if req.Kind == "remove" || req.Kind == "destroy" || req.Kind == "replace" {
 			cmd.Flags().BoolVar(&req.DestroyData, "destroy-data", false, "delete the volumes too")
 		}
-		if req.Kind == "destroy" {
+		switch req.Kind {
+		case "destroy":
 			cmd.Flags().BoolVar(&req.All, "all", false, "destroy every stack")
 			cmd.Args = takes(0, 1)
+		case "remove":
+			cmd.Flags().StringVar(&req.Member, "member", "", "name a group, and remove the member with this `ID` that its cluster has and ebb has no record of")
+		case "replace":
+			cmd.Args = takes(1, model.MaxSize)
+		case "restart":
+			cmd.Flags().BoolVar(&req.AllAtOnce, "all-at-once", false, "restart all members of a cluster that is down for its clients together")
+		case "resume":
+			cmd.Flags().BoolVar(&req.AcceptDataLoss, "accept-data-loss", false, "go on with a member that has come back from a restart without its data")
 		}
 		commands = append(commands, cmd)
 	}
@@ -220,6 +233,9 @@ func (s *screen) plan(p *api.Plan) {
 	default:
 		s.line("%s", s.paint(bold, "Plan: "+p.Kind+" "+p.Target))
 	}
+	for _, warning := range p.Warnings {
+		s.line("  %s %s", s.paint(red, "Warning:"), s.paint(bold, warning))
+	}
 	busy := map[model.GroupKey]bool{}
 	for _, step := range p.Steps {
 		busy[step.Group] = true
@@ -240,6 +256,9 @@ func (s *screen) plan(p *api.Plan) {
 		mark, text := painted(" "), step.Text
 		if grave = grave || step.Grave; step.Grave {
 			mark = s.paint(red, "!")
+		}
+		if step.Blocked {
+			text = "once it can go on, " + text
 		}
 		if len(busy) > 1 {
 			text = step.Group.Name() + ": " + text
@@ -262,7 +281,7 @@ func (s *screen) plan(p *api.Plan) {
 		s.line("  %s", s.paint(dim, "! cannot be undone"))
 	}
 	for _, note := range p.Notes {
-		s.line("  %s %s", s.paint(yellow, "Note:"), note)
+		s.line("  %s %s", s.paint(yellow, "Note:"), strings.ReplaceAll(note, "\n", "\n    "))
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -73,15 +72,10 @@ func Main(ctx context.Context, catalog adapter.Catalog, args []string) int {
 		return exitInterrupted
 	}
 	if message := err.Error(); message != "" {
-		if code == exitHalted { // its remedies stand four spaces apart
-			message = remedyGap.ReplaceAllString(message, "$1\n$2")
-		}
 		a.errs.line("%s %s", a.errs.paint(red, "ebb:"), indent(message))
 	}
 	return code
 }
-
-var remedyGap = regexp.MustCompile(`(\S)    ([A-Z][a-z ]+: ebb )`)
 
 // indent sets the lines after the first in.
 func indent(text string) string {

@@ -192,7 +192,7 @@ func (a *app) followChange(ctx context.Context, accepted *api.Accepted, flags *w
 func trouble(code int, p *api.Progress, state model.State, otherwise string) error {
 	var told []string
 	for _, g := range p.Groups {
-		if g.State != state || len(told) >= 5 {
+		if waitsForStart := state == model.Paused && g.State == model.StateStopped && strings.HasPrefix(otherwise, string(g.Group)+":"); g.State != state && !waitsForStart || len(told) >= 5 {
 			continue
 		}
 		lines := []string{fmt.Sprintf("%s %s: %s", g.Group, g.State, g.Reason)}
@@ -203,7 +203,7 @@ func trouble(code int, p *api.Progress, state model.State, otherwise string) err
 			lines = append(lines, g.Safe)
 		}
 		if len(g.Waits) > 0 {
-			lines = append(lines, strings.Split(g.Waits[0].Remedy, "    ")...)
+			lines = append(lines, g.Waits[0].Remedies.Join("\n"))
 		}
 		told = append(told, strings.Join(lines, "\n"))
 	}

@@ -149,7 +149,10 @@ func (s *screen) group(g api.Group, cut bool) {
 	if g.Reason != "" {
 		s.block("  ", "", g.Reason)
 	}
-	s.block("  ", "", strings.ReplaceAll(g.Remedy, "    ", "\n"))
+	s.block("  ", "", g.Remedies.Join("\n"))
+	for _, warning := range g.Warnings {
+		s.block("  ", yellow, "Warning: "+warning)
+	}
 	if len(g.Strays) > 0 {
 		s.block("  ", yellow, "Listed by the provider without a record, and left alone: "+strings.Join(g.Strays, ", "))
 	}
@@ -233,7 +236,7 @@ func (s *screen) explain(g api.Explained) {
 		}
 		s.block("    ", dim, timing)
 		s.block("    | ", yellow, w.Detail)
-		s.block("    ", "", strings.ReplaceAll(w.Remedy, "    ", "\n"))
+		s.block("    ", "", w.Remedies.Join("\n"))
 	}
 	if g.More > 0 {
 		s.line("  and %s", model.Count(g.More, "more wait"))

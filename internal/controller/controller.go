@@ -282,7 +282,7 @@ func translate(err error) error {
 	if !errors.As(err, &refusal) {
 		return err
 	}
-	return &api.Error{Code: api.Code(refusal.Code), Message: refusal.Message}
+	return &api.Error{Code: api.Code(refusal.Code), Message: refusal.Error(), Remedies: refusal.Remedies}
 }
 
 // Trouble returns what keeps the controller from working, if anything does.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"example.com/ebb/internal/adopt"
@@ -31,7 +32,7 @@ func (c *Controller) refresh(ctx context.Context, keys []model.GroupKey) error {
 	return c.await(ctx, lookPatience, func() (bool, error) {
 		keys = slices.DeleteFunc(keys, func(key model.GroupKey) bool {
 			g := c.engine.Group(key)
-			return g == nil || !observable(g) || !asked.IsZero() && g.Facts.Began.After(asked)
+			return g == nil || !g.Observable() || !asked.IsZero() && g.Facts.Began.After(asked) && !forecast.TooEarly(g, c.clock.now())
 		})
 		if asked.IsZero() && len(keys) > 0 {
 			asked = c.engine.Now()
@@ -41,12 +42,6 @@ func (c *Controller) refresh(ctx context.Context, keys []model.GroupKey) error {
 			c.inbox.wake()
 		}
 		return len(keys) == 0 || c.trouble != nil, nil
-	})
-}
-
-func observable(g *plan.Group) bool {
-	return !plan.Blind(g.Group) && !g.Group.Released && slices.ContainsFunc(g.Instances, func(in *model.Instance) bool {
-		return in.MayExist() && in.Phase != model.Creating
 	})
 }
 
@@ -60,6 +55,19 @@ func differences(g *plan.Group) (notes []string) {
 	}
 	for _, l := range g.Facts.Strays {
 		notes = append(notes, fmt.Sprintf("%s has no record in %s, and is left alone", strayName(l), g.Group.Key))
+	}
+	view := g.Facts.View
+	if !view.Available && view.Reason != "" {
+		notes = append(notes, fmt.Sprintf("%s is not available: %s", g.Group.Key, view.Reason))
+	}
+	for _, problem := range view.Problems {
+		notes = append(notes, fmt.Sprintf("%s: %s", g.Group.Key, problem.Reason))
+	}
+	for _, stray := range view.Strays {
+		notes = append(notes, fmt.Sprintf("the cluster of %s has a member %s that ebb has no record of: %s", g.Group.Key, stray.ID, stray.Detail))
+	}
+	for _, warning := range view.Warnings {
+		notes = append(notes, fmt.Sprintf("%s: %s", g.Group.Key, warning))
 	}
 	for i := 0; i < len(g.Instances) && !plan.Blind(g.Group); i++ {
 		if in, fact := g.Instances[i], g.Facts.Of(g.Instances[i].ID); in.Phase == model.Serving && fact.Health != plan.Healthy && fact.Detail != "" {
@@ -76,15 +84,18 @@ func differences(g *plan.Group) (notes []string) {
 func (c *Controller) preflight(ctx context.Context, d *draft) error {
 	ctx, cancel := context.WithTimeout(ctx, askPatience)
 	defer cancel()
+	if err := d.outlook.Refusal(d.edit, d.req); err != nil {
+		return translate(err)
+	}
 	for _, g := range d.outlook.Groups {
-		if err := d.checkOutlook(g); err != nil {
-			return err
+		if g.Blocked != "" && g.Blocked != model.WaitConsent {
+			note := fmt.Sprintf("as things stand, %s would halt: %s\n%s", g.Key, g.Reason, g.Remedies.Join("\n"))
+			d.plan.Notes = append(d.plan.Notes, strings.TrimSpace(note))
 		}
-		if err := c.checkLeavers(ctx, d, g); err != nil {
-			return err
-		}
-		if err := c.checkUpdates(ctx, d, g); err != nil {
-			return err
+		for _, check := range []func(context.Context, *draft, forecast.Group) error{c.checkDestroys, c.checkLeavers, c.checkForced, c.checkUpdates} {
+			if err := check(ctx, d, g); err != nil {
+				return err
+			}
 		}
 	}
 	for _, ge := range d.edit.Groups {
@@ -120,22 +131,6 @@ func (c *Controller) search(stack *model.StackSpec) (search adopt.Search, err er
 	return search, err
 }
 
-// checkOutlook refuses a request that would halt for want of budget or room even if no call failed.
-// The answers to a halt are never refused, and a teardown only where it would cost data.
-func (d *draft) checkOutlook(g forecast.Group) error {
-	if g.Blocked == "" || !d.edit.Changes() {
-		return nil
-	}
-	kind := d.req.Kind
-	answers := kind == engine.Resume || kind == engine.Rollback || d.req.Force
-	tearsDown := kind == engine.Destroy && d.scenes[g.Key] != nil && d.scenes[g.Key].Group.Life != model.Alive
-	if !answers && (g.Blocked == model.WaitData || !tearsDown && (g.Blocked == model.WaitBudget || g.Blocked == model.WaitPlace)) {
-		return api.Errorf(api.Unsafe, "%s could not finish: %s\nNothing was changed.", g.Key, g.Reason)
-	}
-	d.plan.Notes = append(d.plan.Notes, fmt.Sprintf("as things stand, %s would halt: %s", g.Key, g.Reason))
-	return nil
-}
-
 // checkLeavers asks the flavor and the canLeave hook about the instances that a shrink would take.
 func (c *Controller) checkLeavers(ctx context.Context, d *draft, g forecast.Group) error {
 	scene := d.scenes[g.Key]
@@ -156,6 +151,40 @@ func (c *Controller) checkLeavers(ctx context.Context, d *draft, g forecast.Grou
 	return c.ask(ctx, d, model.Call{Op: model.OpCanLeave, Scene: scene, Leavers: leavers}, asked, "leave")
 }
 
+// removed returns the instances in service that the request removes.
+func removed(scene *model.Scene, g forecast.Group) (instances []*model.Instance) {
+	for _, id := range g.Removed[:min(len(g.Removed), maxAsked)] {
+		if in := scene.Find(id); in != nil && in.Reached == model.Served {
+			instances = append(instances, in)
+		}
+	}
+	return instances
+}
+
+// checkDestroys asks the provider about the machines that would be destroyed.
+func (c *Controller) checkDestroys(ctx context.Context, d *draft, g forecast.Group) error {
+	scene := d.scenes[g.Key]
+	if scene == nil || d.req.Force || d.edit.CarriesOn() || !scene.Group.Spec.Traits.MakesMachines() {
+		return nil
+	}
+	return c.ask(ctx, d, model.Call{Op: model.OpCanDestroy, Scene: scene}, removed(scene, g), "be destroyed")
+}
+
+// checkForced says in the plan what the cluster has against a removal by force.
+func (c *Controller) checkForced(ctx context.Context, d *draft, g forecast.Group) error {
+	scene := d.scenes[g.Key]
+	if scene == nil || !d.req.Force || scene.Group.Size() == 0 || !scene.Group.Spec.Flavored() {
+		return nil
+	}
+	forced := slices.DeleteFunc(removed(scene, g), func(in *model.Instance) bool { return !in.Forced })
+	for i, result := range c.askEach(ctx, model.Call{Op: model.OpCanLeave, Scene: scene, Leavers: forced}, forced) {
+		if result.Outcome == model.Refused {
+			d.plan.Warnings = append(d.plan.Warnings, fmt.Sprintf("force overrides the objection to removing %s: %s", forced[i].Path(), result.Message))
+		}
+	}
+	return nil
+}
+
 // checkUpdates asks the flavor about the members that get a new revision.
 func (c *Controller) checkUpdates(ctx context.Context, d *draft, g forecast.Group) error {
 	scene := d.scenes[g.Key]
@@ -171,16 +200,19 @@ func (c *Controller) checkUpdates(ctx context.Context, d *draft, g forecast.Grou
 	return c.ask(ctx, d, model.Call{Op: model.OpCheckUpdate, Scene: scene}, outdated, "be updated")
 }
 
-// ask puts a question about each instance. A no refuses the request, and no answer is noted in the plan.
-func (c *Controller) ask(ctx context.Context, d *draft, question model.Call, instances []*model.Instance, what string) error {
+// askEach puts a question about each of the first instances.
+func (c *Controller) askEach(ctx context.Context, question model.Call, instances []*model.Instance) []model.Result {
 	question.Timeout = min(question.Scene.Group.Spec.Deadline.Std(), askPatience/2)
-	instances = instances[:min(len(instances), maxAsked)]
-	results := layout.Each(instances, func(in *model.Instance) model.Result {
+	return layout.Each(instances[:min(len(instances), maxAsked)], func(in *model.Instance) model.Result {
 		call := question
 		call.Instance = in
 		return c.driver.Do(ctx, &call)
 	})
-	for i, result := range results {
+}
+
+// ask is askEach where a no refuses the request. The lack of an answer is noted in the plan.
+func (c *Controller) ask(ctx context.Context, d *draft, question model.Call, instances []*model.Instance, what string) error {
+	for i, result := range c.askEach(ctx, question, instances) {
 		switch result.Outcome {
 		case model.Refused:
 			return api.Errorf(api.Unsafe, "%s cannot %s: %s\nNothing was changed.", instances[i].Path(), what, result.Message)

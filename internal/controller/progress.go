@@ -95,6 +95,9 @@ func (c *Controller) progress(w Watch) (*api.Progress, error) {
 			p.Events = append(p.Events, event)
 		}
 	}
+	for i, g := range groups {
+		groups[i] = c.current(g)
+	}
 	slices.SortStableFunc(groups, func(a, b *plan.Group) int { return cmp.Compare(urgency(b), urgency(a)) })
 	for _, g := range groups[:min(len(groups), maxWorking)] {
 		p.Groups = append(p.Groups, api.Working{

@@ -2,19 +2,14 @@ package controller
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"example.com/ebb/internal/adopt"
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/engine"
 	"example.com/ebb/internal/forecast"
 	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/spec"
 )
 
 // draft is a request that has been checked, with what it would do.
@@ -24,7 +19,7 @@ type draft struct {
 	outlook forecast.Outlook
 	// differences says where the world is not as the records have it.
 	differences []string
-	// scenes holds the edit's groups as they would be, with the instances that they have now.
+	// scenes holds the edit's groups and their guests as they would be, with the instances that they have now.
 	scenes map[model.GroupKey]*model.Scene
 	// found is what the user should know about an adoption.
 	found []string
@@ -53,8 +48,11 @@ func (c *Controller) Submit(ctx context.Context, in *api.Request, by string) (*a
 		if err != nil {
 			return nil, err
 		}
-		if !in.Yes && !covers(in.Confirm, d.plan.Consent) {
+		if !confirmedBy(in, &d.plan) {
 			refusal := api.Errorf(api.Unconfirmed, "this has steps that cannot be undone, and nobody has agreed to them; nothing was changed")
+			if d.plan.Consent == "" {
+				refusal.Message = "things have changed since that plan was made; nothing was changed"
+			}
 			refusal.Plan = &d.plan
 			return nil, refusal
 		}
@@ -91,7 +89,7 @@ func (c *Controller) acceptedAs(key string) *api.Accepted {
 }
 
 func (c *Controller) store(ctx context.Context, d *draft) (accepted *api.Accepted, err error) {
-	d.req.Basis = d.edit.Basis()
+	d.req.Basis, d.req.Agreed = d.plan.Basis, d.outlook.Agreed
 	err = c.read(func() error {
 		if accepted = c.acceptedAs(d.req.Key); accepted != nil {
 			return nil
@@ -132,38 +130,60 @@ func (c *Controller) draft(ctx context.Context, in *api.Request, by string) (*dr
 	if err := c.gather(ctx, d, adopt.Search.Find); err != nil {
 		return nil, err
 	}
-	if err := c.read(func() error { return c.prepare(d) }); err != nil {
+	var keys []model.GroupKey
+	if err := c.read(func() error {
+		if !req.Kind.TakesSteps() {
+			return c.prepare(d)
+		}
+		keys = c.concerned(d)
+		return nil
+	}); err != nil {
 		return nil, err
 	}
-	if d.foreseen() {
-		var keys []model.GroupKey
-		for _, ge := range d.edit.Groups {
-			keys = append(keys, ge.After.Key)
-		}
+	if req.Kind.TakesSteps() {
 		if err := c.refresh(ctx, keys); err != nil {
 			return nil, err
 		}
-		var fork *engine.Engine
+		var future *forecast.Forecast
 		if err := c.read(func() error {
 			if err := c.prepare(d); err != nil {
 				return err
 			}
-			fork = d.edit.ForkUnpaused()
+			future = forecast.New(c.engine, d.edit)
 			d.scenes = map[model.GroupKey]*model.Scene{}
 			for _, ge := range d.edit.Groups {
-				if g := c.engine.Group(ge.After.Key); g != nil && d.req.Stack != nil {
+				if g := c.engine.Group(ge.After.Key); g != nil && ge.After.Life == model.Alive {
 					d.differences = append(d.differences, differences(g)...)
 				}
-				d.scenes[ge.After.Key] = fork.Group(ge.After.Key).Scene()
+			}
+			for _, key := range d.edit.Scope() {
+				d.scenes[key] = future.Scene(key)
 			}
 			return nil
 		}); err != nil {
 			return nil, err
 		}
-		d.outlook = forecast.Of(fork, d.edit)
+		d.outlook = future.Run()
 	}
 	d.describe()
 	return d, c.preflight(ctx, d)
+}
+
+// concerned returns the groups to look at before a request is judged. Whether it is refused may
+// depend on that look, so a refusal now only means that its target is all that is known.
+func (c *Controller) concerned(d *draft) (keys []model.GroupKey) {
+	if c.prepare(d) == nil {
+		return d.edit.Scope()
+	}
+	target := d.req.Target
+	if d.req.Stack != nil {
+		target = d.req.Stack.Name
+	}
+	t, _ := c.engine.Resolve(target, engine.AtAny) // prepare says what is wrong with it
+	for _, g := range t.Groups {
+		keys = append(keys, g.Group.Key)
+	}
+	return keys
 }
 
 func (c *Controller) prepare(d *draft) (err error) {
@@ -174,68 +194,4 @@ func (c *Controller) prepare(d *draft) (err error) {
 		return err
 	}
 	return c.checkControllers(d.edit)
-}
-
-// foreseen reports whether the request leads to steps on instances.
-func (d *draft) foreseen() bool {
-	return !slices.Contains([]engine.Kind{engine.Pause, engine.Release, engine.PurgeVolume, engine.Run, engine.CancelAction}, d.req.Kind)
-}
-
-// describe turns the edit and its outlook into a plan.
-func (d *draft) describe() {
-	ed := d.edit
-	d.plan = api.Plan{
-		Kind: string(ed.Kind), Target: ed.Target, Summary: ed.Summary, Changes: ed.Changes() || len(d.outlook.Steps) > 0,
-		Groups: []api.GroupPlan{}, Steps: []api.Step{}, Grave: ed.Grave, Notes: slices.Concat(d.found, ed.Notes, d.differences), Truncated: d.outlook.Truncated,
-	}
-	fared := map[model.GroupKey]forecast.Group{}
-	for _, g := range d.outlook.Groups {
-		fared[g.Key] = g
-	}
-	for _, ge := range ed.Groups {
-		key := ge.After.Key
-		part := api.GroupPlan{Group: key, New: ge.Before == nil, FewestAlive: fared[key].FewestAlive, MostExisting: fared[key].MostExisting}
-		if ge.Before != nil && ge.Before.Spec != ge.After.Spec {
-			part.Diff = spec.Diff(ge.Before.Spec, ge.After.Spec)
-		}
-		if ge.After.Paused == model.ByUser && d.foreseen() {
-			d.plan.Notes = append(d.plan.Notes, fmt.Sprintf("%s is paused: its steps wait for `ebb resume %[1]s`", key))
-		} else if canary := ge.After.Spec.Update.Canary; canary > 0 && !ge.After.PastCanary && ge.Before != nil && ge.Before.Spec.Revision != ge.After.Spec.Revision {
-			d.plan.Notes = append(d.plan.Notes, fmt.Sprintf("%s pauses after its canary of %d, until `ebb resume %[1]s`", key, canary))
-		}
-		d.plan.Groups = append(d.plan.Groups, part)
-	}
-	grave := slices.Clone(ed.Grave)
-	for _, step := range d.outlook.Steps {
-		d.plan.Steps = append(d.plan.Steps, api.Step(step))
-		if step.Grave {
-			grave = append(grave, string(step.Group)+" "+step.Instance+" "+step.Text)
-		}
-	}
-	// Resuming agrees to nothing new: what it carries on was agreed to when it was stored,
-	// unless that was in the time of a backup.
-	restored := slices.ContainsFunc(ed.Groups, func(ge *engine.GroupEdit) bool { return ge.Before != nil && ge.Before.FromBackup })
-	if len(grave) > 0 && ed.Changes() && (ed.Kind != engine.Resume || restored) {
-		d.plan.Consent = consent(ed.Basis(), grave)
-	}
-}
-
-// consent is a word for the wishes that a plan builds on, and one for each thing in it that cannot
-// be undone.
-func consent(basis string, grave []string) string {
-	words := []string{basis}
-	for _, text := range grave {
-		sum := sha256.Sum256([]byte(text))
-		words = append(words, hex.EncodeToString(sum[:6]))
-	}
-	return strings.Join(words, ".")
-}
-
-// covers reports whether what was agreed to includes all that is needed.
-func covers(given, needed string) bool {
-	agreed := map[string]bool{"": true}
-	for word := range strings.SplitSeq(given, ".") {
-		agreed[word] = true
-	}
-	return !slices.ContainsFunc(strings.Split(needed, "."), func(word string) bool { return !agreed[word] })
 }

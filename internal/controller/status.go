@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -52,13 +53,34 @@ func (c *Controller) target(text string) (engine.Target, error) {
 	return c.engine.Resolve(text, engine.AtAny)
 }
 
+// current returns a group as it may be shown. If its last observation is old, or the controller
+// cannot take in a new one, nothing is known of its health. The caller holds mu.
+func (c *Controller) current(g *plan.Group) *plan.Group {
+	if !g.Observable() || c.trouble == nil && !g.Facts.Old(g.Group.Spec, c.clock.now()) {
+		return g
+	}
+	w := model.Wait{
+		Kind: model.WaitProvider, Subject: string(g.Group.Key), For: "a fresh look at its instances", Since: cmp.Or(g.Facts.Ended, c.engine.Now()),
+		Detail: "the last one is overdue", Remedies: model.Remedies{model.Advice("Check the provider and the health probes.")},
+	}
+	if c.trouble != nil {
+		w.Detail, w.Remedies = c.trouble.Error(), model.Remedies{model.Advice("Make room on the controller's disk.")}
+	}
+	unseen := *g
+	unseen.Facts = plan.NewFacts()
+	if unseen.Status.Waits = append(slices.Clone(g.Status.Waits), w); g.Status.State == model.Settled || g.Status.State == model.Degraded {
+		unseen.Status.State, unseen.Status.Reason, unseen.Status.Waits = model.Degraded, "its health is unknown: "+w.Detail, []model.Wait{w}
+	}
+	return &unseen
+}
+
 // awaitFirstLook waits until the target's groups have been planned and observed in this term.
 func (c *Controller) awaitFirstLook(ctx context.Context, text string) error {
 	return c.await(ctx, firstLookPatience, func() (bool, error) {
 		t, err := c.target(text)
 		unseen := slices.ContainsFunc(t.Groups, func(g *plan.Group) bool {
 			unplanned := g.Status.State == model.Working && len(g.Status.Waits) == 0 && g.Status.Reason == ""
-			return unplanned || g.Facts.Began.IsZero() && observable(g)
+			return unplanned || g.Facts.Began.IsZero() && g.Observable()
 		})
 		return !unseen || c.trouble != nil, err
 	})
@@ -75,6 +97,7 @@ func (c *Controller) Status(ctx context.Context, text string, page Page) (*api.S
 	return status, c.read(func() error {
 		t, err := c.target(text)
 		for _, g := range t.Groups {
+			g = c.current(g)
 			key, view := string(g.Group.Key), groupView(g)
 			hosts := hostNames(g)
 			for _, in := range g.Instances {
@@ -109,13 +132,20 @@ func groupView(g *plan.Group) api.Group {
 		Provider: spec.Provider.Type, Flavor: spec.Flavor.Type, Hosts: spec.Hosts, Cluster: spec.Cluster, Needs: spec.Needs,
 		Counts: counts(g), Instances: []api.Instance{},
 	}
-	if waits := g.Status.Waits; len(waits) > 0 && view.State != model.Settled && view.State != model.Working {
-		view.Remedy = waits[0].Remedy
-	}
+	view.Remedies, view.Warnings = remediesOf(g), g.Status.Warnings
+	view.Remedy = view.Remedies.String()
 	for _, l := range g.Facts.Strays[:min(len(g.Facts.Strays), 20)] {
 		view.Strays = append(view.Strays, strayName(l))
 	}
 	return view
+}
+
+// remediesOf returns what to do about a group that does not get on by itself.
+func remediesOf(g *plan.Group) model.Remedies {
+	if s := g.Status; len(s.Waits) > 0 && s.State != model.Settled && s.State != model.Working {
+		return s.Waits[0].Remedies
+	}
+	return nil
 }
 
 func strayName(l model.Listed) string {
@@ -137,7 +167,7 @@ func (c *Controller) Summary() (*Summary, error) {
 	return sum, c.read(func() error {
 		sum.Retained = len(c.engine.Volumes().Loose())
 		for _, g := range c.engine.Groups() {
-			sum.Groups[g.Group.Key] = groupView(g)
+			sum.Groups[g.Group.Key] = groupView(c.current(g))
 			for _, in := range g.Instances {
 				sum.Cleanups += len(in.Cleanups)
 			}
@@ -224,7 +254,7 @@ func (c *Controller) Why(ctx context.Context, text string) (*api.Why, error) {
 		t, err := c.target(text)
 		chain := slices.Clone(t.Groups)
 		for i := 0; i < len(chain); i++ {
-			explained := explain(chain[i])
+			explained := explain(c.current(chain[i]))
 			if i == 0 && t.Instance != nil {
 				explained.Waits = slices.DeleteFunc(explained.Waits, func(w model.Wait) bool {
 					return w.Subject != t.Instance.Name && w.Subject != string(t.Instance.Group)
@@ -244,6 +274,10 @@ func (c *Controller) Why(ctx context.Context, text string) (*api.Why, error) {
 func explain(g *plan.Group) api.Explained {
 	s := g.Status
 	explained := api.Explained{Group: g.Group.Key, State: s.State, Reason: s.Reason, Waits: append([]model.Wait{}, s.Waits...), More: s.MoreWaits}
+	explained.Remedies = remediesOf(g)
+	for i, w := range explained.Waits {
+		explained.Waits[i].Remedy = w.Remedies.String()
+	}
 	if halt := g.Group.Halt; halt != nil {
 		explained.Safe = "Nothing more is removed or replaced, and no data is deleted, until a person answers."
 		for _, in := range g.Instances {

@@ -39,14 +39,7 @@ func (j *job) probeAll(ctx context.Context, listed []model.Listed) map[string]mo
 		turns <- struct{}{}
 		probing.Go(func() {
 			defer func() { <-turns }()
-			probe := model.Probe{Verdict: model.Inconclusive}
-			err := guarded(func() (err error) { probe.Verdict, err = j.probe(ctx, in); return err })
-			if err != nil {
-				probe.Detail = err.Error()
-			}
-			if err != nil && ctx.Err() != nil {
-				probe.Verdict = model.Inconclusive // the observation ran out of time, which may be no fault of this one
-			}
+			probe := j.judge(ctx, in)
 			mu.Lock()
 			defer mu.Unlock()
 			probes[in.ID] = probe
@@ -56,16 +49,42 @@ func (j *job) probeAll(ctx context.Context, listed []model.Listed) map[string]mo
 	return probes
 }
 
-func (j *job) probe(ctx context.Context, in *model.Instance) (model.Verdict, error) {
-	data := render.For(j.Scene, in)
-	health, err := expand(data, j.group.Spec.Health)
-	if own := j.group.SpecOf(in); err != nil && own != j.group.Spec {
-		// The new probe names a port or volume that this older instance lacks.
-		if own.Health == nil {
-			return model.Pass, nil
+// judge runs the present probe. If that does not pass, the probe may be at fault, so the instance's
+// earlier ones are run too.
+func (j *job) judge(ctx context.Context, in *model.Instance) model.Probe {
+	run := func(health *model.HealthSpec) model.Probe {
+		probe := model.Probe{Verdict: model.Inconclusive}
+		err := guarded(func() (err error) { probe.Verdict, err = j.probe(ctx, in, health); return err })
+		if err != nil {
+			probe.Detail = err.Error()
 		}
-		health, err = expand(data, own.Health)
+		if err != nil && ctx.Err() != nil {
+			probe.Verdict = model.Inconclusive // the observation ran out of time, which may be no fault of this one
+		}
+		return probe
 	}
+	probe := run(j.group.Spec.Health)
+	if probe.Verdict == model.Pass {
+		return probe
+	}
+	for _, health := range j.group.EarlierProbes(in) {
+		switch earlier := run(health); {
+		case earlier.Verdict == model.Pass:
+			probe.PassesEarlier = true
+			return probe
+		case in.Revision != j.group.Spec.Revision:
+			probe = earlier // the present one may name a port or a volume that this instance lacks
+		}
+	}
+	return probe
+}
+
+func (j *job) probe(ctx context.Context, in *model.Instance, spec *model.HealthSpec) (model.Verdict, error) {
+	if spec == nil {
+		return model.Pass, nil
+	}
+	data := render.For(j.Scene, in)
+	health, err := expand(data, spec)
 	if err != nil {
 		return model.Inconclusive, fmt.Errorf("cannot expand the health probe: %w", err)
 	}

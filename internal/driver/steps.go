@@ -84,7 +84,7 @@ func (j *job) removeStray(ctx context.Context) error {
 	if !ok {
 		return model.Refusef("the %s flavor cannot remove a member that is not an instance", j.group.Spec.Flavor.Type)
 	}
-	return remover.RemoveStray(ctx, j.cluster(), j.Name)
+	return remover.RemoveStray(ctx, j.cluster(), j.group.RemoveMember)
 }
 
 func (j *job) canDestroy(ctx context.Context) error {

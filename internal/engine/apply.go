@@ -84,7 +84,7 @@ func (ed *Edit) applyGroup(g *plan.Group, spec *model.GroupSpec, req Request) er
 	case req.Resume:
 		resume(ge)
 	case old.Halt != nil:
-		return refuseHalted(old)
+		return refuseHalted(g)
 	}
 	if spec.Equal(old.Spec) {
 		return nil
@@ -95,6 +95,15 @@ func (ed *Edit) applyGroup(g *plan.Group, spec *model.GroupSpec, req Request) er
 	for _, name := range slices.Sorted(maps.Keys(old.Spec.Volumes)) {
 		if _, kept := spec.Volumes[name]; !kept && !req.Prune && len(g.Instances) > 0 {
 			return errorf(Unsafe, "the spec drops volume %s of %s; add --prune to detach it, after which it is kept for %s", name, old.Key, spec.Removal.KeepData)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(spec.Volumes)) {
+		if had, ok := old.Spec.Volumes[name]; ok && len(g.Instances) > 0 && (had.Size != spec.Volumes[name].Size || had.Path != spec.Volumes[name].Path) {
+			effect := "applies only to new instances: no volume is resized or moved"
+			if spec.Traits.Exact && spec.Traits.RunsUnits {
+				effect = "has no effect with provider " + spec.Provider.Type
+			}
+			ed.Notes = append(ed.Notes, fmt.Sprintf("the new size or path of volume %s of %s %s", name, old.Key, effect))
 		}
 	}
 	ge.After.Scaled = old.Scaled && req.KeepSize
@@ -135,12 +144,13 @@ func (ed *Edit) setSpec(g *plan.Group, spec *model.GroupSpec) error {
 	plan.SetSpec(ge.After, spec)
 	ge.After.Prepared, ge.After.RolledBack = false, ""
 	ge.changed, ge.supersedes = true, true
+	ed.followSpec(old, spec)
 	return nil
 }
 
 // inService reports whether taking the instance out would spend the budget.
 func inService(g *plan.Group, in *model.Instance) bool {
-	return in.Phase == model.Serving && g.Facts.Of(in.ID).Health != plan.Unhealthy
+	return in.Phase == model.Serving && !g.Facts.Of(in.ID).Failing
 }
 
 // prune destroys the groups that the spec no longer has.
@@ -150,7 +160,13 @@ func (ed *Edit) prune(req Request) error {
 			continue
 		}
 		if !req.Prune {
-			return errorf(Unsafe, "the spec no longer has group %s; add --prune to destroy it, or run `ebb release %s` to leave it running", g.Group.Key, g.Group.Key)
+			other := ""
+			for _, spec := range req.Stack.Groups {
+				if spec.Dir != g.Group.Spec.Dir {
+					other = fmt.Sprintf("\nThat group was applied from %s, and this spec is in %s. If they are two stacks, give this one another name.", g.Group.Spec.Dir, spec.Dir)
+				}
+			}
+			return errorf(Unsafe, "the spec no longer has group %s; add --prune to destroy it, or run `ebb release %[1]s` to leave it running%s", g.Group.Key, other)
 		}
 		if err := ed.destroyGroup(g, Request{}); err != nil {
 			return err
@@ -188,10 +204,15 @@ func (ed *Edit) scale(req Request) error {
 		return err
 	}
 	g := t.Groups[0]
-	if err := changeable(g.Group); err != nil {
+	spec, halt := *g.Group.Spec, g.Group.Halt
+	// More hosts are what a halt for want of a place waits for.
+	addsRoom := req.Size > spec.Size && len(g.Dependants) > 0 && (halt == nil || halt.Kind == model.WaitPlace)
+	if err := changeable(g); err != nil && (!addsRoom || living(g.Group) != nil) {
 		return err
 	}
-	spec := *g.Group.Spec
+	if addsRoom {
+		ed.answerPlace(g)
+	}
 	switch {
 	case req.Size < 0 || req.Size > model.MaxSize:
 		return errorf(Invalid, "a size is from 0 to %d", model.MaxSize)
@@ -204,6 +225,19 @@ func (ed *Edit) scale(req Request) error {
 		return ed.setSpec(g, &spec)
 	}
 	return nil
+}
+
+// answerPlace clears the halts of a group and of its guests that are for want of a place.
+func (ed *Edit) answerPlace(g *plan.Group) {
+	if halt := g.Group.Halt; halt != nil && halt.Kind == model.WaitPlace {
+		ge := ed.group(g)
+		ge.After.Halt, ge.changed = nil, true
+	}
+	for _, guests := range g.Dependants {
+		if guests.Hosts() == g {
+			ed.answerPlace(guests)
+		}
+	}
 }
 
 // checkRelations refuses an edit that leaves a living group without one that it depends on.
@@ -274,21 +308,26 @@ func (ed *Edit) resolve(text string, levels Level) (Target, error) {
 
 func living(g *model.Group) error {
 	if g.Life != model.Alive || g.Released {
-		return errorf(Unsafe, "%s is going away, and that cannot be undone; wait for it: ebb wait %s", g.Key, g.Key)
+		return refuse(Unsafe, model.Remedies{model.Ebb("Wait for it", "wait", string(g.Key))}, "%s is going away, and that cannot be undone", g.Key)
 	}
 	return nil
 }
 
 // changeable refuses a change to a group that is halted or going away.
-func changeable(g *model.Group) error {
-	if g.Halt != nil {
+func changeable(g *plan.Group) error {
+	if g.Group.Halt != nil {
 		return refuseHalted(g)
 	}
-	return living(g)
+	return living(g.Group)
 }
 
-func refuseHalted(g *model.Group) error {
-	return errorf(Halted, "%s is halted: %s\n%s", g.Key, g.Halt.Reason, plan.HaltRemedy(g))
+func refuseHalted(g *plan.Group) error {
+	return refuse(Halted, plan.HaltRemedies(g), "%s is halted: %s", g.Group.Key, g.Group.Halt.Reason)
+}
+
+// repairs reports whether a command on an instance may be what a halted group needs.
+func repairs(g *plan.Group, in *model.Instance) bool {
+	return in != nil && g.Group.Life == model.Alive && !plan.Blind(g.Group) && g.Facts.Of(in.ID).Health != plan.Healthy
 }
 
 func refuseProtected(g *model.Group) error {

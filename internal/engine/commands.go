@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"example.com/ebb/internal/model"
@@ -9,10 +11,70 @@ import (
 
 // cycle asks for instances to be replaced, restarted, stopped or started.
 func (ed *Edit) cycle(req Request) error {
-	t, err := ed.resolve(req.Target, AtAny)
-	if err != nil {
+	levels := AtAny
+	switch {
+	case len(req.More) > 0 && req.Kind != Replace, req.AllAtOnce && req.Kind != Restart:
+		return errorf(Invalid, "only replace takes several targets, and only restart takes --all-at-once")
+	case len(req.More) > 0:
+		levels = AtInstance
+	case req.AllAtOnce:
+		levels = AtStack | AtGroup
+	}
+	for _, target := range append([]string{req.Target}, req.More...) {
+		t, err := ed.resolve(target, levels)
+		if err == nil {
+			err = ed.cycleTarget(t, req)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if len(req.More) > 0 {
+		if len(ed.Groups) > 1 {
+			return errorf(Invalid, "the instances must be of one group")
+		}
+		ed.Target, ed.Summary = string(ed.Groups[0].After.Key), model.Count(1+len(req.More), "instance")
+	}
+	if req.AllAtOnce && !ed.allAtOnce {
+		return refuse(Unsafe, model.Remedies{model.Ebb("Restart it without an outage", "restart", ed.Target)},
+			"%s is not down for its clients, and restarting all of it together would take it down", ed.Target)
+	}
+	return nil
+}
+
+// isDown reports whether the last observation gives reason to think that clients cannot use the group.
+func isDown(g *plan.Group) bool {
+	view := g.Facts.View
+	healthy := slices.ContainsFunc(g.Instances, func(in *model.Instance) bool { return g.Facts.Of(in.ID).Health == plan.Healthy })
+	return len(g.Instances) > 0 && !plan.Blind(g.Group) && (!healthy || !view.Available || len(view.Problems) > 0)
+}
+
+// restartTogether orders all instances of a group that is down to restart, whatever the budget.
+func (ed *Edit) restartTogether(g *plan.Group) error {
+	record := g.Group
+	if err := errors.Join(living(record), ed.e.checkStop(g)); err != nil {
 		return err
 	}
+	switch {
+	case !record.Spec.CanRestart():
+		return errorf(Unsafe, "cannot restart %s: %v", record.Key, record.Spec.CheckStep(model.Restart))
+	case record.Stopped:
+		return refuse(Unsafe, model.Remedies{model.Ebb("Start it", "start", string(record.Key))}, "%s is stopped", record.Key)
+	}
+	ge := ed.group(g)
+	ge.After.Halt, ge.After.Prepared, ge.changed, ed.allAtOnce, ed.Summary = nil, false, true, true, "all at once"
+	nextRound(g, ge)
+	ed.Grave = append(ed.Grave, fmt.Sprintf("stop all %s of %s together, so that none serves until they are back", model.Count(len(g.Instances), "instance"), record.Key))
+	return nil
+}
+
+func nextRound(g *plan.Group, ge *GroupEdit) {
+	for _, in := range g.Instances {
+		ge.After.RestartRound = max(ge.After.RestartRound, in.RestartRound+1)
+	}
+}
+
+func (ed *Edit) cycleTarget(t Target, req Request) error {
 	for _, g := range t.Groups {
 		if t.Level == AtStack && living(g.Group) != nil && slices.ContainsFunc(t.Groups, func(g *plan.Group) bool { return living(g.Group) == nil }) {
 			continue
@@ -21,7 +83,17 @@ func (ed *Edit) cycle(req Request) error {
 			ed.Notes = append(ed.Notes, "the machines of "+string(g.Group.Key)+" are left as they are")
 			continue
 		}
-		if err := changeable(g.Group); err != nil && (req.Kind != Replace || !answersData(g.Group, req) || g.Group.Life != model.Alive) {
+		if req.AllAtOnce {
+			if !isDown(g) {
+				ed.Notes = append(ed.Notes, string(g.Group.Key)+" is not down, and is left as it is")
+			} else if err := ed.restartTogether(g); err != nil {
+				return err
+			}
+			continue
+		}
+		// A halted group takes what may repair it, and that answers the halt.
+		answers := req.Kind != Stop && repairs(g, t.Instance) || req.Kind == Start && g.Group.Stopped
+		if err := changeable(g); err != nil && (!answers && (req.Kind != Replace || !answersData(g.Group, req)) || living(g.Group) != nil) {
 			return err
 		}
 		if req.Kind == Stop && t.Instance == nil {
@@ -29,11 +101,13 @@ func (ed *Edit) cycle(req Request) error {
 				return err
 			}
 		}
-		if err := checkCycle(g, t.Instance, req.Kind); err != nil {
+		if err := checkCycle(g, t.Instance, req); err != nil {
 			return err
 		}
 		ge := ed.group(g)
-		ge.changed = true
+		if ge.changed = true; answers {
+			ge.After.Halt = nil
+		}
 		if req.Kind == Replace || req.Kind == Restart {
 			ge.After.Prepared = false
 		}
@@ -51,9 +125,7 @@ func (ed *Edit) cycle(req Request) error {
 		case Replace:
 			ge.After.ReplaceUpTo = g.Group.Numbered
 		case Restart:
-			for _, in := range g.Instances {
-				ge.After.RestartRound = max(ge.After.RestartRound, in.RestartRound+1)
-			}
+			nextRound(g, ge)
 		case Stop:
 			ge.After.Stopped = true
 		default:
@@ -89,18 +161,20 @@ func (ed *Edit) replaceWithData(g *plan.Group, only *model.Instance) error {
 	return nil
 }
 
-func checkCycle(g *plan.Group, only *model.Instance, kind Kind) error {
-	record, spec, name := g.Group, g.Group.Spec, string(g.Group.Key)
+func checkCycle(g *plan.Group, only *model.Instance, req Request) error {
+	record, spec, name, kind := g.Group, g.Group.Spec, string(g.Group.Key), req.Kind
 	costs := slices.ContainsFunc(g.Instances, func(in *model.Instance) bool { return inService(g, in) })
 	if only != nil {
 		name, costs = only.Path(), inService(g, only)
 		switch {
+		case only.Phase.Life() == model.Alive && only.Asked == model.ForShrink && req.DestroyData:
+			return nil // it goes as it was asked to, and its data with it
 		case only.Phase.Life() != model.Alive || only.Asked == model.ForShrink:
 			return errorf(Unsafe, "%s is being removed", name)
 		case only.Asked == model.ForReplace && kind != Replace:
 			return errorf(Unsafe, "%s is being replaced", name)
 		case record.Stopped && kind == Start:
-			return errorf(Unsafe, "all of %s is stopped: ebb start %s", record.Key, record.Key)
+			return refuse(Unsafe, model.Remedies{model.Ebb("Start all of it", "start", string(record.Key))}, "all of %s is stopped", record.Key)
 		}
 	}
 	var err error
@@ -112,7 +186,8 @@ func checkCycle(g *plan.Group, only *model.Instance, kind Kind) error {
 		err = spec.CheckStep(model.Restart)
 	}
 	if err != nil && kind == Stop && spec.CanRestart() {
-		return errorf(Unsafe, "cannot stop %s alone: the others would be fewer than minAlive or a quorum; to stop all: ebb stop %s", name, record.Key)
+		return refuse(Unsafe, model.Remedies{model.Ebb("Stop all of them", "stop", string(record.Key))},
+			"cannot stop %s alone: the others would be fewer than minAlive or a quorum", name)
 	}
 	if err != nil {
 		return errorf(Unsafe, "cannot %s %s: %v", kind, name, err)
@@ -130,16 +205,22 @@ func (ed *Edit) answer(req Request) error {
 		ed.Target = string(t.Instance.Group)
 	}
 	for _, g := range t.Groups {
-		ge, record := ed.group(g), g.Group
-		switch {
+		record := g.Group
+		if req.Kind == Rollback && len(t.Groups) > 1 && record.Paused == model.ByUser {
+			ed.Notes = append(ed.Notes, fmt.Sprintf("%s is paused, and is left as it is; to roll it back too: ebb rollback %[1]s", record.Key))
+			continue
+		}
+		switch ge := ed.group(g); {
 		case req.Kind == Resume:
-			resume(ge)
+			if resume(ge); req.AcceptDataLoss {
+				ed.acceptDataLoss(g)
+			}
 		case req.Kind == Rollback && len(t.Groups) > 1 && (record.Good == nil || record.Life != model.Alive):
 			ed.Notes = append(ed.Notes, string(record.Key)+" has no good spec to go back to, and is left as it is")
 		case req.Kind == Rollback:
 			err = ed.rollBack(g)
 		case record.Halt != nil && len(t.Groups) == 1:
-			err = refuseHalted(record)
+			err = refuseHalted(g)
 		case record.Halt == nil:
 			ge.After.Paused, ge.changed = model.ByUser, true
 		}
@@ -148,6 +229,16 @@ func (ed *Edit) answer(req Request) error {
 		}
 	}
 	return nil
+}
+
+// acceptDataLoss drops what was noted of the data of members that have been started again.
+func (ed *Edit) acceptDataLoss(g *plan.Group) {
+	for _, in := range g.Instances {
+		if in.Checkpoint != nil && (in.Step == model.OpVerify || in.Step == model.OpPrepareStart) {
+			ed.group(g).instance(in).Checkpoint = nil
+			ed.Grave = append(ed.Grave, "take "+in.Path()+" back into service without the data that it has lost")
+		}
+	}
 }
 
 func resume(ge *GroupEdit) {
@@ -165,7 +256,11 @@ func (ed *Edit) rollBack(g *plan.Group) error {
 		return err
 	}
 	if old.Good == nil {
-		return errorf(Unsafe, "%s has never settled, so it has no good spec to go back to\n%s", old.Key, plan.HaltRemedy(old))
+		var remedies model.Remedies
+		if old.Halt != nil {
+			remedies = plan.HaltRemedies(g)
+		}
+		return refuse(Unsafe, remedies, "%s has never settled, so it has no good spec to go back to", old.Key)
 	}
 	ge := ed.group(g)
 	after := ge.After
@@ -174,6 +269,8 @@ func (ed *Edit) rollBack(g *plan.Group) error {
 		after.Scaled = true
 	}
 	plan.SetSpec(after, old.Good)
+	ed.followSpec(old, old.Good)
+	after.RemoveMember = ""
 	after.PastCanary, after.Prepared, after.ReplaceUpTo, after.RolledBack, after.Restore = true, true, 0, "", nil
 	for _, in := range g.Instances {
 		if in.Phase.Life() != model.Alive {
@@ -246,26 +343,4 @@ func (ed *Edit) cancelAction(id string) error {
 		}
 	}
 	return errorf(NotFound, "there is no action %q; `ebb actions` lists them", id)
-}
-
-// ForkUnpaused is Fork without the pauses, a canary's too, of the edit's groups and of their guests.
-// Its forecast shows all that the request leads to, which is what a person agrees to, since resuming
-// asks nothing more.
-func (ed *Edit) ForkUnpaused() *Engine {
-	fork := ed.Fork()
-	var lift func(g *plan.Group)
-	lift = func(g *plan.Group) {
-		record := *g.Group
-		record.Paused, record.PastCanary, g.Group = "", true, &record
-		fork.unstick(g)
-		for _, other := range g.Dependants {
-			if other.Group.Spec.Hosts == record.Key.Name() {
-				lift(other)
-			}
-		}
-	}
-	for _, ge := range ed.Groups {
-		lift(fork.groups[ge.After.Key])
-	}
-	return fork
 }

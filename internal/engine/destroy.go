@@ -10,6 +10,9 @@ import (
 
 // destroy marks groups as dying, or one instance as unwanted. The planner does the rest.
 func (ed *Edit) destroy(req Request) error {
+	if req.Kind == Remove && req.Member != "" {
+		return ed.removeMember(req)
+	}
 	t := Target{Path: "--all", Groups: nil}
 	if req.All {
 		t.Groups, ed.Target = ed.e.Groups(), t.Path
@@ -45,6 +48,11 @@ func (ed *Edit) destroyGroup(g *plan.Group, req Request) error {
 	case old.Released:
 		return living(old)
 	}
+	for i := 0; i < len(g.Instances) && len(g.Dependants) > 0 && (req.Force || req.DestroyData); i++ {
+		if err := ed.checkGuests(g, g.Instances[i]); err != nil {
+			return err
+		}
+	}
 	ge := ed.group(g)
 	after := ge.After
 	after.Life, after.Halt, after.RolledBack, after.Restore = model.Dying, nil, "", nil
@@ -75,8 +83,8 @@ func (ed *Edit) remove(g *plan.Group, in *model.Instance, req Request) error {
 	switch {
 	case old.Released:
 		return living(old)
-	case old.Halt != nil && !req.Force && !answersData(old, req):
-		return refuseHalted(old)
+	case old.Halt != nil && !req.Force && !answersData(old, req) && !repairs(g, in):
+		return refuseHalted(g)
 	}
 	if req.Force || req.DestroyData {
 		if err := ed.checkGuests(g, in); err != nil {
@@ -84,12 +92,15 @@ func (ed *Edit) remove(g *plan.Group, in *model.Instance, req Request) error {
 		}
 	}
 	ge := ed.group(g)
+	if repairs(g, in) {
+		ge.After.Halt = nil
+	}
 	if !going && !shrinking(g) {
 		spec := *old.Spec
 		spec.Size = max(0, spec.Size-1)
 		spec.Names = slices.DeleteFunc(slices.Clone(spec.Names), func(name string) bool { return name == in.Name })
 		if err := spec.CheckSize(); err != nil && !req.Force {
-			return errorf(Unsafe, "cannot remove %s: %v; to swap it for a new one: ebb replace %s", in.Path(), err, in.Path())
+			return refuse(Unsafe, model.Remedies{model.Ebb("Swap it for a new one", "replace", in.Path())}, "cannot remove %s: %v", in.Path(), err)
 		}
 		if spec.Size == 0 && spec.Protect {
 			return refuseProtected(old)
@@ -165,19 +176,34 @@ func shrinking(g *plan.Group) bool {
 
 // checkGuests refuses to let force or the loss of data reach a protected group through its host.
 func (ed *Edit) checkGuests(g *plan.Group, host *model.Instance) error {
-	for _, other := range g.Dependants {
-		for _, guest := range other.Instances {
-			if guest.Host != host.ID {
-				continue
-			}
-			if other.Group.Spec.Protect {
-				return errorf(Unsafe, "%s runs on %s, and %v", guest.Path(), host.Name, refuseProtected(other.Group))
-			}
-			if err := ed.checkGuests(other, guest); err != nil {
-				return err
-			}
-		}
+	if guest := g.ProtectedGuest(host); guest != nil {
+		return errorf(Unsafe, "%s runs on %s, and %v", guest.Path(), host.Name, refuseProtected(ed.e.groups[guest.Group].Group))
 	}
+	return nil
+}
+
+// removeMember orders a member that is not an instance out of the group's cluster.
+func (ed *Edit) removeMember(req Request) error {
+	t, err := ed.resolve(req.Target, AtGroup)
+	if err != nil {
+		return err
+	}
+	g := t.Groups[0]
+	if err := living(g.Group); err != nil {
+		return err
+	}
+	strays := g.Facts.View.Strays
+	i := slices.IndexFunc(strays, func(s model.Stray) bool { return s.ID == req.Member })
+	switch {
+	case req.Force || req.DestroyData:
+		return errorf(Invalid, "--member takes neither --force nor --destroy-data")
+	case i < 0:
+		return errorf(NotFound, "the cluster of %s has no member %q without a record; `ebb why %[1]s` lists them", t.Path, req.Member)
+	}
+	ge := ed.group(g)
+	ge.After.RemoveMember, ge.After.Halt, ge.changed = req.Member, nil, true
+	ed.Summary = "member " + req.Member
+	ed.Grave = append(ed.Grave, fmt.Sprintf("remove member %s (%s) from the cluster of %s", req.Member, strays[i].Detail, t.Path))
 	return nil
 }
 
@@ -197,89 +223,4 @@ func (ed *Edit) release(req Request) error {
 		}
 	}
 	return nil
-}
-
-func (ed *Edit) volume(req Request) error {
-	stored := ed.e.volumes.Get(req.Target)
-	switch {
-	case stored == nil:
-		return errorf(NotFound, "there is no volume %q; `ebb volumes` lists them", req.Target)
-	case stored.State == model.Attached:
-		return errorf(Unsafe, "volume %s is attached to %s/%s", stored.ID, stored.Group, stored.Owner)
-	case req.Kind == RestoreVolume:
-		return ed.restore(stored)
-	}
-	g := ed.e.groups[stored.Group]
-	if g != nil && slices.Contains(g.Group.Restore, stored.ID) {
-		return errorf(Unsafe, "volume %s is being restored", stored.ID)
-	}
-	ed.instant = true
-	for _, v := range ed.e.volumes.OfGroup(stored.Group) {
-		if v.ID == stored.ID || ed.within(v, stored) {
-			doomed := *v
-			doomed.State, doomed.Since, doomed.Forced = model.Deleting, ed.e.now, v.Forced || req.Force
-			ed.volumes = append(ed.volumes, &doomed)
-			ed.Grave = append(ed.Grave, fmt.Sprintf("delete volume %s (%s of %s/%s)", v.ID, v.Name, v.Group, v.Owner))
-		}
-	}
-	return nil
-}
-
-// within reports whether v lies inside outer, at any depth.
-func (ed *Edit) within(v, outer *model.Volume) bool {
-	for v != nil && v.Within != "" {
-		if v.Within == outer.ID {
-			return true
-		}
-		v = ed.e.volumes.Get(v.Within)
-	}
-	return false
-}
-
-// restore grows the volume's group by one instance, which takes all that its last owner left.
-func (ed *Edit) restore(v *model.Volume) error {
-	g := ed.e.groups[v.Group]
-	switch {
-	case v.State == model.Deleting:
-		return errorf(Unsafe, "volume %s is being deleted", v.ID)
-	case g == nil:
-		return errorf(Unsafe, "volume %s belongs to %s, which does not exist; apply its spec with size 0 first", v.ID, v.Group)
-	}
-	if err := changeable(g.Group); err != nil {
-		return err
-	}
-	spec := *g.Group.Spec
-	_, wanted := spec.Volumes[v.Name]
-	hosts := ed.e.groups[v.Group.Sibling(spec.Hosts)]
-	switch {
-	case !wanted || spec.Provider.Type != v.Provider.Type || (v.Host == nil) != (spec.Hosts == ""):
-		return errorf(Unsafe, "%s no longer has a volume %s in the place where %s is", v.Group, v.Name, v.ID)
-	case spec.Flavored():
-		return errorf(Unsafe, "a member that has left a %s cluster cannot rejoin with its old data; recover it from %s with %s's own tools", spec.Flavor.Type, v.Path, spec.Flavor.Type)
-	case v.Host != nil && (hosts == nil || hosts.Find(v.Host.ID) == nil):
-		return errorf(Unsafe, "volume %s is on %s, which is no longer a host of %s", v.ID, v.Host.Name, v.Group)
-	case len(g.Group.Restore) > 0:
-		return errorf(Unsafe, "%s is restoring another volume; wait for it: ebb wait %s", v.Group, v.Group)
-	case len(spec.Names) > 0 && slices.Contains(spec.Names, v.Owner):
-		return errorf(Unsafe, "%s has an instance named %s; remove that first", v.Group, v.Owner)
-	}
-	if spec.Size++; len(spec.Names) > 0 || spec.Size == 1 && v.Owner != "" && !numbered(v) {
-		spec.Names = append(slices.Clone(spec.Names), v.Owner)
-	}
-	ge := ed.group(g)
-	ge.After.Scaled = true
-	for _, sibling := range ed.e.volumes.OfGroup(v.Group) {
-		if _, wanted := spec.Volumes[sibling.Name]; wanted && sibling.Instance == v.Instance && sibling.State == model.Retained {
-			ge.After.Restore = append(ge.After.Restore, sibling.ID)
-		}
-	}
-	ed.Summary = fmt.Sprintf("size %d to %d", spec.Size-1, spec.Size)
-	return ed.setSpec(g, &spec)
-}
-
-// numbered reports whether a volume's owner was named by ebb.
-func numbered(v *model.Volume) bool {
-	var n int
-	_, err := fmt.Sscanf(v.Owner, v.Group.Name()+"-%d", &n)
-	return err == nil
 }

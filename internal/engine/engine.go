@@ -37,6 +37,9 @@ type Engine struct {
 	// faulted, if set, is told of a panic in the planner.
 	faulted func(model.GroupKey, error)
 
+	// forecast says that it is a fork, whose world is a fake one.
+	forecast bool
+
 	gaveWay      bool
 	now, started time.Time
 	seed         [32]byte

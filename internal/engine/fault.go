@@ -21,7 +21,7 @@ func (e *Engine) plan(g *plan.Group) (out plan.Output) {
 			}
 		}()
 	}
-	return plan.Plan(plan.Input{Group: g, Volumes: e.volumes, Now: e.now, Started: e.started, Self: e.selfFor(g), Seed: e.draw()})
+	return plan.Plan(plan.Input{Group: g, Volumes: e.volumes, Now: e.now, Started: e.started, Self: e.selfFor(g), Forecast: e.forecast, Seed: e.draw()})
 }
 
 func (e *Engine) faultStatus(g *plan.Group, err error) plan.Status {
@@ -32,7 +32,10 @@ func (e *Engine) faultStatus(g *plan.Group, err error) plan.Status {
 		State: model.Degraded, Reason: err.Error(), Outcome: model.ChangeHalted, Stuck: model.ChangeHalted,
 		Waits: []model.Wait{{
 			Kind: model.WaitPerson, Subject: string(g.Group.Key), For: "a person", Since: e.now, Detail: err.Error(),
-			Remedy: "Its instances run on untouched. Please report this, with the controller's log. To stop managing them: ebb release " + string(g.Group.Key),
+			Remedies: model.Remedies{
+				model.Advice("Its instances run on untouched. Please report this, with the controller's log."),
+				model.Ebb("To stop managing them", "release", string(g.Group.Key)),
+			},
 		}},
 	}
 }

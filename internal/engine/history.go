@@ -166,6 +166,9 @@ func (e *Engine) closeGroup(id uint64, key model.GroupKey, outcome model.ChangeS
 		return
 	}
 	change := *e.history.changes[i]
+	if g := e.groups[key]; Kind(change.Kind) == Stop && outcome == model.ChangePaused && g.Status.State == model.StateStopped {
+		outcome = model.ChangeDone // what waits for the start is another change's
+	}
 	change.Open = slices.DeleteFunc(slices.Clone(change.Open), func(open model.GroupKey) bool { return open == key })
 	if severity(outcome) > severity(change.Outcome) || change.Reason == "" && outcome == change.Outcome {
 		change.Outcome, change.Reason = outcome, ""

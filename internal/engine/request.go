@@ -5,8 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"example.com/ebb/internal/model"
@@ -38,18 +38,28 @@ const (
 	CancelAction  Kind = "cancel"
 )
 
+// TakesSteps reports whether a request of this kind leads to steps on instances.
+func (k Kind) TakesSteps() bool {
+	return !slices.Contains([]Kind{Pause, Release, PurgeVolume, Run, CancelAction}, k)
+}
+
 // Request is one wish of a user.
 type Request struct {
 	Kind Kind
 	// Target is a stack, a group or an instance, or the ID of a volume or an action.
 	Target string
+	// More names further instances of the same group to Replace. Member is the ID of a stray to Remove.
+	More   []string
+	Member string
 	Stack  *model.StackSpec
 	// Found holds, by group name, what Adopt takes over.
 	Found   map[string]Adoption
 	Size    int
 	Command []string
 
-	All, Prune, KeepSize, Resume, Force, DestroyData bool
+	All, Prune, KeepSize, Resume, Force, DestroyData, AllAtOnce, AcceptDataLoss bool
+	// Agreed holds what the user has agreed to, by group. The others keep the agreements that they have.
+	Agreed map[model.GroupKey]*model.Agreement
 	// Basis, if set, is that of the Edit that the user was shown.
 	Basis string
 	// By and Key go into the change's record.
@@ -73,12 +83,19 @@ const (
 type Error struct {
 	Code    Code
 	Message string
+	// Remedies say what would work instead.
+	Remedies model.Remedies
 }
 
-func (e *Error) Error() string { return e.Message }
+func (e *Error) Error() string { return strings.TrimSpace(e.Message + "\n" + e.Remedies.Join("\n")) }
+
+// refuse returns an error with remedies.
+func refuse(code Code, remedies model.Remedies, format string, args ...any) error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...), Remedies: remedies}
+}
 
 func errorf(code Code, format string, args ...any) error {
-	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+	return refuse(code, nil, format, args...)
 }
 
 // Edit is what a request would change. Nothing is changed until all of it has been checked.
@@ -100,8 +117,9 @@ type Edit struct {
 	byKey   map[model.GroupKey]*GroupEdit
 	volumes []*model.Volume
 	// instant says that the change is done once it is stored.
-	instant bool
-	by, key string
+	instant   bool
+	allAtOnce bool
+	by, key   string
 }
 
 // GroupEdit is one group's part of an Edit.
@@ -143,8 +161,25 @@ func (e *Engine) Prepare(req Request) (*Edit, error) {
 	if err != nil {
 		return nil, err
 	}
+	ed.noteConditions()
 	slices.SortFunc(ed.Groups, func(a, b *GroupEdit) int { return cmp.Compare(a.After.Key, b.After.Key) })
 	return ed, nil
+}
+
+// noteConditions says where the edit lifts a pause or a halt in passing, and where it must wait for a start.
+func (ed *Edit) noteConditions() {
+	for _, ge := range ed.Groups {
+		before, after := ge.Before, ge.After
+		switch {
+		case before == nil || !ge.changed || ed.instant || after.Released:
+		case before.Paused == model.ByUser && after.Paused == "" && ed.Kind != Resume:
+			ed.Notes = append(ed.Notes, fmt.Sprintf("this lifts the pause of %s", after.Key))
+		case before.Halt != nil && after.Halt == nil && after.Life == model.Alive && ed.Kind != Resume && ed.Kind != Rollback && ed.Kind != Apply:
+			ed.Notes = append(ed.Notes, fmt.Sprintf("this clears the halt of %s, so the change that halted goes on too", after.Key))
+		case before.Stopped && after.Stopped && ed.Kind != Stop:
+			ed.Notes = append(ed.Notes, fmt.Sprintf("%s is stopped: its steps wait for `ebb start %[1]s`", after.Key))
+		}
+	}
 }
 
 // Submit carries a request out. The change is stored once the next Step's writes are committed.
@@ -157,7 +192,9 @@ func (e *Engine) Submit(req Request, now time.Time) (*model.Change, *Edit, error
 	if req.Basis != "" && req.Basis != ed.Basis() {
 		return nil, nil, errorf(Moved, "%s was changed by someone else after the plan was made", ed.Target)
 	}
-	return e.enact(ed), ed, nil
+	change := e.enact(ed)
+	e.agree(req.Agreed)
+	return change, ed, nil
 }
 
 // Basis sums up the earlier wishes that the edit builds on.
@@ -167,6 +204,9 @@ func (ed *Edit) Basis() string {
 		if ge.Before != nil {
 			fmt.Fprintln(sum, ge.Before.ID, ge.Before.Edited.UnixNano())
 		}
+		if ed.Kind == Rollback { // where it leads changes whenever the group settles
+			fmt.Fprintln(sum, ge.After.Spec.Revision, ge.After.Spec.Size, ge.changed)
+		}
 	}
 	return hex.EncodeToString(sum.Sum(nil)[:8])
 }
@@ -174,6 +214,11 @@ func (ed *Edit) Basis() string {
 // Changes reports whether the edit asks for anything new.
 func (ed *Edit) Changes() bool {
 	return len(ed.volumes)+len(ed.Actions) > 0 || slices.ContainsFunc(ed.Groups, func(ge *GroupEdit) bool { return ge.changed })
+}
+
+// AnswersHalt reports whether the edit clears a halt.
+func (ed *Edit) AnswersHalt() bool {
+	return slices.ContainsFunc(ed.Groups, func(ge *GroupEdit) bool { return ge.Before != nil && ge.Before.Halt != nil && ge.After.Halt == nil })
 }
 
 // group adds a group to the edit, and returns its part.
@@ -317,57 +362,4 @@ func mergeInstances(instances, changed []*model.Instance) []*model.Instance {
 		}
 	}
 	return instances
-}
-
-// Fork returns an engine that holds what the edit concerns, with the edit applied. Running it
-// against a fake world shows what would happen, and changes nothing here.
-func (ed *Edit) Fork() *Engine {
-	e := ed.e
-	fork := empty(e.now, e.seed)
-	fork.seed[0]++
-	var visit func(key model.GroupKey)
-	visit = func(key model.GroupKey) {
-		g := e.groups[key]
-		if g == nil || fork.groups[key] != nil {
-			return
-		}
-		record := *g.Group
-		record.Changes = nil
-		copied := fork.addGroup(&record)
-		copied.Instances, copied.Facts, copied.Status = g.Instances, g.Facts.Known(), g.Status
-		copied.Facts.Hint()
-		for _, in := range g.Instances {
-			for _, attached := range in.Volumes {
-				if v := e.volumes.Get(attached.ID); v != nil {
-					fork.volumes.Put(v)
-				}
-			}
-			if len(g.Dependants) > 0 || g.Group.Spec.SSH != nil {
-				for _, v := range e.volumes.OnHost(in.ID) {
-					fork.volumes.Put(v)
-				}
-			}
-		}
-		for _, v := range e.volumes.OfGroup(key) {
-			fork.volumes.Put(v)
-		}
-		for _, other := range slices.Concat(g.Needs, g.Dependants) {
-			visit(other.Group.Key)
-		}
-	}
-	for _, ge := range ed.Groups {
-		visit(ge.After.Key)
-		for _, name := range ge.After.DependsOn() {
-			visit(ge.After.Key.Sibling(name))
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(fork.groups)) {
-		fork.link(fork.groups[key])
-		fork.agenda.mark(key)
-	}
-	fork.SetSelf(e.self.Own, e.self.Successor)
-	fork.self.Rehearsal = true
-	fork.advance(e.now)
-	fork.enact(&Edit{Kind: ed.Kind, Target: ed.Target, Groups: ed.Groups, volumes: ed.volumes, instant: ed.instant})
-	return fork
 }

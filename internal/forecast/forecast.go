@@ -2,12 +2,12 @@
 package forecast
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
 	"example.com/ebb/internal/engine"
 	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/plan"
 	"example.com/ebb/internal/sim/world"
 )
 
@@ -17,6 +17,16 @@ type Outlook struct {
 	Groups []Group `json:"groups"`
 	// Truncated says that the forecast stopped before the end. Its last steps are then estimates.
 	Truncated bool `json:"truncated,omitempty"`
+	// Warnings are consequences that a person may not expect.
+	Warnings []string `json:"warnings,omitempty"`
+	// Agreed is what binds each group once a person has agreed to the steps. It is nil if the request
+	// only carries on what has been agreed to.
+	Agreed map[model.GroupKey]*model.Agreement `json:"-"`
+	// Beyond says that the request was to carry a change on, and that this takes more than was agreed to.
+	Beyond bool `json:"-"`
+	// taken counts the steps that are not blocked, and stuck says that a group could not finish.
+	taken int
+	stuck bool
 }
 
 // Step is one line of a plan, in order. Many alike are folded into one with Count > 1 and no Instance.
@@ -29,6 +39,10 @@ type Step struct {
 	Text string `json:"text"`
 	// Grave says that it cannot be undone.
 	Grave bool `json:"grave,omitempty"`
+	// Blocked says that it cannot be taken as things stand, and will be once it can.
+	Blocked bool `json:"blocked,omitempty"`
+	// Agreed says that it is blocked, and was agreed to with an earlier request.
+	Agreed bool `json:"-"`
 }
 
 // Group is how one group fares.
@@ -41,8 +55,12 @@ type Group struct {
 	Reason string            `json:"reason,omitempty"`
 	// Blocked is the kind of wait that it halts on, if the request makes it halt.
 	Blocked model.WaitKind `json:"blocked,omitempty"`
+	// Remedies would let it finish.
+	Remedies model.Remedies `json:"remedies,omitempty"`
 	// Leavers holds the IDs of the existing instances that a shrink or a named removal takes.
 	Leavers []string `json:"leavers,omitempty"`
+	// Removed holds those of all existing instances that are removed, for whatever reason.
+	Removed []string `json:"removed,omitempty"`
 }
 
 const (
@@ -53,11 +71,87 @@ const (
 	changeWork = 8
 )
 
-// Of runs a fork against a world that starts as last observed and in which every call succeeds.
-// The caller takes the fork on the engine's goroutine; Of may run on another.
-func Of(fork *engine.Engine, ed *engine.Edit) Outlook {
+// Forecast is a request that is ready to be run.
+type Forecast struct {
+	ed    *engine.Edit
+	scope []model.GroupKey
+	// free is a fork that no agreement binds, and asAgreed one that the stored ones do, if the request
+	// only carries them on.
+	free, asAgreed *engine.Engine
+	stored         map[model.GroupKey]*model.Agreement
+}
+
+// New copies what the edit concerns. The caller is on the engine's goroutine; Run may be on another.
+func New(e *engine.Engine, ed *engine.Edit) *Forecast {
+	f := &Forecast{ed: ed, scope: ed.Scope(), free: ed.Fork(false), stored: map[model.GroupKey]*model.Agreement{}}
+	for _, key := range f.scope {
+		if g := e.Group(key); g != nil && !g.Group.FromBackup {
+			f.stored[key] = g.Group.Agreed
+		}
+	}
+	if ed.CarriesOn() {
+		f.asAgreed = ed.Fork(true)
+	}
+	return f
+}
+
+// Scene returns a group as the edit leaves it, with the instances that it has now. It comes before Run.
+func (f *Forecast) Scene(key model.GroupKey) *model.Scene {
+	if g := f.free.Group(key); g != nil {
+		return g.Scene()
+	}
+	return nil
+}
+
+// Run says what the request would do. One that carries a change on stays within what was agreed to,
+// unless it would get further without.
+func (f *Forecast) Run() Outlook {
+	if f.asAgreed == nil {
+		return f.run(f.free)
+	}
+	bound := f.run(f.asAgreed)
+	if bound.Agreed = nil; !bound.stuck {
+		return bound
+	}
+	free := f.run(f.free)
+	if free.Beyond = free.taken > bound.taken || slices.ContainsFunc(bound.Groups, Group.lacksConsent); free.Beyond {
+		return free
+	}
+	return bound
+}
+
+func (g Group) lacksConsent() bool { return g.Blocked == model.WaitConsent }
+
+// Refusal returns why the request must not be stored: it would halt for want of budget, room or
+// consent to lose data even if no call failed. The answers to a halt are never refused, and a
+// teardown or force only where it would cost data.
+func (o *Outlook) Refusal(ed *engine.Edit, req engine.Request) error {
+	if !ed.Changes() || req.Kind == engine.Resume || req.Kind == engine.Rollback || req.Stack == nil && ed.AnswersHalt() {
+		return nil
+	}
+	for _, g := range o.Groups {
+		tearsDown := req.Kind == engine.Destroy && slices.ContainsFunc(ed.Groups, func(ge *engine.GroupEdit) bool {
+			return ge.After.Key == g.Key && ge.After.Life != model.Alive
+		})
+		if g.Blocked == model.WaitData || !tearsDown && !req.Force && (g.Blocked == model.WaitBudget || g.Blocked == model.WaitPlace) {
+			message := fmt.Sprintf("%s could not finish: %s\nNothing was changed.", g.Key, g.Reason)
+			if g.Blocked == model.WaitData && len(req.More) == 0 && slices.Contains([]engine.Kind{engine.Destroy, engine.Remove, engine.Replace}, req.Kind) {
+				again := model.Ebb("To lose that data, add --destroy-data", string(req.Kind), ed.Target, "--destroy-data")
+				if req.Force {
+					again.Command = append(again.Command, "--force")
+				}
+				g.Remedies = model.Remedies{again}
+			}
+			return &engine.Error{Code: engine.Unsafe, Message: message, Remedies: g.Remedies}
+		}
+	}
+	return nil
+}
+
+// run runs a fork against a world that starts as last observed and in which every call succeeds.
+func (f *Forecast) run(fork *engine.Engine) Outlook {
 	w := observed(fork)
-	log := newLedger(fork, w, ed)
+	log := newLedger(f, fork, w)
 	longest := time.Hour
 	for _, g := range fork.Groups() {
 		longest = min(longest, g.Group.Spec.Deadline.Std()/4)
@@ -102,54 +196,4 @@ func succeed(w *world.World, call *model.Call) model.Result {
 		return model.Result{Outcome: model.Done}
 	}
 	return result
-}
-
-// passingFor is how long an instance may have been down for the forecast to expect it back.
-const passingFor = time.Second
-
-// observed returns a world that is as the fork last saw it. What is on its way up gets there.
-func observed(fork *engine.Engine) *world.World {
-	w := world.New(fork.Now())
-	added := map[*plan.Group]bool{}
-	var add func(g *plan.Group)
-	add = func(g *plan.Group) {
-		if added[g] || plan.Blind(g.Group) && len(g.Group.Spec.Hooks) == 0 {
-			return
-		}
-		added[g] = true
-		for _, other := range g.Needs {
-			add(other)
-		}
-		for _, in := range g.Instances {
-			if in.MayExist() && (in.Phase != model.Creating || !in.MadeAt.IsZero()) {
-				addNode(w, g, in)
-			}
-		}
-	}
-	for _, g := range fork.Groups() {
-		add(g)
-	}
-	w.Changed()
-	return w
-}
-
-func addNode(w *world.World, g *plan.Group, in *model.Instance) {
-	n, fact := w.Add(g.Group, in), g.Facts.Of(in.ID)
-	if in.Reached >= model.Joined && !in.Phase.Departed() && (g.Group.Spec.HasView() || g.Group.Spec.HasRemovalHooks()) {
-		w.Admit(g.Group, n, world.Member)
-		if fact.Member.Leader {
-			n.Cluster.Leader = n
-		}
-	}
-	ailing := fact.Health == plan.Unhealthy && (in.Phase == model.Serving || in.Phase == model.Draining)
-	switch {
-	case in.Phase == model.Stopped || in.Phase.Departed():
-	case ailing && fact.Dead:
-		n.Wrecked = w.Now.Sub(fact.Since) > passingFor || !slices.Contains([]model.Presence{model.Off, model.Vanished}, fact.Presence)
-		n.Exists = fact.Presence != model.Missing
-	default:
-		w.SwitchOn(n)
-		n.Sick, n.Hung = ailing && fact.Up, ailing && !fact.Up
-		n.Probed = n.Probed || ailing
-	}
 }

@@ -48,7 +48,7 @@ func foresee(tb testing.TB, e *engine.Engine, req engine.Request) forecast.Outlo
 	if err != nil {
 		tb.Fatal(err)
 	}
-	return forecast.Of(ed.Fork(), ed)
+	return forecast.New(e, ed).Run()
 }
 
 func TestShrinkNamesItsLeaversAndChangesNothing(t *testing.T) {
@@ -56,14 +56,18 @@ func TestShrinkNamesItsLeaversAndChangesNothing(t *testing.T) {
 	g := e.Group("s/web")
 	record, instances, facts := *g.Group, slices.Clone(g.Instances), g.Facts.Known()
 	got := foresee(t, e, engine.Request{Kind: engine.Scale, Target: "web", Size: 2})
+	leavers := []string{instances[3].ID, instances[2].ID}
 	want := forecast.Outlook{
 		Steps: []forecast.Step{
 			{Group: "s/web", Instance: "web-4", Count: 1, Do: "remove", Text: "destroy web-4", Grave: true},
 			{Group: "s/web", Instance: "web-3", Count: 1, Do: "remove", Text: "destroy web-3", Grave: true},
 		},
-		Groups: []forecast.Group{{Key: "s/web", FewestAlive: 2, MostExisting: 4, End: model.ChangeDone, Leavers: []string{instances[3].ID, instances[2].ID}}},
+		Groups: []forecast.Group{{Key: "s/web", FewestAlive: 2, MostExisting: 4, End: model.ChangeDone, Leavers: leavers, Removed: leavers}},
 	}
-	if !reflect.DeepEqual(got, want) {
+	if agreed := got.Agreed["s/web"]; agreed.Floor != 2 || agreed.Numbered != 4 || !slices.Equal(agreed.Remove, model.NumbersOf(3, 4)) {
+		t.Errorf("it binds %+v", agreed)
+	}
+	if !reflect.DeepEqual(got.Steps, want.Steps) || !reflect.DeepEqual(got.Groups, want.Groups) || got.Truncated {
 		t.Errorf("got %+v\nwant %+v", got, want)
 	}
 	if !reflect.DeepEqual(record, *g.Group) || !slices.Equal(instances, g.Instances) || instances[3].Phase != model.Serving || !reflect.DeepEqual(facts, g.Facts.Known()) {

@@ -1,6 +1,7 @@
 package forecast
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -17,8 +18,9 @@ type entry struct {
 	instance       string
 	do, verb, rest string
 	// data says what becomes of its volumes.
-	data  string
-	grave bool
+	data string
+	// grave, blocked and agreed are as in Step.
+	grave, blocked, agreed bool
 	// more is how many instances it stands for, if it is an estimate.
 	more int
 }
@@ -37,6 +39,9 @@ func (l *ledger) describe(a *account, move model.Move) {
 		if in.Bootstrap && g.Spec.Flavored() {
 			e.rest += ", which founds the cluster"
 		}
+		if in.Bootstrap && g.Spec.SharesData() && (g.Good != nil && in.Number > 1 || len(l.fork.Volumes().OfGroup(a.Key)) > 0) {
+			l.warn("%s gets a new, EMPTY cluster: the data of its earlier one is not loaded. `ebb volumes %[1]s` lists what is retained of that.", a.Key)
+		}
 	case move.To == model.Restarting && move.From == model.Stopped:
 		e.do, e.verb = "start", "start"
 	case move.To == model.Restarting && move.Reason == model.ForStop:
@@ -46,11 +51,14 @@ func (l *ledger) describe(a *account, move model.Move) {
 	case move.From == model.Draining && move.To == model.Serving:
 		e.do, e.verb, e.rest = "undrain", "take", " back into service"
 	case move.To == model.Leaving:
-		e = removal(e, g, in)
+		e = l.removal(a, e, in)
 	case move.To == model.Cleaning && l.latest[in.ID] == 0:
 		e.do, e.verb, e.data = "remove", "finish removing", dataFate(g, in)
 	default:
 		return
+	}
+	if move.To != model.Creating && e.do != "undrain" && a.agreed != nil && a.agreed.Failing.Has(in.Number) && a.ailing[in.ID] && a.before[in.ID].Phase == model.Serving {
+		e.rest += ", which is failing already"
 	}
 	if move.To == model.Leaving && (in.DestroyData || g.DestroyData || in.Reached < model.Served) {
 		for _, attached := range in.Volumes {
@@ -79,7 +87,14 @@ func restart(e entry, g *model.Group, in *model.Instance, reason model.Reason) e
 	return e
 }
 
-func removal(e entry, g *model.Group, in *model.Instance) entry {
+func (l *ledger) removal(a *account, e entry, in *model.Instance) entry {
+	g := a.g.Group
+	if a.before[in.ID] != nil {
+		a.removed, a.Removed = append(a.removed, in.Number), append(a.Removed, in.ID)
+	}
+	if in.Whole && in.Reached == model.Served && g.Life == model.Alive && g.Spec.SharesData() {
+		l.warn("this ENDS the cluster of %s: no member is left to hold its data, and growing it again founds an empty one.", a.Key)
+	}
 	e.do, e.grave = "remove", in.Reached == model.Served
 	end := "destroy"
 	if g.SiteOf(in).Traits.Borrowed {
@@ -131,40 +146,62 @@ func keeping(spec *model.GroupSpec) string {
 	return "kept for " + spec.Removal.KeepData.String()
 }
 
-// estimate adds what the records say is left to do in a group that was not run to its end, so that
-// no grave step goes unmentioned.
-func (l *ledger) estimate(a *account) {
-	g := a.g.Group
-	var kept, itchy int
-	var going []*model.Instance
-	for _, in := range a.g.Instances {
-		outdated := in.Revision != g.Spec.Revision
-		switch {
-		case in.Phase.Life() != model.Alive:
-		case kept == g.Size(), in.Phase == model.Draining && !in.Undo, in.Number <= g.ReplaceUpTo,
-			in.Asked == model.ForShrink, in.Asked == model.ForReplace,
-			outdated && (g.Spec.Strategy() == model.Replace || !g.SpecOf(in).SameSite(g.Spec)):
-			going = append(going, in)
-		default:
-			if kept++; in.Phase == model.Serving && (outdated || in.RestartRound < g.RestartRound || g.Stopped) {
-				itchy++
+// addRemaining adds the work that the fork has not done, because it was blocked or cut short. Agreeing
+// to a request is agreeing to that too, so no step that cannot be undone goes unmentioned.
+func (l *ledger) addRemaining(keys []model.GroupKey) {
+	left := map[string]bool{}
+	for _, key := range keys {
+		a := l.accounts[key]
+		cut := a.g.Status.Outcome == ""
+		if l.fork.Group(key) == nil || a.agreed == nil && !cut || a.g.Status.State == model.Settled {
+			continue
+		}
+		work, g := l.fork.Remaining(a.g), a.g.Group
+		if work.Create > 0 {
+			l.add(entry{group: key, do: "create", verb: "create", more: work.Create, blocked: !cut})
+		}
+		for _, in := range work.Restart {
+			e := entry{group: key, instance: in.Name, do: "stop", verb: "stop", blocked: !cut}
+			if in.Reason != model.ForStop {
+				e = restart(e, g, in, in.Reason)
+			}
+			l.add(e)
+			if in.Reason == model.ForStop && g.Stopped {
+				a.FewestAlive = 0
+			}
+			a.FewestAlive, a.shown = min(a.FewestAlive, a.floor()), true
+		}
+		for _, in := range work.Remove {
+			l.addRemoval(a, in, !cut, left)
+		}
+	}
+}
+
+// addRemoval adds a removal that is left to do, after those of the instance's guests.
+func (l *ledger) addRemoval(a *account, in *model.Instance, blocked bool, added map[string]bool) {
+	if added[in.ID] {
+		return
+	}
+	added[in.ID] = true
+	for _, guests := range a.g.Dependants {
+		for _, guest := range guests.Instances {
+			if guest.Host == in.ID && guest.Phase.Life() == model.Alive {
+				l.addRemoval(l.accounts[guests.Group.Key], guest, blocked, added)
 			}
 		}
 	}
-	if n := g.Size() - kept; n > 0 {
-		l.add(entry{group: a.Key, do: "create", verb: "create", more: n})
+	e := l.removal(a, entry{group: a.Key, instance: in.Name, blocked: blocked}, in)
+	e.agreed = blocked && a.stored != nil && a.stored.Remove.Has(in.Number)
+	if held := len(l.fork.Volumes().OnHost(in.ID)); (held > 0 || len(a.g.Dependants) > 0 && a.g.Group.Spec.SSH != nil) && !a.g.Group.SiteOf(in).Traits.Borrowed {
+		e.rest += ", with the volumes that are retained on it"
 	}
-	if itchy > 0 && g.Stopped {
-		l.add(entry{group: a.Key, do: "stop", verb: "stop", more: itchy})
-	} else if itchy > 0 {
-		l.add(entry{group: a.Key, do: "restart", verb: "restart", rest: " in place", more: itchy})
-	}
-	if len(going) > 0 {
-		in := *going[0]
-		in.Whole, in.Forced = g.Size() == 0, g.Forced
-		e := removal(entry{group: a.Key, more: len(going)}, g, &in)
-		e.grave = true
-		l.add(e)
+	l.add(e)
+	a.FewestAlive, a.shown = min(a.FewestAlive, a.floor()), true
+}
+
+func (l *ledger) warn(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(l.warnings, text) {
+		l.warnings = append(l.warnings, text)
 	}
 }
 
@@ -182,7 +219,7 @@ func fold(entries []entry) []Step {
 	steps := []Step{}
 	for _, e := range entries {
 		kind := kindOf(e)
-		step := Step{Group: e.group, Count: 1, Do: e.do, Grave: e.grave}
+		step := Step{Group: e.group, Count: 1, Do: e.do, Grave: e.grave, Blocked: e.blocked, Agreed: e.agreed}
 		switch n := counts[kind]; {
 		case n == 0:
 			continue

@@ -17,7 +17,6 @@ type Call struct {
 	// Instance is nil in a call for a whole group.
 	Instance *Instance
 	// Name tells apart calls of one op on one instance: it is a cleanup's name or an action's ID.
-	// In OpRemoveStray it is the stray's ID.
 	Name      string
 	Successor *Instance
 	// Leavers are the instances that are going or about to go.
@@ -69,6 +68,8 @@ type Observation struct {
 type Probe struct {
 	Verdict Verdict
 	Detail  string
+	// PassesEarlier says that the instance fails this probe, and passes one of Group.EarlierProbes.
+	PassesEarlier bool
 }
 
 // Verdict is what a probe found. The zero value says that there was no probe.

@@ -49,6 +49,9 @@ type Group struct {
 	// ClusterID is what the flavor's cluster calls itself.
 	ClusterID string `json:"clusterId,omitempty"`
 
+	// Agreed bounds the change under way.
+	Agreed *Agreement `json:"agreed,omitempty"`
+
 	Paused  Pause `json:"paused,omitempty"`
 	Halt    *Halt `json:"halt,omitempty"`
 	Stopped bool  `json:"stopped,omitempty"`
@@ -68,6 +71,8 @@ type Group struct {
 	// Step is the group's own intent, and StepAt when it was recorded.
 	Step   Op        `json:"step,omitempty"`
 	StepAt time.Time `json:"stepAt,omitzero"`
+	// RemoveMember is the ID of a stray that a person has ordered out of the cluster.
+	RemoveMember string `json:"removeMember,omitempty"`
 	// Restore lists retained volumes that the next new instance takes.
 	Restore []string `json:"restore,omitempty"`
 
@@ -94,6 +99,8 @@ type Halt struct {
 	Subject string `json:"subject,omitempty"`
 	// Size stands in for the spec's size while a shrink is halted.
 	Size int `json:"size,omitempty"`
+	// Remedies are those that do not depend on how the group stands later.
+	Remedies Remedies `json:"remedies,omitempty"`
 }
 
 // Size returns the size that the group holds to now.
@@ -124,6 +131,20 @@ func (g *Group) SiteOf(in *Instance) *GroupSpec {
 		return own
 	}
 	return g.Spec
+}
+
+// EarlierProbes returns the probes that the instance was once judged by, where they differ from the
+// present one. A nil among them says that its outdated revision had none.
+func (g *Group) EarlierProbes(in *Instance) (probes []*HealthSpec) {
+	for _, spec := range []*GroupSpec{g.SpecOf(in), g.Good} {
+		if spec == nil || spec.Revision != in.Revision || spec.Health == nil && in.Revision == g.Spec.Revision {
+			continue
+		}
+		if !spec.Health.Equal(g.Spec.Health) && !slices.ContainsFunc(probes, spec.Health.Equal) {
+			probes = append(probes, spec.Health)
+		}
+	}
+	return probes
 }
 
 // DependsOn lists the groups that this one depends on, and the hosts of its older instances.
@@ -166,6 +187,9 @@ type Instance struct {
 	// Checkpoint is the flavor's note of the data that it held before a planned stop. It stays until
 	// a start has been verified against it.
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
+
+	// DiedDraining says that it died in mid-drain, and has not been healthy since.
+	DiedDraining bool `json:"diedDraining,omitempty"`
 
 	// Reached is the furthest that its creation has come.
 	Reached Reach `json:"reached,omitempty"`

@@ -3,6 +3,7 @@ package model
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"slices"
 )
 
@@ -126,6 +127,15 @@ type HealthSpec struct {
 	Where   Where            `json:"where,omitempty" enum:"controller,host"`
 }
 
+// Equal reports whether both probes, which may be nil, are the same.
+func (h *HealthSpec) Equal(other *HealthSpec) bool {
+	if h == nil || other == nil {
+		return h == other
+	}
+	return h.HTTP == other.HTTP && h.TCP == other.TCP && slices.Equal(h.Command, other.Command) && maps.Equal(h.Env, other.Env) &&
+		h.Timeout == other.Timeout && h.Where == other.Where
+}
+
 // Strategy is how an outdated instance is updated.
 type Strategy string
 
@@ -193,6 +203,10 @@ func (s *GroupSpec) SharesData() bool {
 func (s *GroupSpec) VouchesForData() bool {
 	return s.Flavored() || s.HasHook(OpDrain) || s.HasHook(OpHasLeft) || s.HasHook(OpSettled)
 }
+
+// DrainsByHook reports whether only a hook says how much a leaver has left. It may count nothing
+// on one that is down.
+func (s *GroupSpec) DrainsByHook() bool { return s.HasHook(OpDrain) && !s.Flavored() }
 
 // HasRemovalHooks reports whether hooks take part in removing an instance.
 func (s *GroupSpec) HasRemovalHooks() bool {

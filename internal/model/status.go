@@ -28,8 +28,9 @@ type Wait struct {
 	// Detail is the last error, or the last lines of a failing unit's log.
 	Detail   string `json:"detail,omitempty"`
 	Attempts int    `json:"attempts,omitempty"`
-	// Remedy is what a person can do about it.
-	Remedy string `json:"remedy"`
+	// Remedies are what a person can do about it. The API also gives them as text, in Remedy.
+	Remedies Remedies `json:"remedies"`
+	Remedy   string   `json:"remedy"`
 	// On names the group that this wait depends on, if it is another.
 	On GroupKey `json:"on,omitempty"`
 }
@@ -50,6 +51,8 @@ const (
 	WaitTime     WaitKind = "time"
 	WaitPerson   WaitKind = "person"
 	WaitCleanup  WaitKind = "cleanup"
+	// WaitConsent: the change would have to do more than was agreed to.
+	WaitConsent WaitKind = "consent"
 	// WaitOutside: all that is left to destroy holds the controller, so another must finish.
 	WaitOutside WaitKind = "outside"
 )

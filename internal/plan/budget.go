@@ -27,6 +27,9 @@ type tally struct {
 	lastMove time.Time
 	// sick is a serving instance that does not count, and down one that does not answer.
 	sick, down *member
+	// unproven has taken the change under way and is not known to be healthy, and unprovenRevision
+	// has the revision that others are yet to get.
+	unproven, unprovenRevision *member
 }
 
 func (p *planner) count() {
@@ -41,6 +44,7 @@ func (p *planner) count() {
 				t.down = m
 			}
 		}
+		p.countUnproven(&t, m)
 		switch m.Phase {
 		case model.Creating, model.Joining:
 			t.coming++
@@ -87,7 +91,7 @@ func (p *planner) spend(m *member) {
 
 // ailing reports whether taking the instance out costs nothing.
 func (p *planner) ailing(m *member) bool {
-	return m.Phase != model.Serving && m.Phase != model.Draining || p.health(m) == Unhealthy
+	return m.Phase != model.Serving && m.Phase != model.Draining || m.fact.Failing
 }
 
 // mayTakeOut holds an instance in service while the group cannot do without it. It is asked when
@@ -96,20 +100,23 @@ func (p *planner) mayTakeOut(m *member, how model.Strategy, free bool) *model.Wa
 	view := p.view()
 	switch {
 	case p.facts.Err != "":
-		return p.blocked(m, model.WaitProvider, "the provider's listing", p.facts.Err, "Check the provider.")
+		return p.blocked(m, model.WaitProvider, "the provider's listing", p.facts.Err, checkProvider())
 	case m.fact.Presence == model.Missing && !m.fact.Dead && m.Phase == model.Serving:
-		w := p.blocked(m, model.WaitProvider, "the provider to list it again, or to keep leaving it out", "", "Check the provider.")
+		w := p.blocked(m, model.WaitProvider, "the provider to list it again, or to keep leaving it out", "", checkProvider())
 		if !w.Deadline.IsZero() {
 			w.Deadline = w.Deadline.Add(p.spec.ListLag.Std())
 		}
 		return w
 	case !view.Available && (how == model.Replace || !free):
-		return p.blocked(m, model.WaitCluster, "the cluster to regain its quorum", view.Reason, "Bring back the members that are down.")
+		return p.awaitCluster(m)
 	case how == model.Replace && p.spec.SharesData() && (p.spec.Flavored() || p.spec.Size > 1 || p.growsFirst()) && !p.hasSurvivor(m):
-		return p.blocked(m, model.WaitBudget, "another member to take over its data", m.fact.Detail, "Let the group grow first, or bring "+m.Name+" back.")
+		return p.blocked(m, model.WaitBudget, "another member to take over its data", m.fact.Detail, model.Advice("Let the group grow first, or bring "+m.Name+" back."))
 	case how == model.Replace && free && p.spec.SharesData() && p.tally.alive == 0:
 		return p.blocked(m, model.WaitBudget, "a healthy member, since its data may be all that is left", m.fact.Detail,
-			"Bring a member back, or give its data up: ebb remove "+m.Path()+" --force")
+			append(model.Remedies{model.Advice("Bring a member back.")}, p.force(m, "Give its data up")...)...)
+	case how == model.Replace && p.mayHoldOnlyCopy(m):
+		return p.blocked(m, model.WaitCluster, p.onlyCopyWait(), cmp.Or(view.Reason, m.fact.Detail),
+			append(model.Remedies{model.Advice("Bring " + m.Name + " back.")}, p.force(m, "Give its data up")...)...)
 	case free:
 		return nil
 	}
@@ -122,19 +129,48 @@ func (p *planner) mayTakeOut(m *member, how model.Strategy, free bool) *model.Wa
 	}
 	if floor := p.floor(m, how); t.ready < floor {
 		what := fmt.Sprintf("the budget: without it %d would be ready, and minAlive is %d", t.ready, floor)
-		return p.blocked(m, model.WaitBudget, what, p.sickness(), p.budgetRemedy())
+		return p.blocked(m, model.WaitBudget, what, p.sickness(), p.budgetRemedies()...)
 	}
+	voters, working := t.voters, t.alive
 	if how == model.Replace {
-		t.voters--
+		voters--
 	}
-	if p.spec.GuardsQuorum() && t.alive < model.Quorum(t.voters) {
-		what := fmt.Sprintf("the budget: without it %d of %d members would be healthy, which is no quorum", t.alive, t.voters)
-		return p.blocked(m, model.WaitBudget, what, p.sickness(), p.budgetRemedy())
+	for _, stray := range view.Strays {
+		voters, working = voters+rankOf(stray.Voter), working+rankOf(stray.Voter && stray.Working)
+	}
+	if p.spec.GuardsQuorum() && working < model.Quorum(voters) {
+		what := fmt.Sprintf("the budget: without it %d of %d members would be healthy, which is no quorum", working, voters)
+		return p.blocked(m, model.WaitBudget, what, cmp.Or(p.sickness(), p.describeStrays()), p.budgetRemedies()...)
+	}
+	if agreed := p.g.Agreed; agreed != nil && t.alive < agreed.Floor {
+		what := fmt.Sprintf("the budget: without it %d would be healthy, and the plan promised %d", t.alive, agreed.Floor)
+		return p.blocked(m, model.WaitBudget, what, p.sickness(), append(p.repairRemedies(), p.resume("Agree to fewer"))...)
 	}
 	if m.Phase == model.Serving && !view.Settled {
-		return p.blocked(m, model.WaitCluster, "the cluster to be fully replicated", view.Reason, "Check the cluster's replication.")
+		return p.blocked(m, model.WaitCluster, "the cluster to be fully replicated", view.Reason, p.replicationRemedies()...)
 	}
 	return nil
+}
+
+// mayHoldOnlyCopy reports whether a leaver that is down must stay, because a drain hook may take it
+// for empty. The settled hook must vouch for its data after the drain. For one that died in
+// mid-drain, and so is known to have had data left, it must do so before the drain too.
+func (p *planner) mayHoldOnlyCopy(m *member) bool {
+	chosen := m.Phase == model.Draining && !m.Undo
+	switch {
+	case !p.spec.DrainsByHook() || m.fact.Up || !m.DiedDraining && (!chosen || !m.WasDown):
+		return false
+	case p.spec.HasHook(model.OpSettled):
+		return !p.view().Settled
+	}
+	return m.DiedDraining
+}
+
+func (p *planner) onlyCopyWait() string {
+	if p.spec.HasHook(model.OpSettled) {
+		return "its return, or for the settled hook to pass, since it may hold the only copy of some data"
+	}
+	return "its return, since it died in mid-drain and may hold the only copy of some data"
 }
 
 // hasSurvivor reports whether a member that has served stays behind, for now, when m goes.
@@ -181,11 +217,4 @@ func (p *planner) sickness() string {
 		return m.Name + " is not healthy: " + cmp.Or(m.fact.Detail, "it has not been observed yet")
 	}
 	return ""
-}
-
-func (p *planner) budgetRemedy() string {
-	if m := p.tally.sick; m != nil {
-		return "Repair " + m.Name + ", or swap it for a new one: ebb replace " + m.Path()
-	}
-	return "Lower update.minAlive or raise update.maxGrowth to let more move at once."
 }

@@ -35,7 +35,7 @@ func (p *planner) cleanUp(m *member) progress {
 			continue
 		}
 		left = append(left, c)
-		w := p.restWait(model.WaitCleanup, "its cleanup "+c.Name, "Mend the command and apply, or give it up: ebb remove "+m.Path()+" --force")
+		w := p.restWait(model.WaitCleanup, "its cleanup "+c.Name, append(model.Remedies{model.Advice("Fix the command, and apply.")}, p.force(m, "Give it up")...)...)
 		w.Subject, w.Since = m.Name, m.Since
 		if !known {
 			w.Detail = "this ebb does not know cleanups of kind " + c.Kind

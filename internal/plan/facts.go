@@ -13,7 +13,9 @@ const (
 	// A unit that has crashed flapLimit times is unhealthy until it has stayed up for stableAfter.
 	flapLimit   = 3
 	stableAfter = 10 * time.Second
-	flapping    = "it runs again, but keeps crashing: "
+	// oldAfter is how long an observation may be overdue before the last one counts as old.
+	oldAfter = 10 * time.Second
+	flapping = "it runs again, but keeps crashing: "
 )
 
 // Health is what the evidence says about an instance.
@@ -69,7 +71,10 @@ type Fact struct {
 	// Up says that it runs and answers, healthy or not. Dead says that its provider is sure that it
 	// does not run.
 	Up, Dead bool
-	Member   model.MemberView
+	// Failing says that it is unhealthy by itself: not for want of quorum, and not by a probe that is
+	// meant for another revision. Only then does taking it out cost nothing.
+	Failing bool
+	Member  model.MemberView
 
 	missingSince time.Time
 	// silentSince is when it stopped answering, and lastSilent the last time that it did not.
@@ -99,6 +104,11 @@ func (f *Facts) Known() *Facts {
 		known.seen[id] = &copied
 	}
 	return known
+}
+
+// Old reports whether the last observation is too old to say how the group stands now.
+func (f *Facts) Old(spec *model.GroupSpec, now time.Time) bool {
+	return !f.Ended.IsZero() && now.Sub(f.Ended)-spec.Poll.Std() > max(oldAfter, 3*f.took)
 }
 
 // Hint says that the group has changed, so that it is observed again at once.
@@ -183,17 +193,20 @@ func (fact *Fact) absorb(at time.Time, g *model.Group, in *model.Instance, l mod
 	fact.At, fact.Presence, fact.Units = at, l.Presence, l.Units
 	member, inView := obs.View.Members[in.ID]
 	fact.Member = member
-	judged := spec.Flavored() && obs.ViewErr == ""
+	judged := spec.Flavored() && obs.ViewErr == "" && !member.Unknown
+	if probe.PassesEarlier && in.Revision != g.Spec.Revision {
+		probe = model.Probe{Verdict: model.Pass}
+	}
 
 	if l.Presence != model.Missing {
 		fact.missingSince = time.Time{}
 	} else if fact.missingSince.IsZero() {
 		fact.missingSince = at
 	}
-	answers := probe.Verdict == model.Pass || probe.Verdict == model.Unready || judged && member.Up
+	answers := probe.Verdict == model.Pass || probe.Verdict == model.Unready || probe.PassesEarlier || obs.ViewErr == "" && member.Up
 	lost := l.Presence == model.Missing && !answers && missingForGood(spec, in, fact)
 	fact.Dead = l.Presence == model.Off || l.Presence == model.Vanished || lost
-	silent := fact.Dead || probe.Verdict == model.Silent || judged && !member.Up
+	silent := fact.Dead || probe.Verdict == model.Silent && !probe.PassesEarlier || judged && !member.Up
 	fact.Up = l.Presence == model.Running && !silent && probe.Verdict != model.Inconclusive && (judged || !spec.Flavored())
 	if !silent {
 		fact.silentSince = time.Time{}
@@ -205,14 +218,15 @@ func (fact *Fact) absorb(at time.Time, g *model.Group, in *model.Instance, l mod
 		fact.crashes = 0
 	}
 
-	health, detail := Unhealthy, ""
+	// A member that answers is to blame only while its cluster works.
+	health, detail, itself := Unhealthy, "", !spec.Flavored() || judged && !member.Dependent && (obs.View.Available || inView && !member.Up)
 	switch {
 	case fact.Dead || l.Presence == model.Starting:
-		detail = cmp.Or(l.Detail, "it is "+string(l.Presence))
+		detail, itself = cmp.Or(l.Detail, "it is "+string(l.Presence)), true
 	case crashed != "":
-		detail = cmp.Or(l.Detail, "unit "+crashed+" does not run")
+		detail, itself = cmp.Or(l.Detail, "unit "+crashed+" does not run"), true
 	case probe.Verdict == model.Unready || probe.Verdict == model.Silent:
-		detail = probe.Detail
+		detail, itself = probe.Detail, itself && !probe.PassesEarlier
 	case judged && !inView:
 		detail = cmp.Or(obs.View.Reason, "the cluster does not know it")
 	case judged && !member.Healthy:
@@ -222,19 +236,20 @@ func (fact *Fact) absorb(at time.Time, g *model.Group, in *model.Instance, l mod
 	case probe.Verdict == model.Inconclusive:
 		health, detail = Unknown, probe.Detail
 	case spec.Flavored() && !judged:
-		health, detail = Unknown, obs.ViewErr
+		health, detail = Unknown, cmp.Or(obs.ViewErr, member.Detail)
 	case fact.crashes >= flapLimit:
-		detail = flapping + strings.TrimPrefix(fact.Detail, flapping)
+		detail, itself = flapping+strings.TrimPrefix(fact.Detail, flapping), true
 	default:
 		health = Healthy
 	}
-	if health != fact.Health {
+	failing := health == Unhealthy && itself
+	if health != fact.Health || failing && !fact.Failing {
 		fact.Since = at
 		if lost {
 			fact.Since = fact.missingSince
 		}
 	}
-	fact.Health, fact.Detail = health, detail
+	fact.Health, fact.Detail, fact.Failing = health, detail, failing
 }
 
 // missingForGood reports whether an instance has been left out of listings for long enough to

@@ -93,6 +93,7 @@ func (p *planner) surplus(keepers int) int {
 		}
 	}
 	p.sortVictims(candidates)
+	p.agreedFirst(candidates)
 	// An outdated instance beside its replacement is part of an update, and no shrink.
 	shrunk := excess
 	if p.g.Good != nil && p.g.Good.Size <= p.spec.Size {
@@ -100,7 +101,7 @@ func (p *planner) surplus(keepers int) int {
 	}
 	for i, m := range candidates[:excess] {
 		m.fate = model.ForShrink
-		if i >= shrunk && m.Revision != p.spec.Revision {
+		if i >= shrunk && m.Revision != p.spec.Revision && p.replaces(m) {
 			m.fate = model.ForUpdate
 		}
 	}
@@ -152,7 +153,7 @@ func (p *planner) repairDue(m *member) bool {
 }
 
 func (p *planner) repairable(m *member) bool {
-	return m.Phase == model.Serving && p.health(m) == Unhealthy && m.fact.Presence != model.Unreachable &&
+	return m.Phase == model.Serving && m.fact.Failing && m.fact.Presence != model.Unreachable &&
 		p.spec.Repair.After != model.Forever && !m.Proving
 }
 
@@ -242,9 +243,11 @@ func (p *planner) victimClass(m *member) int {
 		return classOutdatedSelf
 	case p.isSelf(m):
 		return classSelf
+	case m.fate == "" && unverified(m):
+		return classLeader // its data may be only in its old files
 	case m.Phase == model.Serving && m.fact.Dead, m.Phase == model.Stopped && !m.Whole:
 		return classDead
-	case m.Phase == model.Serving && p.health(m) == Unhealthy:
+	case m.Phase == model.Serving && m.fact.Failing:
 		return classUnhealthy
 	case m.Phase == model.Restarting && p.restarted(m) && (m.fact.crashes > 0 || old), m.Reached < model.Served && old:
 		return classTroubled

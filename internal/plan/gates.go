@@ -32,7 +32,7 @@ func (p *planner) awaitHealth(m *member) progress {
 	}
 	p.unfinished = true
 	w := p.stepWait(m, model.WaitHealth, "its health check to pass")
-	w.Detail, w.Remedy = m.fact.Detail, "Read its output: ebb logs "+m.Path()
+	w.Detail, w.Remedies = m.fact.Detail, p.readOutput(m)
 	if m.Phase == model.Serving {
 		w.Kind = model.WaitCall // it is healthy, and only a later look is missing
 	}
@@ -98,6 +98,11 @@ func (p *planner) awaitBudget(m *member) progress {
 	if !p.saw(m.StepAt) {
 		return p.holdFor(m, model.WaitProvider, "a fresh look at the group", "")
 	}
+	if m.Phase == model.Draining && m.WasDown && m.fact.Up && p.spec.DrainsByHook() {
+		p.edit(m).WasDown = false // it is back, with whatever its drain did not see
+		p.stepTo(m, model.OpDrain)
+		return jumped
+	}
 	how := model.Replace
 	if m.Phase == model.Restarting {
 		how = model.Restart
@@ -113,7 +118,7 @@ func (p *planner) awaitBudget(m *member) progress {
 		}
 		p.watch(m.StepAt)
 		step := p.stepWait(m, w.Kind, w.For)
-		step.Detail, step.Remedy = w.Detail, w.Remedy
+		step.Detail, step.Remedies = w.Detail, w.Remedies
 		if p.tally.coming > 0 && !step.Deadline.IsZero() {
 			step.Deadline = p.clockStart(p.facts.Moved).Add(p.spec.Deadline.Std() + p.spec.Update.ReadyFor.Std())
 		}
@@ -186,7 +191,7 @@ func (p *planner) awaitDestroy(m *member) progress {
 	}
 	p.watch(m.StepAt)
 	w := p.stepWait(m, model.WaitTime, "listLag to pass, in case its creation shows late")
-	w.Remedy = "None is needed. To stop waiting: ebb remove " + m.Path() + " --force"
+	w.Remedies = append(model.Remedies{noneNeeded()}, p.force(m, "To stop waiting")...)
 	if !w.Deadline.IsZero() {
 		w.Deadline = latest(w.Deadline, sure.Add(p.spec.Deadline.Std()))
 	}
@@ -238,16 +243,16 @@ func (p *planner) awaitSettling(m *member) progress {
 	}
 	w := p.stepWait(m, model.WaitTime, "the group to stay healthy for "+p.spec.Removal.SettleFor.String())
 	if whole {
-		w.Remedy = "None is needed. To wait less, lower removal.settleFor."
+		w.Remedies = model.Remedies{model.Advice("None is needed. To wait less, lower removal.settleFor.")}
 	} else if !p.facts.Began.IsZero() {
 		w.Kind, w.For = model.WaitCluster, "the group to be healthy and fully replicated"
 		w.Detail = cmp.Or(p.sickness(), p.view().Reason, p.facts.Err)
 		if p.tally.sick != nil {
-			w.Remedy = p.budgetRemedy()
+			w.Remedies = p.budgetRemedies()
 		}
 	}
 	if p.g.Stopped {
-		w.Kind, w.Remedy, w.Deadline = model.WaitPerson, "ebb start "+string(p.g.Key), time.Time{}
+		w.Kind, w.Remedies, w.Deadline = model.WaitPerson, model.Remedies{p.start()}, time.Time{}
 	} else if !w.Deadline.IsZero() {
 		// While other instances move, the group is not expected to be whole. They have deadlines.
 		w.Deadline = p.clockStart(latest(m.StepAt, p.facts.Moved)).Add(p.spec.Deadline.Std() + settleFor + time.Second)
@@ -282,7 +287,7 @@ func (p *planner) freeze(m *member) {
 	if slices.Contains([]model.Phase{model.Serving, model.Creating, model.Joining, model.Restarting}, m.Phase) {
 		return
 	}
-	w := p.restWait(model.WaitPerson, "an answer to the halt, held at "+string(m.Phase), "ebb resume "+string(p.g.Key))
+	w := p.restWait(model.WaitPerson, "an answer to the halt, held at "+string(m.Phase), p.resume("Try again"))
 	w.Subject, w.Since = m.Name, p.g.Halt.At
 	p.wait(w)
 }

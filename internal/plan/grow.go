@@ -14,7 +14,7 @@ func (p *planner) grow() {
 		return
 	}
 	if p.g.Stopped {
-		p.wait(p.restWait(model.WaitPerson, "a start, before it can grow", "ebb start "+string(p.g.Key)))
+		p.wait(p.restWait(model.WaitPerson, "a start, before it can grow", p.start()))
 		return
 	}
 	p.unfinished = true
@@ -107,15 +107,19 @@ func (p *planner) mayGrow() (founder bool, limit int, w *model.Wait) {
 	case !p.spec.Flavored() || p.spec.Cluster != "":
 		return false, limit, nil
 	case !p.saw(p.tally.lastMove):
-		return false, 0, p.blocked(nil, model.WaitProvider, "a fresh look at the group", "", "Check the provider.")
+		return false, 0, p.blocked(nil, model.WaitProvider, "a fresh look at the group", "", checkProvider())
 	case !p.view().Available:
 		p.watch(p.facts.Moved)
-		return false, 0, p.blocked(nil, model.WaitCluster, "the cluster to regain its quorum", p.view().Reason, "Bring back the members that are down.")
+		return false, 0, p.awaitCluster(nil)
 	case p.spec.Traits.DeadFirst && p.tally.down != nil:
 		p.watch(p.facts.Moved)
 		m := p.tally.down
 		what := fmt.Sprintf("%s to come back or to go, because no member can be added while one is down", m.Name)
-		return false, 0, p.blocked(nil, model.WaitCluster, what, m.fact.Detail, "ebb replace "+m.Path())
+		return false, 0, p.blocked(nil, model.WaitCluster, what, m.fact.Detail, p.budgetRemedies()...)
+	case p.spec.Traits.DeadFirst && p.downStray() != nil:
+		p.watch(p.facts.Moved)
+		what := "member " + p.downStray().ID + " to start or to go, because no member can be added while one is down"
+		return false, 0, p.blocked(nil, model.WaitBudget, what, describeStray(*p.downStray()), p.budgetRemedies()...)
 	}
 	return false, limit, nil
 }

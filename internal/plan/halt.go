@@ -25,18 +25,30 @@ func (p *planner) giveUp(w model.Wait) {
 	if w.Detail != "" {
 		reason += ": " + w.Detail
 	}
+	if p.g.Halt != nil { // an illegal move: the halt stays as it is
+		p.count()
+		p.sumUpHalted()
+		p.out.Status.Outcome, p.out.Status.Reason = model.ChangeHalted, reason
+		return
+	}
 	g := p.editGroup()
-	g.Step = ""
+	g.Step, g.RemoveMember = "", ""
+	if len(w.Remedies) == 0 {
+		w.Remedies = model.Remedies{p.resume("Go on without that")}
+	}
 	p.out.Status = Status{State: model.Halted, Reason: reason, Waits: []model.Wait{w}}
-	if good := g.Good; good != nil && good.Revision != p.spec.Revision && p.spec.Update.OnFailure == "rollback" && g.Life == model.Alive {
+	if good := g.Good; good != nil && good.Revision != p.spec.Revision && p.spec.Update.OnFailure == "rollback" && g.Life == model.Alive && !p.in.Forecast {
 		SetSpec(g, good)
 		g.RolledBack, g.Edited, g.PastCanary, g.Prepared = reason, p.now, true, true
 		p.out.Status.State = model.Working
-		p.out.Status.Waits[0] = p.restWait(model.WaitTime, "its rollback to begin", "None is needed.")
+		p.out.Status.Waits[0] = p.restWait(model.WaitTime, "its rollback to begin", noneNeeded())
 		p.event(model.EventWarning, "", "rolling back to revision "+good.Revision+": "+reason)
 		return
 	}
 	g.Halt = &model.Halt{At: p.now, Reason: reason, Kind: w.Kind}
+	if w.Kind == model.WaitData || w.Kind == model.WaitPlace {
+		g.Halt.Remedies = w.Remedies
+	}
 	if w.Subject != string(g.Key) {
 		g.Halt.Subject = w.Subject
 	}
@@ -76,16 +88,4 @@ func SetSpec(g *model.Group, spec *model.GroupSpec) {
 		g.PastCanary = false
 	}
 	g.Spec = spec
-}
-
-// HaltRemedy lists the ways out of a group's halt.
-func HaltRemedy(g *model.Group) string {
-	key := string(g.Key)
-	switch {
-	case g.Life != model.Alive:
-		return "Try again: ebb resume " + key + "    Skip what fails: ebb destroy " + key + " --force"
-	case g.Good == nil:
-		return "Try again: ebb resume " + key + "    Mend the spec: ebb apply --resume    Give up: ebb destroy " + key
-	}
-	return "Try again: ebb resume " + key + "    Give up the change: ebb rollback " + key + "    Mend the spec: ebb apply --resume"
 }

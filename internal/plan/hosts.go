@@ -92,7 +92,7 @@ func (p *planner) deadHost(m *member) (dead, final bool) {
 func (p *planner) inferFromHost(m *member) {
 	if dead, _ := p.deadHost(m); dead && !m.fact.Dead {
 		fact := *m.fact
-		fact.Health, fact.Up, fact.Dead, fact.Presence, fact.Detail = Unhealthy, false, true, model.Unreachable, "its host is dead"
+		fact.Health, fact.Up, fact.Dead, fact.Failing, fact.Presence, fact.Detail = Unhealthy, false, true, true, model.Unreachable, "its host is dead"
 		m.fact = &fact
 	}
 }
@@ -158,9 +158,10 @@ func (p *planner) awaitGuests(m *member) progress {
 			}
 			w := p.stepWait(m, model.WaitGroup, "its guest "+guest.Path()+" to make way")
 			// The guest's steps have deadlines, and its halt is the host's too.
-			w.On, w.Remedy, w.Deadline = other.Group.Key, "ebb why "+string(other.Group.Key), time.Time{}
+			w.On, w.Remedies, w.Deadline = other.Group.Key, model.Remedies{seeWhy(other.Group.Key)}, time.Time{}
 			if halt := other.Group.Halt; halt != nil && !m.Forced && p.g.Halt == nil && p.g.Life == model.Alive {
 				w.Kind, w.For, w.Detail = halt.Kind, "cannot be cleared of "+guest.Path(), string(other.Group.Key)+" is halted: "+halt.Reason
+				w.Remedies = slices.Concat(halt.Remedies, w.Remedies)
 				p.fail(w)
 			}
 			p.wait(w)
@@ -195,7 +196,8 @@ func (p *planner) awaitHostedData(m *member) progress {
 	}
 	w := p.stepWait(m, model.WaitData, "")
 	w.For, w.Deadline = "holds data that was not moved elsewhere, and that would go with it", time.Time{}
-	w.Detail = strings.Join(unproven[:min(len(unproven), 5)], ", ") + "; to lose it, add --destroy-data, as in: " + p.commandFor(m) + " --destroy-data"
+	w.Detail = strings.Join(unproven[:min(len(unproven), 5)], ", ")
+	w.Remedies = model.Remedies{model.Ebb("To lose that data", append(p.commandFor(m), "--destroy-data")...)}
 	if p.g.Halt == nil {
 		p.fail(w)
 	}
@@ -212,19 +214,19 @@ func (p *planner) losesData(m *member) bool {
 	return false
 }
 
-// commandFor returns the command that would take a host away as it is being taken now.
-func (p *planner) commandFor(m *member) string {
+// commandFor returns the arguments that would take a host away as it is being taken now.
+func (p *planner) commandFor(m *member) []string {
 	in := m.Instance
 	for host, g := p.hostAndGroup(m); host != nil && host.Phase == model.Draining; host, g = g.HostOf(host) {
 		in = host
 	}
 	switch {
 	case p.g.Life != model.Alive:
-		return "ebb destroy " + string(p.g.Key)
+		return []string{"destroy", string(p.g.Key)}
 	case in.Reason == model.ForShrink || in.Reason == model.ForDestroy:
-		return "ebb remove " + in.Path()
+		return []string{"remove", in.Path()}
 	}
-	return "ebb replace " + in.Path()
+	return []string{"replace", in.Path()}
 }
 
 // lostForGood reports whether the instance, or a host beneath it, no longer exists at its provider.
@@ -235,4 +237,33 @@ func (p *planner) lostForGood(m *member) bool {
 		}
 	}
 	return false
+}
+
+// ProtectedGuest returns an instance of a protected group that runs on the host, at any depth, or nil.
+func (g *Group) ProtectedGuest(host *model.Instance) *model.Instance {
+	for _, other := range g.Dependants {
+		for _, guest := range other.Instances {
+			if guest.Host != host.ID {
+				continue
+			}
+			if other.Group.Spec.Protect {
+				return guest
+			}
+			if deeper := other.ProtectedGuest(guest); deeper != nil {
+				return deeper
+			}
+		}
+	}
+	return nil
+}
+
+// RunsOn reports whether the group has, or is to have, instances on those of hosts.
+func (g *Group) RunsOn(hosts *Group) bool {
+	name := hosts.Group.Key.Name()
+	for _, older := range g.Group.Older {
+		if older.Hosts == name {
+			return true
+		}
+	}
+	return g.Group.Spec.Hosts == name
 }

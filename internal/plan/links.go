@@ -67,7 +67,7 @@ func (p *planner) awaitDependantsStopped() *model.Wait {
 
 // waitOn is a wait for another group. It has no deadline, because that group's steps have theirs.
 func (p *planner) waitOn(other *Group, what string) *model.Wait {
-	w := p.restWait(model.WaitGroup, what, "ebb why "+string(other.Group.Key))
+	w := p.restWait(model.WaitGroup, what, seeWhy(other.Group.Key))
 	w.On = other.Group.Key
 	return &w
 }

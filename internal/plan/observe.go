@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"example.com/ebb/internal/model"
@@ -42,7 +43,7 @@ func (p *planner) recent() bool {
 
 // awaitLook is the wait of a step that only lacks a recent observation.
 func (p *planner) awaitLook(m *member) *model.Wait {
-	return p.blocked(m, model.WaitProvider, "a fresh look at the group", "", "Check the provider and the health probes.")
+	return p.blocked(m, model.WaitProvider, "a fresh look at the group", "", model.Advice("Check the provider and the health probes."))
 }
 
 // watch keeps observing for something awaited since t: often at first, then less.
@@ -82,6 +83,13 @@ func (p *planner) observe() {
 	}
 	timeout := min(max(p.spec.Deadline.Std(), 5*time.Second), time.Minute)
 	p.call(nil, model.Call{Op: model.OpObserve, Timeout: timeout, Leavers: p.leavers()})
+}
+
+// Observable reports whether the group has anything to observe.
+func (g *Group) Observable() bool {
+	return !Blind(g.Group) && !g.Group.Released && slices.ContainsFunc(g.Instances, func(in *model.Instance) bool {
+		return in.MayExist() && in.Phase != model.Creating
+	})
 }
 
 // health returns what is known about the member since its present phase began.

@@ -44,7 +44,7 @@ func (p *planner) noPlace(m *member) *model.Wait {
 	if p.spec.Traits.Exclusive {
 		what += ", and with fixed ports each instance needs its own"
 	}
-	return p.blocked(m, model.WaitPlace, what, "", "Add a host: ebb scale "+hosts+" N")
+	return p.blocked(m, model.WaitPlace, what, "", addHost(p.in.Group.Hosts()))
 }
 
 // places hands out hosts and machines to new instances.
@@ -99,7 +99,7 @@ func (ps *places) assign(in *model.Instance) *model.Wait {
 	case p.spec.Traits.Borrowed:
 		free := slices.DeleteFunc(slices.Clone(p.spec.Traits.Pool), func(m model.Machine) bool { return ps.mates[m.Address] > 0 })
 		if len(free) == 0 {
-			return p.blocked(nil, model.WaitPlace, "a free machine in the inventory", "", "Add one to provider.machines.")
+			return p.blocked(nil, model.WaitPlace, "a free machine in the inventory", "", model.Advice("Add one to provider.machines."))
 		}
 		// One that was given back last may have been given back for a reason.
 		used := func(machine model.Machine) int {
@@ -147,7 +147,8 @@ func (p *planner) awaitNewHost(shared bool) *model.Wait {
 	return p.waitOn(hosts, "a new host to be up")
 }
 
-// spread moves one member of a settled cluster off a host that it shares, if another is free.
+// spread moves one member of a settled cluster off a host that it shares, if another is free and a
+// plan or repair.after allows that.
 func (p *planner) spread() bool {
 	hosts := p.in.Group.need(p.spec.Hosts)
 	if hosts == nil || !p.spec.Flavored() || !p.spec.GrowsFirst() || hosts.Status.State != model.Settled {
@@ -157,12 +158,23 @@ func (p *planner) spread() bool {
 	if !slices.ContainsFunc(ps.hosts, func(h *model.Instance) bool { return ps.mates[h.ID] == 0 }) {
 		return false
 	}
-	for _, m := range slices.Backward(p.members) {
-		if m.Phase == model.Serving && ps.mates[m.Host] > 1 {
-			p.edit(m).Asked = model.ForReplace
-			p.event(model.EventGroup, m.Name, "shares its host with another member while one is free, and will move")
-			return true
-		}
+	sharing := slices.DeleteFunc(slices.Clone(p.members), func(m *member) bool { return m.Phase != model.Serving || ps.mates[m.Host] < 2 })
+	if slices.Reverse(sharing); len(sharing) == 0 {
+		return false
 	}
-	return false
+	m := sharing[0]
+	agreed := slices.IndexFunc(sharing, func(m *member) bool { return p.g.Agreed != nil && p.g.Agreed.AllowsRemoving(m.Instance) })
+	switch {
+	case agreed >= 0:
+		m = sharing[agreed]
+	case p.spec.Repair.After != model.Forever || hosts.Group.Spec.Repair.After != model.Forever:
+		p.editGroup().Agreed = nil // this ends a repair, and is no part of a change
+	default:
+		move := model.Ebb(m.Name+" shares its host with another member while one is free. Move it", "replace", m.Path())
+		p.out.Status.Warnings = []string{move.String()}
+		return false
+	}
+	p.edit(m).Asked = model.ForReplace
+	p.event(model.EventGroup, m.Name, "shares its host with another member while one is free, and will move")
+	return true
 }

@@ -44,6 +44,9 @@ type Input struct {
 	// Started is when this controller took over. Time before it counts toward no deadline.
 	Started time.Time
 	Self    Self
+	// Forecast says that the world is a fake one. A canary then makes no pause, and a failure halts
+	// whatever onFailure says.
+	Forecast bool
 	// Seed is the source of new IDs. It must never be used twice.
 	Seed [32]byte
 }
@@ -71,9 +74,11 @@ func Plan(in Input) Output {
 	case p.g.Released:
 		p.release()
 	case p.g.Paused == model.ByUser:
+		p.numberAboveStrays()
 		p.runActions()
 		p.sumUp()
 	default:
+		p.numberAboveStrays()
 		p.classify()
 		p.walkAll()
 		p.decide()
@@ -95,13 +100,15 @@ func (p *planner) decide() {
 		return
 	}
 	p.reconsider()
-	if p.tending() || !p.prepared() {
+	if p.tending() || p.removingStray() || !p.prepared() {
 		return
 	}
 	p.count()
 	p.retire()
 	p.restart()
-	p.grow()
+	if !p.looking { // or the newcomers would hold back the leavers that may go together with them
+		p.grow()
+	}
 	p.tend()
 }
 
@@ -136,11 +143,15 @@ type planner struct {
 	displaced int
 	// shrinking says that an instance in service is to go without a replacement.
 	shrinking bool
+	// looking says that a leaver lacks only a fresh observation.
+	looking bool
 	// braked says that so many instances are lost that repair has stopped.
 	braked bool
 	// unfinished says that work is left, even if none is under way.
 	unfinished bool
 	failure    *model.Wait
+	// repairs holds the result of repairRemedies, once that has been asked.
+	repairs *model.Remedies
 }
 
 // member is an instance as this pass sees and changes it.

@@ -29,6 +29,7 @@ func (p *planner) restart() {
 	}
 	p.unfinished = true
 	p.sortVictims(itchy)
+	p.namedFirst(itchy)
 	p.selfLast(itchy)
 	for _, m := range itchy {
 		if p.full() {
@@ -42,6 +43,9 @@ func (p *planner) restart() {
 			return
 		}
 		exit := model.Exit{Reason: m.itch, Whole: p.g.Stopped, Ailing: p.ailing(m), WasDown: m.fact.Dead}
+		if p.allAtOnce(m) {
+			exit.Whole, exit.Ailing = true, true
+		}
 		p.spend(m)
 		p.tally.restarting++
 		in := p.edit(m)
@@ -67,6 +71,8 @@ func (p *planner) mayRestart(m *member) (*model.Wait, bool) {
 		return w, false
 	}
 	switch {
+	case p.allAtOnce(m):
+		return nil, true
 	case free:
 	case p.shrinking && m.itch != model.ForStop:
 		// Leavers go first. While they counted as alive, all that stay could restart at once.
@@ -81,6 +87,9 @@ func (p *planner) mayRestart(m *member) (*model.Wait, bool) {
 	}
 	if w := p.mayTakeOut(m, model.Restart, free); w != nil {
 		p.watch(p.facts.Moved)
+		return w, false
+	}
+	if w := p.awaitCalm(m, m.itch); w != nil {
 		return w, false
 	}
 	if !p.recent() {

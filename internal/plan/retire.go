@@ -22,6 +22,7 @@ func (p *planner) retire() {
 		}
 	}
 	p.sortVictims(doomed)
+	p.namedFirst(doomed)
 	p.selfLast(doomed)
 	held := false
 	for _, m := range doomed {
@@ -111,6 +112,9 @@ func (p *planner) mayRetire(m *member) (*model.Wait, bool) {
 		}
 		return nil, true
 	}
+	if w := p.awaitConsent(m); w != nil {
+		return w, false
+	}
 	free := p.ailing(m) || m.Phase == model.Draining && m.Ailing && p.health(m) != Healthy
 	if !p.hasTurn(m, whole, free) {
 		return nil, false
@@ -120,7 +124,7 @@ func (p *planner) mayRetire(m *member) (*model.Wait, bool) {
 	}
 	switch {
 	case p.g.Stopped:
-		p.wait(p.restWait(model.WaitPerson, "a start, before it can remove "+m.Name, "ebb start "+string(p.g.Key)))
+		p.wait(p.restWait(model.WaitPerson, "a start, before it can remove "+m.Name, p.start()))
 		return nil, false
 	case p.comingBack(m):
 		return nil, false
@@ -132,10 +136,14 @@ func (p *planner) mayRetire(m *member) (*model.Wait, bool) {
 		p.watch(p.facts.Moved)
 		return w, false
 	}
+	if w := p.awaitCalm(m, m.fate); w != nil {
+		return w, false
+	}
 	recent := p.recent()
 	if w, ok := p.canLeave(m); !ok || recent {
 		return w, ok
 	}
+	p.looking = true
 	return p.awaitLook(m), false
 }
 
@@ -205,8 +213,11 @@ func (p *planner) canLeave(m *member) (*model.Wait, bool) {
 	if try != nil {
 		detail = try.Result.Message
 	}
-	return p.blocked(m, model.WaitCluster, "the cluster to agree that it can leave", detail,
-		"Make room for its data, or give up the change: ebb rollback "+string(p.g.Key)), false
+	remedies := append(model.Remedies{model.Advice("Make room for its data.")}, p.giveUpChange()...)
+	if m.fact.Failing {
+		remedies = slices.Concat(model.Remedies{model.Advice("Bring " + m.Name + " back.")}, p.force(m, "Give its data up"), p.giveUpChange())
+	}
+	return p.blocked(m, model.WaitCluster, "the cluster to agree that it can leave", detail, remedies...), false
 }
 
 // beginWalk records the intent to remove an instance, and takes its first steps.
@@ -230,7 +241,9 @@ func (p *planner) beginWalk(m *member) {
 	p.spend(m)
 	forced := p.forced(m)
 	in := p.edit(m)
-	in.Exit, in.Forced, in.Proving = exit, forced, false
+	if in.Exit, in.Forced, in.Proving = exit, forced, false; m.Phase != model.Draining && !unverified(m) {
+		in.Checkpoint = nil
+	}
 	if m.Phase == model.Draining {
 		p.stepTo(m, "")
 	} else {
@@ -272,7 +285,8 @@ func (p *planner) reconsider() {
 		}
 		in := p.edit(m)
 		in.Reason, in.Ailing, in.Whole = m.itch, true, p.g.Stopped
-		p.stepTo(m, model.OpBeforeStop)
+		in.WasDown = m.WasDown || m.Checkpoint != nil // without its data it is as good as down
+		p.stepTo(m, model.OpCheckpoint)
 		p.unfinished = true
 	}
 }
@@ -295,7 +309,8 @@ func (p *planner) turnAround(m *member) {
 		p.edit(m).Whole = true
 	case m.Undo || m.Forced || m.Condemned:
 	case m.Phase == model.Draining && m.Reached == model.Served && (m.fate == "" || p.undoesAll(m)):
-		p.edit(m).Undo = true
+		in := p.edit(m)
+		in.Undo, in.DiedDraining = true, m.DiedDraining || p.spec.DrainsByHook() && m.Drained && !m.WasDown && !m.fact.Up && !p.blind
 		p.stepTo(m, "")
 		p.event(model.EventPhase, m.Name, "returning to service")
 	case m.Phase == model.Restarting && p.beforeItsStop(m) && (m.itch == "" || p.undoesAll(m)):

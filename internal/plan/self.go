@@ -59,7 +59,7 @@ func (p *planner) mayTakeSelf(m *member) *model.Wait {
 		return nil
 	}
 	const what = "another controller to hand over to, because this one runs on it"
-	w := p.blocked(m, model.WaitPlace, what, "", "Start a second controller, or give up the change: ebb rollback "+string(p.g.Key))
+	w := p.blocked(m, model.WaitPlace, what, "", append(model.Remedies{model.Advice("Start a second controller.")}, p.giveUpChange()...)...)
 	if m.Reached < model.Served { // a doomed newcomer has no other step whose deadline could pass
 		w.Deadline = p.stepWait(m, w.Kind, what).Deadline
 	}
@@ -92,12 +92,12 @@ func (p *planner) mayEndWhole(m *member) (*model.Wait, bool) {
 // awaitOutside is the wait of a group that goes whole and holds the controller.
 func (p *planner) awaitOutside(own *member) model.Wait {
 	if busy := p.in.Self.Busy; busy != "" {
-		w := p.restWait(model.WaitGroup, string(busy)+" to go first, because the controller runs on "+own.Name, "ebb why "+string(busy))
+		w := p.restWait(model.WaitGroup, string(busy)+" to go first, because the controller runs on "+own.Name, seeWhy(busy))
 		w.On = busy
 		return w
 	}
 	return p.restWait(model.WaitOutside, "a controller outside it, because this one runs on "+own.Name,
-		"Run the command again on a machine that stays. It takes the records, and finishes from there.")
+		model.Advice("Run the command again on a machine that stays. It takes the records, and finishes from there."))
 }
 
 // endsSelf reports whether the instance's step is one that its own controller must leave to another.
@@ -123,7 +123,7 @@ func (p *planner) handOver(m *member) progress {
 	}
 	w := p.stepWait(m, model.WaitPlace, "another controller to take over, because this one runs on it")
 	if p.out.Yield = p.out.Yield || self.Successor; !self.Successor {
-		w.Detail, w.Remedy = "there is none", "Start a second controller."
+		w.Detail, w.Remedies = "there is none", model.Remedies{model.Advice("Start a second controller.")}
 	}
 	p.wait(w)
 	return held

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"example.com/ebb/internal/model"
@@ -22,6 +23,8 @@ type Status struct {
 	State  model.State
 	Reason string
 	Waits  []model.Wait
+	// Warnings are risks that do not keep it from settling.
+	Warnings []string
 	// MoreWaits counts those left out.
 	MoreWaits int
 	// Outcome, if set, ends the changes that wait for the group.
@@ -49,6 +52,9 @@ func (p *planner) sumUp() {
 		p.sumUpWork()
 	case p.g.Life != model.Alive:
 		p.sumUpDying()
+	case p.held > 0 && !p.g.Stopped && p.in.Forecast:
+		p.editGroup().PastCanary = true
+		p.sumUpWork()
 	case p.held > 0 && !p.g.Stopped:
 		p.editGroup().Paused = model.ByCanary
 		p.event(model.EventGroup, "", "paused after its canary")
@@ -56,6 +62,7 @@ func (p *planner) sumUp() {
 	default:
 		p.sumUpAtRest()
 	}
+	s.Warnings = append(s.Warnings, p.view().Warnings...)
 	if s.Stuck != "" && p.facts.Err != "" {
 		p.wait(p.listingWait()) // whoever is about to resume it should know
 	}
@@ -84,15 +91,18 @@ func (p *planner) onlyPeople() bool {
 func (p *planner) sumUpPaused() {
 	s := &p.out.Status
 	s.State, s.Outcome, s.Stuck, s.Reason = model.Paused, model.ChangePaused, model.ChangePaused, "paused on request"
-	remedy := "ebb resume " + string(p.g.Key)
+	remedies := model.Remedies{p.resume("Go on")}
 	if p.g.Paused == model.ByCanary {
 		s.Reason = "paused after its canary"
-		remedy = "Go on: ebb resume " + string(p.g.Key) + "    Go back: ebb rollback " + string(p.g.Key)
+		remedies = append(remedies, p.giveUpChange()...)
+	}
+	if p.g.FromBackup && len(p.facts.Strays) > 0 && p.g.Life == model.Alive {
+		remedies = slices.Insert(remedies, 0, p.strayRemedies()[0])
 	}
 	if p.g.Halt != nil {
 		s.State, s.Outcome, s.Stuck, s.Reason = model.Halted, model.ChangeHalted, model.ChangeHalted, p.g.Halt.Reason
 	}
-	s.Waits = slices.Insert(s.Waits, 0, p.restWait(model.WaitPerson, "a person to resume it", remedy))
+	s.Waits = slices.Insert(s.Waits, 0, p.restWait(model.WaitPerson, "a person to resume it", remedies...))
 }
 
 func (p *planner) sumUpHalted() {
@@ -107,7 +117,7 @@ func (p *planner) sumUpHalted() {
 	} else {
 		s.Outcome = model.ChangeHalted
 	}
-	w := p.restWait(model.WaitPerson, "a person to answer its halt", HaltRemedy(p.g))
+	w := p.restWait(model.WaitPerson, "a person to answer its halt", p.haltRemedies()...)
 	w.Since, w.Detail = halt.At, halt.Reason
 	s.Waits = slices.Insert(s.Waits, 0, w)
 }
@@ -116,7 +126,14 @@ func (p *planner) sumUpWork() {
 	s := &p.out.Status
 	s.State = model.Working
 	if len(s.Waits) == 0 {
-		p.wait(*p.blocked(nil, model.WaitProvider, "its next step", "", "None is needed."))
+		p.wait(*p.blocked(nil, model.WaitProvider, "its next step", "", noneNeeded()))
+		return
+	}
+	unagreed := slices.IndexFunc(s.Waits, func(w model.Wait) bool { return w.Kind == model.WaitConsent })
+	if unagreed >= 0 && p.edits == 0 && !slices.ContainsFunc(p.members, moving) {
+		w := s.Waits[unagreed]
+		s.State, s.Outcome, s.Stuck, s.Waits = model.Paused, model.ChangePaused, model.ChangePaused, []model.Wait{w}
+		s.Reason, s.timed = "paused, because it would have to remove "+w.Subject+", which was not in the plan", false
 		return
 	}
 	if s.timed || p.edits > 0 {
@@ -177,7 +194,7 @@ func (p *planner) sumUpDying() {
 // awaitDeletion deletes the group's retained volumes too, and reports whether any is left.
 func (p *planner) awaitDeletion() bool {
 	if p.edits > 0 {
-		p.wait(*p.blocked(nil, model.WaitData, "its volumes to be deleted", "", "None is needed."))
+		p.wait(*p.blocked(nil, model.WaitData, "its volumes to be deleted", "", noneNeeded()))
 		return true
 	}
 	var first *model.Volume
@@ -189,13 +206,14 @@ func (p *planner) awaitDeletion() bool {
 			doomed := p.editVolume(v.ID)
 			doomed.State, doomed.Since = model.Deleting, p.now
 		}
-		if first == nil && (!p.g.Forced || p.in.Volumes.Try(v.ID).Failures == 0) {
+		if first == nil && (!p.g.Forced || p.in.Volumes.Try(v.ID).Failures == 0 && InUse(v, p.in.Group) == "") {
 			first = v
 		}
 	}
 	if first != nil {
 		p.wait(*p.blocked(nil, model.WaitData, "volume "+first.Name+" of "+first.Owner+" to be deleted",
-			p.in.Volumes.Try(first.ID).Result.Message, "Mend the cause, or stop waiting: ebb destroy "+string(p.g.Key)+" --destroy-data --force"))
+			cmp.Or(InUse(first, p.in.Group), p.in.Volumes.Try(first.ID).Result.Message),
+			fixCause(), model.Ebb("Stop waiting", "destroy", string(p.g.Key), "--destroy-data", "--force")))
 	}
 	return first != nil
 }
@@ -206,13 +224,13 @@ func (p *planner) sumUpAtRest() {
 	serving := slices.ContainsFunc(p.members, func(m *member) bool { return m.Phase == model.Serving })
 	if serving && (p.watched && !p.saw(p.tally.lastMove) || !p.saw(time.Time{})) {
 		s.State = model.Working
-		p.wait(p.restWait(model.WaitProvider, "a look at its instances", "None is needed."))
+		p.wait(p.restWait(model.WaitProvider, "a look at its instances", noneNeeded()))
 		return
 	}
 	if serving && p.tally.sick == nil && view.Available && !view.Settled && len(p.g.Changes) > 0 {
 		s.State = model.Working
 		p.watch(p.facts.Moved)
-		p.wait(*p.blocked(nil, model.WaitCluster, "the cluster to be fully replicated", view.Reason, "Check the cluster's replication."))
+		p.wait(*p.blocked(nil, model.WaitCluster, "the cluster to be fully replicated", view.Reason, p.replicationRemedies()...))
 		return
 	}
 	s.Outcome = model.ChangeDone
@@ -227,11 +245,11 @@ func (p *planner) sumUpAtRest() {
 		}
 	}
 	if p.g.Stopped {
-		s.State, s.Reason = model.StateStopped, "stopped on request"
-		p.wait(p.restWait(model.WaitPerson, "a person to start it", "ebb start "+string(p.g.Key)))
+		p.sumUpStopped()
 		return
 	}
 	if p.reportTrouble(serving) {
+		p.endAgreement()
 		s.State = model.Degraded
 		return
 	}
@@ -242,8 +260,25 @@ func (p *planner) sumUpAtRest() {
 	}
 	if p.spread() {
 		s.State, s.Outcome = model.Working, ""
-		p.wait(*p.blocked(nil, model.WaitPlace, "a member to move to a free host", "", "None is needed."))
+		p.wait(*p.blocked(nil, model.WaitPlace, "a member to move to a free host", "", noneNeeded()))
+	} else {
+		p.endAgreement()
 	}
+}
+
+// sumUpStopped judges a group that is off. A change that it has yet to carry out is not done.
+func (p *planner) sumUpStopped() {
+	s := &p.out.Status
+	s.State, s.Reason = model.StateStopped, "stopped on request"
+	due := func(m *member) bool {
+		return m.Phase == model.Stopped && (m.fate != "" || m.Revision != p.spec.Revision || m.RestartRound < p.g.RestartRound || m.Asked == model.ForRestart)
+	}
+	if p.wanting > 0 || slices.ContainsFunc(p.members, due) {
+		s.Outcome, s.Reason = model.ChangePaused, "stopped on request, and a change waits for its start"
+	} else {
+		p.endAgreement()
+	}
+	p.wait(p.restWait(model.WaitPerson, "a person to start it", p.start()))
 }
 
 // reportTrouble lists what is wrong in a group that ebb can do nothing about now.
@@ -256,48 +291,79 @@ func (p *planner) reportTrouble(serving bool) bool {
 		p.wait(p.listingWait())
 		return true
 	case !view.Available:
-		w := p.restWait(model.WaitCluster, "the cluster to regain its quorum", "Bring back the members that are down. Nothing is deleted or founded anew meanwhile.")
-		w.Detail, s.Reason = view.Reason, "quorum is lost: "+view.Reason
+		w := p.restWait(model.WaitCluster, "the cluster to be available", p.outageRemedies()...)
+		w.Detail, s.Reason = view.Reason, view.Reason
 		p.wait(w)
-	case !view.Settled && p.tally.sick == nil:
-		w := p.restWait(model.WaitCluster, "the cluster to be fully replicated", "Check the cluster's replication.")
+	case !view.Settled && (p.tally.sick == nil || len(view.Remedies) > 0):
+		w := p.restWait(model.WaitCluster, "the cluster to be fully replicated", p.replicationRemedies()...)
 		w.Detail = view.Reason
 		p.wait(w)
+	}
+	if serving {
+		p.reportCluster(view)
 	}
 	for _, m := range p.members {
 		switch {
 		case m.Phase == model.Stopped:
-			w := p.restWait(model.WaitPerson, "a person to start it", "ebb start "+m.Path())
+			w := p.restWait(model.WaitPerson, "a person to start it", model.Ebb("Start it", "start", m.Path()))
 			if host := p.hostOf(m); m.Asked != model.ForStop && host != nil {
-				w = p.restWait(model.WaitGroup, "its host "+host.Name+" to be back", "ebb why "+string(host.Group))
+				w = p.restWait(model.WaitGroup, "its host "+host.Name+" to be back", seeWhy(host.Group))
 			}
 			w.Subject, w.Since = m.Name, m.Since
 			p.wait(w)
 		case m.Phase == model.Serving && p.health(m) != Healthy:
-			p.wait(p.sickWait(m))
-			s.Reason = cmp.Or(s.Reason, m.Name+" is not healthy: "+m.fact.Detail)
+			w := p.sickWait(m)
+			p.wait(w)
+			s.Reason = cmp.Or(s.Reason, m.Name+" is not healthy: "+w.Detail)
 		}
 	}
 	return len(s.Waits) > 0
 }
 
+// reportCluster lists what keeps a new client from using the cluster, and the members without a record.
+func (p *planner) reportCluster(view model.ClusterView) {
+	report := func(what, reason string, remedies model.Remedies) {
+		if len(remedies) == 0 {
+			remedies = model.Remedies{fixCause()}
+		}
+		w := p.restWait(model.WaitCluster, what, remedies...)
+		w.Detail, p.out.Status.Reason = reason, cmp.Or(p.out.Status.Reason, reason)
+		p.wait(w)
+	}
+	for _, problem := range view.Problems {
+		report("the cluster to serve new clients", problem.Reason, problem.Remedies)
+	}
+	if len(view.Strays) > 0 {
+		var reasons []string
+		for _, stray := range view.Strays[:min(len(view.Strays), maxNamed)] {
+			reasons = append(reasons, describeStray(stray))
+		}
+		report("its records to agree with the cluster's membership", strings.Join(reasons, "; "), p.strayRemedies())
+	}
+}
+
 func (p *planner) listingWait() model.Wait {
-	w := p.restWait(model.WaitProvider, "the provider's listing", "Check the provider. Nothing is replaced meanwhile.")
+	w := p.restWait(model.WaitProvider, "the provider's listing", model.Advice("Check the provider. Nothing is replaced meanwhile."))
 	w.Detail = p.facts.Err
 	return w
 }
 
 func (p *planner) sickWait(m *member) model.Wait {
-	w := p.restWait(model.WaitHealth, "its health to return", "Swap it for a new one: ebb replace "+m.Path())
+	w := p.restWait(model.WaitHealth, "its health to return", slices.Concat(p.repairRemedies(), p.readOutput(m))...)
 	w.Subject, w.Detail, w.Since = m.Name, m.fact.Detail, latest(m.fact.Since, m.Since)
+	if why := heldBack(m); why != "" {
+		w.Detail += "; it is not started again yet: " + why
+	}
 	switch {
-	case !p.view().Available:
-		w.Remedy = "Read its output: ebb logs " + m.Path()
+	case !p.view().Available || !m.fact.Failing:
+		w.Remedies = p.readOutput(m)
+	case m.DiedDraining:
+		w.Remedies = append(w.Remedies, p.force(m, "Give its data up")...)
 	case !p.repairable(m):
 	case p.braked:
-		w.Remedy = "Repair has stopped, because more are lost than repair.brake allows. To go on: ebb replace " + m.Path()
+		w.Remedies = slices.Insert(w.Remedies, 0, model.Advice("Repair has stopped, because more are lost than repair.brake allows."))
 	default:
-		w.Remedy = "None is needed: it is replaced once it has been unhealthy for " + p.spec.Repair.After.String() + "."
+		w.Remedies = model.Remedies{model.Advice("None is needed: it is replaced once it has been unhealthy for " + p.spec.Repair.After.String() + ".")}
 	}
 	return w
 }

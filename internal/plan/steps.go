@@ -26,16 +26,25 @@ func (p *planner) perform(m *member) progress {
 	return p.pursue(m, try, model.Call{Op: op})
 }
 
+// unverified reports whether the instance has been started again, or is about to be, and is not known
+// to have its data.
+func unverified(m *member) bool {
+	return m.Checkpoint != nil && (m.Step == model.OpPrepareStart || m.Step == model.OpStart || m.Step == model.OpRejoin || m.Step == model.OpVerify)
+}
+
 // check performs a step whose refusal is final, and so halts the group at once.
 func (p *planner) check(m *member) progress {
 	try := m.fact.tries.since(m.Step, latest(m.StepAt, p.g.Edited))
 	switch {
+	case m.itch == model.ForUpdate && p.restarted(m) && p.g.Halt == nil && p.g.Paused == "":
+		p.unfinished = true
+		return held // its revision is outdated by now, and reconsider starts it again
 	case try == nil || try.Running:
-	case try.Result.Outcome == model.Refused:
+	case try.Result.Outcome == model.Refused && (m.fate == "" || m.Phase == model.Draining):
 		w := p.callWait(m, m.Step, try)
 		w.For, w.Deadline = describeRefusal(m.Step), time.Time{}
 		p.fail(w)
-	case m.Step == model.OpCheckpoint && m.Ailing && !try.done() && (try.Failures > 0 || !m.fact.Up):
+	case m.Step == model.OpCheckpoint && (m.Ailing || m.Whole && p.health(m) != Healthy) && !try.done() && (try.Failures > 0 || !m.fact.Up):
 		return passed // it was failing already, and the restart may be what repairs it
 	}
 	return p.perform(m)

@@ -11,7 +11,7 @@ import (
 
 // atRest reports whether a serving instance needs nothing done.
 func (p *planner) atRest(m *member) bool {
-	return m.Step == "" && !m.Proving && m.Synced == p.digest && p.health(m) == Healthy
+	return m.Step == "" && !m.Proving && !m.DiedDraining && m.Synced == p.digest && p.health(m) == Healthy
 }
 
 // keepUp looks after an instance whose units should be running: it restarts crashed units, keeps
@@ -27,6 +27,9 @@ func (p *planner) keepUp(m *member) {
 	}
 	if m.Phase != model.Serving {
 		return
+	}
+	if m.DiedDraining && p.health(m) == Healthy {
+		p.edit(m).DiedDraining = false
 	}
 	if m.Proving {
 		p.prove(m)
@@ -126,6 +129,14 @@ func (p *planner) mayRevive(m *member) bool {
 	return false
 }
 
+// heldBack returns why the flavor keeps a crashed member from being started, if it does.
+func heldBack(m *member) string {
+	if try := m.fact.tries.since(model.OpPrepareStart, m.fact.Since); try != nil && m.fact.Dead && try.Result.Outcome != model.Done {
+		return try.Result.Message
+	}
+	return ""
+}
+
 // sync brings the instance's files and link hooks up to date with its peers.
 func (p *planner) sync(m *member) {
 	if m.Synced == p.digest || m.fact.Dead || m.fact.Presence == model.Unreachable {
@@ -155,7 +166,7 @@ func (p *planner) sync(m *member) {
 			}
 		}
 	}
-	w := p.restWait(model.WaitCall, describeCall(model.OpSync), "Check its reload command and link hooks.")
+	w := p.restWait(model.WaitCall, describeCall(model.OpSync), model.Advice("Check its reload command and link hooks."))
 	w.Subject = m.Name
 	if try != nil {
 		w.Attempts, w.Detail = try.Count, try.Result.Message
@@ -171,10 +182,10 @@ func syncing(try *Try) string { return fmt.Sprint("since ", try.Began.UnixNano()
 func (p *planner) prove(m *member) {
 	readyFor := p.spec.Update.ReadyFor
 	w := p.stepWait(m, model.WaitTime, "its "+readyFor.String()+" of good health to pass")
-	w.Since, w.Remedy = m.Since, "None is needed. To wait less, lower update.readyFor."
+	w.Since, w.Remedies = m.Since, model.Remedies{model.Advice("None is needed. To wait less, lower update.readyFor.")}
 	if p.health(m) != Healthy {
 		w.Kind, w.For, w.Detail = model.WaitHealth, "its health check to pass again", m.fact.Detail
-		w.Remedy = "Read its output: ebb logs " + m.Path()
+		w.Remedies = p.readOutput(m)
 	} else if p.saw(latest(m.Since, m.fact.Since).Add(readyFor.Std())) {
 		p.edit(m).Proving = false
 		return
@@ -223,7 +234,7 @@ func (p *planner) groupStep(op model.Op, what string, progressed time.Time) *Try
 	if p.facts.tries.busy() == nil {
 		p.attempt(nil, try, model.Call{Op: op, Leavers: p.leavers()})
 	}
-	w := p.restWait(model.WaitCall, what, "Mend the cause, or give up the change: ebb rollback "+string(p.g.Key))
+	w := p.restWait(model.WaitCall, what, append(model.Remedies{fixCause()}, p.giveUpChange()...)...)
 	w.Since, w.Deadline = p.g.StepAt, p.clockStart(latest(p.g.StepAt, progressed)).Add(p.spec.Deadline.Std())
 	if try != nil {
 		if w.Attempts = try.Count; !strings.Contains(what, try.Result.Message) {

@@ -130,6 +130,8 @@ func Sweep(vs *Volumes, groupOf func(model.GroupKey) *Group, now time.Time) Outp
 	under, due := map[string]bool{}, map[string]*model.Volume{}
 	for _, v := range vs.loose {
 		switch under[v.Within] = true; {
+		case keptLonger(v, groupOf(v.Group)):
+			due[v.ID] = v
 		case v.State == model.Retained && (v.Until.IsZero() || v.Proof == ""):
 		case v.State == model.Retained && v.Until.After(now):
 			p.wakeAt(v.Until)
@@ -145,8 +147,12 @@ func Sweep(vs *Volumes, groupOf func(model.GroupKey) *Group, now time.Time) Outp
 			w.Events = append(w.Events, model.Event{At: now, Group: v.Group, Instance: v.Owner, Kind: model.EventVolume, Text: "volume " + v.Name + " " + text})
 		}
 		try := vs.Try(v.ID)
-		switch {
-		case v.State == model.Retained && Held(v, groupOf(v.Group)) == "":
+		switch g := groupOf(v.Group); {
+		case keptLonger(v, g):
+			kept := *v
+			kept.Until = Expiry(v, g.Group.Spec)
+			w.Volumes.Put = append(w.Volumes.Put, &kept)
+		case v.State == model.Retained && Held(v, g) == "":
 			expired := *v
 			expired.State, expired.Since = model.Deleting, now
 			w.Volumes.Put = append(w.Volumes.Put, &expired)
@@ -158,6 +164,7 @@ func Sweep(vs *Volumes, groupOf func(model.GroupKey) *Group, now time.Time) Outp
 			w.Volumes.Drop = append(w.Volumes.Drop, v)
 			note("(" + v.ID + ") is forgotten by force, and may remain at " + cmp.Or(v.Path, "its provider") + ": " + try.Result.Message)
 			w.Events[len(w.Events)-1].Kind = model.EventWarning
+		case InUse(v, g) != "":
 		case try.Count > 0 && try.due().After(now):
 			p.wakeAt(try.due())
 		case vs.running+len(p.out.Calls) < maxCalls:
@@ -165,6 +172,34 @@ func Sweep(vs *Volumes, groupOf func(model.GroupKey) *Group, now time.Time) Outp
 		}
 	}
 	return p.out
+}
+
+// Expiry returns when a retained volume is due to be deleted under a spec. Zero is never.
+func Expiry(v *model.Volume, spec *model.GroupSpec) time.Time {
+	if v.Proof == "" || spec.Removal.KeepData == model.Forever {
+		return time.Time{}
+	}
+	return v.Since.Add(spec.Removal.KeepData.Std())
+}
+
+// keptLonger reports whether the present spec of a volume's group keeps it for longer than its record
+// says. A shorter time needs consent, so only a request sets that.
+func keptLonger(v *model.Volume, g *Group) bool {
+	if v.State != model.Retained || v.Until.IsZero() || g == nil || g.Group.ID != v.GroupID {
+		return false
+	}
+	until := Expiry(v, g.Group.Spec)
+	return until.IsZero() || until.After(v.Until)
+}
+
+// InUse says which instance without a record is known to have the volume, if one is.
+func InUse(v *model.Volume, g *Group) string {
+	if g != nil {
+		if stray, sure := g.Facts.StrayOn(v); sure {
+			return cmp.Or(stray.Name, stray.ID) + " has it, and ebb has no record of that instance"
+		}
+	}
+	return ""
 }
 
 // Held returns why an expired volume is still kept, if it is: its group is in doubt.
@@ -176,6 +211,9 @@ func Held(v *model.Volume, g *Group) string {
 		return "it is being restored"
 	case g.Group.Halt != nil || g.Group.Paused != "" || g.Status.State != model.Settled:
 		return "its group has not settled"
+	}
+	if stray, _ := g.Facts.StrayOn(v); stray != nil {
+		return cmp.Or(InUse(v, g), cmp.Or(stray.Name, stray.ID)+" may have it, and ebb has no record of that instance")
 	}
 	return ""
 }
@@ -272,12 +310,10 @@ func (p *planner) detach(m *member, id string, proof model.Proof) {
 	if host, hosts := p.hostAndGroup(m); host != nil {
 		v.Host = hosts.Reach(host)
 	}
-	keep := p.spec.Removal.KeepData
-	switch {
-	case m.DestroyData || p.g.DestroyData || m.Reached < model.Made && !v.Restored:
+	if m.DestroyData || p.g.DestroyData || m.Reached < model.Made && !v.Restored {
 		v.State = model.Deleting
-	case proof != "" && keep != model.Forever:
-		v.Until = p.now.Add(keep.Std())
+	} else {
+		v.Until = Expiry(v, p.spec)
 	}
 }
 

@@ -39,22 +39,22 @@ func (p *planner) stepWait(m *member, kind model.WaitKind, what string) model.Wa
 		w.Since = m.Since
 	}
 	if m.Phase.Life() == model.Dying || p.g.Life != model.Alive || m.Undo {
-		w.Remedy = "Mend the cause, or skip the step: ebb remove " + m.Path() + " --force"
+		w.Remedies = append(model.Remedies{fixCause()}, p.force(m, "Skip the step")...)
 	} else {
-		w.Remedy = "Mend the cause, or give up the change: ebb rollback " + string(p.g.Key)
+		w.Remedies = append(model.Remedies{fixCause()}, p.giveUpChange()...)
 	}
 	return w
 }
 
 // restWait is a wait of the group that has no deadline.
-func (p *planner) restWait(kind model.WaitKind, what, remedy string) model.Wait {
-	return model.Wait{Kind: kind, Subject: string(p.g.Key), For: what, Since: latest(p.g.Edited, p.facts.Moved), Remedy: remedy}
+func (p *planner) restWait(kind model.WaitKind, what string, remedies ...model.Remedy) model.Wait {
+	return model.Wait{Kind: kind, Subject: string(p.g.Key), For: what, Since: latest(p.g.Edited, p.facts.Moved), Remedies: remedies}
 }
 
 // blocked is the wait of work that cannot begin. While other steps are under way, theirs is the
 // deadline. A repair that cannot begin has none: the group rests as degraded.
-func (p *planner) blocked(m *member, kind model.WaitKind, what, detail, remedy string) *model.Wait {
-	w := p.restWait(kind, what, remedy)
+func (p *planner) blocked(m *member, kind model.WaitKind, what, detail string, remedies ...model.Remedy) *model.Wait {
+	w := p.restWait(kind, what, remedies...)
 	w.Detail = detail
 	if m != nil {
 		w.Subject = m.Name

@@ -241,7 +241,8 @@ func (p *planner) stepTo(m *member, step model.Op) {
 func (p *planner) move(m *member, to model.Phase) {
 	from := m.Phase
 	if !from.CanBecome(to) {
-		p.fail(p.stepWait(m, model.WaitPerson, "a legal step: ebb tried to take it from "+string(from)+" to "+string(to)))
+		// Unlike other failures, this one drops the pass in a group that has halted already.
+		p.failure = new(p.stepWait(m, model.WaitPerson, "a legal step: ebb tried to take it from "+string(from)+" to "+string(to)))
 	}
 	in := p.edit(m)
 	in.Phase, in.Since = to, p.now
@@ -284,6 +285,8 @@ func proofOf(spec *model.GroupSpec, in *model.Instance) model.Proof {
 		return "" // it was the last of a cluster that nobody ordered down
 	case in.Whole:
 		return model.Ordered
+	case in.Checkpoint != nil:
+		return "" // it may have come back from a restart without its data, and been drained of nothing
 	case !spec.VouchesForData() && in.Reached == model.Served:
 		return model.Unmoved
 	}

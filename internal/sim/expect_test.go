@@ -28,7 +28,7 @@ func (st *story) expect(what string, args []string) error {
 	case "steps":
 		var steps []string
 		for _, step := range st.plan.Steps {
-			steps = append(steps, map[bool]string{true: "! "}[step.Grave]+revisions.ReplaceAllString(step.Text, "REV"))
+			steps = append(steps, map[bool]string{true: "! "}[step.Grave]+map[bool]string{true: "later "}[step.Blocked]+revisions.ReplaceAllString(step.Text, "REV"))
 		}
 		return same(strings.Join(steps, " | "), strings.Join(args, " | "))
 	case "change":
@@ -55,7 +55,7 @@ func (st *story) expectStatus(what string, g *plan.Group, args []string) error {
 	case what == "why":
 		var waits []string
 		for _, w := range g.Status.Waits {
-			waits = append(waits, fmt.Sprintf("%s waits for %s", w.Subject, w.For), w.Detail, map[bool]string{true: "no deadline", false: "has a deadline"}[w.Deadline.IsZero()], w.Remedy)
+			waits = append(waits, fmt.Sprintf("%s waits for %s", w.Subject, w.For), w.Detail, map[bool]string{true: "no deadline", false: "has a deadline"}[w.Deadline.IsZero()], w.Remedies.String())
 		}
 		return inOrder(waits, args)
 	case g.Status.State == model.Settled:

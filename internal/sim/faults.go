@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"example.com/ebb/internal/model"
@@ -161,6 +162,8 @@ func (st *storm) afflict(n *world.Node) {
 		st.suffer(n, &n.Hung, "hangs", st.span())
 	case roll < 9:
 		st.suffer(n, &n.Sick, "is unwell", st.span())
+	case roll < 10 && n.Cluster != nil && st.store.Groups[n.Group].Spec.Flavored() && st.chance(0.5):
+		st.tamper(st.store.Groups[n.Group], n.Cluster)
 	case roll < 10 && n.Cluster != nil:
 		st.suffer(n, &n.Cluster.Behind, "has a replica that lags", st.span())
 	case roll < 11 && n.Traits.RunsUnits && !n.Traits.Exact && len(n.Holds) == 0:
@@ -173,6 +176,18 @@ func (st *storm) afflict(n *world.Node) {
 	if st.chance(0.6) {
 		st.hint(n.Group)
 	}
+}
+
+// tamper raises an alarm in a cluster, or adds a member to it by hand that never starts.
+func (st *storm) tamper(g *model.Group, c *world.Cluster) {
+	if voters, working := c.Votes(); st.chance(0.5) || voters < 3 || working < voters || g.Spec.Cluster != "" || c != st.world.ClusterOf(g) {
+		st.note("FAULT the cluster of %s refuses writes", g.Key)
+		c.Alarm = st.world.Now
+		return
+	}
+	stray := model.Stray{ID: "stray-" + strconv.Itoa(st.faults), Detail: "it was added by hand", Voter: st.chance(0.7)}
+	st.note("FAULT %s is added to the cluster of %s by hand", stray.ID, g.Key)
+	st.world.AddStray(g, stray)
 }
 
 // suffer sets a flag of the world for a while.
@@ -197,7 +212,7 @@ func (s *sim) mendNodes() {
 	for _, n := range s.world.Nodes {
 		n.Hung, n.Sick, n.Cut, n.Unlisted, n.Wrecked = false, false, false, false, false
 		if n.Cluster != nil {
-			n.Cluster.Behind = false
+			n.Cluster.Behind, n.Cluster.Alarm = false, time.Time{}
 		}
 		in := s.store.Instances[n.ID]
 		if in != nil && !n.Traits.CanStart && !in.Phase.Departed() && !midDrain(in) {

@@ -12,10 +12,31 @@ import (
 // finish converges, and demands that all groups settle unless one has a just reason not to.
 func (s *sim) finish() (settled bool) {
 	stuck := s.converge()
+	for _, g := range stuck {
+		s.tryRemedies(g)
+	}
 	if len(stuck) > 0 && !slices.ContainsFunc(stuck, s.justlyStuck) {
 		s.check.Fail(check.ItFinishes, "nothing is wrong any more, and %s stays %s: %s", stuck[0].Group.Key, stuck[0].Status.State, stuck[0].Status.Reason)
 	}
 	return len(stuck) == 0
+}
+
+// tryRemedies demands that each command that a group's status suggests would be accepted.
+func (s *sim) tryRemedies(g *plan.Group) {
+	for _, w := range g.Status.Waits {
+		for _, r := range w.Remedies {
+			if len(r.Command) == 0 || slices.Contains([]string{"why", "logs", "apply", "adopt"}, r.Command[1]) {
+				continue // these change nothing, or need more than the engine
+			}
+			req, _, err := parseCommand(r.Command[1:])
+			if err == nil {
+				_, err = s.foresee(req)
+			}
+			if err != nil {
+				s.check.Fail(check.ItFinishes, "a remedy is refused: %s: %v", r, err)
+			}
+		}
+	}
 }
 
 // justlyStuck reports whether the world or the spec gives a group no safe way on.
@@ -29,8 +50,14 @@ func (s *sim) justlyStuck(g *plan.Group) bool {
 	if slices.ContainsFunc(g.Status.Waits, func(w model.Wait) bool { return w.Kind == model.WaitPlace }) {
 		return true
 	}
+	if s.world.Forgetful[g.Group.Spec.Revision] && g.Group.Halt != nil {
+		return true
+	}
 	c := s.world.ClusterOf(g.Group)
 	voters, working := c.Votes()
+	if g.Group.Spec.Traits.Quorum && voters == 0 && len(g.Instances) > 0 {
+		return true // force has taken the last member that could confirm a leave
+	}
 	for _, n := range c.Nodes {
 		// A member that force has left behind, or one that is lost, still counts toward the quorum.
 		if s.store.Instances[n.ID] == nil || !n.Exists && !n.Vanished && working <= voters/2 {

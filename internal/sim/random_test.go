@@ -139,9 +139,16 @@ func (a *author) edited(name string) *model.StackSpec {
 	if roll < 7 {
 		a.revisions++
 		g.Revision = fmt.Sprint("r", a.revisions)
-		if a.chance(0.15) {
+		switch {
+		case a.chance(0.15):
 			a.note("FAULT revision %s cannot start", g.Revision)
 			a.world.Broken[g.Revision] = true
+		case g.Flavored() && a.chance(0.1):
+			a.note("FAULT revision %s starts without the data", g.Revision)
+			a.world.Forgetful[g.Revision] = true
+		case g.Health != nil && a.chance(0.3):
+			a.note("revision %s answers probes at another address", g.Revision)
+			g.Health = &model.HealthSpec{TCP: g.Revision}
 		}
 	}
 	switch {
@@ -201,6 +208,7 @@ func (a *author) meddle() {
 		req.Kind, req.Target, req.DestroyData = engine.Replace, either, a.chance(0.15)
 	case roll < 29:
 		req.Kind, req.Target = engine.Restart, either
+		req.AllAtOnce = either == group && a.chance(0.3)
 	case roll < 32:
 		req.Kind, req.Target = pick(a.sim, engine.Stop, engine.Stop, engine.Start), pick(a.sim, either, a.stack.Name)
 	case roll < 35:
@@ -230,6 +238,9 @@ func randomRun(seed uint64, traced bool) *sim {
 	a := &author{sim: s}
 	a.newStack()
 	st := newStorm(s, a.stack)
+	if a.stack.Groups["db"].Flavor.Type == "shards" && s.chance(0.3) {
+		s.world.FailoverLag = 2 * time.Second
+	}
 	if traced {
 		for _, name := range sortedKeys(a.stack.Groups) {
 			s.note("%s", sketch(name, a.stack.Groups[name]))

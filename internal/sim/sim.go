@@ -134,7 +134,7 @@ func (s *sim) step() {
 	}
 	for _, key := range batch.Planned {
 		if g := s.engine.Group(key); g != nil {
-			s.check.Shown(check.Report{Key: key, State: g.Status.State, Reason: g.Status.Reason, Waits: g.Status.Waits, Outcome: g.Status.Outcome})
+			s.check.Shown(check.Report{Key: key, State: g.Status.State, Reason: g.Status.Reason, Waits: g.Status.Waits, Outcome: g.Status.Outcome, Observed: g.Facts.Began})
 			s.noteStatus(g)
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -195,27 +194,17 @@ func (st *story) obey(verb string, args []string) error {
 
 // request reads a command as the CLI would.
 func (st *story) request(args []string) (req engine.Request, err error) {
-	req.Kind = engine.Kind(args[0])
-	flags := map[string]*bool{"--force": &req.Force, "--destroy-data": &req.DestroyData, "--prune": &req.Prune, "--resume": &req.Resume}
-	rest := slices.DeleteFunc(slices.Clone(args[1:]), func(arg string) bool {
-		if flags[arg] != nil {
-			*flags[arg] = true
-		}
-		return flags[arg] != nil
-	})
+	req, words, err := parseCommand(args)
 	switch req.Kind {
 	case engine.Apply:
-		req.Stack, err = st.readSpec(rest)
-		return req, err
-	case engine.Scale:
-		req.Size, err = strconv.Atoi(rest[1])
+		req.Target = ""
+		req.Stack, err = st.readSpec(words)
 	case engine.Run:
-		req.Command = rest[1:]
+		req.Command = words[1:]
 	case engine.PurgeVolume, engine.RestoreVolume:
-		rest[0] = st.node(rest[0]).Disks[0].ID
+		req.Target = st.node(words[0]).Disks[0].ID
 	default:
 	}
-	req.Target = rest[0]
 	return req, err
 }
 
@@ -266,8 +255,8 @@ func (st *story) refusal(args []string) error {
 	if _, err := st.foresee(req); !errors.As(err, &refusal) {
 		return errors.Join(errors.New("it is not refused"), err)
 	}
-	if string(refusal.Code) != args[0] || !strings.Contains(refusal.Message, args[1]) {
-		return fmt.Errorf("it is refused as %s: %s", refusal.Code, refusal.Message)
+	if string(refusal.Code) != args[0] || !strings.Contains(refusal.Error(), args[1]) {
+		return fmt.Errorf("it is refused as %s: %s", refusal.Code, refusal)
 	}
 	return nil
 }

@@ -127,7 +127,10 @@ func (s *sim) answerAll() bool {
 		add := func(kind engine.Kind, target string) {
 			requests = append(requests, engine.Request{Kind: kind, Target: target})
 		}
-		if record.Halt != nil || record.Paused != "" {
+		for _, stray := range g.Facts.View.Strays {
+			requests = append(requests, engine.Request{Kind: engine.Remove, Target: string(record.Key), Member: stray.ID})
+		}
+		if record.Halt != nil || g.Status.State == model.Paused {
 			requests = slices.Insert(requests, 0, engine.Request{Kind: engine.Resume, Target: record.Key.Stack()})
 		}
 		if record.Stopped || slices.ContainsFunc(g.Instances, func(in *model.Instance) bool { return in.Asked == model.ForStop }) {

@@ -2,6 +2,8 @@ package sim
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -9,26 +11,36 @@ import (
 	"example.com/ebb/internal/engine"
 	"example.com/ebb/internal/forecast"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/plan"
 )
 
 // ask makes a user's request and waits until it is stored. If the controller dies first, it asks the next.
 func (s *sim) ask(req engine.Request) (*model.Change, error) {
 	for s.run(time.Hour, s.awake) {
-		if !s.keepSeat() {
+		if s.run(lookPatience, s.hasLooked); !s.awake() || !s.keepSeat() {
 			continue
 		}
 		order := s.orderOf(req)
-		change, ed, err := s.engine.Submit(req, s.world.Now)
+		outlook, _, err := s.forecast(req)
+		var change *model.Change
+		var ed *engine.Edit
+		if err == nil {
+			req.Agreed = outlook.Agreed
+			change, ed, err = s.engine.Submit(req, s.world.Now)
+		}
 		if err != nil {
 			s.note("USER %s: refused: %v", describe(req), err)
 			return nil, err
 		}
 		s.note("USER %s", describe(req))
+		order.Plans = plansOf(outlook)
 		for _, ge := range ed.Groups {
 			order.Touched = append(order.Touched, ge.After.Key)
 			if g := ge.Before; g != nil && req.Stack != nil && (ge.After.Life != model.Alive || ge.After.Spec.Equal(g.Good)) {
 				order.Answers = true
 			}
+			// A command on a member that is not healthy may be the repair that a halt waits for.
+			order.Answers = order.Answers || ed.AnswersHalt() && slices.Contains([]engine.Kind{engine.Replace, engine.Restart, engine.Remove, engine.Start, engine.Scale}, req.Kind)
 		}
 		s.order = &order
 		commits := s.commits
@@ -39,9 +51,16 @@ func (s *sim) ask(req engine.Request) (*model.Change, error) {
 	return nil, s.check.Violation()
 }
 
+// lookPatience is how long a request waits until enough is known for a plan.
+const lookPatience = 4 * time.Second
+
+func (s *sim) hasLooked() bool {
+	return s.awake() && !slices.ContainsFunc(s.engine.Groups(), func(g *plan.Group) bool { return forecast.TooEarly(g, s.world.Now) })
+}
+
 func (s *sim) orderOf(req engine.Request) check.Order {
 	order := check.Order{
-		Force: req.Force, DestroyData: req.DestroyData, Release: req.Kind == engine.Release,
+		Force: req.Force, DestroyData: req.DestroyData, Release: req.Kind == engine.Release, AllAtOnce: req.AllAtOnce, AcceptsLoss: req.AcceptDataLoss,
 		Answers: req.Resume || req.Force || req.DestroyData || req.Kind == engine.Resume || req.Kind == engine.Rollback || req.Kind == engine.Destroy,
 		Purge:   req.Kind == engine.PurgeVolume, Restore: req.Kind == engine.RestoreVolume,
 	}
@@ -49,7 +68,7 @@ func (s *sim) orderOf(req engine.Request) check.Order {
 		order.Volume = req.Target
 	} else if t, err := s.engine.Resolve(req.Target, engine.AtAny); err == nil {
 		for _, g := range t.Groups {
-			if t.Instance == nil && req.Kind != engine.Replace {
+			if t.Instance == nil && req.Kind != engine.Replace || req.AcceptDataLoss {
 				order.Subjects = append(order.Subjects, g.Group.ID)
 			}
 			for _, in := range g.Instances {
@@ -64,22 +83,38 @@ func (s *sim) orderOf(req engine.Request) check.Order {
 
 // foresee returns the forecast of a request, and the refusal that the server would give it.
 func (s *sim) foresee(req engine.Request) (forecast.Outlook, error) {
+	s.run(lookPatience, s.hasLooked)
 	s.run(time.Hour, func() bool { return s.awake() && s.keepSeat() })
-	ed, err := s.engine.Prepare(req)
+	outlook, ed, err := s.forecast(req)
 	if err != nil {
-		return forecast.Outlook{}, err
+		return outlook, err
 	}
-	outlook := forecast.Of(ed.Fork(), ed)
+	return outlook, outlook.Refusal(ed, req)
+}
+
+func (s *sim) forecast(req engine.Request) (outlook forecast.Outlook, ed *engine.Edit, err error) {
+	if ed, err = s.engine.Prepare(req); err == nil && req.Kind.TakesSteps() {
+		outlook = forecast.New(s.engine, ed).Run()
+	}
+	return outlook, ed, err
+}
+
+// plansOf returns what an outlook shows of the groups that it binds.
+func plansOf(outlook forecast.Outlook) map[model.GroupKey]check.Plan {
+	plans := map[model.GroupKey]check.Plan{}
+	for key := range outlook.Agreed {
+		plans[key] = check.Plan{}
+	}
 	for _, g := range outlook.Groups {
-		if g.Blocked == model.WaitBudget || g.Blocked == model.WaitPlace || g.Blocked == model.WaitData {
-			return outlook, &engine.Error{Code: engine.Unsafe, Message: fmt.Sprintf("%s would halt: %s", g.Key, g.Reason)}
+		if outlook.Agreed[g.Key] != nil {
+			plans[g.Key] = check.Plan{Removed: g.Removed, FewestAlive: g.FewestAlive}
 		}
 	}
-	return outlook, nil
+	return plans
 }
 
 func describe(req engine.Request) string {
-	words := []string{string(req.Kind), req.Target}
+	words := append([]string{string(req.Kind), req.Target}, req.More...)
 	if req.Stack != nil {
 		words = words[:1]
 		for _, name := range sortedKeys(req.Stack.Groups) {
@@ -90,10 +125,50 @@ func describe(req engine.Request) string {
 	if req.Kind == engine.Scale {
 		words = append(words, fmt.Sprint(req.Size))
 	}
-	for i, set := range []bool{req.Resume, req.Prune, req.Force, req.DestroyData} {
-		if set {
-			words = append(words, []string{"--resume", "--prune", "--force", "--destroy-data"}[i])
+	if req.Member != "" {
+		words = append(words, "--member", req.Member)
+	}
+	flags := flagsOf(&req)
+	for _, name := range sortedKeys(flags) {
+		if *flags[name] {
+			words = append(words, name)
 		}
 	}
 	return strings.Join(words, " ")
+}
+
+func flagsOf(req *engine.Request) map[string]*bool {
+	return map[string]*bool{
+		"--force": &req.Force, "--destroy-data": &req.DestroyData, "--prune": &req.Prune, "--resume": &req.Resume,
+		"--all-at-once": &req.AllAtOnce, "--accept-data-loss": &req.AcceptDataLoss,
+	}
+}
+
+// parseCommand reads the arguments of ebb as the CLI would. It returns the words after the first that
+// are not flags, and leaves it to the caller what they mean to apply, run and the commands on volumes.
+func parseCommand(args []string) (req engine.Request, words []string, err error) {
+	req.Kind = engine.Kind(args[0])
+	flags := flagsOf(&req)
+	for i := 1; i < len(args); i++ {
+		switch arg := args[i]; {
+		case flags[arg] != nil:
+			*flags[arg] = true
+		case arg == "--member":
+			i++
+			req.Member = args[i]
+		default:
+			words = append(words, arg)
+		}
+	}
+	if len(words) > 0 {
+		req.Target = words[0]
+	}
+	switch req.Kind {
+	case engine.Scale:
+		req.Size, err = strconv.Atoi(words[1])
+	case engine.Replace:
+		req.More = words[1:]
+	default:
+	}
+	return req, words, err
 }

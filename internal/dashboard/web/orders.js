@@ -54,7 +54,7 @@ async function submit(request) {
   for (let again = false; ; again = true) {
     if (plan && !await agree(plan, again)) return undefined;
     try {
-      return (await post('changes', { ...request, confirm: plan.consent })).change;
+      return (await post('changes', { ...request, confirm: plan.consent ?? plan.basis })).change;
     } catch (error) {
       if (!error.plan) throw error;
       ({ plan } = error);
@@ -70,10 +70,11 @@ function agree(plan, again) {
   const moved = plan.groups.filter((g) => plan.steps.some((step) => step.group === g.group));
   return ask(`${labels[plan.kind]} ${plan.target}?`, [
     again && h('p.problem', 'Things have changed since that plan was made. This is the new one.'),
+    plan.warnings?.map((warning) => h('p.problem', prose(warning))),
     plan.groups.filter((g) => g.diff).slice(0, SHOWN).map((g) => h('pre', several && `${g.group}\n`, g.diff.join('\n'))),
     steps.length === 0 && h('p', plan.changes ? 'No instance is touched.' : 'There is nothing to change.'),
     h('ol.steps', steps.slice(0, SHOWN).map((step) => h('li',
-      several && step.group && `${step.group}: `, step.text, step.grave && h('span.pill.halted', 'cannot be undone')))),
+      several && step.group && `${step.group}: `, step.blocked && 'once it can go on, ', step.text, step.grave && h('span.pill.halted', 'cannot be undone')))),
     unseen.length > 0 && h('p', `And ${count(unseen.length, 'more step')}, of which ${number(unseen.filter((step) => step.grave).length)} cannot be undone.`),
     !plan.truncated && moved.slice(0, SHOWN).map((g) => h('p.muted', `${g.group}: at least ${number(g.fewestAlive)} alive, at most ${number(g.mostExisting)} existing.`)),
     plan.notes?.map((note) => h('p', prose(note))),

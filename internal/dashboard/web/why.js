@@ -6,11 +6,10 @@ import { count, ms, since, span } from './format.js';
 import { buttons } from './orders.js';
 import { inTrouble, link, more, pill, prose, worstFirst } from './parts.js';
 
-// A remedy is one or more sentences, four spaces apart, and each may end in a command.
-const remedy = (text) => h('ul.remedy', text.split('    ').filter(Boolean).map((line) => {
-  const [, advice, command] = /^([^`]*: )(ebb [^`]*)$/.exec(line) ?? [];
-  return h('li', command ? [advice, h('code', command)] : prose(line));
-}));
+// quoted writes a word so that a shell reads it back.
+const quoted = (word) => (/^[\w./:=,@%+-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+const remedy = (remedies) => h('ul.remedy', remedies.map(({ label, command }) => h('li', prose(label), command && [': ', h('code', command.map(quoted).join(' '))])));
 
 // wait leaves out a detail that is part of the text shown above it.
 function wait(w, explained, shown) {
@@ -24,7 +23,7 @@ function wait(w, explained, shown) {
     h('p', subject, ' waits for ', prose(w.for), w.on && [' (', link(w.on), ')'], h('span.timing', timing.filter(Boolean).join(' · '))),
     w.detail && !shown.includes(w.detail) && h('pre', w.detail),
     // A step that takes its normal course needs no remedy, and some remedies skip a safeguard.
-    explained.state === 'working' && w.deadline && !w.detail ? h('details', h('summary', 'If it is stuck'), remedy(w.remedy)) : remedy(w.remedy));
+    explained.state === 'working' && w.deadline && !w.detail ? h('details', h('summary', 'If it is stuck'), remedy(w.remedies)) : remedy(w.remedies));
 }
 
 // explanation shows up to so many of a group's waits. Given the group, it has a title and buttons too.

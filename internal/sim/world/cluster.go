@@ -3,6 +3,7 @@ package world
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -32,7 +33,13 @@ type Cluster struct {
 	Outages, Elections int
 	// Behind says that its data is short of copies until further notice.
 	Behind bool
+	// Alarm is since when it has refused writes, if it does.
+	Alarm time.Time
+	// Outage, if set, is what it says while it is not available.
+	Outage string
 
+	// stuck holds the nodes that must start anew before it is available, with their starts so far.
+	stuck             map[*Node]int
 	quorum, available bool
 	settledAt         time.Time
 	chores            int
@@ -63,9 +70,51 @@ func (c *Cluster) Votes(without ...*Node) (voters, working int) {
 }
 
 // Available reports whether the cluster can change its membership.
-func (c *Cluster) Available() bool { return !c.quorum || c.available }
+func (c *Cluster) Available() bool { return len(c.stuck) == 0 && (!c.quorum || c.available) }
+
+// DownUntilRestarted takes the cluster down until each of the nodes has been restarted or destroyed.
+// The caller calls Changed.
+func (c *Cluster) DownUntilRestarted(nodes []*Node) {
+	c.stuck = map[*Node]int{}
+	for _, n := range nodes {
+		c.stuck[n] = n.Starts
+	}
+}
+
+// AddStray gives a group's cluster a member that no provider knows. The caller calls Changed.
+func (w *World) AddStray(g *model.Group, stray model.Stray) {
+	n := &Node{ID: stray.ID, Name: stray.ID, Traits: g.Spec.Traits, Exists: true, On: stray.Working, warm: true, stray: &stray}
+	if w.Admit(g, n, Learner); stray.Voter {
+		n.Standing = Member
+	}
+}
+
+// straysOf returns the members of a scene's cluster that are none of its instances.
+func (c *Cluster) straysOf(scene *model.Scene) (strays []model.Stray) {
+	for _, n := range c.Nodes {
+		recorded := func(r model.Roster) bool { return r.Find(n.ID) != nil && !r.Find(n.ID).Phase.Departed() }
+		switch {
+		case n.stray != nil:
+			strays = append(strays, *n.stray)
+		case !recorded(scene.Roster) && !slices.ContainsFunc(scene.Related, recorded):
+			strays = append(strays, model.Stray{ID: n.ID, Detail: "it was left behind", Voter: n.Standing == Member && n.Traits.Quorum, Working: n.Answers()})
+		}
+	}
+	return strays
+}
+
+func (w *World) removeStray(c *Cluster, id string) model.Result {
+	if !c.Available() {
+		return pending("quorum is lost")
+	}
+	if i := slices.IndexFunc(c.Nodes, func(n *Node) bool { return n.ID == id }); i >= 0 {
+		c.Nodes[i].quit()
+	}
+	return done()
+}
 
 func (c *Cluster) elect() {
+	maps.DeleteFunc(c.stuck, func(n *Node, starts int) bool { return n.On && n.Starts > starts || n.Destroyed })
 	if c.quorum {
 		voters, working := c.Votes()
 		if c.available && working <= voters/2 {
@@ -92,7 +141,9 @@ func (w *World) Admit(g *model.Group, n *Node, standing Standing) {
 		n.Cluster.Nodes = append(n.Cluster.Nodes, n)
 		n.Cluster.quorum = n.Cluster.quorum || n.Traits.Quorum
 	}
-	n.Standing = max(n.Standing, standing)
+	if standing > n.Standing {
+		n.Standing, n.Admitted = standing, w.Now
+	}
 }
 
 func (n *Node) quit() {
@@ -123,6 +174,9 @@ func (w *World) step(call *model.Call) model.Result {
 	if in == nil {
 		if call.Op == model.OpTend {
 			c.chores = max(0, c.chores-1)
+		}
+		if call.Op == model.OpRemoveStray {
+			return w.removeStray(c, g.RemoveMember)
 		}
 		return done()
 	}
@@ -157,6 +211,8 @@ func (w *World) step(call *model.Call) model.Result {
 		return drain(n, in)
 	case model.OpUndrain:
 		n.Drained = false
+	case model.OpCheckpoint, model.OpPrepareStart, model.OpVerify:
+		return w.keepData(call.Op, n, in)
 	case model.OpBeforeStop, model.OpAfterStart:
 		n.Announced = call.Op == model.OpBeforeStop
 	case model.OpLeave:
@@ -168,6 +224,23 @@ func (w *World) step(call *model.Call) model.Result {
 	default:
 	}
 	return done()
+}
+
+// keepData takes the steps around a restart. It does not foresee that a revision is forgetful where
+// it has a checkpoint to go back to.
+func (w *World) keepData(op model.Op, n *Node, in *model.Instance) model.Result {
+	result := done()
+	switch {
+	case op != model.OpPrepareStart && !n.Answers():
+		return failed(n.Name + " does not answer")
+	case op == model.OpCheckpoint:
+		result.Checkpoint = []byte("true")
+	case op == model.OpVerify && n.Emptied, op == model.OpPrepareStart && in.Checkpoint == nil && w.WouldStartEmpty(n, in.Revision):
+		return model.Result{Outcome: model.Refused, Message: "revision " + in.Revision + " does not load its data"}
+	case op == model.OpPrepareStart && w.WouldHarm(n):
+		return pending("the others still copy from it")
+	}
+	return result
 }
 
 func (w *World) join(g *model.Group, n *Node, founds bool) model.Result {
@@ -208,6 +281,8 @@ func (w *World) canLeave(c *Cluster, n *Node, leavers []*model.Instance) model.R
 func drain(n *Node, in *model.Instance) model.Result {
 	n.Drained = true
 	switch {
+	case n.OnlyCopy && !n.Runs():
+		return done()
 	case in.WasDown || in.Whole || in.Reached < model.Served:
 	case !n.Runs():
 		return done()
@@ -239,11 +314,19 @@ func (w *World) view(scene *model.Scene) model.ClusterView {
 	switch {
 	case !view.Available:
 		voters, working := c.Votes()
-		view.Settled, view.Reason = false, fmt.Sprintf("%d of %d voters answer", working, voters)
+		view.Settled, view.Reason = false, cmp.Or(c.Outage, fmt.Sprintf("quorum is lost: %d of %d voters answer", working, voters))
+	case spec.HasHook(model.OpSettled) && slices.ContainsFunc(w.byGroup[scene.Group.Key], func(n *Node) bool { return n.OnlyCopy && n.Shards > 0 && !n.Runs() }):
+		view.Settled, view.Reason = false, "some data has no copy that runs"
 	case (spec.Flavored() || spec.HasHook(model.OpSettled)) && (c.Behind || c.settledAt.After(w.Now)):
 		view.Settled, view.Reason = false, "a replica is catching up"
 	case c.chores > 0 && spec.Does(model.OpTend):
 		view.Chore = "even out its data, with " + model.Count(c.chores, "move") + " left"
+	}
+	if spec.Flavored() {
+		view.Strays = c.straysOf(scene)
+	}
+	if spec.Flavored() && !c.Alarm.IsZero() {
+		view.Problems = []model.Problem{{Reason: "it refuses writes"}}
 	}
 	for _, in := range scene.Instances {
 		if n := w.nodes[in.ID]; n != nil && !in.Phase.Departed() {

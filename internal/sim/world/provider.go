@@ -96,6 +96,9 @@ func (w *World) Add(g *model.Group, in *model.Instance) *Node {
 func (n *Node) shape(g *model.Group, in *model.Instance) {
 	site := g.SiteOf(in)
 	n.Revision, n.Traits, n.Probed = in.Revision, site.Traits, site.Health != nil || site.Flavored()
+	if n.Listens = ""; g.SpecOf(in).Health != nil {
+		n.Listens = g.SpecOf(in).Health.TCP
+	}
 }
 
 // nodeOf returns the instance's node, or nil. An inert provider's instances exist by being recorded.
@@ -224,7 +227,11 @@ func (w *World) observe(scene *model.Scene) *model.Observation {
 			if obs.Probes == nil {
 				obs.Probes = make(map[string]model.Probe, len(scene.Instances))
 			}
-			obs.Probes[in.ID] = probe(n)
+			found := probe(n, g.SiteOf(in).Health)
+			found.PassesEarlier = found.Verdict != model.Pass && slices.ContainsFunc(g.EarlierProbes(in), func(earlier *model.HealthSpec) bool {
+				return earlier == nil || probe(n, earlier).Verdict == model.Pass
+			})
+			obs.Probes[in.ID] = found
 		}
 	}
 	for _, n := range w.byGroup[g.Key] {
@@ -248,9 +255,9 @@ func (w *World) observe(scene *model.Scene) *model.Observation {
 	return obs
 }
 
-func probe(n *Node) model.Probe {
+func probe(n *Node, health *model.HealthSpec) model.Probe {
 	switch {
-	case n == nil || !n.Answers():
+	case n == nil || !n.Answers() || n.Listens != "" && n.Listens != health.TCP:
 		return model.Probe{Verdict: model.Silent, Detail: "its probe got no answer"}
 	case n.Sick:
 		return model.Probe{Verdict: model.Unready, Detail: "it says that it is not ready"}

@@ -31,6 +31,11 @@ type World struct {
 	Zones int
 	// Broken holds the revisions and the names whose units exit as soon as they start.
 	Broken map[string]bool
+	// Forgetful holds the revisions that start without the data that another has left.
+	Forgetful map[string]bool
+	// FailoverLag, if set, says that members keep nothing across a crash. It is how long the others
+	// then take to stop copying from one that is down.
+	FailoverLag time.Duration
 
 	nodes    map[string]*Node
 	disks    map[string]*Disk
@@ -49,6 +54,8 @@ type Node struct {
 	// Traits are those of its provider and flavor. Probed says that ebb can tell more than whether it is on.
 	Traits model.Traits
 	Probed bool
+	// Listens is the address at which it answers a probe. Empty is any.
+	Listens string
 
 	Exists, On bool
 	// Vanished: it was deleted behind ebb's back, and a start makes it again.
@@ -64,8 +71,13 @@ type Node struct {
 
 	Cluster  *Cluster
 	Standing Standing
+	// Admitted is when it got that standing.
+	Admitted time.Time
 	// Shards is the data that it alone holds.
 	Shards int64
+	// Emptied says that it runs without the data that it had. OnlyCopy says that nobody can rebuild
+	// its shards, and that a drain hook counts none while it is down.
+	Emptied, OnlyCopy bool
 	// Drained says that it takes no work, and Announced that beforeStop has run and afterStart has not.
 	Drained, Announced bool
 	// Links holds the IDs of the linked instances that its files name.
@@ -74,6 +86,11 @@ type Node struct {
 	guests       []*Node
 	warm, seeded bool
 	listedFrom   time.Time
+	// wrote is the revision that wrote its data, and crashedAt when it last died without a stop.
+	wrote     string
+	crashedAt time.Time
+	// stray is set for a member that is not an instance at all.
+	stray *model.Stray
 }
 
 // Disk is a volume as it really is.
@@ -93,7 +110,7 @@ type timer struct {
 // New returns an empty world in which everything is immediate.
 func New(now time.Time) *World {
 	return &World{
-		Now: now, Broken: map[string]bool{}, nodes: map[string]*Node{}, disks: map[string]*Disk{},
+		Now: now, Broken: map[string]bool{}, Forgetful: map[string]bool{}, nodes: map[string]*Node{}, disks: map[string]*Disk{},
 		byGroup: map[model.GroupKey][]*Node{}, clusters: map[model.GroupKey]*Cluster{},
 	}
 }
@@ -163,8 +180,26 @@ func (n *Node) Healthy() bool {
 	return n.Standing == Member && (!n.Traits.Quorum || n.Cluster.Available())
 }
 
+// Failing reports whether it is unhealthy by itself, and not only because its cluster is down.
+func (n *Node) Failing() bool {
+	return !n.Healthy() && (!n.Probed || !n.Answers() || n.Sick || n.Standing != Member)
+}
+
+// WouldStartEmpty reports whether a start at the revision would ignore the node's data.
+func (w *World) WouldStartEmpty(n *Node, revision string) bool {
+	return w.Forgetful[revision] && n.wrote != "" && n.wrote != revision
+}
+
+// WouldHarm reports whether the others would copy from the node, and lose their data, if it started now.
+func (w *World) WouldHarm(n *Node) bool {
+	return !n.On && !n.crashedAt.IsZero() && n.Standing == Member && w.Now.Sub(n.crashedAt) < w.FailoverLag
+}
+
 // Kill ends the node's units, and those of its guests.
 func (w *World) Kill(n *Node) {
+	if n.On {
+		n.crashedAt = w.Now
+	}
 	w.switchOff(n)
 	w.Changed()
 }
@@ -191,7 +226,10 @@ func (w *World) SwitchOn(n *Node) {
 	if n.Wrecked || w.Broken[n.Revision] || w.Broken[n.Name] {
 		return
 	}
-	n.On, n.Hung, n.warm = true, false, false
+	n.On, n.Hung, n.warm, n.crashedAt = true, false, false, time.Time{}
+	if n.Emptied = w.WouldStartEmpty(n, n.Revision); !n.Emptied {
+		n.wrote = n.Revision
+	}
 	starts := n.Starts
 	w.after(w.WarmUp, func() { n.warm = n.warm || n.Starts == starts })
 	if n.Cluster != nil {

@@ -69,6 +69,7 @@ function draw(data, { target, query }) {
       Needs: g.needs?.map((name, i) => [i > 0 && ', ', sibling(name)]),
     }),
     chain(data.why),
+    g.warnings && h('section.why.degraded', { key: 'warnings' }, g.warnings.map((warning) => h('p', `Warning: ${warning}`))),
     g.strays && h('section.why.degraded', { key: 'strays' }, h('p', `Listed by the provider without a record, and left alone: ${g.strays.join(', ')}`)),
     pipeline(g, data.named, query),
     drainCharts(data.drains),
