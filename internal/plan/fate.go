@@ -243,7 +243,7 @@ func (p *planner) victimClass(m *member) int {
 		return classOutdatedSelf
 	case p.isSelf(m):
 		return classSelf
-	case m.fate == "" && unverified(m):
+	case m.fate == "" && m.Phase == model.Restarting && m.Checkpoint != nil:
 		return classLeader // its data may be only in its old files
 	case m.Phase == model.Serving && m.fact.Dead, m.Phase == model.Stopped && !m.Whole:
 		return classDead
