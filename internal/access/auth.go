@@ -35,3 +35,11 @@ func (a *Auth) Secret(c *model.Cluster) (string, error) {
 	}
 	return password, nil
 }
+
+// Advice says how to give ebb the right password, as a sentence without its full stop.
+func (a *Auth) Advice() string {
+	if a.Password.SecretEnv != "" {
+		return "Set " + a.Password.SecretEnv + " to the password that the cluster has, and run `ebb shutdown`"
+	}
+	return "Put the password that the cluster has in " + a.Password.SecretFile
+}

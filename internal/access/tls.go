@@ -2,13 +2,16 @@
 package access
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
+	"time"
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/model"
@@ -92,6 +95,45 @@ func (t *TLS) Config(c *model.Cluster, in *model.Instance) (*tls.Config, error) 
 		config.ServerName = in.Address
 	}
 	return config, nil
+}
+
+// ClientFiles returns the paths of what Client reads, for a spec in dir.
+func (t *TLS) ClientFiles(dir string, in *model.Instance) (ca, cert, key string) {
+	path := func(name string) string { return within(dir, strings.ReplaceAll(name, namePlaceholder, in.Name)) }
+	return path(t.CA), path(cmp.Or(t.ClientCert, t.Cert)), path(cmp.Or(t.ClientKey, t.Key))
+}
+
+// ClientExpired says that what ebb presents to the instance has expired, or nothing.
+func (t *TLS) ClientExpired(c *model.Cluster, in *model.Instance) string {
+	config, err := t.Config(c, in)
+	if err != nil || time.Now().Before(config.Certificates[0].Leaf.NotAfter) {
+		return ""
+	}
+	return "ebb's certificate expired at " + config.Certificates[0].Leaf.NotAfter.UTC().Format(time.RFC3339)
+}
+
+var (
+	serverRejected = regexp.MustCompile(`x509: [^"]*`)
+	clientRejected = regexp.MustCompile(`remote error: tls: ([a-z ]*certificate[a-z ]*)`)
+	currentTime    = regexp.MustCompile(`has expired or is not yet valid: current time \S+ is (after|before)`)
+)
+
+// Rejections reads the text of a failed connection. It returns why ebb rejected the member's
+// certificate, and why the member rejected ebb's. Both are empty for any other failure.
+func Rejections(text string) (theirs, ours string) {
+	if found := serverRejected.FindString(text); found != "" {
+		// The time of day would make each observation a new reason.
+		return currentTime.ReplaceAllStringFunc(strings.TrimPrefix(found, "x509: "), func(phrase string) string {
+			if strings.HasSuffix(phrase, "after") {
+				return "expired at"
+			}
+			return "is not valid before"
+		}), ""
+	}
+	if match := clientRejected.FindStringSubmatch(text); match != nil {
+		return "", "ebb's certificate is rejected (" + match[1] + ")"
+	}
+	return "", ""
 }
 
 func (t *TLS) read(c *model.Cluster, in *model.Instance, certPath, keyPath string) (PEM, error) {

@@ -2,17 +2,27 @@ package etcd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"go.etcd.io/etcd/api/v3/authpb"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc/metadata"
 )
 
 // loginError says that a member answered, and that ebb could not log in to it.
 type loginError struct{ cause error }
 
 func (e *loginError) Error() string { return "cannot log in: " + plain(e.cause) }
+
+// beneathLogin returns the cause of a failed login, and any other error as it is.
+func beneathLogin(err error) error {
+	if login := (*loginError)(nil); errors.As(err, &login) {
+		return login.cause
+	}
+	return err
+}
 
 func wantsLogin(err error) bool {
 	return is(err, rpctypes.ErrUserEmpty, rpctypes.ErrInvalidAuthToken, rpctypes.ErrAuthOldRevision,
@@ -31,6 +41,8 @@ func (cl *client) logIn(ctx context.Context, stale string) (string, error) {
 	if token := cl.session.currentToken(); token != stale {
 		return token, nil
 	}
+	// A login needs a quorum. This makes a member without a leader say so at once.
+	ctx = metadata.AppendToOutgoingContext(ctx, rpctypes.MetadataRequireLeaderKey, rpctypes.MetadataHasLeader)
 	answer, err := pb.NewAuthClient(cl.ClientConn).Authenticate(ctx, &pb.AuthenticateRequest{Name: cl.user, Password: cl.password})
 	if err == nil {
 		err = cl.checkCluster(answer)
@@ -38,7 +50,7 @@ func (cl *client) logIn(ctx context.Context, stale string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	cl.session.setToken(answer.Token)
+	cl.session.setToken(answer.Token, cl.password)
 	return answer.Token, nil
 }
 

@@ -3,6 +3,7 @@ package etcd
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -22,7 +23,10 @@ import (
 	"example.com/ebb/internal/model"
 )
 
-const rootUser = "root"
+const (
+	rootUser          = "root"
+	refusedConnection = "connection refused"
+)
 
 // client talks to one member. It uses plain gRPC: etcd's own client retries, balances and logs,
 // and each of these would hide which member said what.
@@ -41,33 +45,68 @@ func (e *wrongCluster) Error() string {
 	return fmt.Sprintf("it belongs to cluster %s, not to %s", e.got, e.want)
 }
 
+// connector returns a client of an instance.
+type connector func(*model.Cluster, *model.Instance) (*client, error)
+
+// client uses the pool's connection.
 func (f *flavor) client(c *model.Cluster, in *model.Instance) (*client, error) {
-	cl := &client{session: f.session(c.Group), cluster: c.ID}
-	var err error
+	cl, err := f.account(c)
+	if err == nil {
+		cl.ClientConn, err = cl.session.conn(in.ID, layout.Endpoint(in, clientPort), func() (*grpc.ClientConn, error) { return f.dial(c, in) })
+	}
+	return cl, err
+}
+
+// newConnections connects as a new client does, since a pooled connection never checks a
+// certificate again. The second result closes what the first has opened.
+func (f *flavor) newConnections() (connector, func()) {
+	if f.TLS == nil {
+		return f.client, func() {}
+	}
+	own := newSession()
+	return func(c *model.Cluster, in *model.Instance) (*client, error) {
+		cl, err := f.account(c)
+		if err == nil {
+			cl.ClientConn, err = own.conn(in.ID, layout.Endpoint(in, clientPort), func() (*grpc.ClientConn, error) { return f.dial(c, in) })
+		}
+		return cl, err
+	}, own.closeAll
+}
+
+// account returns a client that has yet to be connected.
+func (f *flavor) account(c *model.Cluster) (cl *client, err error) {
+	cl = &client{session: f.session(c.Group), cluster: c.ID}
 	if f.Auth != nil {
 		cl.user = cmp.Or(f.Auth.User, rootUser)
 		if cl.password, err = f.Auth.Secret(c); err != nil {
 			return nil, err
 		}
+		cl.session.usePassword(cl.password)
 	}
-	cl.ClientConn, err = cl.session.conn(in.ID, func() (*grpc.ClientConn, error) { return f.dial(c, in) })
-	return cl, err
+	return cl, nil
 }
 
-func (f *flavor) dial(c *model.Cluster, in *model.Instance) (*grpc.ClientConn, error) {
-	creds := insecure.NewCredentials()
+func (f *flavor) dial(c *model.Cluster, in *model.Instance) (conn *grpc.ClientConn, err error) {
+	var config *tls.Config
 	if f.TLS != nil {
-		config, err := f.TLS.Config(c, in)
-		if err != nil {
+		if config, err = f.TLS.Config(c, in); err != nil {
 			return nil, err
 		}
+	}
+	return dial(layout.Endpoint(in, clientPort), config, func(ctx context.Context) (net.Conn, error) {
+		return c.Dial(ctx, in, in.Ports[clientPort])
+	})
+}
+
+func target(endpoint string) string { return "passthrough:///" + endpoint }
+
+func dial(endpoint string, config *tls.Config, connect func(context.Context) (net.Conn, error)) (*grpc.ClientConn, error) {
+	creds := insecure.NewCredentials()
+	if config != nil {
 		creds = credentials.NewTLS(config)
 	}
-	return grpc.NewClient("passthrough:///"+layout.Endpoint(in, clientPort),
-		grpc.WithTransportCredentials(creds),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			return c.Dial(ctx, in, in.Ports[clientPort])
-		}))
+	return grpc.NewClient(target(endpoint), grpc.WithTransportCredentials(creds),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return connect(ctx) }))
 }
 
 // hangUp drops the connection, so that the next call dials at once and nothing redials meanwhile.
@@ -113,6 +152,7 @@ func withToken(ctx context.Context, token string) context.Context {
 
 // is reports whether err is one of etcd's named errors.
 func is(err error, kinds ...error) bool {
+	err = beneathLogin(err)
 	for _, kind := range kinds {
 		if err != nil && errors.Is(rpctypes.Error(err), kind) {
 			return true
@@ -131,14 +171,21 @@ func silent(err error) bool {
 	return code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled
 }
 
+// late reports whether err says that an answer did not come in time.
+func late(err error) bool {
+	err = beneathLogin(err)
+	return status.Code(err) == codes.DeadlineExceeded || errors.Is(err, context.DeadlineExceeded) ||
+		is(err, rpctypes.ErrTimeout, rpctypes.ErrTimeoutDueToConnectionLost, rpctypes.ErrTimeoutWaitAppliedIndex, rpctypes.ErrTooManyRequests)
+}
+
 // plain words an error without gRPC's wrapping.
 func plain(err error) string {
 	text := status.Convert(err).Message()
 	switch {
 	case status.Code(err) == codes.DeadlineExceeded:
 		return "no answer in time"
-	case strings.Contains(text, "connection refused"):
-		return "connection refused"
+	case strings.Contains(text, refusedConnection):
+		return refusedConnection
 	}
 	return strings.TrimPrefix(text, "etcdserver: ")
 }

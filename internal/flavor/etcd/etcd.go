@@ -70,23 +70,28 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 		return model.ClusterView{}, err
 	}
 	f.prune(c)
-	s, err := f.survey(ctx, c)
+	connect, hangUp := f.newConnections()
+	defer hangUp()
+	s, err := f.surveyWith(ctx, c, connect)
 	if err != nil {
 		return model.ClusterView{}, err
 	}
 	view := model.ClusterView{Members: map[string]model.MemberView{}}
 	for _, p := range s.probes {
-		detail := s.fault(p)
-		view.Members[p.in.ID] = model.MemberView{Up: p.up, Healthy: detail == "", Leader: p.leads() && p.id == s.leader(), Detail: detail}
+		view.Members[p.in.ID] = s.standing(p)
+		f.session(c.Group).recorded(f.peerURL(p.in))
+	}
+	for _, found := range s.strays {
+		view.Strays = append(view.Strays, found.Stray)
 	}
 	if c.ID == "" {
 		view.Available, view.Reason = true, "the cluster is not founded yet"
 		return view, nil
 	}
-	if view.Reason = s.outage(); view.Reason != "" {
+	if view.Reason, view.Remedies = s.diagnose(); view.Reason != "" {
 		return view, nil
 	}
-	view.Available = true
+	view.Available, view.Problems = true, s.problems()
 	view.Reason = s.unsettled()
 	view.Settled = view.Reason == ""
 	if f.Auth != nil && s.witness.open {

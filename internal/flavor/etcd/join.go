@@ -31,9 +31,10 @@ func (f *flavor) Enroll(ctx context.Context, c *model.Cluster, in *model.Instanc
 		}
 	}
 	if own == nil {
-		ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+		adding, cancel := context.WithTimeout(ctx, changeTimeout)
 		defer cancel()
-		added, err := pb.NewClusterClient(s.witness.client).MemberAdd(ctx, &pb.MemberAddRequest{PeerURLs: []string{f.peerURL(in)}, IsLearner: true})
+		f.session(c.Group).enroll(f.peerURL(in))
+		added, err := pb.NewClusterClient(s.witness.client).MemberAdd(adding, &pb.MemberAddRequest{PeerURLs: []string{f.peerURL(in)}, IsLearner: true})
 		if err != nil {
 			return model.Membership{}, changeError("add "+in.Name, err)
 		}
@@ -65,7 +66,7 @@ func (f *flavor) Join(ctx context.Context, c *model.Cluster, in *model.Instance)
 	switch {
 	case m == nil:
 		return model.Membership{}, fmt.Errorf("%s is not a member of the cluster", in.Name)
-	case m.IsLearner && !p.up:
+	case m.IsLearner && (!p.up || p.has(badCertificate) || p.has(badClientCertificate)):
 		return model.Membership{}, model.Pendingf("%s does not serve yet: %s", in.Name, p.trouble)
 	case m.IsLearner:
 		ctx, cancel := context.WithTimeout(ctx, changeTimeout)

@@ -97,7 +97,7 @@ func (s *survey) heir(c *model.Cluster, leader *probe, successor *model.Instance
 // order asks the built-in server to spare its clients a change. Any other etcd sees a request for
 // its status. Safety never rests on it, so callers go on whatever the answer.
 func (p *probe) order(ctx context.Context, order string) error {
-	ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(ctx, builtin.Order, order), probeTimeout)
+	ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(ctx, builtin.Order, order), promptTime)
 	defer cancel()
 	_, err := pb.NewMaintenanceClient(p.client).Status(ctx, &pb.StatusRequest{})
 	return err

@@ -1,7 +1,9 @@
 package etcd
 
 import (
+	"maps"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -18,9 +20,25 @@ type pool struct {
 type session struct {
 	mu    sync.Mutex
 	conns map[string]*grpc.ClientConn // by the instance's ID
-	token string
+	// token was got with password.
+	token, password string
+	// hung holds when each instance last let a probe's whole time pass.
+	hung map[string]time.Time
+	// added holds when each peer URL was enrolled, until an observation knows its instance.
+	added map[string]time.Time
 	// login is held during a login, so that probes that run together share one.
 	login chan struct{}
+}
+
+const (
+	// hungFor is how long a member that gave no answer gets only promptTime to begin one.
+	hungFor = 10 * time.Second
+	// enrollingFor is longer than any observation that began before an instance was recorded.
+	enrollingFor = time.Minute
+)
+
+func newSession() *session {
+	return &session{conns: map[string]*grpc.ClientConn{}, hung: map[string]time.Time{}, added: map[string]time.Time{}, login: make(chan struct{}, 1)}
 }
 
 func newPool() *pool { return &pool{groups: map[model.GroupKey]*session{}} }
@@ -29,7 +47,7 @@ func (p *pool) session(group model.GroupKey) *session {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.groups[group] == nil {
-		p.groups[group] = &session{conns: map[string]*grpc.ClientConn{}, login: make(chan struct{}, 1)}
+		p.groups[group] = newSession()
 	}
 	return p.groups[group]
 }
@@ -48,7 +66,7 @@ func (p *pool) Forget(group model.GroupKey) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if s := p.groups[group]; s != nil {
-		s.closeIf(func(string, *grpc.ClientConn) bool { return true })
+		s.closeAll()
 		delete(p.groups, group)
 	}
 }
@@ -58,17 +76,21 @@ func (p *pool) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, s := range p.groups {
-		s.closeIf(func(string, *grpc.ClientConn) bool { return true })
+		s.closeAll()
 	}
 	clear(p.groups)
 	return nil
 }
 
-func (s *session) conn(id string, dial func() (*grpc.ClientConn, error)) (*grpc.ClientConn, error) {
+func (s *session) conn(id, endpoint string, dial func() (*grpc.ClientConn, error)) (*grpc.ClientConn, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if conn := s.conns[id]; conn != nil {
-		return conn, nil
+		if conn.Target() == target(endpoint) {
+			return conn, nil
+		}
+		_ = conn.Close() // its port has changed
+		delete(s.conns, id)
 	}
 	conn, err := dial()
 	if err == nil {
@@ -94,8 +116,50 @@ func (s *session) currentToken() string {
 	return s.token
 }
 
-func (s *session) setToken(token string) {
+func (s *session) closeAll() { s.closeIf(func(string, *grpc.ClientConn) bool { return true }) }
+
+// setToken keeps a token, unless the password has changed during the login.
+func (s *session) setToken(token, password string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.token = token
+	if password == s.password {
+		s.token = token
+	}
+}
+
+// usePassword drops a token that was got with another password, and would hide that this one is wrong.
+func (s *session) usePassword(password string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if password != s.password {
+		s.token, s.password = "", password
+	}
+}
+
+func (s *session) hungLately(id string) bool { return s.within(s.hung, id, hungFor) }
+
+func (s *session) setHung(id string, hung bool) { s.mark(s.hung, id, hung) }
+
+// enrolling reports whether ebb has just added a member with this peer URL, which an observation
+// under way may have no record of.
+func (s *session) enrolling(url string) bool { return s.within(s.added, url, enrollingFor) }
+
+func (s *session) enroll(url string) { s.mark(s.added, url, true) }
+
+func (s *session) recorded(url string) { s.mark(s.added, url, false) }
+
+// within forgets the marks that are older than the limit, and reports whether the key has one.
+func (s *session) within(marks map[string]time.Time, key string, limit time.Duration) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(marks, func(_ string, at time.Time) bool { return time.Since(at) > limit })
+	return !marks[key].IsZero()
+}
+
+func (s *session) mark(marks map[string]time.Time, key string, set bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if delete(marks, key); set {
+		marks[key] = time.Now()
+	}
 }

@@ -1,11 +1,10 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
@@ -15,44 +14,70 @@ import (
 
 // survey is the word of all members at one time.
 type survey struct {
+	f      *flavor
+	c      *model.Cluster
 	probes []*probe
 	// witness is the member whose roster counts, or nil if none can serve.
 	witness *probe
-	peerURL func(*model.Instance) string
+	strays  []*stray
+	// alone is a member that lists no other and is not believed, and origin says why.
+	alone  *probe
+	origin history
 }
 
 func (f *flavor) survey(ctx context.Context, c *model.Cluster) (*survey, error) {
+	return f.surveyWith(ctx, c, f.client)
+}
+
+func (f *flavor) surveyWith(ctx context.Context, c *model.Cluster, connect connector) (*survey, error) {
+	s := &survey{f: f, c: c}
+	var failure error
 	type result struct {
 		*probe
 		err error
 	}
-	s := &survey{peerURL: f.peerURL}
 	for _, r := range layout.Each(c.Members, func(in *model.Instance) result {
-		p, err := f.probe(ctx, c, in)
+		p, err := f.probeWith(ctx, c, in, connect)
 		return result{p, err}
 	}) {
-		if err := errors.Join(r.err, ctx.Err()); err != nil {
-			return nil, err
-		}
-		s.probes = append(s.probes, r.probe)
+		s.probes, failure = append(s.probes, r.probe), cmp.Or(failure, r.err)
 	}
+	if err := errors.Join(failure, ctx.Err()); err != nil {
+		return nil, err
+	}
+	s.explainAlone(ctx)
 	for _, p := range s.probes {
-		if s.credible(p) && (s.witness == nil || p.leads()) {
+		if p.roster != nil && p != s.alone && (s.witness == nil || p.leads()) {
 			s.witness = p
 		}
+	}
+	if c.ID != "" {
+		s.findStrays(ctx)
 	}
 	return s, nil
 }
 
-// credible rules out a founder that lost its data and was started with its first settings by
-// something other than ebb. It then has the IDs of the real cluster, and knows none of its members.
-func (s *survey) credible(p *probe) bool {
-	if len(p.roster) != 1 {
-		return p.roster != nil
+// informant returns the witness. Without one it returns the member that has come furthest, or nil.
+func (s *survey) informant() *probe {
+	best := s.witness
+	for _, p := range s.probes {
+		if s.witness == nil && p.lastRoster != nil && (best == nil || p.status.GetRaftAppliedIndex() > best.status.GetRaftAppliedIndex()) {
+			best = p
+		}
 	}
-	return !slices.ContainsFunc(s.probes, func(other *probe) bool {
-		return other != p && other.in.Member != "" && other.in.Phase == model.Serving
-	})
+	return best
+}
+
+// roster returns the membership as far as it is known. No step may rest on it without a witness.
+func (s *survey) roster() []*pb.Member {
+	switch p := s.informant(); {
+	case p == nil:
+		return nil
+	case p.roster != nil:
+		return p.roster
+	default:
+		return p.lastRoster
+	}
 }
 
 func (s *survey) leader() uint64 {
@@ -72,14 +97,19 @@ func (s *survey) of(in *model.Instance) *probe {
 	return &probe{in: in, trouble: "not started"}
 }
 
-// member returns the instance's entry in the membership, or nil. An instance whose enrolment was
-// not recorded is known by its peer URL.
+// member returns the instance's entry in a membership that was read with a quorum, or nil.
 func (s *survey) member(in *model.Instance) *pb.Member {
 	if s.witness == nil {
 		return nil
 	}
-	for _, m := range s.witness.roster {
-		unrecorded := in.Member == "" && (m.Name == "" || m.Name == in.Name) && slices.Contains(m.PeerURLs, s.peerURL(in))
+	return s.entry(in)
+}
+
+// entry returns the instance's entry in the roster, or nil. An instance whose enrolment was not
+// recorded is known by its peer URL.
+func (s *survey) entry(in *model.Instance) *pb.Member {
+	for _, m := range s.roster() {
+		unrecorded := in.Member == "" && (m.Name == "" || m.Name == in.Name) && slices.Contains(m.PeerURLs, s.f.peerURL(in))
 		if unrecorded || in.Member == hexID(m.ID) {
 			return m
 		}
@@ -95,62 +125,4 @@ func (s *survey) probeOf(m *pb.Member) *probe {
 		}
 	}
 	return nil
-}
-
-// fault says why the instance is not a working voter, or nothing.
-func (s *survey) fault(p *probe) string {
-	switch m := s.member(p.in); {
-	case s.witness != nil && m == nil && p.in.Member != "":
-		return "it is not a member of the cluster"
-	case p.trouble != "":
-		return p.trouble
-	case !s.credible(p):
-		return "it runs a cluster of its own, so it has lost its data"
-	case m == nil || m.IsLearner:
-		return "it is not a voter yet"
-	}
-	return ""
-}
-
-// outage says why the cluster cannot change its membership, or nothing.
-func (s *survey) outage() string {
-	if s.witness != nil {
-		return ""
-	}
-	var faults []string
-	lost := "quorum is lost"
-	for _, p := range s.probes {
-		if p.in.Member != "" {
-			faults = append(faults, p.in.Name+": "+s.fault(p))
-		}
-		if p.up && p.status == nil {
-			lost = "no member can be asked"
-		}
-	}
-	return fmt.Sprintf("%s (%s)", lost, strings.Join(faults, "; "))
-}
-
-// unsettled says why the data is not safe to rely on, or nothing. Every voter holds all of it, so
-// a member that is down leaves none short of copies while there is a quorum.
-func (s *survey) unsettled() string {
-	if alarms := s.witness.alarms(); strings.Contains(alarms, pb.AlarmType_CORRUPT.String()) {
-		return "the cluster has an alarm: " + alarms
-	}
-	return ""
-}
-
-// votes counts the voters that would remain without those that go, and how many of them work.
-// A voter that is no instance of the group cannot be asked, and counts as down.
-func (s *survey) votes(goes func(*model.Instance) bool) (voters, working int) {
-	for _, m := range s.witness.roster {
-		p := s.probeOf(m)
-		if m.IsLearner || p != nil && goes(p.in) {
-			continue
-		}
-		voters++
-		if p != nil && s.fault(p) == "" {
-			working++
-		}
-	}
-	return voters, working
 }

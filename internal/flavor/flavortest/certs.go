@@ -24,6 +24,12 @@ const Password = `open "ses\ame #1`
 // settings that name them. The members' certificate is named node, and ebb's root.
 func Secure(t testing.TB, dir string) (*access.TLS, *access.Auth) {
 	t.Helper()
+	return SecureUntil(t, dir, time.Now().Add(24*time.Hour))
+}
+
+// SecureUntil is Secure with certificates that expire at the given time.
+func SecureUntil(t testing.TB, dir string, expiry time.Time) (*access.TLS, *access.Auth) {
+	t.Helper()
 	write := func(name string, data []byte) {
 		if err := os.WriteFile(filepath.Join(dir, name), data, 0o600); err != nil {
 			t.Fatal(err)
@@ -37,7 +43,7 @@ func Secure(t testing.TB, dir string) (*access.TLS, *access.Auth) {
 			t.Fatal(err)
 		}
 		cert := &x509.Certificate{
-			Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
+			Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-time.Hour), NotAfter: expiry,
 			KeyUsage: x509.KeyUsageDigitalSignature, BasicConstraintsValid: true,
 		}
 		if ca == nil {
