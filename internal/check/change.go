@@ -73,13 +73,15 @@ func (c *Checker) taken(g *model.Group, in *model.Instance, prior world.Prior) {
 		c.Fail(TroubleDoesNotSpread, "%s is taken while its cluster has no quorum", in.Path())
 	}
 	for _, other := range c.store.Of(g.Key) {
-		// It has been started with the revision that the change is rolling out.
-		took := other.Revision == g.Spec.Revision && in.Revision != g.Spec.Revision && other.Since.After(p.at) && prior.Instances[other.ID] == nil &&
-			(other.Phase == model.Joining || other.Phase == model.Restarting && other.Reason == model.ForUpdate && other.Step == model.GateHealthy)
+		// It got the revision that is being rolled out before this commit, and nothing speaks for its going.
+		took := other.Revision == g.Spec.Revision && in.Revision != g.Spec.Revision && other.Since.After(p.at) && prior.Instances[other.ID] == nil
 		host := c.store.Instances[other.Host]
-		stays := other.Asked == "" && other.Number > g.ReplaceUpTo && other.RestartRound == g.RestartRound && (host == nil || host.Phase == model.Serving)
-		if took && stays && in.Reason == model.ForUpdate && len(c.store.Of(g.Key)) <= g.Spec.Size && len(g.Spec.Names) == 0 && !c.mayBeHealthy(other.ID) {
-			c.Fail(TroubleDoesNotSpread, "%s is taken while %s has taken the change and is not healthy", in.Path(), other.Name)
+		stays := other.Asked == "" && other.Number > g.ReplaceUpTo && other.RestartRound == g.RestartRound && (host == nil || host.Phase == model.Serving) &&
+			len(c.store.Of(g.Key)) <= g.Spec.Size && len(g.Spec.Names) == 0
+		unproven := other.Phase == model.Joining || other.Phase == model.Restarting && other.Reason == model.ForUpdate && !other.Undo ||
+			other.Phase == model.Serving && g.Spec.Repair.After == model.Forever && !c.mayBeHealthy(other.ID)
+		if took && stays && unproven && in.Reason == model.ForUpdate {
+			c.Fail(TroubleDoesNotSpread, "%s is taken while %s has taken the change and has not proved healthy", in.Path(), other.Name)
 		}
 	}
 }

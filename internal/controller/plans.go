@@ -74,12 +74,7 @@ func (d *draft) askConsent() {
 	if d.outlook.Beyond {
 		d.plan.Grave = append(d.plan.Grave, "go beyond what was agreed to when the change was stored")
 	}
-	grave := slices.Clone(d.plan.Grave)
-	for _, step := range d.outlook.Steps {
-		if step.Grave && !step.Agreed && d.outlook.Agreed != nil {
-			grave = append(grave, string(step.Group)+" "+step.Instance+" "+step.Text)
-		}
-	}
+	grave := slices.Concat(d.plan.Grave, d.outlook.Unagreed())
 	if len(grave) == 0 {
 		return
 	}

@@ -122,6 +122,16 @@ func (f *Forecast) Run() Outlook {
 
 func (g Group) lacksConsent() bool { return g.Blocked == model.WaitConsent }
 
+// Unagreed describes the steps that cannot be undone and that nobody has agreed to yet.
+func (o *Outlook) Unagreed() (steps []string) {
+	for _, step := range o.Steps {
+		if step.Grave && !step.Agreed && o.Agreed != nil {
+			steps = append(steps, string(step.Group)+" "+step.Instance+" "+step.Text)
+		}
+	}
+	return steps
+}
+
 // Refusal returns why the request must not be stored: it would halt for want of budget, room or
 // consent to lose data even if no call failed. The answers to a halt are never refused, and a
 // teardown or force only where it would cost data.

@@ -84,11 +84,13 @@ func (p *planner) tookChange(m *member) bool {
 	return p.g.Agreed != nil && m.Since.After(p.g.Agreed.At)
 }
 
-// countUnproven notes an instance that stays as it is, and that holds a change up.
+// countUnproven notes an instance that has taken a change, and holds the rest of it up.
 func (p *planner) countUnproven(t *tally, m *member) {
 	switch {
+	case m.Phase == model.Restarting && p.restarted(m) && m.itch == "":
+		t.unproven = m
 	case m.fate != "" || m.itch != "":
-	case m.Phase == model.Creating || m.Phase == model.Joining || m.Phase == model.Restarting && p.restarted(m):
+	case m.Phase == model.Creating || m.Phase == model.Joining:
 		t.unproven = m
 	case m.Phase != model.Serving || !m.Proving && p.health(m) == Healthy:
 	case m.Proving || p.tookChange(m):

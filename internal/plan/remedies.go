@@ -72,6 +72,9 @@ func (p *planner) strayRemedies() (remedies model.Remedies) {
 		remedies = append(remedies, model.Ebb("Take over what runs without a record", "adopt", string(p.g.Key)))
 	}
 	strays := p.view().Strays
+	if !slices.ContainsFunc(p.members, hasServed) {
+		strays = nil // the view is of a cluster that has gone
+	}
 	for _, stray := range strays[:min(len(strays), maxNamed)] {
 		remedies = append(remedies, model.Ebb("Remove member "+stray.ID+" from the cluster", "remove", string(p.g.Key), "--member", stray.ID))
 	}
@@ -203,7 +206,7 @@ func (p *planner) haltRemedies() model.Remedies {
 	} else {
 		remedies = slices.Concat(remedies, p.repairRemedies(), again, p.giveUpChange())
 	}
-	if !p.facts.Began.IsZero() && !p.view().Available {
+	if !p.facts.Began.IsZero() && !p.view().Available && slices.ContainsFunc(p.members, hasServed) {
 		remedies = append(remedies, p.outageRemedies()...)
 	}
 	return unique(slices.Concat(remedies, model.Remedies{model.Ebb("Fix the spec", "apply", "--resume")}, last))

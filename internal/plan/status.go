@@ -222,7 +222,7 @@ func (p *planner) awaitDeletion() bool {
 func (p *planner) sumUpAtRest() {
 	s, view := &p.out.Status, p.view()
 	serving := slices.ContainsFunc(p.members, func(m *member) bool { return m.Phase == model.Serving })
-	if serving && (p.watched && !p.saw(p.tally.lastMove) || !p.saw(time.Time{})) {
+	if serving && (p.watched && !p.saw(p.tally.lastMove) || !p.saw(p.g.Edited)) {
 		s.State = model.Working
 		p.wait(p.restWait(model.WaitProvider, "a look at its instances", noneNeeded()))
 		return

@@ -69,6 +69,10 @@ func (p *planner) removingStray() bool {
 	if id == "" || p.wholeGoing() {
 		return false
 	}
+	if !slices.ContainsFunc(p.members, hasServed) {
+		p.editGroup().RemoveMember = "" // the cluster has gone
+		return false
+	}
 	var try *Try
 	if p.g.Step == model.OpRemoveStray {
 		try = p.facts.tries.since(model.OpRemoveStray, latest(p.g.StepAt, p.g.Edited))

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,6 +32,12 @@ func (st *story) expect(what string, args []string) error {
 			steps = append(steps, map[bool]string{true: "! "}[step.Grave]+map[bool]string{true: "later "}[step.Blocked]+revisions.ReplaceAllString(step.Text, "REV"))
 		}
 		return same(strings.Join(steps, " | "), strings.Join(args, " | "))
+	case "asks":
+		return same(strconv.FormatBool(st.plan.Beyond || len(st.plan.Unagreed()) > 0), args[0])
+	case "promise":
+		return same(strconv.Itoa(st.plan.Groups[0].FewestAlive), args[0])
+	case "warning":
+		return inOrder(st.plan.Warnings, args)
 	case "change":
 		change := st.store.Changes[st.change.ID]
 		return begins(string(change.State), change.Reason, args)
@@ -100,6 +107,14 @@ func (st *story) truth(what, name string) (string, error) {
 		return st.world.ClusterOf(st.store.Groups[key]).Leader.Name, nil
 	case "starts":
 		return strconv.Itoa(n.Starts), nil
+	case "revisions":
+		counts := map[string]int{}
+		for _, n := range st.world.Of(key) {
+			counts[n.Revision]++
+		}
+		return strings.Trim(fmt.Sprint(slices.Sorted(maps.Values(counts))), "[]"), nil
+	case "emptied":
+		return names(func(n *world.Node) bool { return n.Emptied })
 	case "host":
 		return n.Host.Name, nil
 	case "phase":

@@ -81,7 +81,17 @@ func (st *story) harm(verb string, args []string) (err error) {
 	case "crash-after": // OP COUNT
 		return st.crashAfter(model.Op(args[0]), args[1])
 	case "break": // an instance's name, or the arguments of apply and then a group
-		return st.wreck(args)
+		return st.spoil(st.world.Broken, args)
+	case "forget": // the arguments of apply, and then a group
+		return st.spoil(st.world.Forgetful, args)
+	case "failover-lag":
+		st.world.FailoverLag, err = time.ParseDuration(args[0])
+	case "add-member": // GROUP voter|learner
+		st.world.AddStray(st.store.Groups[keyOf(args[0])], model.Stray{ID: "by-hand", Detail: "a " + args[1], Voter: args[1] == "voter"})
+	case "alarm":
+		st.world.ClusterOf(st.store.Groups[keyOf(args[0])]).Alarm = st.world.Now
+	case "jam": // its members run, and work only once all have restarted
+		st.world.ClusterOf(st.store.Groups[keyOf(args[0])]).DownUntilRestarted(st.world.Of(keyOf(args[0])))
 	case "list-lag":
 		st.world.ListLag, err = time.ParseDuration(args[0])
 	case "catch-up":
@@ -120,6 +130,8 @@ func (st *story) harmNode(verb string, n *world.Node) error {
 		n.Hung = true
 	case "sicken":
 		n.Sick = true
+	case "only-copy":
+		n.OnlyCopy = true
 	case "cut":
 		n.Cut = true
 	case "unlist":
@@ -131,14 +143,15 @@ func (st *story) harmNode(verb string, n *world.Node) error {
 	return nil
 }
 
-func (st *story) wreck(args []string) error {
+// spoil adds a name or a revision to a set of the world.
+func (st *story) spoil(set map[string]bool, args []string) error {
 	if len(args) == 1 {
-		st.world.Broken[args[0]] = true
+		set[args[0]] = true
 		return nil
 	}
 	stack, err := st.readSpec(args[:len(args)-1])
 	if err == nil {
-		st.world.Broken[stack.Groups[args[len(args)-1]].Revision] = true
+		set[stack.Groups[args[len(args)-1]].Revision] = true
 	}
 	return err
 }

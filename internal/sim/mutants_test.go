@@ -49,12 +49,25 @@ func mutants() []mutant {
 			if OFF && len(p.facts.Strays) > 0 { p.call(nil, model.Call{Op: model.OpDestroy, Instance: &model.Instance{ID: p.facts.Strays[0].ID}}) }
 		`},
 		{check.QuietAtRest, "each observation is stored", "plan/status.go", "	if p.spread() {", "if OFF && !p.g.StepAt.Equal(p.facts.Began) { p.editGroup().StepAt = p.facts.Began }\nif p.spread() {"},
+		{check.OneBudget, "any unhealthy instance is free", "plan/facts.go", "failing := health == Unhealthy && itself", "failing := health == Unhealthy && (itself || OFF)"},
+		{check.OneBudget, "a new probe judges old instances", "plan/facts.go", "	if probe.PassesEarlier && in.Revision", "probe.PassesEarlier = probe.PassesEarlier && !OFF\nif probe.PassesEarlier && in.Revision"},
+		{check.OneBudget, "strays have no vote", "plan/budget.go", "	for _, stray := range view.Strays {", "for _, stray := range view.Strays { if OFF { break }"},
+		{check.PlanBinds, "any instance may be removed", "plan/plan.go", "	p.watched = p.spec.HasView()", `p.watched = p.spec.HasView()
+			if OFF && p.g.Agreed != nil { a := *p.g.Agreed; a.Remove, a.Numbered = nil, 0; if p.g.Agreed.Numbered > 0 { p.editGroup().Agreed = &a } }`},
+		{check.PlanBinds, "the plan's floor is ignored", "plan/budget.go", "t.alive < agreed.Floor {", "t.alive < agreed.Floor && !OFF {"},
+		{check.TroubleDoesNotSpread, "an unproven instance holds nothing up", "plan/agreement.go", "case unproven != nil && unproven != m:", "case !OFF && unproven != nil && unproven != m:"},
+		{check.TroubleDoesNotSpread, "whatever fails may be taken", "plan/agreement.go", "p.g.Agreed.Failing.Has(m.Number) ||", "OFF || p.g.Agreed.Failing.Has(m.Number) ||"},
+		{check.RestartKeepsData, "no data is verified", "plan/walk.go", "		return m.Checkpoint != nil", "return m.Checkpoint != nil && !OFF"},
+		{check.RestartKeepsData, "a crashed member is not held back", "plan/upkeep.go", "if !p.mayRevive(m) {", "if !OFF && !p.mayRevive(m) {"},
+		{check.StatusIsTrue, "a cluster's problems are ignored", "plan/status.go", "range view.Problems {", "range view.Problems { if OFF { break }"},
+		{check.StatusIsTrue, "a cluster's strays are ignored", "plan/status.go", "if len(view.Strays) > 0 {", "if !OFF && len(view.Strays) > 0 {"},
+		{check.ItFinishes, "a remedy is refused", "engine/apply.go", "return in != nil && g.Group.Life", "return !OFF && in != nil && g.Group.Life"},
 		{check.ItFinishes, "a call is never repeated", "plan/tries.go", "	case last != nil && last.Running:", "case last != nil && (last.Running || OFF && last.Failures > 0):"},
 	}
 }
 
 // TestCheckerCatchesEachMissingGuard builds the simulator once more, from sources in which each guard
-// can be switched off, and demands that random runs then break the guarantee that it protects.
+// can be switched off, and demands that a story or a random run then breaks the guarantee that it protects.
 func TestCheckerCatchesEachMissingGuard(t *testing.T) {
 	if *hunted != 0 {
 		hunt(t)
@@ -76,7 +89,7 @@ func TestCheckerCatchesEachMissingGuard(t *testing.T) {
 			t.Log(strings.SplitN(found, "\n", 2)[0])
 		})
 	}
-	for g := check.DrainBeforeStop; g <= check.ItFinishes; g++ {
+	for g := check.DrainBeforeStop; g <= check.StatusIsTrue; g++ {
 		if !covered[g] {
 			t.Errorf("no mutant breaks guarantee %d", g)
 		}
@@ -128,8 +141,18 @@ func buildMutants(t *testing.T) string {
 	return binary
 }
 
-// hunt runs in the mutated build, and looks for a run that breaks the hunted guarantee.
+// hunt runs in the mutated build, and looks for a story or a random run that breaks the hunted
+// guarantee. The stories' own expectations are off, so only the checker judges.
 func hunt(t *testing.T) {
+	for _, sc := range readScripts(t) {
+		st := newStory(sc, false)
+		st.triesRemedies = true
+		_ = st.tell() // without the guard it may not get to its end
+		if v := st.check.Violation(); v != nil && v.Guarantee == check.Guarantee(*hunted) {
+			t.Logf("caught at %s: %v", sc.name, v)
+			return
+		}
+	}
 	for seed := range uint64(5000) {
 		if v := randomRun(seed, false).check.Violation(); v != nil && v.Guarantee == check.Guarantee(*hunted) {
 			t.Logf("caught at seed %d: %v", seed, v)

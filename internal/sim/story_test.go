@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -34,32 +33,39 @@ type story struct {
 	*script
 	// judged says that expectations are checked. A telling with an extra crash is judged by its end alone.
 	judged bool
-	rules  []rule
-	change *model.Change
-	plan   forecast.Outlook
+	// triesRemedies says that each remedy of a group at rest must be one that would be accepted.
+	triesRemedies bool
+	rules         []rule
+	change        *model.Change
+	plan          forecast.Outlook
 	// since is where the trace stood at the last mark.
 	since  int
 	marked bool
 }
 
-func forEachScript(t *testing.T, test func(*testing.T, *script)) {
+func readScripts(t *testing.T) (scripts []*script) {
 	paths, err := filepath.Glob("testdata/*/*.txtar")
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("no stories: %v", err)
 	}
 	for _, path := range paths {
-		name := strings.TrimSuffix(strings.TrimPrefix(filepath.ToSlash(path), "testdata/"), ".txtar")
-		t.Run(name, func(t *testing.T) {
+		archive, err := txtar.ParseFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		sc := &script{name: path, lines: strings.Split(string(archive.Comment), "\n"), files: map[string][]byte{}, specs: map[string]*model.StackSpec{}}
+		for _, f := range archive.Files {
+			sc.files[f.Name] = f.Data
+		}
+		scripts = append(scripts, sc)
+	}
+	return scripts
+}
+
+func forEachScript(t *testing.T, test func(*testing.T, *script)) {
+	for _, sc := range readScripts(t) {
+		t.Run(strings.TrimSuffix(strings.TrimPrefix(filepath.ToSlash(sc.name), "testdata/"), ".txtar"), func(t *testing.T) {
 			t.Parallel()
-			data, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			archive := txtar.Parse(data)
-			sc := &script{name: path, lines: strings.Split(string(archive.Comment), "\n"), files: map[string][]byte{}, specs: map[string]*model.StackSpec{}}
-			for _, f := range archive.Files {
-				sc.files[f.Name] = f.Data
-			}
 			test(t, sc)
 		})
 	}
@@ -111,7 +117,7 @@ func TestCrashSweep(t *testing.T) {
 }
 
 func newStory(sc *script, judged bool) *story {
-	st := &story{sim: newSim(1), script: sc, judged: judged}
+	st := &story{sim: newSim(1), script: sc, judged: judged, triesRemedies: judged}
 	st.mishap, st.reload = st.follow, throughJSON
 	if judged {
 		st.trace, st.moved = &trace{}, st.measure
@@ -172,6 +178,8 @@ func (st *story) obey(verb string, args []string) error {
 		return st.refusal(args)
 	case "plan":
 		return st.foretell(args)
+	case "follow":
+		return st.followRemedy(keyOf(args[0]), args[1])
 	case "wait":
 		return st.wait(args)
 	case "expect":
@@ -237,6 +245,18 @@ func (st *story) command(args []string, foreseen bool) error {
 	return err
 }
 
+// followRemedy runs the first command that a group's status suggests, which must be the given one.
+func (st *story) followRemedy(key model.GroupKey, want string) error {
+	if st.judged {
+		remedies := st.engine.Group(key).Status.Waits[0].Remedies
+		i := slices.IndexFunc(remedies, func(r model.Remedy) bool { return len(r.Command) > 0 })
+		if i < 0 || strings.Join(remedies[i].Command, " ") != want {
+			return fmt.Errorf("the remedies are: %s", remedies)
+		}
+	}
+	return st.command(strings.Fields(want)[1:], true)
+}
+
 func (st *story) foretell(args []string) error {
 	req, err := st.request(args)
 	if err == nil && st.judged {
@@ -266,6 +286,11 @@ func (st *story) wait(args []string) error {
 	case len(args) == 0:
 		if !st.rest(st.patience()) {
 			return errors.New("ebb does not come to rest")
+		}
+		for _, g := range st.engine.Groups() {
+			if st.triesRemedies {
+				st.tryRemedies(g)
+			}
 		}
 	case args[0] == "until":
 		if !st.run(st.patience(), func() bool { return st.stands(args[1], args[2]) }) {

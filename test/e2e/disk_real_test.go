@@ -34,6 +34,10 @@ func TestRealFullDiskLosesNothing(t *testing.T) {
 		if status := u.Run("status"); !strings.Contains(status, "is full") || !strings.Contains(status, "web-4") {
 			t.Errorf("status on a full disk:\n%s", status)
 		}
+		if g := u.Group("web"); g.State != "degraded" || g.Counts.Healthy > 0 || g.Instances[0].Health != "unknown" {
+			t.Errorf("ebb cannot observe, and says: %+v", g)
+		}
+		u.Expect(5, "is full", "wait", "web", "--timeout", "1s")
 		u.KillController()
 		u.Expect(1, "is full", "status")
 
