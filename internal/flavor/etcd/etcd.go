@@ -76,7 +76,7 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 	if err != nil {
 		return model.ClusterView{}, err
 	}
-	view := model.ClusterView{Members: map[string]model.MemberView{}}
+	view := model.ClusterView{Members: map[string]model.MemberView{}, Warnings: warnings(c.Spec)}
 	for _, p := range s.probes {
 		view.Members[p.in.ID] = s.standing(p)
 		f.session(c.Group).recorded(f.peerURL(p.in))

@@ -4,6 +4,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -24,12 +25,6 @@ const Password = `open "ses\ame #1`
 // settings that name them. The members' certificate is named node, and ebb's root.
 func Secure(t testing.TB, dir string) (*access.TLS, *access.Auth) {
 	t.Helper()
-	return SecureUntil(t, dir, time.Now().Add(24*time.Hour))
-}
-
-// SecureUntil is Secure with certificates that expire at the given time.
-func SecureUntil(t testing.TB, dir string, expiry time.Time) (*access.TLS, *access.Auth) {
-	t.Helper()
 	write := func(name string, data []byte) {
 		if err := os.WriteFile(filepath.Join(dir, name), data, 0o600); err != nil {
 			t.Fatal(err)
@@ -43,7 +38,7 @@ func SecureUntil(t testing.TB, dir string, expiry time.Time) (*access.TLS, *acce
 			t.Fatal(err)
 		}
 		cert := &x509.Certificate{
-			Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-time.Hour), NotAfter: expiry,
+			Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
 			KeyUsage: x509.KeyUsageDigitalSignature, BasicConstraintsValid: true,
 		}
 		if ca == nil {
@@ -67,4 +62,25 @@ func SecureUntil(t testing.TB, dir string, expiry time.Time) (*access.TLS, *acce
 	write("password.txt", []byte(Password+"\n"))
 	return &access.TLS{CA: "ca.pem", Cert: "node.pem", Key: "node-key.pem", ClientCert: "root.pem", ClientKey: "root-key.pem"},
 		&access.Auth{Password: model.Value{SecretFile: "password.txt"}}
+}
+
+// Reissue replaces the members' certificate that Secure wrote by one that expires at another time.
+func Reissue(t testing.TB, dir string, expiry time.Time) {
+	t.Helper()
+	load := func(name string) tls.Certificate {
+		pair, err := tls.LoadX509KeyPair(filepath.Join(dir, name+".pem"), filepath.Join(dir, name+"-key.pem"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return pair
+	}
+	ca, node := load("ca"), load("node").Leaf
+	node.NotAfter = expiry
+	der, err := x509.CreateCertificate(rand.Reader, node, ca.Leaf, node.PublicKey, ca.PrivateKey)
+	if err == nil {
+		err = os.WriteFile(filepath.Join(dir, "node.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
 }

@@ -40,7 +40,7 @@ func (r *Rig) create() *model.Instance {
 		in.Ports[name] = r.freePort()
 	}
 	for name := range r.Spec.Volumes {
-		in.Volumes[name] = model.Attachment{Path: r.folder(in, name)}
+		in.Volumes[name] = model.Attachment{ID: in.ID + "-" + name, Path: r.folder(in, name)}
 	}
 	if r.Place != nil {
 		r.Place(in)
@@ -82,9 +82,20 @@ func (r *Rig) env(in *model.Instance) []string {
 // Unit returns the member's main unit as the flavor configures it now.
 func (r *Rig) Unit(in *model.Instance) model.Unit {
 	r.T.Helper()
+	return r.Subject(in).Units[0]
+}
+
+// Subject returns the member with its units as the flavor configures them now.
+func (r *Rig) Subject(in *model.Instance) *model.Subject {
+	r.T.Helper()
+	return r.subject(in, func(*model.Subject) {})
+}
+
+func (r *Rig) subject(in *model.Instance, change func(*model.Subject)) *model.Subject {
+	r.T.Helper()
 	s := &model.Subject{Instance: in, Spec: r.Spec, Dir: r.Dir, Env: r.env(in)}
 	for _, spec := range r.Spec.Units {
-		u := model.Unit{Name: spec.Name, Command: spec.Command, Builtin: spec.Builtin, Env: r.env(in)}
+		u := model.Unit{Name: spec.Name, Command: slices.Clone(spec.Command), Builtin: spec.Builtin, Env: r.env(in)}
 		for name, value := range spec.Env {
 			u.Env = append(u.Env, name+"="+value.Text)
 		}
@@ -93,10 +104,11 @@ func (r *Rig) Unit(in *model.Instance) model.Unit {
 	if r.Launch != nil {
 		r.Launch(s)
 	}
+	change(s)
 	if err := r.Flavor.Configure(r.Cluster(), s); err != nil {
 		r.T.Fatalf("cannot configure %s: %v", in.Name, err)
 	}
-	return s.Units[0]
+	return s
 }
 
 // Start starts the member's main unit.

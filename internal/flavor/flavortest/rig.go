@@ -149,10 +149,13 @@ func (r *Rig) Until(what string, try func() error) {
 // that lost the result. It skips a step that the flavor takes no part in.
 func (r *Rig) Call(op model.Op, in *model.Instance, step func(context.Context, *model.Cluster, *model.Instance) error) {
 	r.T.Helper()
-	if !r.Spec.Does(op) {
-		return
+	if r.Spec.Does(op) {
+		r.repeat(op, in, func() error { return step(r.T.Context(), r.Cluster(), in) })
 	}
-	try := func() error { return step(r.T.Context(), r.Cluster(), in) }
+}
+
+func (r *Rig) repeat(op model.Op, in *model.Instance, try func() error) {
+	r.T.Helper()
 	r.Until(fmt.Sprint(op, " ", in.Name), try)
 	if !r.Once {
 		r.Until(fmt.Sprint(op, " ", in.Name, " again"), try)
@@ -174,6 +177,9 @@ func (r *Rig) Settle(except ...*model.Instance) {
 func (r *Rig) rests(view model.ClusterView, except ...*model.Instance) error {
 	if !view.Available || !view.Settled {
 		return fmt.Errorf("available %t, settled %t: %s", view.Available, view.Settled, view.Reason)
+	}
+	if len(view.Problems) > 0 {
+		return errors.New(view.Problems[0].Reason)
 	}
 	for _, in := range r.Members {
 		if m := view.Members[in.ID]; !m.Healthy && in.Phase == model.Serving && !slices.Contains(except, in) {

@@ -3,8 +3,10 @@ package flavortest
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -163,12 +165,56 @@ func (r *Rig) Restart(in *model.Instance) {
 	in.Phase, in.Reason = model.Restarting, model.ForRestart
 	r.handoff(in)
 	r.Call(model.OpQuiesce, in, r.Flavor.Quiesce)
+	r.Checkpoint(in)
 	r.Stop(in)
+	r.prepareStart(in)
 	r.Start(in)
 	r.Call(model.OpRejoin, in, r.Flavor.Rejoin)
+	r.verify(in)
 	r.AwaitHealth(in)
 	in.Phase, in.Exit = model.Serving, model.Exit{}
 	r.Settle()
+}
+
+// Checkpoint has the flavor note what the member holds, if it is one that does.
+func (r *Rig) Checkpoint(in *model.Instance) {
+	r.T.Helper()
+	if keeper, ok := r.Flavor.(model.DataKeeper); ok {
+		var note json.RawMessage
+		r.repeat(model.OpCheckpoint, in, func() (err error) {
+			note, err = keeper.Checkpoint(r.T.Context(), r.Cluster(), in, r.Subject(in))
+			return err
+		})
+		in.Checkpoint = note
+	}
+}
+
+func (r *Rig) prepareStart(in *model.Instance) {
+	r.T.Helper()
+	if guard, ok := r.Flavor.(model.StartGuard); ok {
+		r.repeat(model.OpPrepareStart, in, func() error { return guard.PrepareStart(r.T.Context(), r.Cluster(), r.Subject(in)) })
+	}
+}
+
+func (r *Rig) verify(in *model.Instance) {
+	r.T.Helper()
+	if keeper, ok := r.Flavor.(model.DataKeeper); ok && in.Checkpoint != nil {
+		r.repeat(model.OpVerify, in, func() error { return keeper.Verify(r.T.Context(), r.Cluster(), in) })
+		in.Checkpoint = nil
+	}
+}
+
+// CheckUpdate asks the flavor about the update of a member that change makes to its units, its ports
+// or its volumes.
+func (r *Rig) CheckUpdate(in *model.Instance, inPlace bool, change func(next *model.Subject)) error {
+	r.T.Helper()
+	checker, ok := r.Flavor.(model.UpdateChecker)
+	if !ok {
+		return nil
+	}
+	updated := *in
+	updated.Ports, updated.Volumes = maps.Clone(in.Ports), maps.Clone(in.Volumes)
+	return checker.CheckUpdate(r.T.Context(), r.Cluster(), r.Subject(in), r.subject(&updated, change), inPlace)
 }
 
 func (r *Rig) handoff(in *model.Instance) {

@@ -2,6 +2,7 @@ package flavortest
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -44,6 +45,7 @@ func Run(t *testing.T, p Program) {
 		{"replace the leader", func(r *Rig, _ Program) { r.Replace(r.Leader()) }},
 		{"withdraw a newcomer that never started", withdrawNewcomer},
 		{"restart each member", restartEach},
+		{"take a restart back before its stop", takeRestartBack},
 		{"refuse to let all go", refuseAll},
 		{"replace a dead member", replaceDead},
 		{"leave another cluster alone", wrongCluster},
@@ -51,6 +53,9 @@ func Run(t *testing.T, p Program) {
 		t.Logf("%s, after %.1fs", stage.name, time.Since(began).Seconds())
 		stage.run(r, p)
 		p.Verify(r)
+		if strays := r.View().Strays; len(strays) > 0 {
+			t.Fatalf("ebb's own members are taken for strays: %+v", strays)
+		}
 	}
 }
 
@@ -87,7 +92,7 @@ func recognize(r *Rig, _ Program) {
 
 func withdrawNewcomer(r *Rig, _ Program) {
 	in := r.Enroll()
-	if view := r.View(); !view.Available || view.Members[in.ID].Up {
+	if view := r.View(); !view.Available || view.Members[in.ID].Up || len(view.Strays) > 0 {
 		r.T.Fatalf("with a newcomer that never started, the view is %+v", view)
 	}
 	r.Remove(in, model.ForShrink)
@@ -96,8 +101,23 @@ func withdrawNewcomer(r *Rig, _ Program) {
 
 func restartEach(r *Rig, _ Program) {
 	for _, in := range r.Members {
+		if err := r.CheckUpdate(in, true, func(next *model.Subject) { next.Units[0].Env = append(next.Units[0].Env, "NOTE=new") }); err != nil {
+			r.T.Fatalf("an update that changes nothing for the program gave %v", err)
+		}
 		r.Restart(in)
 	}
+}
+
+// takeRestartBack verifies a member that was never stopped, as the core does at a halt.
+func takeRestartBack(r *Rig, _ Program) {
+	in := r.Members[0]
+	in.Phase, in.Reason = model.Restarting, model.ForRestart
+	r.Checkpoint(in)
+	in.Undo = true
+	r.Call(model.OpRejoin, in, r.Flavor.Rejoin)
+	r.verify(in)
+	in.Phase, in.Exit = model.Serving, model.Exit{}
+	r.Settle()
 }
 
 func refuseAll(r *Rig, _ Program) {
@@ -113,8 +133,9 @@ func replaceDead(r *Rig, _ Program) {
 	in := r.Leader()
 	r.Kill(in)
 	r.Until("await a view without "+in.Name, func() error {
-		if view := r.View(); !view.Available || view.Members[in.ID].Up || view.Members[in.ID].Healthy {
-			return errors.New(view.Reason)
+		view := r.View()
+		if m := view.Members[in.ID]; !view.Available || m.Up || m.Healthy || m.Unknown || m.Dependent {
+			return fmt.Errorf("%s; it is %+v", view.Reason, m)
 		}
 		return nil
 	})
