@@ -137,6 +137,9 @@ func Rejections(text string) (theirs, ours string) {
 }
 
 func (t *TLS) read(c *model.Cluster, in *model.Instance, certPath, keyPath string) (PEM, error) {
+	if in.Name == model.SampleName { // it has no certificate, and needs none
+		return PEM{}, nil
+	}
 	named := func(path string) string { return strings.ReplaceAll(path, namePlaceholder, in.Name) }
 	ca, errCA := os.ReadFile(within(c.Dir, named(t.CA)))
 	cert, errCert := os.ReadFile(within(c.Dir, named(certPath)))

@@ -86,6 +86,15 @@ type GroupPlan struct {
 	Diff         []string `json:"diff,omitempty"`
 	FewestAlive  int      `json:"fewestAlive"`
 	MostExisting int      `json:"mostExisting"`
+	// Additions are what the flavor adds to the main unit of a new group or a new revision.
+	Additions []Addition `json:"additions,omitempty"`
+}
+
+// Addition is an argument or a variable. New and Dropped compare it with the revision before.
+type Addition struct {
+	Text    string `json:"text"`
+	New     bool   `json:"new,omitempty"`
+	Dropped bool   `json:"dropped,omitempty"`
 }
 
 // Step is one line of a plan. Many alike are folded into one with a Count and no Instance.

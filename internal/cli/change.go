@@ -224,6 +224,20 @@ func (a *app) scaleCommand() *cobra.Command {
 // always shown.
 const maxPlanned = 60
 
+func (s *screen) additions(g api.GroupPlan) {
+	s.line("  ebb adds to the unit of %s:", g.Group)
+	for _, a := range g.Additions {
+		switch {
+		case a.New:
+			s.line("    %s", s.paint(yellow, "+ "+a.Text))
+		case a.Dropped:
+			s.line("    %s", s.paint(yellow, "- "+a.Text))
+		default:
+			s.line("      %s", a.Text)
+		}
+	}
+}
+
 func (s *screen) plan(p *api.Plan) {
 	switch {
 	case !p.Changes:
@@ -245,6 +259,10 @@ func (s *screen) plan(p *api.Plan) {
 		if len(g.Diff) > 0 && shown < maxPlanned {
 			s.line("  %s", g.Group)
 			s.block("    ", yellow, strings.Join(g.Diff, "\n"))
+			shown++
+		}
+		if len(g.Additions) > 0 && shown < maxPlanned {
+			s.additions(g)
 			shown++
 		}
 	}

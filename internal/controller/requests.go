@@ -166,6 +166,7 @@ func (c *Controller) draft(ctx context.Context, in *api.Request, by string) (*dr
 		d.outlook = future.Run()
 	}
 	d.describe()
+	c.describeAdditions(ctx, d)
 	return d, c.preflight(ctx, d)
 }
 

@@ -88,6 +88,9 @@ type StrayRemover interface {
 	RemoveStray(ctx context.Context, c *Cluster, id string) error
 }
 
+// SampleName is the name of an instance that Configure gets only so that a plan can show the result.
+const SampleName = "{{.Name}}"
+
 // Cluster is what a flavor is told about the cluster that a call concerns.
 type Cluster struct {
 	Group GroupKey

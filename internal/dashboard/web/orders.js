@@ -72,6 +72,8 @@ function agree(plan, again) {
     again && h('p.problem', 'Things have changed since that plan was made. This is the new one.'),
     plan.warnings?.map((warning) => h('p.problem', prose(warning))),
     plan.groups.filter((g) => g.diff).slice(0, SHOWN).map((g) => h('pre', several && `${g.group}\n`, g.diff.join('\n'))),
+    plan.groups.filter((g) => g.additions).slice(0, SHOWN).map((g) => h('pre', `ebb adds to the unit of ${g.group}:`,
+      g.additions.map((a) => `\n${a.new ? '+' : a.dropped ? '-' : ' '} ${a.text}`).join(''))),
     steps.length === 0 && h('p', plan.changes ? 'No instance is touched.' : 'There is nothing to change.'),
     h('ol.steps', steps.slice(0, SHOWN).map((step) => h('li',
       several && step.group && `${step.group}: `, step.blocked && 'once it can go on, ', step.text, step.grave && h('span.pill.halted', 'cannot be undone')))),
