@@ -90,6 +90,13 @@ func (l *ledger) note(batch *engine.Batch) {
 		a.count(move)
 		l.describe(a, move)
 	}
+	for _, in := range batch.Writes.Instances.Put {
+		a := l.accounts[in.Group]
+		if was := a.before[in.ID]; was != nil && was.Phase == model.Restarting && was.Revision != in.Revision && l.latest[in.ID] == 0 {
+			l.add(restart(entry{group: a.Key, instance: in.Name}, a.g.Group, was, model.ForUpdate)) // it changes no phase for that
+			l.latest[in.ID] = len(l.entries)
+		}
+	}
 	for _, g := range batch.Writes.Groups.Put {
 		if a := l.accounts[g.Key]; g.Halt != nil && g.Halt != a.halt && a.stop.For == "" {
 			a.stop = a.g.Status.Waits[0]

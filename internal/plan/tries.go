@@ -111,9 +111,13 @@ func (f *Facts) Begin(call *model.Call) {
 	}
 	fact := f.fact(call.Instance.ID)
 	fact.tries.begin(call, call.Instance.StepAt)
-	if call.Op == model.OpRevive {
+	switch call.Op {
+	case model.OpRevive:
 		fact.crashes++
 		fact.revivedAt = call.Began
+	case model.OpStart:
+		fact.crashes = 0 // those were of what ran before the restart
+	default:
 	}
 }
 
