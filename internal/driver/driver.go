@@ -27,6 +27,8 @@ type Driver struct {
 	mu        sync.Mutex
 	providers map[string]model.Provider
 	flavors   map[string]model.Flavor
+	// newest holds each group's present provider settings.
+	newest map[model.GroupKey]model.Adapter
 }
 
 // Place says where the controller runs.
@@ -48,6 +50,7 @@ func (p Place) sees(machine string) error {
 // New returns a driver. It supplies env.Resolve itself, and masks secrets in what goes to env.Warn.
 func New(catalog adapter.Catalog, env adapter.Env, place Place) *Driver {
 	d := &Driver{catalog: catalog, place: place, providers: map[string]model.Provider{}, flavors: map[string]model.Flavor{}}
+	d.newest = map[model.GroupKey]model.Adapter{}
 	d.folders = folders{home: env.Home, machine: place.Machine, blobs: env.Blobs}
 	warn := env.Warn
 	env.Resolve = d.resolve
@@ -132,22 +135,6 @@ func (d *Driver) dispatch(ctx context.Context, call *model.Call, result *model.R
 	return err
 }
 
-func (d *Driver) deleteVolume(ctx context.Context, v model.Volume) error {
-	provider, err := d.provider(v.Provider)
-	if err != nil {
-		return err
-	}
-	if err := d.place.sees(v.Machine); err != nil {
-		return err
-	}
-	v.Dir = d.folders.find(ctx, v.Dir, v.Bundle)
-	if v.Host != nil {
-		v.Host = new(*v.Host)
-		d.folders.settle(v.Host, v.Dir)
-	}
-	return provider.DeleteVolume(ctx, &v)
-}
-
 func (d *Driver) provider(a model.Adapter) (model.Provider, error) {
 	return opened(d, d.providers, a, func() (model.Provider, error) {
 		settings, err := d.catalog.Provider(a)
@@ -186,6 +173,7 @@ func opened[A comparable](d *Driver, open map[string]A, a model.Adapter, create 
 // Track takes in committed writes: which ports are held, and what is gone.
 func (d *Driver) Track(w *model.Writes) {
 	d.ports.track(w.Instances)
+	d.trackProviders(w.Groups)
 	for _, g := range w.Groups.Drop {
 		eachAdapter(d, func(f model.Forgetter) { f.Forget(g.Key) })
 	}

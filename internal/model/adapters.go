@@ -28,7 +28,8 @@ type Provider interface {
 	Stop(ctx context.Context, s *Subject) error
 	// Destroy removes the instance and keeps its volumes. It succeeds if the instance is gone.
 	Destroy(ctx context.Context, s *Subject) error
-	// DeleteVolume deletes a volume that no instance has. It succeeds if the volume is gone.
+	// DeleteVolume deletes a volume. It succeeds if the volume is gone, and is Refused if the provider
+	// knows of anything that has it, recorded or not.
 	DeleteVolume(ctx context.Context, v *Volume) error
 	// List returns every instance labelled with the group, recorded or not. An instance that it
 	// cannot see, as on a host that does not answer, is listed as Unreachable and never left out.
@@ -72,6 +73,12 @@ type DestroyChecker interface {
 	// CanDestroy changes nothing. present is the group's newest spec, which may differ from s.Spec.
 	// Refused keeps the instance in service, and says why.
 	CanDestroy(ctx context.Context, s *Subject, present *GroupSpec) error
+}
+
+// VolumeChecker is a provider that can tell beforehand that it would not delete a volume.
+type VolumeChecker interface {
+	// CanDeleteVolume changes nothing. Refused says what uses or protects the volume.
+	CanDeleteVolume(ctx context.Context, v *Volume) error
 }
 
 // Forgetter is a provider or flavor that holds something for a group, such as a watch or a client.

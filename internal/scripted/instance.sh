@@ -56,10 +56,24 @@ make_volume() {
 	printf '%s\n' "$1"
 }
 
-# attach_volume NAME PATH: an empty folder in place of a lost one would pass for the data.
-attach_volume() {
-	[ -e "$2" ] || fail "cannot attach volume $1: $2 does not exist"
-	printf '%s\n' "$2"
+# volume_users FOLDER prints the labels of every instance on the machine, and then a process that works
+# in the folder or has a file open there.
+volume_users() {
+	[ -d "$1" ] || return 0
+	[ ! -e "$root/instances" ] || [ -r "$root/instances" ] || fail "cannot read $root/instances"
+	for note in "$root"/instances/*/labels; do
+		labels=
+		{ read -r labels <"$note"; } 2>/dev/null || [ ! -s "$note" ] || fail "cannot read $note"
+		printf 'instance %s\n' "$labels"
+	done
+	# Its ID is enough to know the folder by, and ls prints that as it is.
+	LC_ALL=C ls -l /proc/[0-9]*/cwd /proc/[0-9]*/fd/ 2>/dev/null | grep -e '^/proc/' -e " -> .*/volumes/${1##*/}" | {
+		while read -r line; do
+			case $line in *'/proc/'[0-9]*) pid=${line#*/proc/} ;; esac
+			case $line in *' -> '*) echo "process ${pid%%/*}" && break ;; esac
+		done
+	}
+	return 0
 }
 
 # put PATH ESCAPED [OWNER] changes a file in one step, and sets $changed if it differed.

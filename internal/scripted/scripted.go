@@ -54,7 +54,7 @@ func (p Program) CheckRunnable() string {
 	return "runnable " + shell.Quote(p.Name, p.WorkDir, search, p.Args[0]) + "\n"
 }
 
-// Provider is a model.Provider, Refresher, LogReader and FileKeeper.
+// Provider is a model.Provider, Refresher, LogReader, FileKeeper and VolumeChecker.
 type Provider struct {
 	kind   string
 	init   Init
@@ -125,13 +125,13 @@ func (p *Provider) FilesDir(s *model.Subject) string { return unitdir.Files(s.Ha
 // Create makes the instance's folder and volumes.
 func (p *Provider) Create(ctx context.Context, s *model.Subject) (model.Placement, error) {
 	var script strings.Builder
-	script.WriteString(p.establish(s))
+	script.WriteString(checkPresent(s) + p.establish(s))
 	names := slices.Sorted(maps.Keys(s.Volumes))
 	for _, name := range names {
 		if v := s.Volumes[name]; v.Path == "" {
 			fmt.Fprintf(&script, "make_volume \"$root\"/%s\n", shell.Quote(unitdir.Root("").Volume(v.ID)))
 		} else {
-			fmt.Fprintf(&script, "attach_volume %s\n", shell.Quote(name, v.Path))
+			fmt.Fprintf(&script, "printf '%%s\\n' %s\n", shell.Quote(v.Path))
 		}
 	}
 	said, err := p.call(ctx, s, script.String()+`printf '%s\n' "$dir"`)
@@ -190,7 +190,7 @@ func (p *Provider) Start(ctx context.Context, s *model.Subject) error {
 		return err
 	}
 	var script strings.Builder
-	script.WriteString(p.establish(s) + prepare)
+	script.WriteString(checkPresent(s) + p.establish(s) + prepare)
 	for i, u := range programs {
 		launch, err := p.launch(s, u, i == 0)
 		if err != nil {
@@ -276,18 +276,6 @@ func (p *Provider) Destroy(ctx context.Context, s *model.Subject) error {
 		_, err := p.call(ctx, s, "destroy "+shell.Quote(reversed(s)...))
 		return err
 	})
-}
-
-// DeleteVolume removes the volume's folder.
-func (p *Provider) DeleteVolume(ctx context.Context, v *model.Volume) error {
-	within := unitdir.Root("").Volume(v.ID)
-	folder := `"$root"/` + shell.Quote(within)
-	// Its path is trusted only as far as it names this volume.
-	if path.IsAbs(v.Path) && strings.HasSuffix(v.Path, "/"+within) {
-		folder = shell.Quote(v.Path)
-	}
-	_, err := run(ctx, p.env.Runner, command.Request{Host: v.Host}, p.header(v.Host)+"remove_tree "+folder)
-	return err
 }
 
 // Refresh writes the files, and reloads the running units that have not loaded them.

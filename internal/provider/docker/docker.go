@@ -5,6 +5,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/provider/volumeguard"
 )
 
 // The labels of containers and volumes.
@@ -92,7 +94,7 @@ func checkVolume(ctx context.Context, d *daemon, s *model.Subject, name string) 
 	id := dataVolume(s.Volumes[name].ID)
 	_, err := d.VolumeInspect(ctx, id, client.VolumeInspectOptions{})
 	if errdefs.IsNotFound(err) {
-		return fmt.Errorf("volume %s of %s is gone from Docker (%s), and ebb puts no empty one in its place", name, s.Name, id)
+		return volumeguard.Missing(s, name, "the Docker volume "+id)
 	}
 	return err
 }
@@ -131,8 +133,40 @@ func (p *provider) DeleteVolume(ctx context.Context, v *model.Volume) error {
 	case found.Volume.Labels[labelVolume] != v.ID:
 		return model.Refusef("the Docker volume %s was not made by ebb", found.Volume.Name)
 	}
+	if err := p.CanDeleteVolume(ctx, v); err != nil {
+		return err
+	}
 	if _, err := d.VolumeRemove(ctx, found.Volume.Name, client.VolumeRemoveOptions{}); err != nil && !errdefs.IsNotFound(err) {
 		return err
+	}
+	return nil
+}
+
+// CanDeleteVolume refuses a volume that any container mounts, or that an instance without containers has.
+func (p *provider) CanDeleteVolume(ctx context.Context, v *model.Volume) error {
+	d, err := p.daemonWith("volume "+v.ID, v.Host, v.Handle)
+	if err != nil {
+		return err
+	}
+	users, err := d.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: client.Filters{}.Add("volume", dataVolume(v.ID))})
+	if err != nil {
+		return err
+	}
+	if len(users.Items) > 0 {
+		user := users.Items[0]
+		return cmp.Or(volumeguard.CheckManifest(v, user.Labels[labelManifest]), volumeguard.InUse(v, fmt.Sprintf("container %.12s", user.ID)))
+	}
+	instances, err := d.VolumeList(ctx, client.VolumeListOptions{Filters: client.Filters{}.Add("label", labelManifest)})
+	if err != nil {
+		return err
+	}
+	for _, files := range instances.Items {
+		if refusal := volumeguard.CheckManifest(v, files.Labels[labelManifest]); refusal != nil {
+			// This label cannot follow a restart that drops a volume, so containers have the last word.
+			if boxes, err := d.boxes(ctx, labelID, files.Labels[labelID]); len(boxes) == 0 {
+				return cmp.Or(err, refusal)
+			}
+		}
 	}
 	return nil
 }

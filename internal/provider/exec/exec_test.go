@@ -27,6 +27,7 @@ func cloud(t *testing.T, change func(*settings)) providertest.Config {
 		t.Fatal(err)
 	}
 	disks := providertest.Folders(func(v *model.Volume) string { return filepath.Join(v.Dir, "disks", v.ID) })
+	disks.Opaque = true
 	return providertest.Config{Type: "exec", New: New, Settings: string(text), Volumes: disks}
 }
 

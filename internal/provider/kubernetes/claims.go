@@ -3,7 +3,6 @@ package kubernetes
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/provider/volumeguard"
 )
 
 const defaultSize = "1Gi"
@@ -61,7 +61,7 @@ func (c *cluster) claimOf(ctx context.Context, s *model.Subject, name string) (*
 	case err != nil:
 		return nil, err
 	case found == nil || found.going():
-		return nil, fmt.Errorf("claim %s of volume %s of %s was deleted, and ebb puts no empty one in its place", claimName(id), name, s.Name)
+		return nil, volumeguard.Missing(s, name, "the claim "+claimName(id))
 	}
 	return found, found.own(claims, labelVolume, id)
 }
@@ -152,6 +152,19 @@ func (p *provider) DeleteVolume(ctx context.Context, v *model.Volume) error {
 	return p.unpinIfEmpty(ctx, c, v.Group)
 }
 
+// CanDeleteVolume makes the checks of DeleteVolume.
+func (p *provider) CanDeleteVolume(ctx context.Context, v *model.Volume) error {
+	c, err := p.connect(ctx, v.Group, v.Dir)
+	if err != nil {
+		return err
+	}
+	found, err := get[claim](ctx, c, claims, claimName(v.ID))
+	if found == nil || err != nil {
+		return err
+	}
+	return p.checkDeletable(ctx, c, v, found)
+}
+
 // checkDeletable also looks at Pods that are not ebb's: the server would accept the delete of a
 // claim in use, and carry it out once that Pod has gone.
 func (p *provider) checkDeletable(ctx context.Context, c *cluster, v *model.Volume, found *claim) error {
@@ -167,8 +180,19 @@ func (p *provider) checkDeletable(ctx context.Context, c *cluster, v *model.Volu
 			return model.Refusef("claim %s is in use by Pod %s", found.Metadata.Name, user.Metadata.Name)
 		}
 	}
-	if found.Spec.VolumeName == "" {
-		return nil
+	if found.Spec.VolumeName != "" {
+		if err := p.checkPolicy(ctx, c, v.Group, found); err != nil {
+			return err
+		}
 	}
-	return p.checkPolicy(ctx, c, v.Group, found)
+	instances, _, err := list[object](ctx, c, services, labelID) // one that is stopped has no Pod
+	if err != nil {
+		return err
+	}
+	for _, service := range instances {
+		if err := volumeguard.CheckManifest(v, service.Metadata.Annotations[noteManifest]); err != nil {
+			return err
+		}
+	}
+	return nil
 }

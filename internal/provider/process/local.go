@@ -54,6 +54,9 @@ func (p *local) Close() error {
 func (p *local) FilesDir(s *model.Subject) string { return unitdir.Files(p.root.Instance(s.Instance)) }
 
 func (p *local) Create(_ context.Context, s *model.Subject) (model.Placement, error) {
+	if err := p.checkPresent(s); err != nil {
+		return model.Placement{}, err
+	}
 	placed := model.Placement{Machine: model.Machine{Address: loopback}, Volumes: map[string]string{}}
 	for name, v := range s.Volumes {
 		if v.Path == "" {
@@ -61,9 +64,6 @@ func (p *local) Create(_ context.Context, s *model.Subject) (model.Placement, er
 			if err := os.MkdirAll(v.Path, 0o700); err != nil {
 				return model.Placement{}, fmt.Errorf("cannot make volume %s: %w", name, err)
 			}
-		} else if _, err := os.Stat(v.Path); err != nil {
-			// An empty folder in its place would pass for the data.
-			return model.Placement{}, fmt.Errorf("cannot attach volume %s: %w", name, err)
 		}
 		placed.Volumes[name] = v.Path
 	}
@@ -84,6 +84,9 @@ func (p *local) Start(ctx context.Context, s *model.Subject) error {
 		return err
 	}
 	defer unlock()
+	if err := p.checkPresent(s); err != nil {
+		return err
+	}
 	if err := p.label(s); err != nil {
 		return err
 	}
@@ -150,10 +153,6 @@ func (p *local) Destroy(ctx context.Context, s *model.Subject) error {
 		return err
 	}
 	return unitdir.RemoveTree(dir)
-}
-
-func (p *local) DeleteVolume(_ context.Context, v *model.Volume) error {
-	return unitdir.RemoveTree(p.root.Volume(v.ID))
 }
 
 func (p *local) Refresh(ctx context.Context, s *model.Subject) error {
@@ -243,7 +242,11 @@ func (p *local) inspect(group model.GroupKey, id string, s *model.Subject) (l mo
 		}
 		l.Units = append(l.Units, state)
 	}
-	unitdir.Summarize(&l, logs)
+	if unitdir.Summarize(&l, logs); s != nil && l.Presence == model.Off && s.Phase.Life() == model.Alive {
+		if err := p.checkPresent(s); err != nil {
+			l.Detail = err.Error()
+		}
+	}
 	return l, nil
 }
 

@@ -84,6 +84,13 @@ func (p *provider) DeleteVolume(ctx context.Context, v *model.Volume) error {
 	return p.here.DeleteVolume(ctx, v)
 }
 
+func (p *provider) CanDeleteVolume(ctx context.Context, v *model.Volume) error {
+	if v.Host != nil {
+		return p.there.CanDeleteVolume(ctx, v)
+	}
+	return p.here.CanDeleteVolume(ctx, v)
+}
+
 func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed, error) {
 	listed := p.there.ListHosts(ctx, scope)
 	if !unitdir.Local(scope) {

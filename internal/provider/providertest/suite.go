@@ -50,6 +50,8 @@ type VolumeAccess struct {
 	Mark func(t *testing.T, v *model.Volume)
 	// Look says whether the volume exists, and has the mark.
 	Look func(t *testing.T, v *model.Volume) (exists, marked bool)
+	// Opaque says that the provider cannot know which instance has a volume.
+	Opaque bool
 }
 
 // Folders is the access to volumes that are folders on this machine, where locate says.
@@ -92,6 +94,8 @@ func Run(t *testing.T, c Config) {
 		{"CreateLeavesUnitsOff", traits.RunsUnits, createLeavesOff},
 		{"ReviveRespectsRestartNever", traits.RunsUnits && traits.CanStop, reviveNever},
 		{"VolumesOutliveTheirInstance", c.Volumes != nil, volumesOutlive},
+		{"AVolumeThatAnInstanceHasIsNotDeleted", c.Volumes != nil && !c.Volumes.Opaque, volumeInUse},
+		{"AMissingVolumeStartsNothing", c.Volumes != nil && traits.RunsUnits, volumeMissing},
 		{"ARetainedVolumeIsAttachedAgain", c.Volumes != nil, volumeRestored},
 	} {
 		if test.applies {

@@ -144,11 +144,14 @@ func (d *deployment) review(ctx context.Context, c change) error {
 	return nil
 }
 
-// destroy destroys the resources with the module that made them. If that fails it tries the newest
-// module, so that a fault in the old one can be corrected.
+// destroy destroys the resources with the module that made them, unless the newest module protects one.
+// If that fails it tries the newest, so that a fault or a guard in the old one can be taken out.
 func (d *deployment) destroy(ctx context.Context, newest module) error {
 	if !d.found {
 		return nil
+	}
+	if err := guardsOf(newest).check(d.record); err != nil {
+		return err
 	}
 	if len(d.Resources) > 0 {
 		in, err := d.storedInput(ctx)

@@ -16,6 +16,7 @@ import (
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/provider/volumeguard"
 )
 
 type provider struct {
@@ -115,7 +116,7 @@ func (p *provider) applyVolume(ctx context.Context, s *model.Subject, name strin
 	case d.Applied:
 		return d.Outputs, nil
 	case v.Path != "":
-		return nil, errors.New("its state is not in ebb's store, and ebb puts no empty volume in its place")
+		return nil, volumeguard.Missing(s, name, "its state in ebb's store")
 	}
 	in, err := p.inputFor(m, s, map[string]any{
 		"ebb_id": v.ID, "ebb_name": s.Name + "-" + name, "ebb_number": s.Number, "ebb_shared": shared,
@@ -153,7 +154,7 @@ func (p *provider) Start(ctx context.Context, s *model.Subject) error {
 	if err := d.apply(ctx, in, guard); err != nil {
 		return err
 	}
-	d.Off, d.Revision = false, s.Revision
+	d.Off, d.Revision, d.Manifest = false, s.Revision, s.Manifest()
 	return d.save(ctx)
 }
 
@@ -204,6 +205,9 @@ func (p *provider) DeleteVolume(ctx context.Context, v *model.Volume) error {
 		return err
 	}
 	defer d.close()
+	if err := p.CanDeleteVolume(ctx, v); err != nil {
+		return err
+	}
 	group := cmp.Or(d.Group, v.Group)
 	if err := d.destroy(ctx, p.Contents.Volume); err != nil {
 		return err
