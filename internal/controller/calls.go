@@ -60,14 +60,19 @@ func (cs *calls) make(ctx context.Context, call *model.Call) model.Result {
 		defer giveUp()
 	case <-ctx.Done():
 	}
-	if cs.c.identify(ctx, call) {
-		return model.Result{Outcome: model.Refused, Message: "the controller runs on this machine"}
+	if err := cs.c.identify(ctx, call); err != nil {
+		return model.Result{Outcome: model.Refused, Message: err.Error()}
+	}
+	// Sparing the store changes it and takes time, so the lease is checked on both sides of that.
+	notMade := model.Result{Outcome: model.Failed, Message: "the call was not made"}
+	if ctx.Err() != nil || !cs.c.config.Term.Certain() {
+		return notMade
 	}
 	if err := cs.c.spareStore(ctx, call); err != nil {
 		return model.Result{Outcome: model.Pending, Message: err.Error()}
 	}
 	if ctx.Err() != nil || !cs.c.config.Term.Certain() {
-		return model.Result{Outcome: model.Failed, Message: "the call was not made"}
+		return notMade
 	}
 	began := time.Now()
 	result := cs.c.driver.Do(ctx, call)

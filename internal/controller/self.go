@@ -6,8 +6,6 @@ import (
 	"net/url"
 	"reflect"
 	"slices"
-	"sync"
-	"time"
 
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/driver"
@@ -15,11 +13,6 @@ import (
 	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
 	"example.com/ebb/internal/plan"
-)
-
-const (
-	identifyTimeout = 3 * time.Second
-	identifyAgain   = time.Minute
 )
 
 // Company is the other controllers, and the store that they share.
@@ -215,61 +208,6 @@ func (c *Controller) storeMembers() (members []placed) {
 func (c *Controller) alone() bool {
 	s := &c.self
 	return len(c.config.Self)+len(s.found)+len(s.company.Peers)+len(s.company.Endpoints)+len(s.held) == 0
-}
-
-// machines remembers which instances have been asked whether they are this machine.
-type machines struct {
-	mu sync.Mutex
-	// next is when to ask again, for one that has not answered. Any other has the zero time.
-	next map[string]time.Time
-	own  map[string]bool
-}
-
-// identify looks for the controller's own machine among those that a call concerns, and reports
-// whether the call would end it. It runs before the engine sees an observation, so the engine
-// knows by the time that it chooses a leaver.
-func (c *Controller) identify(ctx context.Context, call *model.Call) (endsSelf bool) {
-	ends := call.Op == model.OpStop || call.Op == model.OpDestroy
-	instances := []*model.Instance{call.Instance}
-	if call.Op == model.OpObserve {
-		instances = call.Scene.Serving()
-	} else if !ends {
-		return false
-	}
-	m := &c.machines
-	m.mu.Lock()
-	instances = slices.DeleteFunc(instances, func(in *model.Instance) bool {
-		next, asked := m.next[in.ID]
-		return !driver.MayBeOwnMachine(call.Scene.Group, in) || in.Reached < model.Served || asked && (next.IsZero() || !ends && time.Now().Before(next))
-	})
-	m.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
-	defer cancel()
-	for some := range slices.Chunk(instances, maxAsked) {
-		layout.Each(some, func(in *model.Instance) bool {
-			own, err := c.driver.IsOwnMachine(ctx, call.Scene, in)
-			if m.note(in.ID, own, err); own {
-				c.inbox.post(func() { c.self.found, c.self.stale = append(c.self.found, in.ID), true })
-			}
-			return own
-		})
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return ends && m.own[call.Instance.ID]
-}
-
-func (m *machines) note(id string, own bool, err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.next == nil {
-		m.next, m.own = map[string]time.Time{}, map[string]bool{}
-	}
-	if m.next[id] = (time.Time{}); own {
-		m.own[id] = true
-	} else if err != nil {
-		m.next[id] = time.Now().Add(identifyAgain)
-	}
 }
 
 // checkControllers refuses a group of controllers that could not become the only one in charge.

@@ -11,8 +11,9 @@ import (
 	"example.com/ebb/internal/model"
 )
 
-// fingerprint prints what tells one running machine from another. Clones share the first line.
-const fingerprint = "cat /etc/machine-id /proc/sys/kernel/random/boot_id; readlink /proc/self/ns/net"
+// fingerprint prints what tells one running machine from another. Clones share the machine ID, and
+// containers the boot ID too.
+const fingerprint = "cat /etc/machine-id /proc/sys/kernel/random/boot_id; readlink /proc/self/ns/net || uname -n"
 
 // MayBeOwnMachine reports whether an instance is a machine that ebb would stop or destroy, at an
 // address that could be the controller's. One at a loopback address only plays a machine.
@@ -26,7 +27,8 @@ func MayBeOwnMachine(g *model.Group, in *model.Instance) bool {
 }
 
 // IsOwnMachine reports whether the controller runs on such an instance: it has the instance's
-// address, or the instance, if it can be reached over SSH, has the controller's machine ID.
+// address, or the instance, if it can be reached over SSH, has the controller's machine ID. An error
+// means that it is not known.
 func (d *Driver) IsOwnMachine(ctx context.Context, scene *model.Scene, in *model.Instance) (bool, error) {
 	own, err := net.InterfaceAddrs()
 	if slices.ContainsFunc(own, func(a net.Addr) bool { return strings.HasPrefix(a.String(), in.Address+"/") }) {
@@ -40,12 +42,21 @@ func (d *Driver) IsOwnMachine(ctx context.Context, scene *model.Scene, in *model
 	if err != nil {
 		return false, err
 	}
-	req := command.Request{Exec: model.Exec{Args: []string{"sh", "-c", fingerprint}}}
-	here, err := d.env.Runner.Run(ctx, req)
-	if err != nil || len(here.Stdout) == 0 {
+	here, err := d.fingerprintOf(ctx, nil)
+	if err != nil {
 		return false, err
 	}
-	req.Host = s.Self
-	there, err := d.env.Runner.Run(ctx, req)
-	return string(there.Stdout) == string(here.Stdout), err
+	there, err := d.fingerprintOf(ctx, s.Self)
+	return there == here, err
+}
+
+func (d *Driver) fingerprintOf(ctx context.Context, host *model.Host) (string, error) {
+	out, err := d.env.Runner.Run(ctx, command.Request{Exec: model.Exec{Args: []string{"sh", "-c", fingerprint}}, Host: host})
+	if err == nil {
+		err = command.Failure("reading the machine's ID", out)
+	}
+	if err != nil {
+		return "", err
+	}
+	return string(out.Stdout), nil
 }

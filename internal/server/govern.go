@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/controller"
 	"example.com/ebb/internal/driver"
 	"example.com/ebb/internal/model"
@@ -202,7 +203,10 @@ func (s *server) newController(ctx context.Context, r *reign) (*controller.Contr
 			s.webhook.committed(w)
 			logEvents(w.Events)
 		},
-		Called: s.metrics.called, Look: s.company, Spare: s.spare,
+		Called: s.metrics.called, Look: s.company,
+		Spare: func(ctx context.Context, peer api.Controller, forGood bool) error {
+			return s.spare(ctx, r.term, peer, forGood)
+		},
 	})
 }
 

@@ -157,7 +157,7 @@ func (s *server) expel(ctx context.Context, name string) error {
 	if !api.KeepsQuorum(list.Controllers, members[i].Peer) {
 		return api.Errorf(api.Unsafe, "without %s, too few controllers are in touch with the store for a quorum; remove those that are absent first", name)
 	}
-	if err := s.store.RemoveMember(ctx, members[i]); err != nil {
+	if err := reignOf(ctx).term.RemoveMember(ctx, members[i]); err != nil {
 		return unavailable("the store cannot do without " + name + " yet: " + err.Error())
 	}
 	audit(ctx, "removed the controller "+name)
@@ -172,7 +172,7 @@ type spared struct {
 
 // spare readies the store for the end of a peer's machine. One that goes for good leaves the store
 // first, so that the quorum shrinks with it.
-func (s *server) spare(ctx context.Context, peer api.Controller, forGood bool) error {
+func (s *server) spare(ctx context.Context, term *store.Term, peer api.Controller, forGood bool) error {
 	s.spared.Lock()
 	defer s.spared.Unlock()
 	members := s.store.Members()
@@ -189,7 +189,7 @@ func (s *server) spare(ctx context.Context, peer api.Controller, forGood bool) e
 		return fmt.Errorf("the controller %s runs on it, and the store would have no quorum without that", peer.Name)
 	}
 	if forGood {
-		return s.store.RemoveMember(ctx, members[i])
+		return term.RemoveMember(ctx, members[i])
 	}
 	if s.spared.at == nil {
 		s.spared.at = map[string]time.Time{}

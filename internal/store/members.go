@@ -151,20 +151,26 @@ func (s *Store) voteless() bool {
 	return self == nil || self.IsLearner
 }
 
-// RemoveMember takes another member out. The caller has checked that the rest make a quorum. It succeeds if it is out.
-func (s *Store) RemoveMember(ctx context.Context, m Member) error {
+// RemoveMember takes another member out, unless the term's lease is in doubt. The caller has checked
+// that the rest make a quorum. It succeeds if it is out.
+func (t *Term) RemoveMember(ctx context.Context, m Member) error {
 	id, err := strconv.ParseUint(m.ID, 16, 64)
 	if err != nil {
 		return err
 	}
-	server := s.embedded.Server
+	if !t.Certain() {
+		return ErrDeposed
+	}
+	server := t.store.embedded.Server
 	if id == uint64(server.MemberID()) {
 		return errors.New("a controller does not remove itself")
 	}
 	if server.Lead() == id { // spares the others an election, if the member still answers
 		moveCtx, cancel := context.WithTimeout(ctx, time.Second)
 		_ = server.MoveLeader(moveCtx, id, uint64(server.MemberID()))
-		cancel()
+		if cancel(); !t.Certain() {
+			return ErrDeposed
+		}
 	}
 	if _, err = server.RemoveMember(ctx, id); errors.Is(err, membership.ErrIDNotFound) || errors.Is(err, membership.ErrIDRemoved) {
 		return nil

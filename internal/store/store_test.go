@@ -59,6 +59,23 @@ func instances(n int) *model.Writes {
 	return w
 }
 
+func TestATermThatHasEndedRemovesNoMember(t *testing.T) {
+	s := open(t, t.TempDir())
+	_, err := s.client.MemberAddAsLearner(t.Context(), []string{peerURL("127.0.0.1:1")})
+	must(t, err)
+	members := s.Members()
+	other := members[slices.IndexFunc(members, func(m Member) bool { return m.Learner })]
+	ended := lead(t, s, "a")
+	ended.session.Close()
+	if err := ended.RemoveMember(t.Context(), other); !errors.Is(err, ErrDeposed) || len(s.Members()) != 2 {
+		t.Fatalf("got %v, and the members are %v", err, s.Members())
+	}
+	must(t, lead(t, s, "a").RemoveMember(t.Context(), other))
+	if len(s.Members()) != 1 {
+		t.Fatalf("the members are %v", s.Members())
+	}
+}
+
 func TestRecordsComeBackAndOldEventsGo(t *testing.T) {
 	term := lead(t, open(t, t.TempDir()), "a")
 	w := instances(3)
