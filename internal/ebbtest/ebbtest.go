@@ -3,6 +3,7 @@ package ebbtest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -56,6 +57,8 @@ type User struct {
 	Root, Dir, Home string
 	// Env is added to the environment of each command, and so of the controller.
 	Env []string
+	// Binary, if set, is run in place of the one under test.
+	Binary string
 }
 
 // New returns a user with empty folders.
@@ -121,7 +124,7 @@ func (r Result) Text() string { return r.Stdout + r.Stderr }
 
 // Command returns ebb with these arguments, ready to start. It is killed when ctx ends.
 func (u *User) Command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, Binary(), args...)
+	cmd := exec.CommandContext(ctx, cmp.Or(u.Binary, Binary()), args...)
 	cmd.Dir, cmd.WaitDelay = u.Dir, time.Second
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "EBB_") })
 	cmd.Env = append(append(cmd.Env, "EBB_HOME="+u.Home), u.Env...)

@@ -1,0 +1,133 @@
+//go:build real && linux
+
+package flavors_test
+
+import (
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/flavor/flavortest"
+	"example.com/ebb/internal/flavor/valkey/valkeytest"
+	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/testbed"
+)
+
+// earlierRelease is the commit of a release whose homes every later one must carry on.
+const earlierRelease = "c442873"
+
+func buildEarlierRelease(t *testing.T) string {
+	dir := t.TempDir()
+	source, binary := filepath.Join(dir, "source.tar"), filepath.Join(dir, "ebb")
+	if out, err := exec.Command("git", "-C", "../../..", "archive", "-o", source, earlierRelease).CombinedOutput(); err != nil {
+		flavortest.Lacking(t, "the history lacks release "+earlierRelease+": "+string(out))
+	}
+	testbed.Run(t, "tar", "-xf", source, "-C", dir)
+	testbed.Run(t, "env", "CGO_ENABLED=0", "go", "build", "-C", dir, "-buildvcs=false", "-o", binary, "./cmd/ebb")
+	return binary
+}
+
+const upgradedStack = `version: 1
+stack: shop
+groups:
+  kv:
+    size: 3
+    provider: process
+    flavor: etcd
+    hooks:
+      drain: [sh, -c, 'touch draining; if [ -e hold ]; then echo 1; else echo 0; fi']
+  cache:
+    size: 2
+    provider: process
+    flavor: {type: valkey, replicas: 1}
+    units:
+      valkey: {command: [SERVER]}
+  db:
+    size: 4
+    provider: process
+    volumes: [data]
+    units:
+      db: {command: [sh, -c, 'echo $EBB_INSTANCE >>"$EBB_VOLUME_DATA/starts" && exec sleep 1000']}
+    hooks:
+      drain: [sh, -c, '[ ! -e broken ] && echo 0']
+    removal: {settleFor: 0s}
+    deadline: 3s
+`
+
+func TestAHomeOfAnEarlierReleaseCarriesOnWithNoRestart(t *testing.T) {
+	t.Parallel()
+	u := ebbtest.New(t)
+	u.Write("ebb.yaml", strings.Replace(upgradedStack, "SERVER", flavortest.Find(t, "valkey", "valkey-server"), 1))
+	u.Binary = buildEarlierRelease(t)
+	u.Run("apply")
+	c := cache{u}
+	connect := func() kv {
+		return connectEtcd(t, clientv3.Config{Endpoints: []string{endpoint(u.Group("kv").Instances[1], "client")}})
+	}
+	connect().fill()
+	valkeytest.Fill(t, c.client(), "key", keys)
+	u.Run("scale", "db", "3", "--yes")
+	u.Write("broken", "")
+	u.Expect(4, "halted", "scale", "db", "2", "--yes")
+	u.Write("hold", "")
+	u.Run("replace", "kv-1", "--yes", "--detach")
+	u.Await("kv-1 to drain, and db-3 to be back in service", func() bool {
+		_, err := os.Stat(filepath.Join(u.Dir, "draining"))
+		return err == nil && u.Group("db").Instances[2].Phase == model.Serving
+	})
+	all := func() map[string]int {
+		found := pids(u, "kv")
+		maps.Copy(found, pids(u, "cache"))
+		maps.Copy(found, pids(u, "db"))
+		return found
+	}
+	before, volumes := all(), u.Volumes()
+	u.Run("shutdown")
+
+	u.Binary = ""
+	u.Run("wait", "cache")
+	for i, now := range u.Volumes() {
+		if was := volumes[i]; !reflect.DeepEqual([]any{now.ID, now.State, now.Until}, []any{was.ID, was.State, was.Until}) {
+			t.Fatalf("the volume %+v is now %+v", was, now)
+		}
+	}
+	u.Expect(4, "halted", "wait", "db")
+	for _, name := range []string{"hold", "broken"} {
+		if err := os.Remove(filepath.Join(u.Dir, name)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	u.Run("wait", "kv")
+	u.Run("resume", "db")
+	delete(before, "kv-1")
+	delete(before, "db-3")
+	now := all()
+	if _, made := before["kv-4"]; !made {
+		delete(now, "kv-4")
+	}
+	if !maps.Equal(now, before) {
+		t.Fatalf("the processes were %v, and are %v", before, now)
+	}
+	u.Write("ebb.yaml", strings.Replace(u.Read("ebb.yaml"), "size: 4", "size: 2", 1))
+	u.Run("plan", "--check")
+	for _, v := range volumes {
+		starts, _ := os.ReadFile(filepath.Join(v.Path, "starts"))
+		if name := filepath.Base(v.Instance); strings.HasPrefix(name, "db-") && string(starts) != name+"\n" {
+			t.Errorf("the volume of %s holds %q", name, starts)
+		}
+	}
+	connect().verify(3)
+	c.verify(1, 1)
+
+	rolled(u, "kv")
+	rolled(u, "cache")
+	connect().verify(3)
+	c.verify(1, 1)
+}
