@@ -1,5 +1,6 @@
 // Package adopt makes records for what runs without any: instances that were released or whose state
-// was lost, which their provider still lists, and clusters that a person started under systemd.
+// was lost, which their provider still lists, and clusters that a person started under systemd. It
+// also corrects the records of a group that has some, as after a restore.
 package adopt
 
 import (
@@ -23,20 +24,27 @@ type World interface {
 	Do(ctx context.Context, call *model.Call) model.Result
 }
 
-// Search is a look for the groups of a stack that have no record.
+// Search is a look for what runs without a record.
 type Search struct {
 	World World
+	// Stack is the spec of the groups to look for. Without it, only those under Reconcile are looked at.
 	Stack *model.StackSpec
-	// Managed holds the groups of the stack that have one.
-	Managed []model.Roster
-	Now     time.Time
+	// Managed holds the groups of the stack that have a record, and Reconcile names those of them to
+	// compare with what runs.
+	Managed   []model.Roster
+	Reconcile []string
+	// Lost holds the IDs of instances that listings have left out for longer than they may lag.
+	Lost map[string]bool
+	Now  time.Time
 }
 
 // Result is what can be adopted.
 type Result struct {
 	// Groups are in the order of their dependencies. One of which nothing was found is left out.
 	Groups []*Group
-	Notes  []string
+	// Reconciled holds the groups whose records have to change.
+	Reconciled map[model.GroupKey]*model.Reconciliation
+	Notes      []string
 }
 
 // Group is a group with the instances that were found for it.
@@ -70,7 +78,11 @@ func (s Search) Find(ctx context.Context) (*Result, error) {
 }
 
 func (s Search) find(ctx context.Context) (*search, error) {
-	run := &search{Search: s}
+	run := &search{Search: s, Result: Result{Reconciled: map[model.GroupKey]*model.Reconciliation{}}}
+	reviews, err := run.reviewAll(ctx)
+	if err != nil {
+		return run, err
+	}
 	for _, g := range s.unmanaged() {
 		if err := run.look(ctx, g); err != nil {
 			return run, err
@@ -82,6 +94,9 @@ func (s Search) find(ctx context.Context) (*search, error) {
 			return run, err
 		}
 	}
+	for _, r := range reviews {
+		run.conclude(r)
+	}
 	var absent []string
 	run.Groups = slices.DeleteFunc(run.Groups, func(g *Group) bool {
 		if len(g.Instances) == 0 {
@@ -92,7 +107,7 @@ func (s Search) find(ctx context.Context) (*search, error) {
 		return len(g.Instances) == 0
 	})
 	switch {
-	case len(absent) > 0 && len(run.Groups) == 0:
+	case len(absent) > 0 && len(run.Groups)+len(run.Reconciled) == 0:
 		return run, refusef("nothing of %s runs without a record, so there is nothing to adopt; to make it: ebb apply", strings.Join(absent, ", "))
 	case len(absent) > 0:
 		run.notef("nothing was found of %s, which is made afresh", strings.Join(absent, ", "))
@@ -154,6 +169,9 @@ func (s Search) Guard(ctx context.Context) error {
 
 // unmanaged returns the groups without a record, each after those that it depends on.
 func (s Search) unmanaged() []*Group {
+	if s.Stack == nil {
+		return nil
+	}
 	var groups []*Group
 	seen := map[string]bool{}
 	for _, r := range s.Managed {
@@ -263,12 +281,7 @@ func (g *Group) name() {
 func (g *Group) Volumes() []*model.Volume {
 	var volumes []*model.Volume
 	for _, in := range g.Instances {
-		for _, name := range slices.Sorted(maps.Keys(in.Volumes)) {
-			volumes = append(volumes, &model.Volume{
-				ID: in.Volumes[name].ID, Name: name, Path: in.Volumes[name].Path, State: model.Attached,
-				Group: in.Group, Instance: in.ID, Owner: in.Name, Within: in.Volumes[g.Group.Spec.Volumes[name].Within].ID,
-			})
-		}
+		volumes = append(volumes, in.VolumeRecords(g.Group.Spec)...)
 	}
 	return volumes
 }

@@ -13,12 +13,21 @@ func (a *app) adoptCommand() *cobra.Command {
 	var dryRun bool
 	req := &api.Request{Kind: "adopt"}
 	cmd := &cobra.Command{
-		Use: "adopt", Short: "Take over what a spec describes and already runs, restarting nothing", Args: takes(0, 0),
-		Example: "  ebb adopt --dry-run\n  ebb adopt -f shop.yaml",
+		Use: "adopt [TARGET]", Short: "Take over what runs without a record, and correct the records", Args: takes(0, 1),
+		Example: "  ebb adopt --dry-run\n  ebb adopt -f shop.yaml\n  ebb adopt shop/db", ValidArgsFunction: a.completeTargets(1, 2),
 	}
 	flags.register(cmd)
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show what would be taken over")
-	fill := func([]string) error { return a.specRequest(&flags, req) }
+	fill := func(args []string) error {
+		switch {
+		case len(args) == 0:
+			return a.specRequest(&flags, req)
+		case cmd.Flags().Changed("file") || cmd.Flags().Changed("var"):
+			return exitf(exitUsage, "adopt takes a spec or a target, not both: a target is adopted with its stored spec")
+		}
+		req.Target = args[0]
+		return nil
+	}
 	take := a.changing(cmd, req, fill).RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !dryRun {

@@ -82,6 +82,9 @@ func differences(g *plan.Group) (notes []string) {
 
 // preflight refuses, before anything moves, a request that cannot end well.
 func (c *Controller) preflight(ctx context.Context, d *draft) error {
+	if d.req.Kind == engine.PurgeVolume {
+		return c.checkPurge(ctx, d.req)
+	}
 	ctx, cancel := context.WithTimeout(ctx, askPatience)
 	defer cancel()
 	if err := d.outlook.Refusal(d.edit, d.req); err != nil {

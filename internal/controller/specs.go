@@ -28,6 +28,9 @@ func (c *Controller) translateRequest(in *api.Request, by string) (req engine.Re
 	if req.Kind != engine.Apply && req.Kind != engine.Update && req.Kind != engine.Adopt {
 		return req, nil
 	}
+	if req.Kind == engine.Adopt && in.Spec == nil && in.Target != "" {
+		return req, nil
+	}
 	if in.Spec == nil {
 		return req, api.Errorf(api.Invalid, "%s needs a spec", in.Kind)
 	}

@@ -188,6 +188,8 @@ func (ed *Edit) summarize() {
 			parts = append(parts, name+" to revision "+after.Spec.Revision)
 		case before.Spec.Size != after.Spec.Size:
 			parts = append(parts, fmt.Sprintf("%s %d to %d", name, before.Spec.Size, after.Spec.Size))
+		case ge.changed && ed.Kind == Adopt:
+			parts = append(parts, "records of "+name)
 		case ge.changed:
 			parts = append(parts, "settings of "+name)
 		}

@@ -53,9 +53,11 @@ type Request struct {
 	Member string
 	Stack  *model.StackSpec
 	// Found holds, by group name, what Adopt takes over.
-	Found   map[string]Adoption
-	Size    int
-	Command []string
+	Found map[string]Adoption
+	// Reconciled holds what Adopt makes of the groups whose records are wrong.
+	Reconciled map[model.GroupKey]*model.Reconciliation
+	Size       int
+	Command    []string
 
 	All, Prune, KeepSize, Resume, Force, DestroyData, AllAtOnce, AcceptDataLoss bool
 	// Agreed holds what the user has agreed to, by group. The others keep the agreements that they have.
@@ -125,8 +127,8 @@ type Edit struct {
 // GroupEdit is one group's part of an Edit.
 type GroupEdit struct {
 	// Before is nil for a new group.
-	Before, After *model.Group
-	instances     []*model.Instance
+	Before, After      *model.Group
+	instances, dropped []*model.Instance
 	// changed says that it asks for something new, and supersedes that it overrides earlier wishes.
 	changed, supersedes bool
 }
@@ -136,8 +138,10 @@ func (e *Engine) Prepare(req Request) (*Edit, error) {
 	ed := &Edit{Kind: req.Kind, Target: req.Target, by: req.By, key: req.Key, e: e, byKey: map[model.GroupKey]*GroupEdit{}}
 	var err error
 	switch req.Kind {
-	case Apply, Update, Adopt:
+	case Apply, Update:
 		err = ed.apply(req)
+	case Adopt:
+		err = ed.adoptAll(req)
 	case Scale:
 		err = ed.scale(req)
 	case Remove, Destroy:
@@ -174,7 +178,7 @@ func (ed *Edit) noteConditions() {
 		case before == nil || !ge.changed || ed.instant || after.Released:
 		case before.Paused == model.ByUser && after.Paused == "" && ed.Kind != Resume:
 			ed.Notes = append(ed.Notes, fmt.Sprintf("this lifts the pause of %s", after.Key))
-		case before.Halt != nil && after.Halt == nil && after.Life == model.Alive && ed.Kind != Resume && ed.Kind != Rollback && ed.Kind != Apply:
+		case before.Halt != nil && after.Halt == nil && after.Life == model.Alive && ed.Kind != Resume && ed.Kind != Rollback && ed.Kind != Apply && ed.Kind != Adopt:
 			ed.Notes = append(ed.Notes, fmt.Sprintf("this clears the halt of %s, so the change that halted goes on too", after.Key))
 		case before.Stopped && after.Stopped && ed.Kind != Stop:
 			ed.Notes = append(ed.Notes, fmt.Sprintf("%s is stopped: its steps wait for `ebb start %[1]s`", after.Key))
@@ -290,6 +294,8 @@ func (e *Engine) enact(ed *Edit) *model.Change {
 			record.ID = e.newID()
 			g = e.addGroup(&record)
 		}
+		dropInstances(g, ge.dropped)
+		w.Instances.Drop = append(w.Instances.Drop, ge.dropped...)
 		g.Group, g.Instances = &record, mergeInstances(g.Instances, ge.instances)
 		g.Status.State, g.Status.Outcome = model.Working, ""
 		w.Groups.Put = append(w.Groups.Put, &record)

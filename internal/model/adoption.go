@@ -6,6 +6,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 )
 
 // Manifest is the part of an instance's record that cannot be worked out again from the spec. A
@@ -33,6 +35,17 @@ func (in *Instance) PlacedManifest(placed Placement) string {
 		after.Volumes[name] = Attachment{ID: v.ID, Path: cmp.Or(placed.Volumes[name], v.Path)}
 	}
 	return after.Manifest()
+}
+
+// VolumeRecords returns the records that the instance's volumes have while they are attached to it.
+func (in *Instance) VolumeRecords(spec *GroupSpec) (volumes []*Volume) {
+	for _, name := range slices.Sorted(maps.Keys(in.Volumes)) {
+		volumes = append(volumes, &Volume{
+			ID: in.Volumes[name].ID, Name: name, Path: in.Volumes[name].Path, State: Attached,
+			Group: in.Group, Instance: in.ID, Owner: in.Name, Within: in.Volumes[spec.Volumes[name].Within].ID,
+		})
+	}
+	return volumes
 }
 
 // ParseManifest reads what Instance.Manifest wrote.
@@ -69,4 +82,16 @@ type Census struct {
 	Members map[string]Membership
 	// Strangers describes the members that are none of the instances.
 	Strangers []string
+}
+
+// Reconciliation is what the records of a group become, so that they agree with what runs.
+type Reconciliation struct {
+	// Before are the records that it was worked out from.
+	Before []*Instance
+	// Spec has the size that was found, and Older the specs of the other revisions that run.
+	Spec  *GroupSpec
+	Older map[string]*GroupSpec
+	// Instances take the place of Before, oldest first.
+	Instances []*Instance
+	ClusterID string
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io/fs"
 	"log/slog"
 	"os"
 	"time"
@@ -42,7 +43,9 @@ func errOccupied() error {
 func restoreInto(ctx context.Context, term *store.Term, snapshot *store.Snapshot, replace bool) error {
 	now, err := term.Load(ctx)
 	switch {
+	case replace && err != nil: // a state that cannot be read is one reason to replace it
 	case replace:
+		keepNumbers(now.Groups, snapshot.Records.Groups)
 	case err != nil:
 		return err
 	case len(now.Groups)+len(now.Volumes) > 0:
@@ -50,6 +53,17 @@ func restoreInto(ctx context.Context, term *store.Term, snapshot *store.Snapshot
 	}
 	slog.Info("restoring", "groups", len(snapshot.Records.Groups))
 	return term.Restore(ctx, snapshot)
+}
+
+// keepNumbers keeps the names that were given since the backup from being given again.
+func keepNumbers(replaced, restored []*model.Group) {
+	numbered := map[model.GroupKey]int{}
+	for _, g := range replaced {
+		numbered[g.Key] = g.Numbered
+	}
+	for _, g := range restored {
+		g.Numbered = max(g.Numbered, numbered[g.Key])
+	}
 }
 
 // prepareRestore returns what a backup makes of the store, or nil for a handover that has been taken.
@@ -97,7 +111,10 @@ func (s *server) keepTokens(ctx context.Context, snapshot *store.Snapshot) error
 func (s *server) keepAuthority(ctx context.Context, snapshot *store.Snapshot) error {
 	own, err := s.store.Setting(ctx, authoritySetting)
 	if own == nil {
-		own, _ = os.ReadFile(s.Home.Path(authorityFile)) // there may be none
+		var unread error
+		if own, unread = os.ReadFile(s.Home.Path(authorityFile)); !errors.Is(unread, fs.ErrNotExist) {
+			err = errors.Join(err, unread)
+		}
 	}
 	if own != nil {
 		snapshot.Set(authoritySetting, own)
