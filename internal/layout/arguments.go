@@ -44,8 +44,10 @@ func scriptWords(u *model.Unit, script string) (words []string) {
 			if strings.HasPrefix(word, "#") {
 				break
 			}
-			if word != `\` {
-				words = append(words, os.Expand(unquote.Replace(word), lookUp))
+			if bare := unquote.Replace(word); bare != word {
+				words = append(words, os.Expand(bare, lookUp))
+			} else if word != `\` {
+				words = append(words, strings.Fields(os.Expand(word, lookUp))...)
 			}
 		}
 	}
@@ -123,4 +125,12 @@ func CheckMove(what string, now, next *model.Subject, from, to Folder) error {
 	}
 	return model.Refusef("its %s is in %s, and it would start without it in %s. %s",
 		what, from.Describe(now.Instance), to.Describe(next.Instance), ByReplacement)
+}
+
+// CheckPort refuses a restart that changes a port which the cluster has on record.
+func CheckPort(name string, now, next *model.Subject) error {
+	if now.Ports[name] == next.Ports[name] {
+		return nil
+	}
+	return model.Refusef("the cluster has its %s port on record, and could not reach it at another. %s", name, ByReplacement)
 }

@@ -98,8 +98,7 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 	}
 	view := model.ClusterView{Members: map[string]model.MemberView{}}
 	for _, n := range s.nodes {
-		detail := s.fault(n)
-		view.Members[n.in.ID] = model.MemberView{Up: n.up, Healthy: detail == "", Detail: detail, Keep: s.keep(n)}
+		view.Members[n.in.ID] = s.standing(n)
 	}
 	if c.ID == "" {
 		view.Available, view.Reason = true, "the cluster is not founded yet"
@@ -107,7 +106,14 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 	}
 	if view.Reason = s.outage(); view.Reason == "" {
 		view.Available, view.Reason = true, s.unsettled()
-		view.Settled = view.Reason == ""
+		view.Settled, view.Problems = view.Reason == "", s.rejections(c)
+	} else if rejected := s.rejections(c); s.witness == nil && len(rejected) > 0 {
+		view.Reason, view.Remedies = rejected[0].Reason, rejected[0].Remedies
+	}
+	for _, e := range s.entries {
+		if e.membership != decommissioned && s.nodeOf(e) == nil {
+			view.Strays = append(view.Strays, model.Stray{ID: e.id, Detail: "a node at " + e.address, Working: e.live})
+		}
 	}
 	return view, nil
 }

@@ -244,3 +244,62 @@ func TestAMissingCLIIsNotTakenForAnOutage(t *testing.T) {
 		t.Fatalf("the view is %+v", view)
 	}
 }
+
+func TestANodeKeepsItsStoreThroughARestart(t *testing.T) {
+	r, _ := grown(t, 253, 3)
+	in := r.Members[1]
+	with := func(args ...string) func(*model.Subject) {
+		return func(s *model.Subject) { s.Units[0].Command = append(s.Units[0].Command, args...) }
+	}
+	data := in.Volumes["data"].Path
+	wantError[*model.RefusedError](t, r.CheckUpdate(in, true, with("--store=path="+data+"/new,attrs=ssd")), "its store is in the volume data")
+	wantError[*model.RefusedError](t, r.CheckUpdate(in, true, with("--store", "type=mem,size=1GiB")), "in memory")
+	if err := errors.Join(r.CheckUpdate(in, true, with("--store=attrs=ssd,path="+data, "--store=/more")), r.CheckUpdate(in, false, with("--store=/new"))); err != nil {
+		t.Fatal(err)
+	}
+
+	r.Checkpoint(in)
+	r.Stop(in)
+	r.Wipe(in)
+	r.Start(in)
+	r.Until("await the refusal of a node that came back empty", func() error {
+		if err := r.Flavor.(model.DataKeeper).Verify(t.Context(), r.Cluster(), in); !errors.As(err, new(*model.RefusedError)) {
+			return fmt.Errorf("it gave %w", err)
+		}
+		return nil
+	})
+}
+
+func TestANodeThatIsNoInstanceIsNamedAndDecommissioned(t *testing.T) {
+	r, db := grown(t, 253, 4)
+	stray, remover := r.Members[3], r.Flavor.(model.StrayRemover)
+	r.Members = r.Members[:3]
+	r.Kill(stray)
+	if strays := r.View().Strays; len(strays) != 1 || strays[0].ID != stray.Member || strays[0].Working {
+		t.Fatalf("the strays are %+v", strays)
+	}
+	wantError[*model.RefusedError](t, remover.RemoveStray(t.Context(), r.Cluster(), r.Members[0].Member), "is the instance")
+	r.Until("remove the stray", func() error { return remover.RemoveStray(t.Context(), r.Cluster(), stray.Member) })
+	if err := db.World().Whole(3); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestExpiredCertificatesAreNotTakenForDeadNodes(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, cockroachtest.New(t, built, 253).Path, true)
+	r.Grow(3)
+	flavortest.Reissue(t, r.Dir, time.Now().Add(-time.Minute))
+	for _, in := range r.Members {
+		r.Kill(in)
+	}
+	for _, in := range r.Members {
+		r.Start(in)
+	}
+	r.Until("await the cause", func() error {
+		if view := r.View(); !strings.Contains(view.Reason, "certificate expired") || !view.Members[r.Members[0].ID].Unknown {
+			return fmt.Errorf("the view is %+v", view)
+		}
+		return nil
+	})
+}

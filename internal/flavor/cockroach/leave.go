@@ -3,6 +3,7 @@ package cockroach
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"example.com/ebb/internal/layout"
@@ -16,12 +17,17 @@ func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Insta
 	if err != nil {
 		return err
 	}
+	return s.canSpare(ctx, func(_ *entry, n *node) bool { return n != nil && (n.in.ID == in.ID || layout.Going(c, n.in)) })
+}
+
+// canSpare checks that the nodes that stay can hold the replicas of those that go.
+func (s *survey) canSpare(ctx context.Context, goes func(*entry, *node) bool) error {
 	var going []string
 	var staying, live int
 	for _, e := range s.entries {
 		switch n := s.nodeOf(e); {
 		case e.membership == decommissioned:
-		case n != nil && (n.in.ID == in.ID || layout.Going(c, n.in)):
+		case goes(e, n):
 			going = append(going, e.id)
 		case e.membership == active:
 			if staying++; e.live {
@@ -126,4 +132,27 @@ func (f *flavor) HasLeft(ctx context.Context, c *model.Cluster, in *model.Instan
 		return model.Pendingf("%s is decommissioned, and that is checked again at %s", in.Name, due.UTC().Format("15:04:05 MST"))
 	}
 	return nil
+}
+
+// RemoveStray decommissions a node that is no instance, which first moves its replicas to the others.
+func (f *flavor) RemoveStray(ctx context.Context, c *model.Cluster, id string) error {
+	s, err := f.working(ctx, c)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(s.entries, func(e *entry) bool { return e.id == id && e.membership != decommissioned })
+	if i < 0 {
+		return nil
+	}
+	if n := s.nodeOf(s.entries[i]); n != nil {
+		return model.Refusef("node %s is the instance %s: remove it with `ebb remove %s`", id, n.in.Name, n.in.Path())
+	}
+	if err := s.canSpare(ctx, func(e *entry, _ *node) bool { return e.id == id }); err != nil {
+		return err
+	}
+	left, err := s.witness.decommission(ctx, id)
+	if err == nil && left > 0 {
+		return model.Pendingf("node %s still has %s", id, model.Count(int(left), "replica"))
+	}
+	return err
 }

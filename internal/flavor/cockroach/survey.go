@@ -1,6 +1,7 @@
 package cockroach
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/ebb/internal/access"
 	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
 )
@@ -29,7 +31,9 @@ type node struct {
 	// ready stays true while it is decommissioning, and is false while it is draining.
 	up, ready bool
 	trouble   string
-	gauges    gauges
+	// late says that it gave no answer in time, and rejected that a certificate was not accepted.
+	late, rejected bool
+	gauges         gauges
 	// blind says why gauges means nothing.
 	blind error
 }
@@ -114,7 +118,10 @@ func (f *flavor) probe(ctx context.Context, c *model.Cluster, n *node) error {
 	defer cancel()
 	code, _, err := get(ctx, transport, base+"/health?ready=1")
 	if err != nil {
-		n.trouble = "it does not answer: " + err.Error()
+		n.trouble, n.late = "it does not answer: "+err.Error(), ctx.Err() != nil
+		if reason := cmp.Or(access.Rejections(err.Error())); reason != "" {
+			n.up, n.rejected, n.trouble = true, true, reason
+		}
 		return nil
 	}
 	n.up, n.ready, n.trouble = true, code == http.StatusOK, ""
@@ -187,6 +194,42 @@ func (s *survey) fault(n *node) string {
 	return ""
 }
 
+// standing says how a node stands, and whose fault that is.
+func (s *survey) standing(n *node) model.MemberView {
+	detail := s.fault(n)
+	v := model.MemberView{Up: n.up, Healthy: detail == "", Detail: detail, Keep: s.keep(n)}
+	switch e := s.entry(n.in); {
+	case v.Healthy:
+	case n.rejected || n.late && s.silent():
+		v.Unknown = true
+	case n.up && (e == nil || !e.draining && e.membership != decommissioned):
+		// A node is neither ready nor live while it cannot renew its liveness, which takes a quorum.
+		v.Dependent = s.outage() != ""
+	}
+	return v
+}
+
+// silent reports whether no node has answered, so that the delay may be the controller's.
+func (s *survey) silent() bool {
+	return !slices.ContainsFunc(s.nodes, func(n *node) bool { return n.up })
+}
+
+// rejections returns the nodes that no new client can connect to.
+func (s *survey) rejections(c *model.Cluster) (problems []model.Problem) {
+	for _, n := range s.nodes {
+		if !n.rejected || n.in.Reached < model.Served {
+			continue
+		}
+		const renew = "Put valid certificates in the files under flavor.tls, then restart "
+		remedy := model.Ebb(renew+n.in.Name, "restart", n.in.Path())
+		if s.witness == nil {
+			remedy = model.Ebb(renew+"all nodes together", "restart", string(c.Group), "--all-at-once")
+		}
+		problems = append(problems, model.Problem{Reason: "new clients cannot connect to " + n.in.Name + ": " + n.trouble, Remedies: model.Remedies{remedy}})
+	}
+	return problems
+}
+
 // keep has a node go first that someone has begun to decommission.
 func (s *survey) keep(n *node) int {
 	if e := s.entry(n.in); e != nil && e.membership != active {
@@ -199,6 +242,9 @@ func (s *survey) keep(n *node) int {
 func (s *survey) outage() string {
 	if s.witness == nil {
 		reason := "no node is ready"
+		if s.silent() && slices.ContainsFunc(s.nodes, func(n *node) bool { return n.late }) {
+			reason = "answers are slow, so it is not known whether the cluster works"
+		}
 		if len(s.nodes) > 0 {
 			reason += " (" + s.nodes[0].in.Name + ": " + s.nodes[0].trouble + ")"
 		}

@@ -3,6 +3,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -82,4 +83,26 @@ func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
 	u.Env = append(u.Env, "EBB_HOME="+s.Volumes[stateVolume].Path, "EBB_CONTROLLER="+nameOf(s.Instance))
 	u.Secrets = append(u.Secrets, "EBB_AUTHORITY="+base64.StdEncoding.EncodeToString(authority))
 	return nil
+}
+
+// CheckUpdate refuses a revision with which a controller would start without the state.
+func (f *flavor) CheckUpdate(_ context.Context, _ *model.Cluster, now, next *model.Subject, inPlace bool) error {
+	if len(layout.FlagValues(&next.Units[0], "etcd")) > len(layout.FlagValues(&now.Units[0], "etcd")) {
+		return model.Refusef("with --etcd it would leave the controllers' store for one that has none of the state. Remove the flag")
+	}
+	if !inPlace {
+		return nil
+	}
+	return cmp.Or(layout.CheckMove("home", now, next, homeOf(now), homeOf(next)), layout.CheckPort(peerPort, now, next))
+}
+
+// homeOf returns the volume, unless the command sets EBB_HOME itself.
+func homeOf(s *model.Subject) layout.Folder {
+	dir := s.Volumes[stateVolume].Path
+	for _, word := range layout.Arguments(&s.Units[0]) {
+		if given, ok := strings.CutPrefix(word, "EBB_HOME="); ok {
+			dir = given
+		}
+	}
+	return layout.FolderOf(s, dir)
 }

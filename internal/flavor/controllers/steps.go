@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/ebb/internal/access"
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
@@ -69,14 +71,18 @@ func talk[T any](ctx context.Context, f *flavor, c *model.Cluster, in *model.Ins
 
 // standing asks a controller about itself. One of another store is no member, whatever it says.
 func (f *flavor) standing(ctx context.Context, c *model.Cluster, in *model.Instance) (*api.Controller, model.MemberView) {
+	began := time.Now()
 	own, err := talk[api.Controller](ctx, f, c, in, http.MethodGet, "/v1/controller")
 	switch {
+	case err != nil && cmp.Or(access.Rejections(err.Error())) != "":
+		return nil, model.MemberView{Up: true, Unknown: true, Detail: err.Error()}
 	case err != nil:
-		return nil, model.MemberView{Detail: err.Error()}
+		// Observe decides whether no answer in time is its own fault.
+		return nil, model.MemberView{Unknown: time.Since(began) >= askTimeout, Detail: err.Error()}
 	case own.Name != nameOf(in) || c.ID != "" && own.Store != c.ID:
 		return nil, model.MemberView{Up: true, Detail: fmt.Sprintf("%s of store %s answers in its place", own.Name, own.Store)}
 	}
-	return own, model.MemberView{Up: true, Healthy: own.Present && own.Trouble == "", Leader: own.Leading, Detail: own.Trouble}
+	return own, model.MemberView{Up: true, Healthy: own.Present && own.Trouble == "", Dependent: !own.Present, Leader: own.Leading, Detail: own.Trouble}
 }
 
 // roll returns the store's members, by the word of the first instance other than but that gives one.
@@ -108,9 +114,15 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 	view, witnesses := model.ClusterView{Members: map[string]model.MemberView{}}, *c
 	witnesses.Members = nil
 	for i, in := range started {
-		if view.Members[in.ID] = views[i]; views[i].Healthy {
+		if views[i].Healthy {
 			witnesses.Members = append(witnesses.Members, in)
 		}
+	}
+	answered := slices.ContainsFunc(views, func(m model.MemberView) bool { return m.Up })
+	for i, m := range views {
+		m.Dependent = m.Dependent && len(witnesses.Members) < model.Quorum(len(started))
+		m.Unknown = m.Unknown && (m.Up || !answered)
+		view.Members[started[i].ID] = m
 	}
 	if c.ID == "" {
 		view.Available, view.Reason = true, "the store is not founded yet"
@@ -118,9 +130,17 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 	}
 	if view.Available = len(witnesses.Members) > 0; !view.Available {
 		view.Reason = "no controller is in touch with a quorum of the store"
+		if i := slices.IndexFunc(started, func(in *model.Instance) bool { return view.Members[in.ID].Unknown }); i >= 0 {
+			view.Reason = fmt.Sprintf("the controllers cannot be asked (%s: %s)", started[i].Name, views[i].Detail)
+		}
 		return view, nil
 	}
 	_, members, err := f.roll(ctx, &witnesses, nil)
+	for _, m := range members {
+		if instanceAt(c, m.Peer) == nil {
+			view.Strays = append(view.Strays, model.Stray{ID: m.Peer, Detail: "the controller " + m.Name, Voter: !m.Learner, Working: m.Present})
+		}
+	}
 	if i := slices.IndexFunc(members, func(m api.Controller) bool { return !m.Present || m.Learner }); i >= 0 {
 		err = fmt.Errorf("the member at %s is not in touch with the store", members[i].Peer)
 	}
@@ -181,6 +201,31 @@ func (f *flavor) HasLeft(ctx context.Context, c *model.Cluster, in *model.Instan
 		return err
 	}
 	return errors.Join(model.Pendingf("the store still lists it"), f.Leave(ctx, c, in))
+}
+
+func instanceAt(c *model.Cluster, peer string) *model.Instance {
+	for _, in := range c.Members {
+		if layout.Endpoint(in, peerPort) == peer {
+			return in
+		}
+	}
+	return nil
+}
+
+// RemoveStray removes a member of the store that is no instance. Its ID is its peer address.
+func (f *flavor) RemoveStray(ctx context.Context, c *model.Cluster, peer string) error {
+	if in := instanceAt(c, peer); in != nil {
+		return model.Refusef("the member at %s is the instance %s: remove it with `ebb remove %s`", peer, in.Name, in.Path())
+	}
+	survivor, members, err := f.roll(ctx, c, nil)
+	if err != nil || !slices.ContainsFunc(members, func(m api.Controller) bool { return m.Peer == peer }) {
+		return err
+	}
+	if !api.KeepsQuorum(members, peer) {
+		return model.Refusef("too few of the controllers that stay are in touch with the store for a quorum")
+	}
+	_, err = talk[api.Nothing](ctx, f, c, survivor, http.MethodDelete, "/v1/controllers/"+url.PathEscape(peer))
+	return pendingIfPassing(err)
 }
 
 func pendingIfPassing(err error) error {

@@ -23,7 +23,8 @@ func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *m
 		return err
 	}
 	moved := checkFolders(now, next, from.folders(), to.folders())
-	if moved == nil && now.Ports[peerPort] == next.Ports[peerPort] {
+	otherPort := layout.CheckPort(peerPort, now, next)
+	if moved == nil && otherPort == nil {
 		return nil
 	}
 	// An earlier revision may have made the change already, and this one undoes it.
@@ -31,8 +32,8 @@ func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *m
 	if err != nil {
 		return err
 	}
-	if m := s.entry(now.Instance); now.Ports[peerPort] != next.Ports[peerPort] && !slices.Contains(m.GetPeerURLs(), f.peerURL(next.Instance)) {
-		return model.Refusef("the cluster has its peer port on record as %d, and could not reach it at another. %s", now.Ports[peerPort], layout.ByReplacement)
+	if otherPort != nil && !slices.Contains(s.entry(now.Instance).GetPeerURLs(), f.peerURL(next.Instance)) {
+		return otherPort
 	}
 	if moved != nil && s.of(now.Instance).trouble == refusedConnection && returnsToDefault(from, to) {
 		return nil

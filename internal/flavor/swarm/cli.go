@@ -28,8 +28,9 @@ type daemon struct {
 	c  *model.Cluster
 	in *model.Instance
 	self
-	up      bool
-	trouble string
+	// late says that it gave no answer in time.
+	up, late bool
+	trouble  string
 }
 
 func (d *daemon) exec(ctx context.Context, timeout time.Duration, stdin []byte, args ...string) ([]byte, error) {
@@ -64,6 +65,7 @@ func (d *daemon) probe(ctx context.Context) error {
 		d.trouble = "not started"
 		return nil
 	}
+	began := time.Now()
 	out, err := d.ask(ctx, "info", "--format={{json .}}")
 	if errors.Is(err, errNoAccess) && d.in.Reached == model.Served {
 		return err
@@ -72,7 +74,7 @@ func (d *daemon) probe(ctx context.Context) error {
 		d.self, err = parseInfo(out)
 	}
 	if d.up = err == nil; !d.up {
-		d.trouble = err.Error()
+		d.trouble, d.late = err.Error(), time.Since(began) >= askTimeout
 	}
 	return nil
 }

@@ -24,7 +24,10 @@ func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Insta
 
 // needs says why the managers cannot do without the daemon and the others that go, or nothing.
 func (s *state) needs(d *daemon, going []*model.Instance) string {
-	leaver := s.nodeOf(d)
+	return s.needsNode(s.nodeOf(d), d.in.Name, going)
+}
+
+func (s *state) needsNode(leaver *node, name string, going []*model.Instance) string {
 	if !leaver.votes() {
 		return ""
 	}
@@ -38,9 +41,9 @@ func (s *state) needs(d *daemon, going []*model.Instance) string {
 	}
 	switch {
 	case voters == 0:
-		return d.in.Name + " is the last manager"
+		return name + " is the last manager"
 	case reachable < model.Quorum(voters):
-		return fmt.Sprintf("without %s only %d of %d managers would be reachable, which is no quorum", d.in.Name, reachable, voters)
+		return fmt.Sprintf("without %s only %d of %d managers would be reachable, which is no quorum", name, reachable, voters)
 	}
 	return ""
 }

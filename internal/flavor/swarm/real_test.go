@@ -58,3 +58,41 @@ func TestATaskThatFailsElsewhereCountsAfterSwarmHasForgottenWhereItRan(t *testin
 		}
 	})
 }
+
+func TestNodesThatAreNoInstancesAreNamedAndADataRootStaysInPlace(t *testing.T) {
+	testbed.Isolate(t, func(t *testing.T) {
+		bed := swarmtest.New(t)
+		r := flavortest.New(t, swarm.New(), &model.GroupSpec{Dir: bed.Dir, Units: []model.UnitSpec{{Name: "dockerd", Command: bed.Command}}})
+		r.Place = func(in *model.Instance) { in.Address = fmt.Sprint("127.0.0.", 1+in.Number) }
+		r.Grow(2)
+		in, stray := r.Members[0], r.Members[1]
+		r.Members = r.Members[:1]
+		if strays := r.View().Strays; len(strays) != 1 || strays[0].ID != stray.Member || !strays[0].Voter || !strays[0].Working {
+			t.Fatalf("the strays are %+v", strays)
+		}
+		r.Until("remove the stray", func() error { return r.Flavor.(model.StrayRemover).RemoveStray(t.Context(), r.Cluster(), stray.Member) })
+		if nodes := bed.Docker(in.ID, "node", "ls", "--quiet"); nodes != in.Member {
+			t.Fatalf("the nodes are %q", nodes)
+		}
+
+		refused := func(err error) bool { return errors.As(err, new(*model.RefusedError)) }
+		move := func(s *model.Subject) {
+			s.Units[0].Command = append(s.Units[0].Command, "--data-root", in.Volumes["data"].Path+"/new")
+		}
+		for _, change := range []func(*model.Subject){move, func(s *model.Subject) { s.Ports["swarm"]++ }} {
+			if restart, replacement := r.CheckUpdate(in, true, change), r.CheckUpdate(in, false, change); !refused(restart) || replacement != nil {
+				t.Errorf("a restart gave %v, and a replacement %v", restart, replacement)
+			}
+		}
+		r.Checkpoint(in)
+		r.Stop(in)
+		r.Launch = move
+		r.Start(in)
+		r.Until("await the refusal of a daemon that came back empty", func() error {
+			if err := r.Flavor.(model.DataKeeper).Verify(t.Context(), r.Cluster(), in); !refused(err) {
+				return fmt.Errorf("it gave %w", err)
+			}
+			return nil
+		})
+	})
+}

@@ -133,6 +133,23 @@ func (s *state) fault(d *daemon) string {
 	return ""
 }
 
+// standing says how a daemon stands, and whose fault that is.
+func (s *state) standing(d *daemon) model.MemberView {
+	detail := s.fault(d)
+	v := model.MemberView{Up: d.up, Healthy: detail == "", Detail: detail, Leader: s.nodeOf(d).leads()}
+	if !v.Healthy && s.witness == nil {
+		// A node that starts while the managers have no quorum stays pending.
+		v.Dependent = d.LocalNodeState == "pending" || d.LocalNodeState == "active" && (d.in.Member == "" || d.NodeID == d.in.Member)
+		v.Unknown = d.late && s.slow()
+	}
+	return v
+}
+
+// slow reports whether no daemon has answered and some were waited for, so that the delay may be the controller's.
+func (s *state) slow() bool {
+	return !slices.ContainsFunc(s.daemons, func(d *daemon) bool { return d.up }) && slices.ContainsFunc(s.daemons, func(d *daemon) bool { return d.late })
+}
+
 func wrapped(detail string) string {
 	if detail == "" {
 		return ""

@@ -141,17 +141,21 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 	}
 	view := model.ClusterView{Members: map[string]model.MemberView{}}
 	for _, d := range s.daemons {
-		n, detail := s.nodeOf(d), s.fault(d)
-		view.Members[d.in.ID] = model.MemberView{Up: d.up, Healthy: detail == "", Detail: detail, Leader: n.leads()}
+		view.Members[d.in.ID] = s.standing(d)
 	}
 	switch {
 	case c.ID == "":
 		view.Available, view.Reason = true, "the swarm is not founded yet"
+	case s.witness == nil && s.slow():
+		view.Reason = "answers are slow, so it is not known whether the swarm works"
 	case s.witness == nil:
 		view.Reason = s.outage
 	default:
 		// Each manager holds the whole state, so with a quorum none of it is short of copies.
 		view.Available, view.Settled = true, true
+		if c.Spec.Cluster == "" { // once for the whole swarm
+			view.Strays = s.strays(c)
+		}
 	}
 	return view, nil
 }

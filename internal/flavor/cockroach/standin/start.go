@@ -22,6 +22,7 @@ func (c call) start() error {
 	if c.flags["join"] == "" || c.has("insecure") == (certs != "") {
 		return errors.New("a node needs --join, and one of --insecure and --certs-dir")
 	}
+	_, empty := os.Stat(filepath.Join(store, "LOCK"))
 	lock, err := os.OpenFile(filepath.Join(store, "LOCK"), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return err
@@ -29,6 +30,9 @@ func (c call) start() error {
 	defer lock.Close()
 	self := func(w *world) *node { return w.find(func(n *node) bool { return n.Store == store }) }
 	if err := update(func(w *world) error {
+		if old := self(w); old != nil && empty != nil { // a node's identity is in its store
+			old.Store = filepath.Join(store, "lost")
+		}
 		if self(w) == nil {
 			w.Nodes = append(w.Nodes, &node{Store: store})
 		}

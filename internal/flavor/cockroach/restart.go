@@ -1,0 +1,71 @@
+package cockroach
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"example.com/ebb/internal/access"
+	"example.com/ebb/internal/layout"
+	"example.com/ebb/internal/model"
+)
+
+// CheckUpdate refuses a restart that leaves a store behind, after which the node would join as a
+// new and empty one. A node may gain stores, and change its address.
+func (f *flavor) CheckUpdate(_ context.Context, c *model.Cluster, now, next *model.Subject, inPlace bool) error {
+	if err := access.SameMode(f.TLS, c); err != nil {
+		return model.Refusef("%v", err)
+	}
+	if slices.Contains(layout.Arguments(&next.Units[0]), "start-single-node") {
+		return model.Refusef("start-single-node runs a cluster of its own, with one replica of each range. Use start")
+	}
+	kept := stores(next)
+	for _, store := range stores(now) {
+		if inPlace && !slices.Contains(kept, store) {
+			return layout.CheckMove("store", now, next, store, kept[0])
+		}
+	}
+	return nil
+}
+
+// stores returns the node's stores, of which it has at least one.
+func stores(s *model.Subject) (found []layout.Folder) {
+	for _, store := range layout.FlagValues(&s.Units[0], "store", "s") {
+		folder := layout.Folder{Path: "memory"}
+		for field := range strings.SplitSeq(store, ",") {
+			if dir, named := strings.CutPrefix(field, "path="); named || !strings.Contains(field, "=") {
+				folder = layout.FolderOf(s, dir)
+			}
+		}
+		found = append(found, folder)
+	}
+	if found == nil {
+		return []layout.Folder{layout.FolderOf(s, "cockroach-data")}
+	}
+	return found
+}
+
+// Checkpoint notes the node's ID, which is kept in its store.
+func (f *flavor) Checkpoint(_ context.Context, _ *model.Cluster, in *model.Instance, _ *model.Subject) (json.RawMessage, error) {
+	return json.Marshal(in.Member)
+}
+
+// Verify checks that the node is back under its ID. With an empty store it gets a new one.
+func (f *flavor) Verify(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+	if in.Undo { // it was not stopped, and may stay drained
+		return nil
+	}
+	n := &node{in: in}
+	if err := f.probe(ctx, c, n); err != nil {
+		return err
+	}
+	if !n.ready {
+		return model.Pendingf("%s", n.trouble)
+	}
+	cluster, id, err := cli{f, c, in}.identity(ctx)
+	if err == nil && (cluster != c.ID || id != in.Member) {
+		return model.Refusef("it was node %s of cluster %s, and is now node %s of cluster %s, so it has another store", in.Member, c.ID, id, cluster)
+	}
+	return err
+}
