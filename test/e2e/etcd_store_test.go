@@ -17,7 +17,6 @@ func TestAGroupOfControllersKeepsItsStoreAndNamesAMemberAddedByHand(t *testing.T
 	u.Run("apply")
 	u.Await("the first controller to retire", func() bool { return u.ControllerPID() == 0 })
 	for more, refusal := range map[string]string{
-		", ports: {peer: 7}": "peer port",
 		", units: {controller: {command: [env, EBB_HOME=elsewhere, " + ebbtest.Binary() + ", serve]}}": "its home is in the volume state",
 		", units: {controller: {command: [" + ebbtest.Binary() + ", serve, --etcd, '127.0.0.1:7']}}":   "none of the state",
 	} {

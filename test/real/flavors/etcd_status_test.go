@@ -3,6 +3,7 @@
 package flavors_test
 
 import (
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -84,6 +86,14 @@ func (u *etcdUser) wantData() {
 	u.ctl("put", "writable", "yes")
 }
 
+func (u *etcdUser) wantUntouched(before map[string]int) {
+	u.T.Helper()
+	if now := pids(u.User, "kv"); !maps.Equal(now, before) {
+		u.T.Errorf("the processes were %v, and are %v", before, now)
+	}
+	u.wantData()
+}
+
 // degraded waits until the group is degraded for a reason.
 func (u *etcdUser) degraded(reason string) (g api.Group) {
 	u.T.Helper()
@@ -131,12 +141,7 @@ func TestEtcdMembersAddedByHandAreNamedAndCostNoQuorum(t *testing.T) {
 	for _, change := range [][]string{{"restart", "kv", "--yes"}, {"apply", "--yes"}} {
 		u.Expect(3, "--member", change...)
 	}
-	for name, pid := range pids(u.User, "kv") {
-		if before[name] != pid {
-			t.Errorf("%s was taken out", name)
-		}
-	}
-	u.wantData()
+	u.wantUntouched(before)
 	u.follow(g.Remedies)
 
 	u.ctl("member", "add", "learner", "--learner", stray)
@@ -226,10 +231,28 @@ func TestEtcdWithAChangedPasswordSaysThatEbbCannotLogIn(t *testing.T) {
 	lockedOut()
 	u.Write("password.txt", "third\n")
 	u.follow(nil)
-	for name, pid := range pids(u.User, "kv") {
-		if before[name] != pid {
-			t.Errorf("%s was taken out", name)
+	u.wantUntouched(before)
+}
+
+func TestEtcdOnAStalledMachineIsSlowAndHasNotLostItsQuorum(t *testing.T) {
+	u := newEtcdUser(t)
+	u.describe("etcd", "", "repair: {after: 1s}")
+	u.Run("apply")
+	u.ctl("put", "kept", "value")
+	before := pids(u.User, "kv")
+	signalAll := func(signal syscall.Signal) {
+		for _, pid := range before {
+			if err := syscall.Kill(pid, signal); err != nil {
+				t.Fatal(err)
+			}
 		}
 	}
-	u.wantData()
+	signalAll(syscall.SIGSTOP)
+	u.Await("each member to be unknown", func() bool {
+		return !slices.ContainsFunc(u.Group("kv").Instances, func(in api.Instance) bool { return in.Health != "unknown" })
+	})
+	u.degraded("answers are slow")
+	signalAll(syscall.SIGCONT)
+	u.follow(nil)
+	u.wantUntouched(before)
 }
