@@ -23,8 +23,8 @@ func (e export) running() bool {
 	return e.state != "success" && e.state != "failed" && e.state != "cancelled"
 }
 
-func listExports(ctx context.Context, c *conn) ([]export, error) {
-	jobs, err := c.ask(ctx, probeTimeout, []string{"CLUSTER", "GETSLOTMIGRATIONS"})[0].ToArray()
+func listExports(ctx context.Context, c *conn, timeout time.Duration) ([]export, error) {
+	jobs, err := c.ask(ctx, timeout, []string{"CLUSTER", "GETSLOTMIGRATIONS"})[0].ToArray()
 	if err != nil {
 		return nil, err
 	}
@@ -34,13 +34,8 @@ func listExports(ctx context.Context, c *conn) ([]export, error) {
 		if err != nil {
 			return nil, err
 		}
-		text := func(name string) string {
-			field := fields[name]
-			value, _ := field.ToString() // empty if the server has no such field
-			return value
-		}
-		if text("operation") == "EXPORT" {
-			exports = append(exports, export{name: text("name"), state: text("state"), message: text("message")})
+		if textOf(fields["operation"]) == "EXPORT" {
+			exports = append(exports, export{name: textOf(fields["name"]), state: textOf(fields["state"]), message: textOf(fields["message"])})
 		}
 	}
 	return exports, nil
@@ -52,7 +47,17 @@ func moveAtomically(ctx context.Context, moves []move) error {
 	from := moves[0].from
 	words := []string{"MIGRATESLOTS"}
 	for _, m := range moves {
-		words = slices.Concat(words, []string{"SLOTSRANGE"}, ranges(m.slots[:min(len(m.slots), atomicSlots)]), []string{"NODE", m.to.id})
+		m.slots = m.slots[:min(len(m.slots), atomicSlots)]
+		if m.from.data() > m.to.room() {
+			sizes, err := from.measure(ctx, m.slots, everyKey)
+			if err != nil {
+				return err
+			}
+			if need := sizes.total(m.slots); need > m.to.room() {
+				return m.overflow(need)
+			}
+		}
+		words = slices.Concat(words, []string{"SLOTSRANGE"}, ranges(m.slots), []string{"NODE", m.to.id})
 	}
 	if err := from.conn.cluster(ctx, words...); err != nil {
 		return err
@@ -61,7 +66,7 @@ func moveAtomically(ctx context.Context, moves []move) error {
 		if err := nap.For(ctx, pace); err != nil {
 			return err
 		}
-		exports, err := listExports(ctx, from.conn)
+		exports, err := listExports(ctx, from.conn, probeTimeout)
 		if err != nil {
 			return nil // it may be busy forking, and the next survey will tell
 		}

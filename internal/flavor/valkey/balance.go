@@ -1,7 +1,6 @@
 package valkey
 
 import (
-	"fmt"
 	"slices"
 )
 
@@ -54,29 +53,4 @@ func countSlots(moves []move) (n int) {
 		n += len(m.slots)
 	}
 	return n
-}
-
-// overflow says which primary the moves would not fit in, or nothing. A full one evicts keys or
-// refuses writes. The estimate takes a primary's slots to be of one size.
-func overflow(moves []move) string {
-	incoming := map[*node]int64{}
-	for _, m := range moves {
-		data := m.from.info.number("used_memory")
-		for _, overhead := range []string{"used_memory_startup", "mem_not_counted_for_evict", "mem_replication_backlog", "mem_clients_normal"} {
-			data -= m.from.info.number(overhead)
-		}
-		incoming[m.to] += max(0, data) * int64(len(m.slots)) / int64(m.from.slots.count())
-	}
-	for _, m := range moves {
-		limit, name := m.to.info.number("maxmemory"), "maxmemory"
-		if limit == 0 {
-			limit, name = m.to.info.number("total_system_memory"), "memory"
-		}
-		need := m.to.info.number("used_memory") - m.to.info.number("mem_not_counted_for_evict") + incoming[m.to]
-		if limit > 0 && need > limit {
-			return fmt.Sprintf("the keys of %s do not fit: %s would need %.1f MiB, and its %s is %.1f MiB",
-				m.from.in.Name, m.to.in.Name, float64(need)/(1<<20), name, float64(limit)/(1<<20))
-		}
-	}
-	return ""
 }

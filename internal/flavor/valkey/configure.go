@@ -1,7 +1,6 @@
 package valkey
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -60,7 +59,7 @@ func (f *flavor) configureAuth(c *model.Cluster, u *model.Unit) error {
 	if err != nil {
 		return err
 	}
-	user := cmp.Or(f.Auth.User, defaultUser)
+	user := f.user()
 	text := fmt.Sprintf("requirepass %s\nmasteruser %s\nmasterauth %[1]s\n", quote(password), quote(user))
 	if user != defaultUser {
 		text += fmt.Sprintf("user %s on %s ~* &* +@all\n", quote(user), quote(">"+password))

@@ -21,6 +21,8 @@ import (
 const (
 	// probeTimeout bounds connecting to a node, and then the questions of a survey.
 	probeTimeout = time.Second
+	// slowTimeout is the same for a second try, at a node that its cluster does not take for failed.
+	slowTimeout = 3 * time.Second
 	// commandTimeout bounds a batch of commands that change something.
 	commandTimeout = 30 * time.Second
 	bufferSize     = 32 << 10
@@ -36,31 +38,40 @@ type conn struct {
 // login is the account that ebb uses, and that nodes use between them.
 type login struct{ user, password string }
 
+// user is the account that ebb is logged in as.
+func (f *flavor) user() string {
+	if f.Auth == nil {
+		return defaultUser
+	}
+	return cmp.Or(f.Auth.User, defaultUser)
+}
+
 func (f *flavor) login(c *model.Cluster) (l login, err error) {
 	if f.Auth != nil {
-		l.user = cmp.Or(f.Auth.User, defaultUser)
+		l.user = f.user()
 		l.password, err = f.Auth.Secret(c)
 	}
 	return l, err
 }
 
-func connect(ctx context.Context, c *model.Cluster, in *model.Instance, l login, config *tls.Config) (*conn, error) {
-	ctx, hangUp := context.WithCancel(ctx)
+func connect(ctx context.Context, c *model.Cluster, in *model.Instance, l login, config *tls.Config, timeout time.Duration) (*conn, error) {
+	// It outlives a call that is cancelled, which may have to put a setting back.
+	life, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	client, err := valkey.NewClient(valkey.ClientOption{
 		InitAddress: []string{layout.Endpoint(in, clientPort)}, Username: l.user, Password: l.password,
 		AlwaysRESP2:       true, // in RESP3 the client leaves a tag in front of INFO's text
 		ForceSingleClient: true, DisableCache: true, DisableRetry: true, ClientSetInfo: valkey.DisableClientSetInfo,
 		PipelineMultiplex: -1, RingScaleEachConn: 2, ReadBufferEachConn: bufferSize, WriteBufferEachConn: bufferSize,
-		Dialer: net.Dialer{Timeout: probeTimeout, KeepAlive: commandTimeout},
+		Dialer: net.Dialer{Timeout: timeout, KeepAlive: commandTimeout},
 		DialCtxFn: func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) {
-			dialCtx, cancel := context.WithTimeout(ctx, probeTimeout)
+			dialCtx, cancel := context.WithTimeout(life, timeout)
 			defer cancel()
 			raw, err := c.Dial(dialCtx, in, in.Ports[clientPort])
 			if err != nil {
 				return nil, err
 			}
 			// The client's own Close says goodbye first, which a frozen node would hold up.
-			context.AfterFunc(ctx, func() { _ = raw.Close() })
+			context.AfterFunc(life, func() { _ = raw.Close() })
 			if config != nil {
 				return tls.Client(raw, config), nil
 			}
@@ -133,6 +144,16 @@ func (c *conn) failed(command []string, err error) error {
 // cluster sends one CLUSTER command.
 func (c *conn) cluster(ctx context.Context, words ...string) error {
 	return c.batch(ctx, append([]string{"CLUSTER"}, words...))
+}
+
+func (n *node) configure(ctx context.Context, name, value string) error {
+	return n.conn.batch(ctx, []string{"CONFIG", "SET", name, value})
+}
+
+// textOf is empty for a field that the server has not sent.
+func textOf(field valkey.ValkeyMessage) string {
+	text, _ := field.ToString()
+	return text
 }
 
 // said reports whether err is the server's own answer, and holds one of the phrases.

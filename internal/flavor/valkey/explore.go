@@ -20,9 +20,7 @@ func (f *flavor) Origin() *origin.Existing { return f.Existing }
 
 // visit surveys one node. The caller closes the survey.
 func (f *flavor) visit(ctx context.Context, c *model.Cluster, in *model.Instance) (*survey, *node, error) {
-	alone := *c
-	alone.Members = []*model.Instance{in}
-	s, err := f.survey(ctx, &alone)
+	s, err := f.surveyOne(ctx, c, in)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -27,7 +27,11 @@ func (f *flavor) Join(ctx context.Context, c *model.Cluster, in *model.Instance)
 			m.ClusterID = n.id
 			return n.found()
 		}
-		return s.admit(n)
+		next, err := s.admit(n)
+		if next == nil && err == nil && in.Reached < model.Served {
+			err = f.equip(ctx, c, s, n)
+		}
+		return next, err
 	})
 	if err != nil {
 		return model.Membership{}, err

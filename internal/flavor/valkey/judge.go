@@ -10,12 +10,16 @@ import (
 // fault says why the node does not do its share, or nothing.
 func (s *survey) fault(n *node) string {
 	switch {
+	case n.doubt != nil:
+		return n.doubt.Error()
 	case !n.up:
 		return n.trouble
 	case n.loading():
 		return "it is loading its data"
 	case !n.joined():
 		return "it is not a member of the cluster"
+	case n.follows != "" && !n.linked() && s.dependent(n):
+		return "its primary does not serve"
 	case n.follows != "" && !n.linked():
 		return "it is not in sync with its primary"
 	case n.info["cluster_state"] != "ok" && s.uncovered() == "":
@@ -23,6 +27,21 @@ func (s *survey) fault(n *node) string {
 		return "it says that the cluster is down"
 	}
 	return ""
+}
+
+// dependent reports whether a node that is up has another to blame for any fault.
+func (s *survey) dependent(n *node) bool {
+	if !n.up || n.loading() || !n.joined() {
+		return false
+	}
+	if n.follows != "" && !n.linked() {
+		primary := s.primaryOf(n)
+		return primary == nil || !primary.up || primary.loading()
+	}
+	// One that the others cannot reach is cut off by itself.
+	return n.info["cluster_state"] != "ok" && !slices.ContainsFunc(s.witnesses(), func(w *node) bool {
+		return w.info["cluster_state"] == "ok" && w.table[n.id] != nil && w.table[n.id].failed
+	})
 }
 
 // keep ranks a node for removal: first one that holds nothing, then one of a half-emptied shard.
@@ -45,13 +64,17 @@ func (s *survey) dwindling(primary *node) bool {
 func (s *survey) outage() string {
 	owners := s.owners()
 	down := slices.DeleteFunc(slices.Clone(owners), func(n *node) bool { return n.up })
+	certain := slices.DeleteFunc(slices.Clone(down), func(n *node) bool { return n.doubt != nil })
+	doubted := s.where(func(n *node) bool { return n.doubt != nil })
 	switch {
+	case len(doubted) > 0 && (len(owners) == 0 || 2*len(down) >= len(owners) && 2*len(certain) < len(owners)):
+		return doubted[0].doubt.Error()
 	case len(s.witnesses()) == 0 && len(s.nodes) > 0 && !s.nodes[0].up:
 		return fmt.Sprintf("no node answers (%s: %s)", s.nodes[0].in.Name, s.nodes[0].trouble)
 	case len(owners) == 0:
 		return "no node that answers knows of any slots"
 	case 2*len(down) >= len(owners):
-		return fmt.Sprintf("quorum is lost: %d of %d primaries are down (%s: %s)", len(down), len(owners), down[0].in.Name, down[0].trouble)
+		return fmt.Sprintf("quorum is lost: %d of %d primaries are down (%s: %s)", len(certain), len(owners), certain[0].in.Name, certain[0].trouble)
 	}
 	return ""
 }
@@ -60,12 +83,13 @@ func (s *survey) outage() string {
 func (s *survey) uncovered() string {
 	var served slotSet
 	for _, n := range s.owners() {
+		if n.doubt != nil {
+			return n.doubt.Error()
+		}
 		if !n.up {
 			return fmt.Sprintf("%s is down and has %s", n.in.Name, model.Count(n.slots.count(), "slot"))
 		}
-		for i, word := range n.slots {
-			served[i] |= word
-		}
+		served.addAll(n.slots)
 	}
 	if missing := slotCount - served.count(); missing > 0 {
 		return "no member of the group serves " + model.Count(missing, "slot")

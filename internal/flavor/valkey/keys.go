@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -22,8 +21,10 @@ const (
 	takersAtOnce = 2
 	// The keys of slotsInBatch slots are listed together. The giver serves no client during one MIGRATE.
 	slotsInBatch, keysAtOnce = 128, 200
-	// migrateTimeout is in milliseconds. The giver serves nobody while it waits.
-	migrateTimeout = "4000"
+	// bytesAtOnce bounds the keys of one MIGRATE, where their sizes are known.
+	bytesAtOnce = 1 << 20
+	// migrateTimeout is for a MIGRATE of small keys. The giver serves nobody while it waits.
+	migrateTimeout = 4 * time.Second
 )
 
 // moveByKeys moves the slots of one giver the way that every server can: open, MIGRATE, close.
@@ -31,11 +32,21 @@ const (
 func (s *survey) moveByKeys(ctx context.Context, moves ...move) error {
 	began, lanes := time.Now(), make(chan struct{}, takersAtOnce)
 	var failed atomic.Bool
+	spare := spareSlots(moves)
 	return cmp.Or(layout.Each(moves, func(m move) (err error) {
+		room := m.to.room()
 		for slots := range slices.Chunk(m.slots, openAtOnce) {
 			lanes <- struct{}{}
 			if !failed.Load() && time.Since(began) <= workFor {
-				if err = s.transfer(ctx, move{m.from, m.to, slots}); err != nil {
+				batch := move{m.from, m.to, slots}
+				var sizes slotSizes
+				if m.from.data() > min(m.to.room(), m.from.keyLimit()) {
+					sizes, err = batch.vet(ctx, spare, &room)
+				}
+				if err == nil {
+					err = s.transfer(ctx, batch, sizes)
+				}
+				if err != nil {
 					failed.Store(true)
 				}
 			}
@@ -45,8 +56,17 @@ func (s *survey) moveByKeys(ctx context.Context, moves ...move) error {
 	})...)
 }
 
-// transfer carries a move through from any point at which an earlier try may have ended.
-func (s *survey) transfer(ctx context.Context, m move) error {
+// migrateError is a failure to move keys. It names the slots that it has left open, if that is known.
+type migrateError struct {
+	error
+	open []int
+}
+
+func (e *migrateError) Unwrap() error { return e.error }
+
+// transfer carries a move through from any point at which an earlier try may have ended. If keys fail
+// to move, it still closes each slot whose keys are all on one side. sizes may be nil.
+func (s *survey) transfer(ctx context.Context, m move, sizes slotSizes) error {
 	if m.from.info.hasOtherDatabases() {
 		return fmt.Errorf("%s has keys outside database 0, which only atomic migration moves", m.from.in.Name)
 	}
@@ -66,10 +86,32 @@ func (s *survey) transfer(ctx context.Context, m move) error {
 		return err
 	}
 	for slots := range slices.Chunk(ungiven, slotsInBatch) {
-		if err := s.migrateKeys(ctx, move{m.from, m.to, slots}); err != nil {
-			return err
+		if err := s.migrateKeys(ctx, move{m.from, m.to, slots}, sizes); err != nil {
+			return &migrateError{err, m.closeWhole(ctx, ungiven)}
 		}
 	}
+	return m.handOver(ctx)
+}
+
+// closeWhole closes those of the slots that are wholly moved or wholly unmoved, and returns the
+// others. What it fails to close is found by the next survey.
+func (m move) closeWhole(ctx context.Context, slots []int) (open []int) {
+	ctx, cancel := context.WithTimeout(ctx, 2*migrateTimeout)
+	defer cancel()
+	closed, err := m.retract(ctx, slots)
+	if err != nil {
+		return nil
+	}
+	open = without(slots, closed)
+	moved, err := m.from.emptySlots(ctx, open)
+	if err != nil || len(moved) > 0 && (move{m.from, m.to, moved}).handOver(ctx) != nil {
+		return nil
+	}
+	return without(open, moved)
+}
+
+// handOver gives the taker slots of which the giver has no key left.
+func (m move) handOver(ctx context.Context) error {
 	// The taker claims first. The other way round, a crash would leave the slots to nobody.
 	if err := m.to.claim(ctx, m.slots); err != nil {
 		return err
@@ -109,33 +151,27 @@ func setSlot(slots []int, words ...string) [][]string {
 	return commands
 }
 
-func (s *survey) migrateKeys(ctx context.Context, m move) error {
+func (s *survey) migrateKeys(ctx context.Context, m move, sizes slotSizes) error {
 	target := m.from.table[m.to.id]
 	if target == nil {
 		return model.Pendingf("%s has not met %s", m.from.in.Name, m.to.in.Name)
 	}
-	// A key that both have is a copy from a try that timed out. Clients have used the giver's since.
-	migrate := []string{"MIGRATE", target.host, strconv.Itoa(target.port), "", "0", migrateTimeout, "REPLACE"}
-	if s.login.user != "" {
-		migrate = append(migrate, "AUTH2", s.login.user, s.login.password)
-	}
 	for slots := m.slots; len(slots) > 0; {
-		lists := make([][]string, len(slots))
-		for i, slot := range slots {
-			lists[i] = []string{"CLUSTER", "GETKEYSINSLOT", strconv.Itoa(slot), strconv.Itoa(keysAtOnce)}
+		lists, err := m.from.listKeys(ctx, slots, keysAtOnce)
+		if err != nil {
+			return err
 		}
 		var unfinished []int
-		for i, answer := range m.from.conn.ask(ctx, commandTimeout, lists...) {
-			keys, err := answer.AsStrSlice()
-			if err != nil {
-				return fmt.Errorf("cannot list the keys of slot %d on %s: %w", slots[i], m.from.in.Name, err)
-			}
+		for i, keys := range lists {
 			if len(keys) == 0 {
 				continue
 			}
-			// One at a time. If the taker hangs, each that is queued stops the giver for migrateTimeout.
-			if err := m.from.conn.batch(ctx, slices.Concat(migrate, []string{"KEYS"}, keys)); err != nil {
-				return err
+			largest := sizes[slots[i]].largest
+			// One at a time. If the taker hangs, each that is queued stops the giver until it times out.
+			for keys := range slices.Chunk(keys, max(1, int(bytesAtOnce/max(1, largest)))) {
+				if err := s.migrate(ctx, m.from, target, keys, migrateTimeout*time.Duration(1+largest/bytesPerSecond)); err != nil {
+					return err
+				}
 			}
 			unfinished = append(unfinished, slots[i])
 		}
@@ -144,60 +180,15 @@ func (s *survey) migrateKeys(ctx context.Context, m move) error {
 	return nil
 }
 
-// openSlots returns the moves that were begun and not ended. An end is nil if it is no member, and
-// follows its shard to a new primary.
-func (s *survey) openSlots() []move {
-	ends := map[int]move{}
-	primaries := s.where(func(n *node) bool { return n.table != nil && n.follows == "" })
-	for _, n := range primaries {
-		for slot, id := range n.migrating {
-			ends[slot] = move{from: n, to: s.primaryOf(s.byID(id))}
-		}
+func (s *survey) migrate(ctx context.Context, from *node, to *entry, keys []string, timeout time.Duration) error {
+	// A key that both have is a copy from a try that timed out. Clients have used the giver's since.
+	command := []string{"MIGRATE", to.host, strconv.Itoa(to.port), "", "0", strconv.FormatInt(timeout.Milliseconds(), 10), "REPLACE"}
+	if s.login.user != "" {
+		command = append(command, "AUTH2", s.login.user, s.login.password)
 	}
-	for _, n := range primaries {
-		for slot, id := range n.importing {
-			ends[slot] = move{from: s.primaryOf(s.byID(id)), to: n}
-		}
+	command = slices.Concat(command, []string{"KEYS"}, keys)
+	if err := from.conn.ask(ctx, commandTimeout+timeout, command)[0].Error(); err != nil {
+		return from.conn.failed(command, err)
 	}
-	var moves []move
-	for _, slot := range slices.Sorted(maps.Keys(ends)) {
-		m := ends[slot]
-		i := slices.IndexFunc(moves, func(other move) bool { return other.from == m.from && other.to == m.to })
-		if i < 0 {
-			i, moves = len(moves), append(moves, m)
-		}
-		moves[i].slots = append(moves[i].slots, slot)
-	}
-	return moves
-}
-
-// finishOpenSlots always goes forward: keys may be on either side, and clients already look for
-// the missing ones at the taker.
-func (s *survey) finishOpenSlots() *step {
-	open := s.openSlots()
-	if len(open) == 0 {
-		return nil
-	}
-	m := open[0]
-	stuck := func(reason string) *step {
-		return &step{what: fmt.Sprintf("slot %d is half moved, and %s", m.slots[0], reason), blocked: true}
-	}
-	switch {
-	case m.from == nil || m.to == nil || m.from == m.to:
-		return stuck("its other end is no primary of the group: run valkey-cli --cluster fix")
-	case !m.from.up || !m.to.up:
-		return stuck("its other end is down")
-	}
-	for _, owner := range s.owners() {
-		if owner != m.from && owner != m.to && slices.ContainsFunc(m.slots, owner.slots.has) {
-			return stuck(owner.in.Name + " owns it: run valkey-cli --cluster fix")
-		}
-	}
-	if reason := s.epochDoubt(open[:1]); reason != "" {
-		return waitFor(reason)
-	}
-	return &step{
-		what: fmt.Sprintf("finish moving %s from %s to %s", model.Count(len(m.slots), "slot"), m.from.in.Name, m.to.in.Name),
-		do:   func(ctx context.Context) error { return s.moveByKeys(ctx, m) },
-	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package valkey
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,17 +21,25 @@ func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Insta
 		return err
 	}
 	defer s.close()
+	n := s.of(in)
+	if n.doubt != nil && n.owns() && !in.Forced && len(s.followers(n)) == 0 {
+		return model.Pendingf("%v", n.doubt)
+	}
+	if lost := s.lostWith(n); lost != "" && (in.Forced || !n.up) {
+		return model.Refusef("%s", lost)
+	}
 	if reason := s.outage(); reason != "" {
 		return model.Pendingf("%s", reason)
 	}
 	g := f.drainingGoal(c, s, func(n *node) bool { return n.in.ID == in.ID || layout.Going(c, n.in) })
-	if reason := s.trapped(g, s.of(in)); reason != "" {
+	if reason := s.trapped(g, n); reason != "" {
 		return model.Refusef("%s", reason)
 	}
-	if reason := overflow(s.arrange(g).moves()); reason != "" && !s.idle(s.of(in)) {
-		return model.Refusef("%s", reason)
+	if s.idle(n) || in.Forced {
+		return nil
 	}
-	return nil
+	_, err = s.fit(ctx, s.arrange(g).moves(), true)
+	return err
 }
 
 // trapped says why the node's keys cannot be saved, or nothing.
@@ -38,8 +47,8 @@ func (s *survey) trapped(g goal, n *node) string {
 	switch {
 	case g.shards == 0:
 		return "no working node would be left to hold the keys"
-	case !n.up && n.owns() && !slices.ContainsFunc(s.followers(n), func(r *node) bool { return r.up }):
-		return fmt.Sprintf("%s is down and has the only copy of %s: start it again", n.in.Name, model.Count(n.slots.count(), "slot"))
+	case !n.up:
+		return s.lostWith(n)
 	}
 	return ""
 }
@@ -96,10 +105,12 @@ func (s *survey) remaining(g goal, leaver *node) int {
 // Undrain closes the slots that the drain left open. Tend gives the node a part again.
 func (f *flavor) Undrain(ctx context.Context, c *model.Cluster, _ *model.Instance) error {
 	return f.workAlone(ctx, c, func(s *survey) (*step, error) {
-		if next := s.finishOpenSlots(); next != nil && !next.blocked {
-			return next, nil
+		next := s.finishOpenSlots()
+		// An end that is only busy will answer again. One that is down may need this node's return first.
+		if next != nil && next.blocked && !slices.ContainsFunc(s.nodes, func(n *node) bool { return n.trouble == noAnswer }) {
+			return nil, nil
 		}
-		return nil, nil
+		return next, nil
 	})
 }
 
@@ -109,32 +120,46 @@ func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance
 	if c.ID == "" {
 		return nil
 	}
+	if in.Forced {
+		return f.forceOut(ctx, c, in)
+	}
 	return f.workAlone(ctx, c, func(s *survey) (*step, error) {
 		n := s.of(in)
-		if next := s.mayForget(n); next != nil {
+		if next := cmp.Or(s.mayForget(n), s.detachFrom(n.id)); next != nil {
 			return next, nil
 		}
-		for _, follower := range s.followers(n) {
-			if follower.table != nil { // no node forgets its own primary
-				return &step{what: "detach " + follower.in.Name, do: follower.detach}, nil
-			}
-		}
-		knowers := s.knowers(n)
+		knowers := s.knowers(n.id)
 		if len(n.table) > 1 && slices.ContainsFunc(s.witnesses(), func(w *node) bool { return n.table[w.id] != nil }) {
 			return &step{what: "reset " + in.Name, do: func(ctx context.Context) error { return n.conn.cluster(ctx, "RESET", "SOFT") }}, nil
 		}
 		if len(knowers) == 0 {
 			return s.introduce(slices.DeleteFunc(s.witnesses(), func(w *node) bool { return w == n })), nil
 		}
-		return &step{what: "forget " + in.Name, do: func(ctx context.Context) error {
-			return errors.Join(layout.Each(knowers, func(w *node) error {
-				if err := w.conn.cluster(ctx, "FORGET", n.id); !said(err, "Unknown node") {
-					return err
-				}
-				return nil
-			})...)
-		}}, nil
+		return forgetStep(knowers, n.id, in.Name), nil
 	})
+}
+
+// detachFrom returns a step while a member follows the node with this ID: none forgets its own primary.
+func (s *survey) detachFrom(id string) *step {
+	for _, n := range s.nodes {
+		if n.table != nil && id != "" && n.follows == id {
+			return &step{what: "detach " + n.in.Name, do: n.detach}
+		}
+	}
+	return nil
+}
+
+func forgetStep(knowers []*node, id, name string) *step {
+	return &step{what: "forget " + name, do: func(ctx context.Context) error {
+		return errors.Join(layout.Each(knowers, func(w *node) error { return w.forget(ctx, id) })...)
+	}}
+}
+
+func (n *node) forget(ctx context.Context, id string) error {
+	if err := n.conn.cluster(ctx, "FORGET", id); !said(err, "Unknown node") {
+		return err
+	}
+	return nil
 }
 
 // mayForget holds a leave back unless the members can vouch that the node has no slots, and no copy
@@ -155,9 +180,9 @@ func (s *survey) mayForget(n *node) *step {
 	return s.demotion(n)
 }
 
-// knowers returns the other nodes that list n.
-func (s *survey) knowers(n *node) []*node {
-	return s.where(func(w *node) bool { return w != n && w.table[n.id] != nil })
+// knowers returns the other nodes that list the one with this ID.
+func (s *survey) knowers(id string) []*node {
+	return s.where(func(w *node) bool { return w.id != id && w.table[id] != nil })
 }
 
 // HasLeft is done when no node that answers lists the leaver.
@@ -174,7 +199,7 @@ func (f *flavor) HasLeft(ctx context.Context, c *model.Cluster, in *model.Instan
 	if next := s.mayForget(n); next != nil {
 		return model.Pendingf("%s", next.what)
 	}
-	if knowers := s.knowers(n); len(knowers) > 0 {
+	if knowers := s.knowers(n.id); len(knowers) > 0 {
 		return model.Pendingf("%s still lists %s", knowers[0].in.Name, in.Name)
 	}
 	return nil

@@ -60,7 +60,7 @@ func parseEntry(fields []string) (e *entry, flags []string, err error) {
 		return nil, nil, errors.New("too few fields")
 	}
 	flags = strings.Split(fields[flagList], ",")
-	e = &entry{id: fields[id], failed: slices.Contains(flags, "fail") || slices.Contains(flags, "fail?")}
+	e = &entry{id: fields[id], failed: slices.Contains(flags, "fail") || slices.Contains(flags, "fail?") || slices.Contains(flags, "noaddr")}
 	if fields[primary] != "-" {
 		e.follows = fields[primary]
 	}
@@ -146,11 +146,28 @@ func (i info) number(name string) int64 {
 	return n
 }
 
+// keys counts the keys in all databases, and those of them that have a time to live.
+func (i info) keys() (all, expiring int64) {
+	for name, value := range i {
+		var keys, expires int64
+		if _, err := fmt.Sscanf(value, "keys=%d,expires=%d", &keys, &expires); err == nil && strings.HasPrefix(name, "db") {
+			all, expiring = all+keys, expiring+expires
+		}
+	}
+	return all, expiring
+}
+
+// memory is what the server holds against its maxmemory.
+func (i info) memory() int64 { return i.number("used_memory") - i.number("mem_not_counted_for_evict") }
+
+// now is the Unix time on the server's machine, and startedAt is when it started, to within a second.
+func (i info) now() int64       { return i.number("server_time_usec") / 1e6 }
+func (i info) startedAt() int64 { return i.now() - i.number("uptime_in_seconds") }
+
 // movesAtomically reports whether the server has CLUSTER MIGRATESLOTS.
 func (i info) movesAtomically() bool {
-	major, _, _ := strings.Cut(i["valkey_version"], ".")
-	n, err := strconv.Atoi(major)
-	return err == nil && n >= 9
+	v := i.version()
+	return v.name == "Valkey" && v.major >= 9
 }
 
 // hasOtherDatabases reports whether the server holds keys outside database 0.

@@ -44,3 +44,18 @@ func ranges(slots []int) []string {
 	}
 	return words
 }
+
+func (s *slotSet) addAll(other slotSet) {
+	for i, word := range other {
+		s[i] |= word
+	}
+}
+
+// missing returns the slots that are not in the set, in ascending order.
+func (s *slotSet) missing() []int {
+	var others slotSet
+	for i, word := range s {
+		others[i] = ^word
+	}
+	return others.list()
+}

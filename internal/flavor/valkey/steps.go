@@ -2,7 +2,6 @@ package valkey
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -43,9 +42,18 @@ func (f *flavor) workAlone(ctx context.Context, c *model.Cluster, choose func(*s
 // work surveys and takes the chosen step, over and over, until there is none. It is Pending if
 // time runs out first.
 func (f *flavor) work(ctx context.Context, c *model.Cluster, choose func(*survey) (*step, error)) error {
+	return repeat(ctx, func() (*survey, error) { return f.survey(ctx, c) }, choose)
+}
+
+// workAmongDoubts is work for a caller that allows for members which refuse ebb's login.
+func (f *flavor) workAmongDoubts(ctx context.Context, c *model.Cluster, choose func(*survey) (*step, error)) error {
+	return repeat(ctx, func() (*survey, error) { return f.surveyAll(ctx, c) }, choose)
+}
+
+func repeat(ctx context.Context, look func() (*survey, error), choose func(*survey) (*step, error)) error {
 	began := time.Now()
 	for pause := pace; ; {
-		next, err := f.workOnce(ctx, c, choose)
+		next, err := workOnce(ctx, look, choose)
 		switch {
 		case next == nil || err != nil:
 			return err
@@ -62,8 +70,8 @@ func (f *flavor) work(ctx context.Context, c *model.Cluster, choose func(*survey
 	}
 }
 
-func (f *flavor) workOnce(ctx context.Context, c *model.Cluster, choose func(*survey) (*step, error)) (*step, error) {
-	s, err := f.survey(ctx, c)
+func workOnce(ctx context.Context, look func() (*survey, error), choose func(*survey) (*step, error)) (*step, error) {
+	s, err := look()
 	if err != nil {
 		return nil, err
 	}
@@ -136,20 +144,36 @@ func (s *survey) steady() *step {
 	return nil
 }
 
+// moveStep moves slots off the first giver, if all of the moves can be made.
 func (s *survey) moveStep(moves []move) *step {
-	what := "move " + model.Count(countSlots(moves), "slot")
-	if reason := overflow(moves); reason != "" {
-		return &step{what: what, do: func(context.Context) error { return errors.New(reason) }}
-	}
-	from := moves[0].from
-	moves = slices.DeleteFunc(moves, func(m move) bool { return m.from != from })
-	if reason := s.epochDoubt(moves); reason != "" {
+	if reason := s.epochDoubt(firstGivers(moves)); reason != "" {
 		return waitFor(reason)
 	}
-	if len(s.where(func(n *node) bool { return n.up && !n.info.movesAtomically() })) == 0 {
-		return &step{what: what, do: func(ctx context.Context) error { return moveAtomically(ctx, moves) }}
-	}
-	return &step{what: what, do: func(ctx context.Context) error { return s.moveByKeys(ctx, moves...) }}
+	return &step{what: "move " + model.Count(countSlots(moves), "slot"), do: func(ctx context.Context) error {
+		fitted, err := s.fit(ctx, moves, false)
+		if err != nil {
+			return err
+		}
+		fitted = firstGivers(fitted)
+		if reason := s.epochDoubt(fitted); reason != "" {
+			return model.Pendingf("%s", reason)
+		}
+		if err := copyFunctions(ctx, fitted); err != nil {
+			return err
+		}
+		if s.movesAtomically() {
+			return moveAtomically(ctx, fitted)
+		}
+		return s.moveByKeys(ctx, fitted...)
+	}}
+}
+
+func firstGivers(moves []move) []move {
+	return slices.DeleteFunc(slices.Clone(moves), func(m move) bool { return m.from != moves[0].from })
+}
+
+func (s *survey) movesAtomically() bool {
+	return len(s.where(func(n *node) bool { return n.up && !n.info.movesAtomically() })) == 0
 }
 
 // epochDoubt guards against a loss of keys. A taker claims slots with an epoch above all that it

@@ -1,11 +1,14 @@
 package valkey
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
@@ -22,8 +25,23 @@ type node struct {
 	info    info
 	exports []export
 	conn    *conn
+	// settings and accounts are nil if it does not tell them.
+	settings map[string]string
+	accounts []string
+	// trouble says why it is not up. doubt is set too if it may well be working.
 	trouble string
+	doubt   error
+	// replaced says that a server with another node ID answers in its place.
+	replaced bool
 }
+
+// The reasons to doubt that a silent node is down.
+var (
+	errLogin = errors.New("cannot log in")
+	errTLS   = errors.New("cannot connect with TLS")
+	errBusy  = errors.New("gets no service")
+	errSlow  = errors.New("is slow to answer")
+)
 
 func (n *node) owns() bool { return n.follows == "" && n.slots != slotSet{} }
 
@@ -45,7 +63,26 @@ type survey struct {
 	login login
 }
 
+// survey fails if a member refuses ebb's login, since no step may take that one for down.
 func (f *flavor) survey(ctx context.Context, c *model.Cluster) (*survey, error) {
+	s, err := f.surveyAll(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	if locked := s.doubted(errLogin); len(locked) > 0 {
+		s.close()
+		return nil, locked[0].doubt
+	}
+	return s, nil
+}
+
+func (f *flavor) surveyOne(ctx context.Context, c *model.Cluster, in *model.Instance) (*survey, error) {
+	alone := *c
+	alone.Members = []*model.Instance{in}
+	return f.surveyAll(ctx, &alone)
+}
+
+func (f *flavor) surveyAll(ctx context.Context, c *model.Cluster) (*survey, error) {
 	l, err := f.login(c)
 	if err != nil {
 		return nil, err
@@ -54,19 +91,31 @@ func (f *flavor) survey(ctx context.Context, c *model.Cluster) (*survey, error) 
 	for _, in := range c.Members {
 		s.nodes = append(s.nodes, &node{in: in, entry: &entry{id: in.Member}})
 	}
-	failures := layout.Each(s.nodes, func(n *node) error { return f.probe(ctx, c, n, l) })
-	for _, err := range append(failures, ctx.Err()) {
-		if err != nil {
-			s.close()
-			return nil, err
-		}
+	failures := layout.Each(s.nodes, func(n *node) error { return f.probe(ctx, c, n, l, probeTimeout) })
+	slow := func(n *node) bool { return n.trouble == noAnswer && n.joined() && !s.suspected(n.id) }
+	failures = append(failures, layout.Each(s.where(slow), func(n *node) error { return f.probe(ctx, c, n, l, slowTimeout) })...)
+	if err := cmp.Or(append(failures, ctx.Err())...); err != nil {
+		s.close()
+		return nil, err
 	}
 	for _, n := range s.nodes {
 		if n.table == nil {
 			s.hearsay(n)
 		}
+		if slow(n) {
+			n.doubt = fmt.Errorf("%s %w: it took more than %s, and no node reports it as failed", n.in.Name, errSlow, slowTimeout)
+		}
 	}
 	return s, nil
+}
+
+// suspected reports whether any member cannot reach the node with this ID.
+func (s *survey) suspected(id string) bool {
+	return slices.ContainsFunc(s.witnesses(), func(w *node) bool { return w.table[id] != nil && w.table[id].failed })
+}
+
+func (s *survey) doubted(cause error) []*node {
+	return s.where(func(n *node) bool { return errors.Is(n.doubt, cause) })
 }
 
 func (s *survey) close() {
@@ -77,13 +126,16 @@ func (s *survey) close() {
 	}
 }
 
-// probe fails only where the fault is the controller's, such as a password that is not accepted.
-// Calling those nodes unhealthy would invite a restart of them all.
-func (f *flavor) probe(ctx context.Context, c *model.Cluster, n *node, l login) error {
+// probe fails only if ebb cannot read its own TLS files.
+func (f *flavor) probe(ctx context.Context, c *model.Cluster, n *node, l login, timeout time.Duration) error {
 	if n.in.Address == "" || n.in.Ports[clientPort] == 0 {
 		n.trouble = "not started"
 		return nil
 	}
+	if n.conn != nil {
+		n.conn.close()
+	}
+	n.conn, n.trouble = nil, ""
 	var config *tls.Config
 	var err error
 	if f.TLS != nil {
@@ -92,21 +144,38 @@ func (f *flavor) probe(ctx context.Context, c *model.Cluster, n *node, l login) 
 		}
 	}
 	if err == nil {
-		if n.conn, err = connect(ctx, c, n.in, l, config); err == nil {
-			err = n.ask(ctx)
+		if n.conn, err = connect(ctx, c, n.in, l, config, timeout); err == nil {
+			err = n.ask(ctx, timeout)
 		}
 	}
-	if said(err, "WRONGPASS", "NOAUTH", "NOPERM") && n.joined() {
-		return fmt.Errorf("cannot log in to %s: %w", n.in.Name, err)
+	if err == nil {
+		return nil
 	}
-	if err != nil {
-		n.trouble = plain(err)
+	switch n.trouble = plain(err); {
+	case !n.joined():
+	case said(err, "WRONGPASS", "NOAUTH", "NOPERM"):
+		n.doubt = fmt.Errorf("ebb %w to %s: %w", errLogin, n.in.Name, err)
+	case said(err, "BUSY", "max number of clients"):
+		n.doubt = fmt.Errorf("a new client %w from %s: %w", errBusy, n.in.Name, err)
+	case strings.Contains(err.Error(), "tls: "):
+		n.doubt = fmt.Errorf("ebb %w to %s: %w", errTLS, n.in.Name, err)
 	}
 	return nil
 }
 
-func (n *node) ask(ctx context.Context) error {
-	answers := n.conn.ask(ctx, probeTimeout, []string{"INFO"}, []string{"CLUSTER", "INFO"}, []string{"CLUSTER", "NODES"})
+func (n *node) ask(ctx context.Context, timeout time.Duration) error {
+	settings := append([]string{
+		"CONFIG", "GET", "dir", "dbfilename", "appenddirname", "appendfilename", "cluster-config-file", "aclfile",
+		"stop-writes-on-bgsave-error", "min-replicas-to-write",
+	}, sharedSettings()...)
+	answers := n.conn.ask(ctx, timeout, []string{"INFO"}, []string{"CLUSTER", "INFO"}, []string{"CLUSTER", "NODES"}, settings, []string{"ACL", "USERS"})
+	for _, optional := range answers[3:] { // a server may have these commands turned off
+		if err := optional.Error(); err != nil && !said(err, "") {
+			return cmp.Or(answers[0].Error(), err)
+		}
+	}
+	n.settings, _ = answers[3].AsStrMap()
+	n.accounts, _ = answers[4].AsStrSlice()
 	general, errGeneral := answers[0].ToString()
 	state, errState := answers[1].ToString()
 	nodes, errNodes := answers[2].ToString()
@@ -116,26 +185,23 @@ func (n *node) ask(ctx context.Context) error {
 		n.up = true
 		return nil
 	case err != nil:
-		return firstOf(errGeneral, errState, errNodes)
+		return cmp.Or(errGeneral, errState, errNodes)
 	}
 	t, self, err := parseNodes(nodes)
 	if err != nil {
 		return err
 	}
 	if n.in.Member != "" && self.id != n.in.Member {
+		n.replaced = true
 		return fmt.Errorf("it answers as node %.8s and not as %.8s, so it has lost its data or is another's", self.id, n.in.Member)
 	}
 	if n.info.movesAtomically() && self.follows == "" {
-		if n.exports, err = listExports(ctx, n.conn); err != nil {
+		if n.exports, err = listExports(ctx, n.conn, timeout); err != nil {
 			return err
 		}
 	}
 	n.up, n.table, n.entry = true, t, self
 	return nil
-}
-
-func firstOf(errs ...error) error {
-	return errs[slices.IndexFunc(errs, func(err error) bool { return err != nil })]
 }
 
 // hearsay fills in a silent node from the others. One whose join was never recorded is known by

@@ -72,50 +72,22 @@ func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
 }
 
 // Open returns the flavor. It keeps no connection between calls.
-func (s *Settings) Open(adapter.Env) (model.Flavor, error) { return &flavor{Settings: *s}, nil }
+func (s *Settings) Open(env adapter.Env) (model.Flavor, error) {
+	return &flavor{Settings: *s, env: env}, nil
+}
 
 type flavor struct {
 	model.NoSteps
 	Settings
+	env adapter.Env
 	// turns holds a group's lock while a call rearranges its cluster.
 	turns keylock.Set
 }
 
-// Observe asks every node how it sees the cluster.
-func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterView, error) {
-	if err := access.SameMode(f.TLS, c); err != nil {
-		return model.ClusterView{}, err
+func (f *flavor) warn(c *model.Cluster, format string, args ...any) {
+	if f.env.Warn != nil {
+		f.env.Warn(c.Group, fmt.Sprintf(format, args...))
 	}
-	s, err := f.survey(ctx, c)
-	if err != nil {
-		return model.ClusterView{}, err
-	}
-	defer s.close()
-	view := model.ClusterView{Members: map[string]model.MemberView{}}
-	resting := true
-	for _, n := range s.nodes {
-		detail := s.fault(n)
-		view.Members[n.in.ID] = model.MemberView{Up: n.up, Healthy: detail == "", Leader: s.leads(n), Keep: s.keep(n), Detail: detail}
-		resting = resting && n.in.Phase == model.Serving
-	}
-	if c.ID == "" {
-		view.Available, view.Reason = true, "the cluster is not founded yet"
-		return view, nil
-	}
-	if view.Reason = s.outage(); view.Reason != "" {
-		return view, nil
-	}
-	view.Available = true
-	view.Reason = s.unsettled(f.Replicas)
-	view.Settled = view.Reason == ""
-	if resting {
-		if next := s.next(f.restingGoal(c, s)); next != nil && !next.blocked {
-			if view.Chore = next.what; next.do == nil {
-				view.Chore = "catch up (" + next.what + ")"
-			}
-		}
-	}
-	return view, nil
 }
 
 // Tend takes steps toward the arrangement that the spec asks for.

@@ -1,0 +1,228 @@
+package valkey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/ebb/internal/model"
+)
+
+// start is a node that is about to be started again.
+type start struct {
+	// folder is as the server will see it.
+	folder
+	launch launch
+	// held is nil unless it was stopped by plan.
+	held    *note
+	crashed bool
+	// has is nil if its files cannot be seen, as in a container that does not run.
+	has *contents
+}
+
+// PrepareStart sees to it that the server finds its newest data, and keeps a primary that would return
+// with less from being copied by its replicas.
+func (f *flavor) PrepareStart(ctx context.Context, c *model.Cluster, s *model.Subject) error {
+	held, err := noteOf(s.Instance)
+	if err != nil || c.ID == "" || s.Member == "" {
+		return err
+	}
+	st := &start{folder: folder{defaultStorage(), c, s.Instance, ""}, launch: readLaunch(ctx, c, s), held: held, crashed: s.Revive}
+	if held != nil {
+		st.storage, st.token = held.Storage, held.Run
+	}
+	st.storage = st.launch.storage(st.storage)
+	// Elsewhere it is the start that brings up the container or the machine.
+	if s.Spec.Traits.RunsUnits && st.launch.image == "" {
+		if err := f.arrangeFiles(ctx, st); err != nil && !errors.Is(err, errNoFiles) {
+			return err
+		}
+	}
+	obstacle := st.obstacle()
+	if obstacle == "" && st.complete() {
+		return nil
+	}
+	return f.workAmongDoubts(ctx, c, func(s *survey) (*step, error) {
+		n := s.of(st.in)
+		if n.up {
+			return nil, nil
+		}
+		if next := f.handOverFirst(s, n, st); next != nil {
+			return next, nil
+		}
+		// A node that copies its data from another needs only to know who it is.
+		if obstacle != "" && (!s.servedWithout(n) || st.has != nil && !st.has.isNode) {
+			return nil, model.Refusef("%s", obstacle)
+		}
+		return nil, nil
+	})
+}
+
+// arrangeFiles puts the kept files back if they are needed, gives a server that is to load a log one
+// that has the data, and after a planned stop copies the files as they are then.
+func (f *flavor) arrangeFiles(ctx context.Context, st *start) (err error) {
+	step := func(d folder, verb, argument string) {
+		if err = d.do(ctx, verb, argument); err == nil {
+			st.has, err = st.inspect(ctx)
+		}
+	}
+	old := st.folder
+	if st.held != nil {
+		old.storage = st.held.Storage
+	}
+	if st.has, err = old.inspect(ctx); err != nil {
+		return err
+	}
+	vanished := st.has.kept == keptLinked && !(st.has.isNode && st.has.loadable(old.storage))
+	if vanished || strings.HasPrefix(st.has.kept, keptNeeded) {
+		if step(old, "restore", keptCopied); err == nil {
+			f.warn(st.c, "%s starts from the files that were kept before its stop. Any that it wrote since are in %s/ebb-set-aside", st.in.Name, old.Dir)
+		}
+	} else if old.storage != st.storage {
+		st.has, err = st.inspect(ctx)
+	}
+	if err == nil && st.has.isNode && st.Logs && st.logIsStale() {
+		step(st.folder, "convert", quote(st.LogName+".1.base.rdb"))
+	}
+	if err == nil && st.has.kept == keptLinked && st.obstacle() == "" {
+		step(old, "copy", "")
+	}
+	return err
+}
+
+// logIsStale reports whether the snapshot has all that the log has, and maybe more.
+func (st *start) logIsStale() bool {
+	switch has := st.has; {
+	case has.snapshotAt == 0 || has.logAt == 0:
+		return has.snapshotAt > 0 && has.other == ""
+	case st.held != nil:
+		return !st.held.Logs && has.kept == keptLinked && !has.logIsNewer
+	default:
+		return !st.crashed && st.launch.certain && has.snapshotAt > has.logAt
+	}
+}
+
+// obstacle says why the server would not load the newest data that the node has, or nothing.
+func (st *start) obstacle() string {
+	const undo = "start it with the settings that it had, or replace it"
+	held, has := st.held, st.has
+	if held != nil {
+		if reason := held.Storage.renamed(st.storage); reason != "" {
+			return reason
+		}
+	}
+	switch fresh := held != nil && has != nil && has.kept == keptLinked && held.Keys > 0; {
+	case has == nil && held != nil && (st.Logs && !held.Logs || !st.Logs && !held.Saves):
+		return "appendonly has changed since it stopped, so it would ignore the file that has its data: " + undo
+	case fresh && (st.Logs && held.Logs && has.logSize < held.LogSize && !has.logRewritten || !st.Logs && held.Saves && has.snapshotAt < held.At):
+		return fmt.Sprintf("its files in %s have less than when it stopped with %s: put the right ones back", st.Dir, model.Count(int(held.Keys), "key"))
+	case has == nil || !st.launch.certain:
+		return ""
+	case !has.isNode:
+		return fmt.Sprintf("%s in %s is missing or is another node's, so it would start as a new, empty node: put its files back, or if they are lost: %s",
+			st.NodeTable, st.Dir, st.giveUp())
+	case !st.Logs && has.logAt > 0 && (has.snapshotAt == 0 || has.logIsNewer):
+		return fmt.Sprintf("its newest data is in %s, which it would ignore with appendonly off: turn that on, or delete the folder to start from its snapshot", st.LogDir)
+	case !has.loadable(st.storage) && has.other != "":
+		return fmt.Sprintf("it would start empty and ignore %s in %s: %s", has.other, st.Dir, undo)
+	}
+	return ""
+}
+
+func (st *start) giveUp() string {
+	if st.c.Spec.Traits.SizeStep > 1 {
+		return "ebb replace " + st.in.Path()
+	}
+	return "ebb remove " + st.in.Path() + " --force"
+}
+
+// complete reports whether the node will have every write that it acknowledged. A log survives the end
+// of the process, and may lack its last second after the end of the machine.
+func (st *start) complete() bool {
+	switch {
+	case st.has != nil && !st.has.loadable(st.storage):
+		return false
+	case st.held != nil && !st.crashed:
+		return true
+	}
+	return st.Logs && (st.has == nil || st.has.bootedAt < st.has.logAt)
+}
+
+// servedWithout reports whether another node that is up has the data of n, if there is any.
+func (s *survey) servedWithout(n *node) bool {
+	if primary := s.primaryOf(n); primary != n {
+		return primary != nil && primary.up
+	}
+	return len(s.witnesses()) > 0 && !s.stillOwns(n)
+}
+
+// stillOwns reports whether a silent node has slots that no other has taken over.
+func (s *survey) stillOwns(n *node) bool {
+	slots := n.slots.list()
+	return n.owns() && !slices.ContainsFunc(s.witnesses(), func(w *node) bool { return w != n && w.owns() && w.slots.has(slots[0]) })
+}
+
+// handOverFirst returns the step toward a replica taking over from a primary that is down, or nil if
+// none has more than the primary would.
+func (f *flavor) handOverFirst(s *survey, n *node, st *start) *step {
+	hold := func(r *node, reason string) *step {
+		return &step{blocked: true, what: fmt.Sprintf(
+			"it would return without its last writes, and %s may have them (%s). If that node is lost too: ebb remove %s --force", r.in.Name, reason, r.in.Path())}
+	}
+	if len(s.witnesses()) == 0 && f.Replicas > 0 && !st.Logs {
+		if doubted := s.where(func(r *node) bool { return r != n && (r.doubt != nil || r.loading()) && r.joined() }); len(doubted) > 0 {
+			return hold(doubted[0], s.fault(doubted[0]))
+		}
+	}
+	if !s.stillOwns(n) {
+		return nil
+	}
+	followers := slices.DeleteFunc(s.followers(n), func(r *node) bool { return !r.joined() || r.in.Forced })
+	empty := st.has != nil && !st.has.loadable(st.storage)
+	ahead := slices.DeleteFunc(slices.Clone(followers), func(r *node) bool {
+		keys, _ := r.info.keys()
+		lostLink := r.info.number("master_link_down_since_seconds") // -1 if it has had none since its own start
+		switch {
+		case r.table == nil || r.loading():
+			return true
+		case empty || lostLink < 0:
+			return !empty || keys == 0 && lostLink < 0
+		}
+		// One that was cut off before the primary last wrote its files is the one that is behind.
+		return st.has != nil && st.has.now-lostLink+2 < max(st.has.logAt, st.has.snapshotAt)
+	})
+	if len(ahead) > 0 {
+		return s.promoteStep(n, ahead)
+	}
+	for _, r := range followers {
+		if r.loading() || (r.doubt != nil || r.trouble == noAnswer) && (empty || !st.Logs) {
+			return hold(r, s.fault(r))
+		}
+	}
+	return nil
+}
+
+// promoteStep makes the most advanced of the replicas take over from a primary that is down. Where too
+// few primaries are left to vote on it, it does so without a vote.
+func (s *survey) promoteStep(primary *node, replicas []*node) *step {
+	heir := slices.MaxFunc(replicas, func(x, y *node) int {
+		return int(x.info.number("slave_repl_offset") - y.info.number("slave_repl_offset"))
+	})
+	how := "TAKEOVER"
+	if voters := s.where(func(n *node) bool { return n.owns() && n.up }); 2*len(voters) > len(s.owners()) {
+		how = "FORCE"
+	}
+	what := fmt.Sprintf("its replica %s has to take over first", heir.in.Name)
+	return &step{what: what, do: func(ctx context.Context) error {
+		// One that is a primary by now was elected by the cluster.
+		if err := heir.conn.cluster(ctx, "FAILOVER", how); err != nil && !said(err, "to a replica") {
+			return err
+		}
+		if !heir.await(ctx, failoverWithin, func(i info) bool { return i["role"] == "master" }) {
+			return model.Pendingf("%s has not taken over from %s yet", heir.in.Name, primary.in.Name)
+		}
+		return nil
+	}}
+}

@@ -1,0 +1,133 @@
+package valkey
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.com/ebb/internal/access"
+	"example.com/ebb/internal/model"
+)
+
+const orReplace = "or set `update: {strategy: replace}`, which moves the keys to new nodes"
+
+// CheckUpdate refuses a revision with which the node would not find its data, or its cluster.
+func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *model.Subject, inPlace bool) error {
+	if err := access.SameMode(f.TLS, c); err != nil {
+		return model.Refusef("%v", err)
+	}
+	s, err := f.surveyOne(ctx, c, now.Instance)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	n, before, after := s.nodes[0], readLaunch(ctx, c, now), readLaunch(ctx, c, next)
+	if errors.Is(n.doubt, errLogin) {
+		return model.Refusef("%v. Give the running nodes the account of the new spec first, with ACL SETUSER", n.doubt)
+	}
+	reason := f.unreachable(after, next.Instance)
+	if reason == "" {
+		reason = n.unreadable(ctx, c, after)
+	}
+	if reason == "" {
+		reason = n.revoked(before, after)
+	}
+	if reason == "" && inPlace {
+		reason = n.unfitInPlace(before, after, next.Instance)
+	}
+	if reason != "" {
+		return model.Refusef("%s", reason)
+	}
+	return nil
+}
+
+// unreachable says why ebb or the cluster would not find a server with this launch, or nothing.
+func (f *flavor) unreachable(l launch, in *model.Instance) string {
+	if strings.EqualFold(l.values["cluster-enabled"], "no") {
+		return "with `cluster-enabled no` it would be no part of its cluster: take that setting out"
+	}
+	client := "port"
+	if f.TLS != nil {
+		client = "tls-port"
+	}
+	for _, p := range []struct{ setting, port string }{{client, clientPort}, {"cluster-port", busPort}} {
+		if given := l.values[p.setting]; l.certain && given != "0" && given != strconv.Itoa(in.Ports[p.port]) {
+			return fmt.Sprintf("with `%s %s` it would not listen where ebb looks for it: take that setting out, and write `ports: {%s: %[2]s}`", p.setting, given, p.port)
+		}
+	}
+	return ""
+}
+
+// revoked names an account that an update is meant to remove. ebb would hand it on, as it does
+// accounts that were made at run time.
+func (n *node) revoked(before, after launch) string {
+	for _, name := range before.accounts {
+		if name != defaultUser && after.certain && !slices.Contains(after.accounts, name) && slices.Contains(n.accounts, name) {
+			return fmt.Sprintf("the new revision drops the account %q, which ebb would carry over from the running nodes: remove it from each first, with ACL DELUSER", name)
+		}
+	}
+	return ""
+}
+
+func (n *node) unfitInPlace(before, after launch, next *model.Instance) string {
+	was := before.storage(defaultStorage())
+	if dir := after.storage(was).Dir; before.certain && dir != "" && path.Clean(dir) != path.Clean(was.Dir) {
+		return fmt.Sprintf("its data is in %s, and it would start empty in %s: keep `dir` and the volume as they are, %s", was.Dir, dir, orReplace)
+	}
+	if n.table != nil {
+		return n.unfit(n.storage(was), after)
+	}
+	note, _ := noteOf(n.in)
+	if note != nil {
+		was = note.Storage
+	}
+	switch will := after.storage(was); {
+	case n.in.Ports[clientPort] != next.Ports[clientPort] || n.in.Ports[busPort] != next.Ports[busPort]:
+		return "it is not running, and nodes that get new ports together would not find each other again: start it first"
+	case was.Logs && !will.Logs && (note == nil || !note.Saves):
+		return "it is not running, and with appendonly off it would ignore the file that has its data: start it first, or replace it"
+	case note != nil:
+		return cmp.Or(was.renamed(will), tooSmall(note.Memory, note.MaxMemory, after))
+	default:
+		return was.renamed(will)
+	}
+}
+
+// unfit says why the running node would lose keys by a restart with this launch, or nothing.
+func (n *node) unfit(live storage, next launch) string {
+	return cmp.Or(live.renamed(next.storage(live)), tooSmall(n.info.memory(), n.info.number("maxmemory"), next))
+}
+
+// renamed says which file a server would look for under another name, or nothing. None of these
+// names can be changed while it runs.
+func (st storage) renamed(next storage) string {
+	for _, name := range []struct {
+		setting, was, will string
+		read               bool
+	}{
+		{"cluster-config-file", st.NodeTable, next.NodeTable, true},
+		{"dbfilename", st.Snapshot, next.Snapshot, !next.Logs},
+		{"appenddirname", st.LogDir, next.LogDir, next.Logs},
+		{"appendfilename", st.LogName, next.LogName, next.Logs},
+	} {
+		if name.read && path.Clean(name.was) != path.Clean(name.will) {
+			return fmt.Sprintf("its %s would change from %s to %s, so it would not find its data: keep the name, %s", name.setting, name.was, name.will, orReplace)
+		}
+	}
+	return ""
+}
+
+// tooSmall says that a lowered maxmemory is below what a node uses, or nothing.
+func tooSmall(used, limit int64, next launch) string {
+	lowered := parseSize(next.values["maxmemory"])
+	if lowered == 0 || limit != 0 && lowered >= limit || used <= lowered {
+		return ""
+	}
+	return fmt.Sprintf("it uses %s, and with a maxmemory of %s it would evict keys or refuse writes: add shards first. "+
+		"If it may evict, lower the limit on the running nodes first, with CONFIG SET maxmemory", mebibytes(used), mebibytes(lowered))
+}
