@@ -249,8 +249,8 @@ func TestAWrongPasswordIsNotTakenForAnOutage(t *testing.T) {
 	c := newCluster(t, "valkey", 0, true)
 	c.Grow(1)
 	c.Open(&valkey.Settings{TLS: c.settings.TLS})
-	if view, err := c.Flavor.Observe(t.Context(), c.Cluster()); err == nil || !strings.Contains(err.Error(), "cannot log in") {
-		t.Errorf("the view is %+v, %v", view, err)
+	if view := c.View(); view.Available || !view.Members[c.Members[0].ID].Unknown || !strings.Contains(view.Reason, "cannot log in") {
+		t.Errorf("the view is %+v", view)
 	}
 }
 
