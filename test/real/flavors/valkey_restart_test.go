@@ -144,7 +144,7 @@ func TestValkeyThatKeepsNothingIsWarnedOfAndSurvivesAStop(t *testing.T) {
 		t.Log("appendonly is turned on while it is stopped")
 		c.Run("stop", "cache", "--yes")
 		c.describe("--maxmemory, 100mb")
-		c.Run("apply", "--yes", "--detach")
+		c.Expect(6, "waits for its start", "apply", "--yes")
 		c.Run("start", "cache", "--yes")
 		c.readBack()
 		if state := c.ask(c.nodes()[0], "INFO", "persistence"); !strings.Contains(state, "aof_enabled:1") {
@@ -275,5 +275,23 @@ func TestForceGivesTheSlotsOfALostValkeyNodeToTheOthers(t *testing.T) {
 		}
 		c.Run("wait", "cache")
 		valkeytest.Fill(t, c.client(), "new", fewKeys)
+	})
+}
+
+func TestAValkeyNodeThatIsForcedOutWhileItRunsKeepsItsFiles(t *testing.T) {
+	onBothWith(t, 2, 0, "--maxmemory, 100mb", func(t *testing.T, c *custom) {
+		survivor, leaver := c.nodes()[0], c.nodes()[1]
+		dir := c.dataDir(leaver)
+		c.Expect(0, "8192 slots", "remove", leaver.Name, "--force", "--yes")
+		if err := valkeytest.ShapeOf(c.ask(survivor, "CLUSTER", "NODES")).Even(1, 0); err != nil {
+			t.Fatal(err)
+		}
+		logs, _ := filepath.Glob(dir + "/appendonlydir/*.incr.aof")
+		if len(logs) != 1 {
+			t.Fatalf("its logs are %q", logs)
+		}
+		if log, err := os.ReadFile(logs[0]); !strings.Contains(string(log), "key") || strings.Contains(string(log), "DEL") || strings.Contains(string(log), "UNLINK") {
+			t.Errorf("its log ends in %q, %v", log[max(0, len(log)-100):], err)
+		}
 	})
 }
