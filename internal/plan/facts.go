@@ -223,6 +223,9 @@ func (fact *Fact) absorb(at time.Time, g *model.Group, in *model.Instance, l mod
 	switch {
 	case fact.Dead || l.Presence == model.Starting:
 		detail, itself = cmp.Or(l.Detail, "it is "+string(l.Presence)), true
+		if try := fact.tries.find(model.OpRevive, ""); fact.Dead && try != nil && try.Failures > 0 && !try.done() {
+			detail = "it cannot be started: " + try.Result.Message
+		}
 	case crashed != "":
 		detail, itself = cmp.Or(l.Detail, "unit "+crashed+" does not run"), true
 	case probe.Verdict == model.Unready || probe.Verdict == model.Silent:
