@@ -134,6 +134,8 @@ func dropIn(service string, u model.Unit, controller bool) string {
 	text := "[Unit]\nStartLimitIntervalSec=0\n\n[Service]\n"
 	if controller {
 		text += "Restart=on-failure\nRestartSec=3s\nKillMode=process\nEnvironmentFile=%E/systemd/ebb-env/" + service + "\n"
+		// A controller would make an empty home in place of a missing one.
+		text += `ExecStartPre=/bin/sh -c 'test -d "$$EBB_VOLUME_STATE"'` + "\n"
 	} else {
 		text += "Restart=no\nEnvironmentFile=%t/ebb-env/" + service + "\n"
 	}

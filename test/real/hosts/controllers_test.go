@@ -48,6 +48,21 @@ groups:
 		}
 		u.Await("the group to settle", func() bool { return u.Try("status").Code == 0 && u.Group("ctl").State == "settled" })
 
+		first, state := hosts[0], ""
+		for _, in := range u.Group("ctl").Instances {
+			if in.Address == first.Address {
+				state = in.Volumes["state"]
+			}
+		}
+		first.Run(t, "sh", "-c", `kill -STOP "$1" && mv "$2" "$2.away" && kill -9 "$1"`, "sh", strconv.Itoa(controllersOn(first)[0]), state)
+		u.Await("systemd to find the volume missing", func() bool {
+			return len(controllersOn(first)) == 0 && strings.Contains(first.Run(t, "systemctl", "show", "-p", "ExecStartPre", "ebb-control-*"), "status=1")
+		})
+		first.Run(t, "sh", "-c", `test ! -e "$1" && mv "$1.away" "$1"`, "sh", state)
+		u.Await("the controller to return", func() bool {
+			return len(controllersOn(first)) == 1 && u.Try("status").Code == 0 && u.Group("ctl").State == "settled"
+		})
+
 		// The last controller is ended from outside, by one that has never logged in to these hosts.
 		u.Run("destroy", "control", "--destroy-data", "--yes")
 		for _, h := range hosts {
