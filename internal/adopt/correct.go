@@ -100,9 +100,7 @@ func (r *review) correctPhase(e *entry) {
 		r.foundf("%s does not run and is not a member: it is cleared away, and its volumes are retained until purged", e.Path())
 	case e.stored == nil && !e.runs() && !member:
 		e.Phase, e.Asked, e.Reason = model.Stopped, model.ForStop, model.ForStop
-		r.foundf("%s gets a record and stays stopped; to start it: ebb start %[1]s", e.Path())
 	case e.stored == nil:
-		r.foundf("%s gets a record%s", e.Path(), listVolumes(e.Instance))
 	case sound && (!alive || e.Phase == model.Draining):
 		e.Phase, e.Step, e.Reached = model.Draining, "", model.Served
 		e.Exit = model.Exit{Reason: e.Reason, Undo: true, Drained: true, Announced: e.Announced}
@@ -151,8 +149,13 @@ func (s *search) conclude(r *review) {
 	r.entries = slices.DeleteFunc(r.entries, func(e *entry) bool { return e.spare && e.Member == "" && !s.hasGuests(e.ID) })
 	r.number()
 	for _, e := range r.entries {
-		if e.spare {
+		switch {
+		case e.spare:
 			r.foundf("%s at %s is in use, and gets a record", e.Path(), e.Address)
+		case e.stored == nil && e.Phase == model.Stopped:
+			r.foundf("%s gets a record and stays stopped; to start it: ebb start %[1]s", e.Path())
+		case e.stored == nil && e.Phase == model.Serving:
+			r.foundf("%s gets a record%s", e.Path(), listVolumes(e.Instance))
 		}
 	}
 	if !r.differs && !r.Group.FromBackup {

@@ -186,6 +186,9 @@ func (s *search) readManifests(r *review) error {
 			continue
 		}
 		r.differs = true
+		if e.Address == "" && e.runs() && slices.ContainsFunc(r.Instances, func(in *model.Instance) bool { return in.Address != "" }) {
+			return errors.New("the provider's listing does not give the address of " + cmp.Or(e.Name, e.ID))
+		}
 		if err := fits(e.Instance, known[e.Revision]); err != nil && !e.neverStarted(r.spec) {
 			return errors.New(cmp.Or(e.Name, e.ID) + ": " + err.Error())
 		}

@@ -152,7 +152,7 @@ func (c *Controller) draft(ctx context.Context, in *api.Request, by string) (*dr
 			future = forecast.New(c.engine, d.edit)
 			d.scenes = map[model.GroupKey]*model.Scene{}
 			for _, ge := range d.edit.Groups {
-				if g := c.engine.Group(ge.After.Key); g != nil && ge.After.Life == model.Alive {
+				if g := c.engine.Group(ge.After.Key); g != nil && ge.After.Life == model.Alive && d.req.Reconciled[ge.After.Key] == nil {
 					d.differences = append(d.differences, differences(g)...)
 				}
 			}

@@ -91,6 +91,9 @@ func (ed *Edit) reconcile(g *plan.Group, found *model.Reconciliation) error {
 	for _, in := range found.Instances {
 		after.Numbered = max(after.Numbered, in.Number)
 		outdated = outdated || in.Revision != after.Spec.Revision && in.Phase.Life() == model.Alive
+		if was := g.Find(in.ID); in.Phase.Life() != model.Alive && (was == nil || was.Phase.Life() == model.Alive) {
+			ed.Grave = append(ed.Grave, "destroy "+in.Path()+", which is not a member, and keep its volumes")
+		}
 		if in = new(*in); after.Stopped && in.Asked == model.ForStop {
 			in.Asked = ""
 		}
@@ -154,10 +157,13 @@ func (ed *Edit) reconcileVolumes(g *plan.Group, ge *GroupEdit) {
 	}
 }
 
-// dropInstances removes records that an edit has found to be of nothing.
-func dropInstances(g *plan.Group, dropped []*model.Instance) {
-	for _, in := range dropped {
+// applyAdoption removes the records that an adoption drops, and the strays that it takes over.
+func applyAdoption(g *plan.Group, ge *GroupEdit) {
+	for _, in := range ge.dropped {
 		g.Instances = slices.DeleteFunc(slices.Clone(g.Instances), func(other *model.Instance) bool { return other.ID == in.ID })
 		g.Facts.Forget(in.ID)
 	}
+	adopted := model.Roster{Instances: ge.instances}
+	g.Facts.Strays = slices.DeleteFunc(slices.Clone(g.Facts.Strays), func(l model.Listed) bool { return adopted.Find(l.ID) != nil })
+	g.Facts.Hint()
 }

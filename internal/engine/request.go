@@ -294,8 +294,10 @@ func (e *Engine) enact(ed *Edit) *model.Change {
 			record.ID = e.newID()
 			g = e.addGroup(&record)
 		}
-		dropInstances(g, ge.dropped)
-		w.Instances.Drop = append(w.Instances.Drop, ge.dropped...)
+		if ed.Kind == Adopt {
+			applyAdoption(g, ge)
+			w.Instances.Drop = append(w.Instances.Drop, ge.dropped...)
+		}
 		g.Group, g.Instances = &record, mergeInstances(g.Instances, ge.instances)
 		g.Status.State, g.Status.Outcome = model.Working, ""
 		w.Groups.Put = append(w.Groups.Put, &record)

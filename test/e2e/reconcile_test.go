@@ -205,3 +205,57 @@ func TestAnInstanceWhoseVolumeIsGoneStaysDownUntilItIsReplaced(t *testing.T) {
 	}
 	wantList(t, "instances", namesIn(u.Group("g")), "g-2", "g-3", "g-4")
 }
+
+func TestAGuestWhoseVolumeIsGoneStaysDownUntilItIsBack(t *testing.T) {
+	t.Parallel()
+	u := onHosts(t, borrowedMachines, "volumes: [data]", "poll: 100ms")
+	u.Run("apply", "--yes")
+	v := volumeOf(u, "app-1")
+	if err := os.Rename(v.Path, v.Path+".away"); err != nil {
+		t.Fatal(err)
+	}
+	signalUnit(t, u.Group("app").Instances[0], syscall.SIGKILL)
+	u.Await("the reason", func() bool { return strings.Contains(u.Run("why"), "volume data of app-1 is missing") })
+	if pid := u.Group("app").Instances[0].Units[0].PID; pid != 0 {
+		t.Fatalf("app-1 runs as process %d", pid)
+	}
+	if err := os.Rename(v.Path+".away", v.Path); err != nil {
+		t.Fatal(err)
+	}
+	u.Await("its return", func() bool { return u.Group("app").Counts.Healthy == 2 })
+}
+
+func TestAdoptClearsAHaltAndRemovesNothing(t *testing.T) {
+	t.Parallel()
+	u := ebbtest.New(t)
+	u.Write("ebb.yaml", keepers+"    deadline: 2s\n    hooks: {drain: [sh, -c, 'exit 1']}\n")
+	u.Run("apply")
+	u.Run("backup", "state.gz")
+	u.Run("scale", "g", "4")
+	before := pidsIn(u.Group("g"))
+	u.Run("restore", "state.gz", "--replace", "--yes")
+	u.Run("resume", "site")
+	u.Expect(4, "halted", "scale", "g", "2", "--yes")
+	u.Expect(0, "clears the halt", "adopt", "g")
+	u.Run("wait", "g")
+	wantList(t, "processes", pidsIn(u.Group("g")), before...)
+}
+
+func TestAdoptFindsGuestsOnHostsThatWereMadeSinceABackup(t *testing.T) {
+	t.Parallel()
+	u := onHosts(t, strings.Replace(madeMachines, "listLag: 1s", "listLag: 1ms", 1), "poll: 100ms")
+	u.Write("machines", strings.NewReplacer(
+		"create | start) ", `create | start) echo "127.0.0.${EBB_INSTANCE#vms-}" >"address-$EBB_ID"; `,
+		`\"state\":`, `\"address\": \"$(cat "address-$id")\", \"state\":`,
+	).Replace(machines))
+	u.Run("apply", "--yes")
+	u.Run("backup", "state.gz")
+	u.Run("replace", "vms-1", "--yes")
+	before := pidsIn(u.Group("app"))
+	u.Run("restore", "state.gz", "--replace", "--yes")
+	u.Await("vms-1 to count as gone", func() bool { return !strings.Contains(u.Try("adopt", "app", "--dry-run").Text(), "too early") })
+	u.Expect(0, "app-3 gets a record", "adopt", "app")
+	u.Run("resume", "farm")
+	wantList(t, "the places", hostsOf(u), "app-2 on vms-2", "app-3 on vms-4") // the listing has no names
+	wantList(t, "processes", pidsIn(u.Group("app")), before...)
+}

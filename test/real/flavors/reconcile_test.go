@@ -63,3 +63,33 @@ func TestAdoptReconcilesValkeyAfterARestore(t *testing.T) {
 	c.Run("remove", "cache-4", "--yes")
 	c.verify(2, 0)
 }
+
+func TestAdoptKeepsAnEtcdMemberThatWasDrainingAtTheBackup(t *testing.T) {
+	t.Parallel()
+	u := withExample(t, "etcd")
+	u.Write("ebb.yaml", u.Read("ebb.yaml")+"    hooks: {drain: [sh, -c, 'echo yes >draining; [ -s go ] && echo 0 || echo 1']}\n    removal: {settleFor: 1h}\n")
+	u.Run("apply")
+	client := connectEtcd(t, clientv3.Config{Endpoints: []string{endpoint(u.Group("kv").Instances[0], "client")}})
+	client.fill()
+	before := pids(u, "kv")
+	u.Run("remove", "kv-2", "--yes", "--detach")
+	u.Await("the drain", func() bool { return u.Read("draining") != "" })
+	u.Run("backup", "state.gz")
+	u.Run("rollback", "kv", "--yes")
+	u.Write("go", "yes")
+	u.Run("remove", "kv-3", "--yes", "--detach")
+	u.Await("kv-3 to have left", func() bool { return u.Group("kv").Instances[2].Phase == model.Settling })
+	u.Run("restore", "state.gz", "--replace", "--yes")
+
+	u.Expect(3, "kv-2 was to be removed, and stays", "adopt", "kv")
+	u.Expect(0, "kv-3 does not run and is not a member", "adopt", "kv", "--yes")
+	u.Run("resume", "kv", "--yes")
+	if delete(before, "kv-3"); !maps.Equal(pids(u, "kv"), before) {
+		t.Fatalf("the processes were %v, and are %v", before, pids(u, "kv"))
+	}
+	client.verify(2)
+	left := u.Volumes()[2]
+	if _, err := os.Stat(left.Path); err != nil || left.State != model.Retained || left.Until != "" {
+		t.Fatalf("the volume of kv-3 is %+v: %v", left, err)
+	}
+}
