@@ -130,7 +130,7 @@ func dataFate(g *model.Group, in *model.Instance) string {
 	switch {
 	case in.DestroyData || g.DestroyData:
 		return subject + "deleted"
-	case in.Forced:
+	case in.Forced, in.Phase.Life() == model.Dead && in.Proof == "":
 		return subject + "kept until purged"
 	}
 	return subject + keeping(g.Spec)
