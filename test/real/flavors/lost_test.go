@@ -85,14 +85,20 @@ func (c kv) verify(size int) {
 	}
 }
 
-func TestEtcdWithoutItsRecordsIsAdoptedAndNeverFoundedAnew(t *testing.T) {
-	t.Parallel()
+// filledEtcd runs the etcd example, with keys in it.
+func filledEtcd(t *testing.T) (*ebbtest.User, func() kv) {
 	u := withExample(t, "etcd")
 	u.Run("apply")
 	connect := func() kv {
 		return connectEtcd(t, clientv3.Config{Endpoints: []string{endpoint(u.Group("kv").Instances[0], "client")}})
 	}
 	connect().fill()
+	return u, connect
+}
+
+func TestEtcdWithoutItsRecordsIsAdoptedAndNeverFoundedAnew(t *testing.T) {
+	t.Parallel()
+	u, connect := filledEtcd(t)
 	readopt(u, "kv", loseState)
 	readopt(u, "kv", func(u *ebbtest.User) { u.Run("release", "etcd", "--yes") })
 

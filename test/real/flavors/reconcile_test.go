@@ -45,12 +45,7 @@ func restoreOlderState(u *ebbtest.User, path, replaced string, verify func()) {
 
 func TestAdoptReconcilesEtcdAfterARestore(t *testing.T) {
 	t.Parallel()
-	u := withExample(t, "etcd")
-	u.Run("apply")
-	connect := func() kv {
-		return connectEtcd(t, clientv3.Config{Endpoints: []string{endpoint(u.Group("kv").Instances[0], "client")}})
-	}
-	connect().fill()
+	u, connect := filledEtcd(t)
 	restoreOlderState(u, "etcd/kv", "kv-2", func() { connect().verify(3) })
 	u.Run("replace", "kv-4", "--yes")
 	connect().verify(3)
