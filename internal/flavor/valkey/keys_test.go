@@ -49,6 +49,11 @@ func TestATakerThatIsFullStillClaimsTheSlotsWhoseKeysItHas(t *testing.T) {
 		}
 	}
 	c.ask(to, "CONFIG", "SET", "maxmemory", "1")
+	c.Until("finish the move", func() error { return c.Flavor.Tend(t.Context(), c.Cluster()) })
+	if table := c.ask(to, "CLUSTER", "NODES"); strings.Contains(table, "[") {
+		t.Fatalf("a slot is open:\n%s", table)
+	}
+	c.ask(to, "CONFIG", "SET", "maxmemory", "0") // a cluster with a full node does not settle
 	c.Settle()
 	c.verify()
 }

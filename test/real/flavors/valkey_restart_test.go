@@ -3,6 +3,7 @@
 package flavors_test
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,8 +25,8 @@ const fewKeys = 300
 // custom is a cluster whose command is the test's own.
 type custom struct {
 	cache
-	program        string
-	size, replicas int
+	program, strategy string
+	size, replicas    int
 	// more holds further keys of the group.
 	more string
 }
@@ -64,10 +65,12 @@ groups:
     size: %d
     provider: process
     poll: 1s
+    update: {readyFor: 0s, strategy: %s}
+    removal: {settleFor: 0s}
     flavor: {type: valkey, replicas: %d}
     %s
     units: {valkey: {command: [%s, %s]}}
-`, c.size, c.replicas, c.more, c.program, args))
+`, c.size, cmp.Or(c.strategy, "restart"), c.replicas, c.more, c.program, args))
 }
 
 func (c *custom) update(args string) {
@@ -182,7 +185,7 @@ func TestValkeyRefusesAnUpdateWithWhichItWouldLoseKeys(t *testing.T) {
 		}
 
 		t.Log("the remedy works")
-		c.more = "update: {strategy: replace}"
+		c.strategy = "replace"
 		c.update("--appenddirname, other")
 		c.readBack()
 	})
