@@ -75,7 +75,7 @@ func (f *flavor) arrangeFiles(ctx context.Context, st *start) (err error) {
 	if st.has, err = old.inspect(ctx); err != nil {
 		return err
 	}
-	vanished := st.has.kept == keptLinked && !(st.has.isNode && st.has.loadable(old.storage))
+	vanished := st.has.kept == keptLinked && (!st.has.isNode || !st.has.loadable(old.storage))
 	if vanished || strings.HasPrefix(st.has.kept, keptNeeded) {
 		if step(old, "restore", keptCopied); err == nil {
 			f.warn(st.c, "%s starts from the files that were kept before its stop. Any that it wrote since are in %s/ebb-set-aside", st.in.Name, old.Dir)
