@@ -50,11 +50,7 @@ type connector func(*model.Cluster, *model.Instance) (*client, error)
 
 // client uses the pool's connection.
 func (f *flavor) client(c *model.Cluster, in *model.Instance) (*client, error) {
-	cl, err := f.account(c)
-	if err == nil {
-		cl.ClientConn, err = cl.session.conn(in.ID, layout.Endpoint(in, clientPort), func() (*grpc.ClientConn, error) { return f.dial(c, in) })
-	}
-	return cl, err
+	return f.clientOver(f.session(c.Group), c, in)
 }
 
 // newConnections connects as a new client does, since a pooled connection never checks a
@@ -64,17 +60,11 @@ func (f *flavor) newConnections() (connector, func()) {
 		return f.client, func() {}
 	}
 	own := newSession()
-	return func(c *model.Cluster, in *model.Instance) (*client, error) {
-		cl, err := f.account(c)
-		if err == nil {
-			cl.ClientConn, err = own.conn(in.ID, layout.Endpoint(in, clientPort), func() (*grpc.ClientConn, error) { return f.dial(c, in) })
-		}
-		return cl, err
-	}, own.closeAll
+	return func(c *model.Cluster, in *model.Instance) (*client, error) { return f.clientOver(own, c, in) }, own.closeAll
 }
 
-// account returns a client that has yet to be connected.
-func (f *flavor) account(c *model.Cluster) (cl *client, err error) {
+// clientOver takes its connection from conns, and its token from the group's session.
+func (f *flavor) clientOver(conns *session, c *model.Cluster, in *model.Instance) (cl *client, err error) {
 	cl = &client{session: f.session(c.Group), cluster: c.ID}
 	if f.Auth != nil {
 		cl.user = cmp.Or(f.Auth.User, rootUser)
@@ -83,7 +73,8 @@ func (f *flavor) account(c *model.Cluster) (cl *client, err error) {
 		}
 		cl.session.usePassword(cl.password)
 	}
-	return cl, nil
+	cl.ClientConn, err = conns.conn(in.ID, layout.Endpoint(in, clientPort), func() (*grpc.ClientConn, error) { return f.dial(c, in) })
+	return cl, err
 }
 
 func (f *flavor) dial(c *model.Cluster, in *model.Instance) (conn *grpc.ClientConn, err error) {
