@@ -17,17 +17,14 @@ import (
 	"example.com/ebb/internal/model"
 )
 
-const (
-	maxStdout = 64 << 20
-	maxStderr = 64 << 10
-	// pipeGrace is how long output is awaited from children that outlive the command.
-	pipeGrace = 100 * time.Millisecond
-)
+// pipeGrace is how long output is awaited from children that outlive the command.
+const pipeGrace = 100 * time.Millisecond
 
 // Runner runs commands. It is safe for concurrent use.
 type Runner struct {
 	journal journal
 	pool    pool
+	reaper  reaper
 }
 
 // NewRunner returns a runner that keeps its files under ebb's home.
@@ -38,6 +35,7 @@ func NewRunner(home string) *Runner {
 // Close ends the connections that the runner holds.
 func (r *Runner) Close() error {
 	r.pool.close()
+	r.reaper.close()
 	return nil
 }
 
@@ -66,9 +64,9 @@ func (req Request) output(kept io.Writer) io.Writer {
 	return kept
 }
 
-// Run runs the command to its end. When ctx ends first, the command's process group is killed. An
-// error means that the command could not be run or did not finish, so its outcome is unknown. For a
-// host that does not answer it is an UnreachableError.
+// Run runs the command to its end. Its process group is killed if ctx ends first or, without a Serial,
+// if this process dies. An error means that the command could not be run or did not finish, so its
+// outcome is unknown. For a host that does not answer it is an UnreachableError.
 func (r *Runner) Run(ctx context.Context, req Request) (model.Output, error) {
 	if len(req.Args) == 0 {
 		return model.Output{}, errors.New("the command is empty")
@@ -83,17 +81,17 @@ func (r *Runner) runHere(ctx context.Context, req Request) (model.Output, error)
 	if _, err := os.Stat(req.Dir); req.Dir != "" && err != nil { // exec would blame the program
 		return model.Output{}, fmt.Errorf("cannot run %s: %w", req.Args[0], err)
 	}
-	stdout, stderr := &head{limit: maxStdout}, &tail{limit: maxStderr}
+	kept := NewCapture(req.Exec)
 	cmd := grouped(ctx, req.Args)
 	cmd.Dir, cmd.Env = req.Dir, append(cmd.Env, req.Env...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(req.Stdin), req.output(stdout), stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(req.Stdin), req.output(kept.Stdout), kept.Stderr
 
 	err := r.complete(ctx, cmd, req.Serial)
-	out := model.Output{Stdout: stdout.Bytes(), Stderr: stderr.data}
+	out, tooLong := kept.Output()
 	var exit *exec.ExitError
 	switch {
-	case stdout.overflowed:
-		return out, fmt.Errorf("%s printed more than %d MiB", req.Args[0], maxStdout>>20)
+	case tooLong != nil:
+		return out, tooLong
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return out, nil
 	case ctx.Err() != nil && cmd.Process != nil:
@@ -117,7 +115,7 @@ func grouped(ctx context.Context, args []string) *exec.Cmd {
 
 func (r *Runner) complete(ctx context.Context, cmd *exec.Cmd, serial string) error {
 	if serial == "" {
-		return cmd.Run()
+		return r.reaper.run(cmd)
 	}
 	done, err := r.journal.start(ctx, serial, cmd)
 	if err != nil {
@@ -152,32 +150,4 @@ func Failure(name string, out model.Output) error {
 func LastLines(text string, n int) string {
 	lines := strings.Split(strings.TrimSpace(text), "\n")
 	return strings.TrimSpace(strings.Join(lines[max(0, len(lines)-n):], "\n"))
-}
-
-// head keeps the start of what is written to it.
-type head struct {
-	buf        bytes.Buffer
-	limit      int
-	overflowed bool
-}
-
-func (h *head) Write(p []byte) (int, error) {
-	if h.overflowed = h.overflowed || h.buf.Len()+len(p) > h.limit; h.overflowed {
-		return len(p), nil
-	}
-	return h.buf.Write(p)
-}
-
-func (h *head) Bytes() []byte { return h.buf.Bytes() }
-
-// tail keeps the end of what is written to it.
-type tail struct {
-	data  []byte
-	limit int
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	t.data = append(t.data, p...)
-	t.data = t.data[max(0, len(t.data)-t.limit):]
-	return len(p), nil
 }

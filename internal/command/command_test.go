@@ -82,6 +82,13 @@ func behaves(t *testing.T, h *model.Host) {
 			}
 		}
 	})
+	t.Run("OnlyTheEndOfALongOutputIsKeptIfThatWillDo", func(t *testing.T) {
+		req := script(h, `head -c 3000000 /dev/zero; echo 7`)
+		req.Tail = true
+		if got := mustRun(t, r, req); len(got) != 256<<10 || !strings.HasSuffix(got, "\x007\n") {
+			t.Fatalf("%d bytes were kept", len(got))
+		}
+	})
 	t.Run("WhatCannotRunIsAnError", func(t *testing.T) {
 		for _, serial := range []string{"", "a"} {
 			missing, nowhere := command.Request{Host: h, Exec: model.Exec{Args: []string{"no-such-program"}}}, script(h, "true")

@@ -100,8 +100,8 @@ func (r *Runner) runThere(ctx context.Context, req Request) (model.Output, error
 	defer end()
 	var unfinished sync.WaitGroup
 	unfinished.Add(2)
-	stdout, stderr := &head{limit: maxStdout}, &tail{limit: maxStderr}
-	outFrame, errFrame := newFrame(mark, req.output(stdout), unfinished.Done), newFrame(mark, stderr, unfinished.Done)
+	kept := NewCapture(req.Exec)
+	outFrame, errFrame := newFrame(mark, req.output(kept.Stdout), unfinished.Done), newFrame(mark, kept.Stderr, unfinished.Done)
 	go func() {
 		unfinished.Wait()
 		time.AfterFunc(pipeGrace, end)
@@ -110,12 +110,12 @@ func (r *Runner) runThere(ctx context.Context, req Request) (model.Output, error
 	outFrame.finish()
 	errFrame.finish()
 
-	out := model.Output{Stdout: stdout.Bytes(), Stderr: stderr.data}
+	out, tooLong := kept.Output()
 	code, noCode := strconv.Atoi(errFrame.trailer)
 	var exit *exec.ExitError
 	switch complete := outFrame.closed && errFrame.closed; {
-	case stdout.overflowed:
-		return out, fmt.Errorf("%s printed more than %d MiB", req.Args[0], maxStdout>>20)
+	case tooLong != nil:
+		return out, tooLong
 	case complete && noCode == nil:
 		out.Code = code
 		return out, nil

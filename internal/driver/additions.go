@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/panics"
 	"example.com/ebb/internal/render"
 )
 
@@ -15,7 +16,7 @@ import (
 // They are those of a sample member, with placeholders for what differs between members. That member
 // founds the cluster if the group has no instances.
 func (d *Driver) Additions(ctx context.Context, scene *model.Scene, spec *model.GroupSpec) (added []string, err error) {
-	err = guarded(func() error {
+	err = panics.Catch(func() error {
 		added, err = d.job(ctx, &model.Call{Scene: scene}).additions(spec)
 		return err
 	})

@@ -5,11 +5,12 @@ import (
 	"fmt"
 
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/panics"
 )
 
 // WithFlavor lends the flavor of a group that has no record yet, and masks secrets in use's error.
 func (d *Driver) WithFlavor(ctx context.Context, scene *model.Scene, use func(model.Flavor, *model.Cluster) error) error {
-	return d.secrets.maskError(guarded(func() error {
+	return d.secrets.maskError(panics.Catch(func() error {
 		j := d.job(ctx, &model.Call{Scene: scene})
 		flavor, err := j.flavor(j.group.Spec.Flavor)
 		if err != nil {
@@ -25,7 +26,7 @@ func (d *Driver) WithFlavor(ctx context.Context, scene *model.Scene, use func(mo
 
 // Claim makes an instance around a service that already runs, and returns the provider's handle.
 func (d *Driver) Claim(ctx context.Context, scene *model.Scene, in model.Instance, service string) (handle string, err error) {
-	err = guarded(func() error {
+	err = panics.Catch(func() error {
 		provider, s, err := d.job(ctx, &model.Call{Scene: scene}).locate(&in)
 		if err != nil {
 			return err

@@ -34,7 +34,7 @@ type invocation struct {
 }
 
 func (j *job) run(ctx context.Context, c invocation) (out model.Output, err error) {
-	req := command.Request{Exec: model.Exec{Args: c.Command.Command, Env: j.variables(nil), Stdin: j.input(c.on)}, Dir: j.dir}
+	req := command.Request{Exec: model.Exec{Args: c.Command.Command, Env: j.variables(nil), Stdin: j.input(c.on), Tail: true}, Dir: j.dir}
 	if files := j.filesOf(c.on); files != "" {
 		c.extra = append(slices.Clone(c.extra), "EBB_FILES="+files)
 		if c.data != nil {
@@ -237,7 +237,7 @@ func (j *job) exec(ctx context.Context, in *model.Instance, e model.Exec) (model
 
 func (j *job) act(ctx context.Context, result *model.Result) error {
 	j.Learn(j.group)
-	out, err := j.exec(ctx, j.Instance, model.Exec{Args: j.Action.Command})
+	out, err := j.exec(ctx, j.Instance, model.Exec{Args: j.Action.Command, Tail: true})
 	text := j.secrets.mask(string(out.Stdout) + string(out.Stderr))
 	if len(text) > maxActionOutput {
 		text = "[earlier output is left out]\n" + text[len(text)-maxActionOutput:]

@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
-	"runtime/debug"
+	"strings"
 	"sync"
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/panics"
 )
 
 // Driver is safe for concurrent use.
@@ -54,7 +54,7 @@ func New(catalog adapter.Catalog, env adapter.Env, place Place) *Driver {
 	d.folders = folders{home: env.Home, machine: place.Machine, blobs: env.Blobs}
 	warn := env.Warn
 	env.Resolve = d.resolve
-	env.Warn = func(group model.GroupKey, message string) { warn(group, d.secrets.mask(message)) }
+	env.Warn = func(group model.GroupKey, message string) { warn(group, abridge(d.secrets.mask(message))) }
 	d.env = env
 	return d
 }
@@ -63,7 +63,7 @@ func New(catalog adapter.Catalog, env adapter.Env, place Place) *Driver {
 func (d *Driver) Do(ctx context.Context, call *model.Call) (result model.Result) {
 	ctx, cancel := context.WithTimeoutCause(ctx, call.Timeout, fmt.Errorf("no answer within %s", model.Duration(call.Timeout)))
 	defer cancel()
-	err := guarded(func() error { return d.dispatch(ctx, call, &result) })
+	err := panics.Catch(func() error { return d.dispatch(ctx, call, &result) })
 	var pending *model.PendingError
 	var refused *model.RefusedError
 	switch {
@@ -80,19 +80,17 @@ func (d *Driver) Do(ctx context.Context, call *model.Call) (result model.Result)
 	if call.Scene != nil && result.Outcome != model.Pending {
 		d.Learn(call.Scene.Group) // one may have been rotated
 	}
-	result.Message = d.secrets.mask(err.Error())
+	result.Message = abridge(d.secrets.mask(err.Error()))
 	return result
 }
 
-// guarded turns a panic into an error, so that one bad group does not take the controller down.
-func guarded(do func() error) (err error) {
-	defer func() {
-		if fault := recover(); fault != nil {
-			slog.Error("an adapter panicked", "fault", fault, "stack", string(debug.Stack()))
-			err = fmt.Errorf("a fault in ebb, whose log has the details: %v", fault)
-		}
-	}()
-	return do()
+// abridge bounds a message that may quote a program's output. It keeps both ends.
+func abridge(text string) string {
+	const keep = 2 << 10
+	if len(text) <= 2*keep {
+		return text
+	}
+	return strings.ToValidUTF8(text[:keep]+" ... "+text[len(text)-keep:], "")
 }
 
 func (d *Driver) dispatch(ctx context.Context, call *model.Call, result *model.Result) (err error) {
@@ -201,19 +199,6 @@ func eachAdapter[T any](d *Driver, visit func(T)) {
 	}
 	d.mu.Unlock()
 	for _, t := range found {
-		visit(t)
+		panics.Log(func() { visit(t) })
 	}
-}
-
-// Logs writes the output of one of an instance's units to w.
-func (d *Driver) Logs(ctx context.Context, scene *model.Scene, in *model.Instance, opts model.LogOptions, w io.Writer) error {
-	provider, s, err := d.job(ctx, &model.Call{Scene: scene}).locate(in)
-	if err != nil {
-		return err
-	}
-	reader, ok := provider.(model.LogReader)
-	if !ok {
-		return model.Refusef("the %s provider keeps no output of %s", s.Spec.Provider.Type, in.Name)
-	}
-	return reader.Logs(ctx, s, opts, w)
 }

@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"os"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/command"
+	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
 )
 
@@ -83,6 +85,54 @@ func TestAnAdaptersPanicFailsOnlyItsCall(t *testing.T) {
 	if result.Outcome != model.Failed || !strings.Contains(result.Message, "a fault in ebb") {
 		t.Fatalf("%+v", result)
 	}
+}
+
+func (*brittle) List(context.Context, *model.Scope) ([]model.Listed, error) {
+	return layout.Each([]int{0, 1}, func(i int) model.Listed { return []model.Listed{{ID: "i"}}[i] }), nil
+}
+
+func (*brittle) Logs(context.Context, *model.Subject, model.LogOptions, io.Writer) error {
+	panic("logs")
+}
+func (*brittle) Forget(model.GroupKey) { panic("forget") }
+func (*brittle) Close() error          { panic("close") }
+
+func TestAPanicOnAnAdaptersOwnGoroutineFailsOnlyItsCall(t *testing.T) {
+	d, scene := sceneOn("here")
+	result := d.Do(t.Context(), &model.Call{Op: model.OpObserve, Timeout: time.Minute, Scene: scene})
+	if result.Outcome != model.Failed || result.Observation != nil || !strings.Contains(result.Message, "details: runtime error: index out of range") {
+		t.Errorf("a listing of which one part panicked gave %+v", result)
+	}
+	if err := d.Logs(t.Context(), scene, scene.Instances[0], model.LogOptions{}, io.Discard); err == nil || !strings.Contains(err.Error(), "a fault in ebb") {
+		t.Errorf("the logs gave %v", err)
+	}
+	d.Track(&model.Writes{Groups: model.Delta[model.Group]{Drop: []*model.Group{scene.Group}}})
+	if err := d.Close(); err != nil {
+		t.Error(err)
+	}
+}
+
+func FuzzAStreamIsMaskedHoweverItIsCut(f *testing.F) {
+	f.Add("the key is hunter2, not hunter; hunter2-and-more", uint8(1))
+	f.Add("aaaaaaa line-one-of-key\nline-two-of-key\n line-two-of-key hunter2-and", uint8(3))
+	f.Fuzz(func(t *testing.T, text string, size uint8) {
+		var s secrets
+		var pairs []string
+		for _, secret := range []string{"line-one-of-key\nline-two-of-key", "hunter2-and-more", "line-one-of-key", "line-two-of-key", "hunter2", "aa"} {
+			s.remember(secret)
+			pairs = append(pairs, secret, "[secret]")
+		}
+		var out strings.Builder
+		w := &maskingWriter{secrets: &s, to: &out}
+		for piece := range slices.Chunk([]byte(text), int(size)+1) {
+			if _, err := w.Write(piece); err != nil || len(w.held) >= len(pairs[0]) {
+				t.Fatalf("it holds back %q: %v", w.held, err)
+			}
+		}
+		if got, want := out.String()+s.mask(w.held), strings.NewReplacer(pairs...).Replace(text); got != want {
+			t.Fatalf("got %q, want %q", got, want)
+		}
+	})
 }
 
 func TestWhatIsLocalToAnotherMachineIsUnknownAndUntouched(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/panics"
 )
 
 // observe lists the group's instances and probes them, and meanwhile asks the cluster how it stands.
@@ -17,7 +18,7 @@ func (j *job) observe(ctx context.Context) *model.Observation {
 	var viewing sync.WaitGroup
 	if j.group.Spec.HasView() {
 		viewing.Go(func() {
-			if err := guarded(func() (err error) { obs.View, err = j.view(ctx); return err }); err != nil {
+			if err := panics.Catch(func() (err error) { obs.View, err = j.view(ctx); return err }); err != nil {
 				obs.ViewErr = err.Error()
 			}
 		})
@@ -34,7 +35,7 @@ func (j *job) observe(ctx context.Context) *model.Observation {
 
 // List returns what the provider of a group has for it, with a record or without.
 func (d *Driver) List(ctx context.Context, scene *model.Scene) (listed []model.Listed, err error) {
-	err = guarded(func() (err error) {
+	err = panics.Catch(func() (err error) {
 		listed, err = d.job(ctx, &model.Call{Scene: scene}).list(ctx)
 		return err
 	})
@@ -150,7 +151,7 @@ func (j *job) maskAll(obs *model.Observation) {
 			j.Learn(j.group)
 			learned = true
 		}
-		return j.secrets.mask(text)
+		return abridge(j.secrets.mask(text))
 	}
 	obs.ListErr, obs.ViewErr, obs.View.Reason = mask(obs.ListErr), mask(obs.ViewErr), mask(obs.View.Reason)
 	for i := range obs.Listed {
@@ -166,5 +167,11 @@ func (j *job) maskAll(obs *model.Observation) {
 	}
 	for i := range obs.View.Problems {
 		obs.View.Problems[i].Reason = mask(obs.View.Problems[i].Reason)
+	}
+	for i := range obs.View.Warnings {
+		obs.View.Warnings[i] = mask(obs.View.Warnings[i])
+	}
+	for i := range obs.View.Strays {
+		obs.View.Strays[i].Detail = mask(obs.View.Strays[i].Detail)
 	}
 }

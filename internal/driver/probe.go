@@ -12,12 +12,14 @@ import (
 	"time"
 
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/panics"
 	"example.com/ebb/internal/render"
 )
 
 const (
-	probeTimeout = 3 * time.Second
-	maxProbes    = 32
+	probeTimeout    = 3 * time.Second
+	maxProbes       = 32
+	maxProbeHeaders = 256 << 10
 )
 
 // probeAll probes each instance that may be running.
@@ -54,7 +56,7 @@ func (j *job) probeAll(ctx context.Context, listed []model.Listed) map[string]mo
 func (j *job) judge(ctx context.Context, in *model.Instance) model.Probe {
 	run := func(health *model.HealthSpec) model.Probe {
 		probe := model.Probe{Verdict: model.Inconclusive}
-		err := guarded(func() (err error) { probe.Verdict, err = j.probe(ctx, in, health); return err })
+		err := panics.Catch(func() (err error) { probe.Verdict, err = j.probe(ctx, in, health); return err })
 		if err != nil {
 			probe.Detail = err.Error()
 		}
@@ -148,8 +150,8 @@ func (j *job) probeHTTP(ctx context.Context, in *model.Instance, url string) (mo
 		return model.Inconclusive, err
 	}
 	transport := &http.Transport{
-		DisableKeepAlives: true,
-		DialContext:       func(_ context.Context, _, address string) (net.Conn, error) { return j.dialFor(ctx, in, address) },
+		DisableKeepAlives: true, MaxResponseHeaderBytes: maxProbeHeaders,
+		DialContext: func(_ context.Context, _, address string) (net.Conn, error) { return j.dialFor(ctx, in, address) },
 		// A probe sends nothing secret, and instances seldom have certificates for their addresses.
 		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 	}

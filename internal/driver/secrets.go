@@ -21,9 +21,10 @@ const (
 
 // secrets reads secrets, and remembers them in order to mask them.
 type secrets struct {
-	mu     sync.RWMutex
-	known  map[string]bool
-	masker *strings.Replacer
+	mu    sync.RWMutex
+	known map[string]bool
+	// byFirst lists them by their first byte, the longest first. It is replaced and never changed.
+	byFirst *[256][]string
 }
 
 func (s *secrets) resolve(dir string, v model.Value) (value string, err error) {
@@ -72,20 +73,42 @@ func (s *secrets) remember(value string) {
 			s.known[line] = true
 		}
 	}
-	var pairs []string
+	s.byFirst = new([256][]string)
 	for _, secret := range slices.SortedFunc(maps.Keys(s.known), func(a, b string) int { return len(b) - len(a) }) {
-		pairs = append(pairs, secret, "[secret]")
+		s.byFirst[secret[0]] = append(s.byFirst[secret[0]], secret)
 	}
-	s.masker = strings.NewReplacer(pairs...)
 }
 
 func (s *secrets) mask(text string) string {
+	masked, _ := s.maskPart(text, false)
+	return masked
+}
+
+// maskPart masks a part of a text. If more may follow, it stops where a secret may have begun, and
+// returns the rest.
+func (s *secrets) maskPart(text string, more bool) (masked, rest string) {
 	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if s.masker == nil {
-		return text
+	byFirst := s.byFirst
+	s.mu.RUnlock()
+	if byFirst == nil {
+		return text, ""
 	}
-	return s.masker.Replace(text)
+	var out strings.Builder
+	from := 0
+	for i := 0; i < len(text); i++ {
+		for _, secret := range byFirst[text[i]] {
+			if strings.HasPrefix(text[i:], secret) {
+				out.WriteString(text[from:i] + "[secret]")
+				from = i + len(secret)
+				i = from - 1
+				break
+			}
+			if more && strings.HasPrefix(secret, text[i:]) {
+				return out.String() + text[from:i], text[i:]
+			}
+		}
+	}
+	return out.String() + text[from:], ""
 }
 
 func (s *secrets) maskError(err error) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/panics"
 )
 
 func (d *Driver) deleteVolume(ctx context.Context, v model.Volume) error {
@@ -16,7 +17,7 @@ func (d *Driver) deleteVolume(ctx context.Context, v model.Volume) error {
 
 // CanDeleteVolume asks the volume's provider, if that can tell, whether it would delete the volume.
 func (d *Driver) CanDeleteVolume(ctx context.Context, v model.Volume) error {
-	return guarded(func() error {
+	return panics.Catch(func() error {
 		provider, err := d.locateVolume(ctx, &v)
 		if checker, ok := provider.(model.VolumeChecker); ok && err == nil {
 			return checker.CanDeleteVolume(ctx, &v)

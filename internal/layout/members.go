@@ -2,9 +2,9 @@ package layout
 
 import (
 	"slices"
-	"sync"
 
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/panics"
 )
 
 // Going reports whether the instance is on its way out of the cluster, or about to be.
@@ -16,7 +16,7 @@ func Going(c *model.Cluster, in *model.Instance) bool {
 // Each calls ask for all items at once, so that members that hang cost one time-out between them.
 func Each[T, R any](items []T, ask func(T) R) []R {
 	answers := make([]R, len(items))
-	var wg sync.WaitGroup
+	var wg panics.Group
 	for i, item := range items {
 		wg.Go(func() { answers[i] = ask(item) })
 	}

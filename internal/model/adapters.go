@@ -226,6 +226,8 @@ type Exec struct {
 	// Env holds NAME=VALUE. Values reach the command without passing through an argument list.
 	Env   []string
 	Stdin []byte
+	// Tail says that only the end of standard output is needed, so the command may print any amount.
+	Tail bool
 }
 
 // Output is how a command ended. An exit code other than 0 is no error of the call.

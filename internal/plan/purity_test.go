@@ -4,6 +4,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/types"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -77,6 +78,34 @@ func TestImportsPointTowardModel(t *testing.T) {
 			t.Errorf("there is no package %s", pkg)
 		}
 	}
+}
+
+// TestAdaptersStartNoBareGoroutine holds them to package panics, since a panic on any other goroutine
+// ends the controller. Packages below an adapter are programs or test tools.
+func TestAdaptersStartNoBareGoroutine(t *testing.T) {
+	sources(t, func(pkg string, file *ast.File, at func(ast.Node) token.Position) {
+		if adapterOf(pkg) != pkg && !slices.Contains([]string{"layout", "unitdir", "scripted", "origin"}, pkg) {
+			return
+		}
+		groups := []string{"panics"}
+		ast.Inspect(file, func(n ast.Node) bool {
+			bare := false
+			switch n := n.(type) {
+			case *ast.ValueSpec:
+				if n.Type != nil && types.ExprString(n.Type) == "panics.Group" {
+					groups = append(groups, n.Names[0].Name)
+				}
+			case *ast.GoStmt:
+				bare = true
+			case *ast.SelectorExpr:
+				bare = n.Sel.Name == "Go" && !slices.Contains(groups, types.ExprString(n.X))
+			}
+			if bare {
+				t.Errorf("%s: start it with panics.Go or a panics.Group", at(n))
+			}
+			return true
+		})
+	})
 }
 
 // TestCoreIsPure keeps the clock, chance, goroutines, globals and I/O out of what the simulator must replay.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"example.com/ebb/internal/model"
@@ -110,6 +111,9 @@ func (f *Facts) Begin(call *model.Call) {
 		return
 	}
 	fact := f.fact(call.Instance.ID)
+	if call.Op == model.OpAction { // an instance's actions run in turn, so those that ended are in their records
+		fact.tries = slices.DeleteFunc(slices.Clone(fact.tries), func(t *Try) bool { return t.Op == model.OpAction && !t.Running })
+	}
 	fact.tries.begin(call, call.Instance.StepAt)
 	switch call.Op {
 	case model.OpRevive:

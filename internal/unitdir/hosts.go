@@ -3,10 +3,10 @@ package unitdir
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/panics"
 )
 
 // AnswerWithin is how long a listing waits for a host, so that a silent one holds up no other.
@@ -42,7 +42,7 @@ func ListHosts(ctx context.Context, scope *model.Scope, list func(context.Contex
 	}
 
 	found := make([][]model.Listed, len(hosts))
-	var asking sync.WaitGroup
+	var asking panics.Group
 	for i, h := range hosts {
 		asking.Go(func() {
 			listed, err := list(ctx, h)

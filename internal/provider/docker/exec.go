@@ -13,10 +13,10 @@ import (
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/client"
 
+	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/panics"
 )
-
-const maxOutput = 64 << 20
 
 // Exec runs a command in the main unit's container.
 func (p *provider) Exec(ctx context.Context, s *model.Subject, e model.Exec) (model.Output, error) {
@@ -47,28 +47,29 @@ func (d *daemon) exec(ctx context.Context, id string, e model.Exec) (model.Outpu
 	defer context.AfterFunc(ctx, stream.Close)()
 	if len(e.Stdin) > 0 {
 		// A command need not read its input, so failing to send it is no error.
-		go func() {
+		panics.Go(func() {
 			_, _ = stream.Conn.Write(e.Stdin)
 			_ = stream.CloseWrite()
-		}()
+		})
 	}
-	var stdout, stderr bytes.Buffer
-	limited := &io.LimitedReader{R: stream.Reader, N: maxOutput}
-	_, err = stdcopy.StdCopy(&stdout, &stderr, limited)
+	kept := command.NewCapture(e)
+	_, err = stdcopy.StdCopy(kept.Stdout, kept.Stderr, stream.Reader)
+	out, tooLong := kept.Output()
 	switch {
+	case tooLong != nil:
+		return model.Output{}, tooLong
 	case ctx.Err() != nil:
 		return model.Output{}, fmt.Errorf("%s did not finish: %w", e.Args[0], context.Cause(ctx))
-	case limited.N == 0:
-		return model.Output{}, fmt.Errorf("%s printed more than %d MiB", e.Args[0], maxOutput>>20)
 	case err != nil && !hungUp(err):
 		return model.Output{}, err
 	}
 	ended, err := d.awaitExec(ctx, run.ID)
 	if err == nil && ended.PID == 0 && ended.ExitCode != 0 {
 		// It never ran, and the daemon has said why on standard output.
-		err = fmt.Errorf("cannot run %s: %s", e.Args[0], bytes.TrimSpace(append(stdout.Bytes(), stderr.Bytes()...)))
+		err = fmt.Errorf("cannot run %s: %s", e.Args[0], bytes.TrimSpace(append(out.Stdout, out.Stderr...)))
 	}
-	return model.Output{Code: ended.ExitCode, Stdout: stdout.Bytes(), Stderr: stderr.Bytes()}, err
+	out.Code = ended.ExitCode
+	return out, err
 }
 
 // hungUp reports whether the daemon closed the stream with input unread.

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/panics"
 )
 
 // hostPatience keeps one silent host from holding up the listing of the others.
@@ -41,7 +41,7 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 	ctx, cancel := context.WithTimeout(ctx, hostPatience)
 	defer cancel()
 	found := make([][]model.Listed, len(hosts))
-	var all sync.WaitGroup
+	var all panics.Group
 	for i, id := range slices.Sorted(maps.Keys(hosts)) {
 		all.Go(func() {
 			var err error

@@ -9,6 +9,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/panics"
 )
 
 // watch follows a daemon's events about one group. It is never retried: when the stream ends, the
@@ -39,8 +40,15 @@ func (d *daemon) watch(ctx context.Context, group model.GroupKey, notify func(mo
 	defer unbind()
 	filters := labelled(labelGroup, string(group)).Add("type", "container").Add("event", "start", "die", "destroy")
 	events := d.Events(life, client.EventsListOptions{Filters: filters})
-	go func() {
-		defer cancel()
+	panics.Go(func() {
+		defer func() { // the next listing opens another
+			cancel()
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			if d.watches[group] == w {
+				delete(d.watches, group)
+			}
+		}()
 		for {
 			select {
 			case event := <-events.Messages:
@@ -48,15 +56,10 @@ func (d *daemon) watch(ctx context.Context, group model.GroupKey, notify func(mo
 				notify(group)
 			case err := <-events.Err:
 				slog.Debug("the events of Docker have ended", "group", group, "error", err)
-				d.mu.Lock()
-				defer d.mu.Unlock()
-				if d.watches[group] == w {
-					delete(d.watches, group)
-				}
 				return
 			}
 		}
-	}()
+	})
 	return w
 }
 

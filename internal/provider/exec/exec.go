@@ -103,7 +103,7 @@ func (p *provider) DeleteVolume(ctx context.Context, v *model.Volume) error {
 		"EBB_STACK=" + v.Group.Stack(), "EBB_GROUP=" + v.Group.Name(),
 		"EBB_INSTANCE=" + v.Owner, "EBB_ID=" + v.Instance, "EBB_VOLUME_ID=" + v.ID,
 	}
-	req := command.Request{Exec: model.Exec{Env: env, Stdin: input}, Dir: v.Dir, Host: v.Host, Serial: v.ID}
+	req := command.Request{Exec: model.Exec{Env: env, Stdin: input, Tail: true}, Dir: v.Dir, Host: v.Host, Serial: v.ID}
 	_, err = p.run(ctx, "deleteVolume", p.commands.DeleteVolume, req, v.Bundle.Paths)
 	return err
 }
@@ -113,7 +113,7 @@ func (p *provider) runFor(ctx context.Context, name string, c *model.Command, s 
 	for volume, v := range s.Volumes {
 		env = append(env, "EBB_VOLUME_"+model.VariableName(volume)+"="+v.ID)
 	}
-	return p.run(ctx, name, c, command.Request{Exec: model.Exec{Env: env, Stdin: s.Input()}, Dir: s.Dir, Host: s.On, Serial: s.ID}, s.Included)
+	return p.run(ctx, name, c, command.Request{Exec: model.Exec{Env: env, Stdin: s.Input(), Tail: true}, Dir: s.Dir, Host: s.On, Serial: s.ID}, s.Included)
 }
 
 // run completes the request with the user's command. It goes to req.Host only if the command says so.

@@ -6,11 +6,11 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/panics"
 	"example.com/ebb/internal/scripted"
 	"example.com/ebb/internal/shell"
 	"example.com/ebb/internal/unitdir"
@@ -112,7 +112,7 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 	ctx, cancel := context.WithTimeout(ctx, unitdir.AnswerWithin)
 	defer cancel()
 	listed := make([]model.Listed, 0, len(scope.Members))
-	var asking sync.WaitGroup
+	var asking panics.Group
 	for _, s := range scope.Members {
 		if givenBack := s.Phase == model.Cleaning || s.Step == model.GateDestroyed; givenBack || !assigned(s) {
 			continue

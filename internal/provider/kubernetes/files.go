@@ -136,7 +136,7 @@ func (p *provider) Refresh(ctx context.Context, s *model.Subject) error {
 
 func (c *cluster) reload(ctx context.Context, s *model.Subject, u model.Unit) error {
 	run := func(args ...string) (model.Output, error) {
-		out, err := c.exec(ctx, nameOf(s.Instance), u.Name, args, nil)
+		out, err := c.exec(ctx, nameOf(s.Instance), u.Name, model.Exec{Args: args, Tail: true})
 		if err == nil {
 			err = command.Failure(args[0], out)
 		}

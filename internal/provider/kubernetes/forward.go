@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/gorilla/websocket"
+
+	"example.com/ebb/internal/panics"
 )
 
 // refusalWithin is how long a dial waits to hear that nothing listens. The protocol has no word for
@@ -28,11 +30,11 @@ func forward(ctx context.Context, stream *websocket.Conn) (net.Conn, error) {
 	near, far := net.Pipe()
 	f := &forwarded{Conn: near, stream: stream}
 	opened, answered := make(chan struct{}), make(chan struct{})
-	go f.receive(far, opened, answered)
-	go func() {
+	panics.Go(func() { f.receive(far, opened, answered) })
+	panics.Go(func() {
+		defer stream.Close()
 		_, _ = io.Copy(channelWriter{stream, dataChannel}, far) // It ends when either side closes.
-		stream.Close()
-	}()
+	})
 	select {
 	case <-opened:
 		select {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/panics"
 )
 
 func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed, error) {
@@ -126,7 +127,7 @@ func (p *provider) watch(ctx context.Context, c *cluster, group model.GroupKey, 
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	w := &podWatch{cancel: cancel}
 	p.watches[group] = w
-	go func() {
+	panics.Go(func() {
 		defer p.unwatch(func(_ model.GroupKey, other *podWatch) bool { return other == w })
 		stream, err := c.api(pods).Watch(life, metav1.ListOptions{LabelSelector: selectorOf(group), ResourceVersion: version})
 		if err != nil {
@@ -139,7 +140,7 @@ func (p *provider) watch(ctx context.Context, c *cluster, group model.GroupKey, 
 			}
 			p.env.Notify(group)
 		}
-	}()
+	})
 	return w
 }
 

@@ -20,7 +20,9 @@ import (
 	"k8s.io/client-go/rest"
 	upgrade "k8s.io/client-go/transport/websocket"
 
+	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/panics"
 	"example.com/ebb/internal/shell"
 	"example.com/ebb/internal/unitdir"
 )
@@ -31,8 +33,8 @@ const (
 	dataChannel, errorChannel                                 = 0, 1
 	closeChannel                                              = 255
 
-	maxOutput = 64 << 20
-	chunk     = 16 << 10
+	maxMessage = 4 << 20
+	chunk      = 16 << 10
 )
 
 func (c *cluster) request(ctx context.Context, pod, action string, query url.Values) (*http.Request, error) {
@@ -58,7 +60,7 @@ func (c *cluster) stream(ctx context.Context, pod, action string, query url.Valu
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach Pod %s through the API server: %w", pod, err)
 	}
-	conn.SetReadLimit(maxOutput)
+	conn.SetReadLimit(maxMessage)
 	return conn, nil
 }
 
@@ -78,11 +80,12 @@ func (p *provider) Exec(ctx context.Context, s *model.Subject, e model.Exec) (mo
 		e.Args = append([]string{"sh", "-c", `read -r ebb && eval "$(printf %b "$ebb")" && unset ebb && exec "$@"`, "sh"}, e.Args...)
 		e.Stdin = append([]byte(shell.Escape(export)+"\n"), e.Stdin...)
 	}
-	return c.exec(ctx, nameOf(s.Instance), s.Spec.Units[0].Name, e.Args, e.Stdin)
+	return c.exec(ctx, nameOf(s.Instance), s.Spec.Units[0].Name, e)
 }
 
 // exec hangs up when ctx ends. The API has no call that kills the command.
-func (c *cluster) exec(ctx context.Context, pod, container string, args []string, stdin []byte) (model.Output, error) {
+func (c *cluster) exec(ctx context.Context, pod, container string, e model.Exec) (model.Output, error) {
+	args, stdin := e.Args, e.Stdin
 	query := url.Values{"container": {container}, "command": args, "stdout": {"true"}, "stderr": {"true"}, "stdin": {strconv.FormatBool(len(stdin) > 0)}}
 	conn, err := c.stream(ctx, pod, "exec", query, "v5.channel.k8s.io")
 	if err != nil {
@@ -92,28 +95,31 @@ func (c *cluster) exec(ctx context.Context, pod, container string, args []string
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	if len(stdin) > 0 {
 		// A command need not read its input, so failing to send it is no error.
-		go func() {
+		panics.Go(func() {
 			_, _ = io.Copy(channelWriter{conn, stdinChannel}, bytes.NewReader(stdin))
 			_ = conn.WriteMessage(websocket.BinaryMessage, []byte{closeChannel, stdinChannel})
-		}()
+		})
 	}
-	var received [statusChannel + 1][]byte
-	for total := 0; !json.Valid(received[statusChannel]); {
+	kept := command.NewCapture(e)
+	var status bytes.Buffer
+	channels := map[byte]io.Writer{stdoutChannel: kept.Stdout, stderrChannel: kept.Stderr, statusChannel: &status}
+	for !json.Valid(status.Bytes()) {
 		_, message, err := conn.ReadMessage()
-		if total += len(message); err != nil {
+		if err != nil {
 			return model.Output{}, fmt.Errorf("%s did not finish: %w", args[0], cmp.Or(context.Cause(ctx), err))
-		} else if total > maxOutput {
-			return model.Output{}, fmt.Errorf("%s printed more than %d MiB", args[0], maxOutput>>20)
 		}
-		if len(message) > 0 && message[0] <= statusChannel {
-			received[message[0]] = append(received[message[0]], message[1:]...)
+		if len(message) > 0 && channels[message[0]] != nil {
+			_, _ = channels[message[0]].Write(message[1:]) // memory
 		}
 	}
-	code, err := exitCode(received[statusChannel])
+	out, err := kept.Output()
 	if err != nil {
+		return model.Output{}, err
+	}
+	if out.Code, err = exitCode(status.Bytes()); err != nil {
 		err = fmt.Errorf("cannot run %s: %w", args[0], err)
 	}
-	return model.Output{Code: code, Stdout: received[stdoutChannel], Stderr: received[stderrChannel]}, err
+	return out, err
 }
 
 // exitCode reads the status that ends a command's stream. Only a stated success is 0.

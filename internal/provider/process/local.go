@@ -181,7 +181,7 @@ func (p *local) reload(ctx context.Context, s *model.Subject, want model.Unit) e
 		return err
 	}
 	env := append(unitdir.Env(want, u.dir), "EBB_PID="+strconv.Itoa(id.PID))
-	out, err := p.env.Runner.Run(ctx, command.Request{Exec: model.Exec{Args: want.Reload, Env: env}, Dir: s.Dir, Serial: s.ID})
+	out, err := p.env.Runner.Run(ctx, command.Request{Exec: model.Exec{Args: want.Reload, Env: env, Tail: true}, Dir: s.Dir, Serial: s.ID})
 	if err == nil {
 		err = command.Failure(want.Reload[0], out)
 	}

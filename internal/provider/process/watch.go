@@ -3,8 +3,10 @@ package process
 import (
 	"context"
 	"os"
+	"sync"
 	"syscall"
 
+	"example.com/ebb/internal/panics"
 	"example.com/ebb/internal/proc"
 )
 
@@ -24,7 +26,16 @@ func (p *local) watch(u unit, id proc.ID, child *os.Process) {
 	}
 	w := &watch{ended: make(chan struct{})}
 	p.watches[id] = w
-	p.watchers.Go(func() {
+	p.watchers.Add(1)
+	panics.Go(func() {
+		defer p.watchers.Done()
+		end := sync.OnceFunc(func() { close(w.ended) })
+		defer func() {
+			end()
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			delete(p.watches, id)
+		}()
 		witnessed := child != nil || id.Alive()
 		err := id.Await(p.open)
 		if err == nil && child != nil {
@@ -33,13 +44,10 @@ func (p *local) watch(u unit, id proc.ID, child *os.Process) {
 			}
 		}
 		_, asked := u.stoppingSince()
-		close(w.ended)
+		end()
 		if err == nil {
 			p.clearUp(u, id, witnessed, asked)
 		}
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		delete(p.watches, id)
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/panics"
 )
 
 // checkTimeout bounds one check for drift, during which its instance cannot be changed.
@@ -71,9 +72,15 @@ func (p *provider) checkDrift(group model.GroupKey, dir string, running []string
 	}
 	ctx, cancel := context.WithTimeout(p.drift.life, checkTimeout)
 	g.cancel = cancel
-	p.drift.checks.Go(func() {
+	p.drift.checks.Add(1)
+	panics.Go(func() {
+		defer p.drift.checks.Done()
 		defer cancel()
-		found, name, err := p.refresh(ctx, instanceKey(group, due), dir)
+		found, name := finding{}, due
+		err := panics.Catch(func() (err error) {
+			found, name, err = p.refresh(ctx, instanceKey(group, due), dir)
+			return err
+		})
 		p.drift.mu.Lock()
 		before, current := g.findings[due], p.drift.groups[group] == g && p.drift.life.Err() == nil
 		if err != nil {
@@ -108,7 +115,7 @@ func (p *provider) refresh(ctx context.Context, key, dir string) (found finding,
 	if err != nil {
 		return found, d.Name, err
 	}
-	log, err := d.read(ctx, "plan", "-refresh-only", "-lock=false", "-json", "-input=false", varsFlag)
+	log, err := d.read(ctx, "plan", "-refresh-only", "-lock=false", "-json", "-input=false")
 	var changes []string
 	for _, step := range log.drifted {
 		what := "changed"
