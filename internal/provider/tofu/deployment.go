@@ -102,7 +102,7 @@ func (d *deployment) apply(ctx context.Context, in input, c change) error {
 	if err := d.setUp(ctx, run, imports); err != nil {
 		return err
 	}
-	args := []string{"apply", "-json", "-input=false", "-auto-approve", varsFlag}
+	args := []string{"apply", "-json", "-input=false", "-auto-approve"}
 	if len(imports) > 0 || len(c.forbid) > 0 || len(d.Doubts) > 0 {
 		if err := d.review(ctx, c); err != nil {
 			return err
@@ -126,7 +126,7 @@ func (d *deployment) apply(ctx context.Context, in input, c change) error {
 
 // review saves a plan, and fails if it does what must not be done.
 func (d *deployment) review(ctx context.Context, c change) error {
-	plan, err := d.read(ctx, "plan", "-json", "-input=false", varsFlag, "-out="+filepath.Join("..", planFile))
+	plan, err := d.read(ctx, "plan", "-json", "-input=false", "-out="+filepath.Join("..", planFile))
 	if err != nil {
 		return d.Doubts.explain(err)
 	}
@@ -184,7 +184,7 @@ func (d *deployment) destroyWith(ctx context.Context, in input) error {
 	if err := d.setUp(ctx, in, nil); err != nil {
 		return err
 	}
-	if err := d.mutate(ctx, false, "destroy", "-json", "-input=false", "-auto-approve", varsFlag); err != nil {
+	if err := d.mutate(ctx, false, "destroy", "-json", "-input=false", "-auto-approve"); err != nil {
 		return err
 	}
 	if len(d.Resources) > 0 {

@@ -66,7 +66,7 @@ func (d *deployment) planDestroy(ctx context.Context, newest module, present *mo
 	if err := d.setUp(ctx, in, nil); err != nil {
 		return err
 	}
-	_, err = d.read(ctx, "plan", "-destroy", "-refresh=false", "-lock=false", "-json", "-input=false", varsFlag)
+	_, err = d.read(ctx, "plan", "-destroy", "-refresh=false", "-lock=false", "-json", "-input=false")
 	if err != nil && strings.Contains(err.Error(), "prevent_destroy") {
 		return model.Refusef("%v", err)
 	}

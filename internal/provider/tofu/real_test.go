@@ -378,3 +378,54 @@ resource "local_file" "vm" {
 		t.Error("a check made the resource again")
 	}
 }
+
+// The module's own files of variables must lose to the properties.
+func TestRealEveryCommandGetsTheVariables(t *testing.T) {
+	version := func(size string) map[string]string {
+		return map[string]string{"module": `
+variable "ebb_running" {}
+variable "ebb_number" { type = string }
+variable "zones" { type = set(string) }
+variable "passphrase" {}
+variable "token" { ephemeral = true }
+terraform {
+  encryption {
+    key_provider "pbkdf2" "key" {
+      passphrase = var.passphrase
+      iterations = 200000
+    }
+    method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
+    state { method = method.aes_gcm.method }
+    plan { method = method.aes_gcm.method }
+  }
+}
+resource "terraform_data" "vm" { input = "` + size + `-${var.ebb_running}" }
+output "address" { value = terraform_data.vm.id }
+output "zone" { value = "${terraform_data.vm.output}-${one(var.zones)}" }`}
+	}
+	c := newCloud(t, `, "import": {"web-1": {"terraform_data.vm": "old"}}`, map[string]string{"module": folder("vm", "")})
+	c.Spec.Properties = json.RawMessage(`{"world": "", "zones": ["a"], "passphrase": "a phrase that is long enough", "token": "t"}`)
+	testbed.Write(t, c.Spec.Dir+"/module/zones.auto.tfvars", `zones = ["wrong"]`)
+	revise(t, c.Spec, "{}", version("small"))
+	named := func() *model.Subject {
+		s := c.Record()
+		s.Name = "web-1"
+		return s
+	}
+	withdrawn := named() // its import is let go by "state rm"
+	c.Must(c.Create, withdrawn)
+	c.Down(withdrawn)
+
+	s := named()
+	c.Up(s)
+	c.Must(c.Provider.Stop, s)
+	c.elsewhere(t)
+	s.Revision = "22222222"
+	revise(t, c.Spec, "{}", version("large"))
+	c.Must(c.Provider.Start, s)
+	c.Await(s, model.Running)
+	if placed, err := c.Provider.Create(t.Context(), s); err != nil || placed.Address != "old" || placed.Zone != "large-true-a" {
+		t.Errorf("after its restart the machine is %+v: %v", placed, err)
+	}
+	c.Down(s)
+}

@@ -20,8 +20,7 @@ const (
 	dataDir   = "data"
 	stateFile = "terraform.tfstate"
 	planFile  = "plan"
-	varsFile  = "vars.json"
-	// readyFile names the module and backend that the folder was initialised for.
+	// readyFile names the input that the folder was initialised for.
 	readyFile = "ready"
 	// runFile names the last run that could change the state, and logFile has its output.
 	runFile = "run"
@@ -31,7 +30,9 @@ const (
 	errFile  = "stderr.log"
 	pidFile  = "pid"
 
-	varsFlag = "-var-file=../" + varsFile
+	// varsFile is in the module's folder, where every command of every version loads it: before 1.10 the
+	// apply of a saved plan refuses -var-file. Such files load in the order of their names, so it wins.
+	varsFile = "~ebb.auto.tfvars.json"
 )
 
 func (d *deployment) path(name ...string) string {
@@ -59,7 +60,7 @@ func (d *deployment) setUp(ctx context.Context, in input, imports map[string]str
 	if len(in.Backend) == 0 && len(stored) == 0 && len(d.Resources) > 0 {
 		return fmt.Errorf("the state of %s is missing from ebb's store", d.Name)
 	}
-	if err := errors.Join(d.write(stateFile, stored), d.writeJSON(varsFile, in.Variables)); err != nil {
+	if err := d.write(stateFile, stored); err != nil {
 		return err
 	}
 	importFile := filepath.Join(moduleDir, "ebb_import.tf.json")
@@ -77,16 +78,21 @@ func (d *deployment) setUp(ctx context.Context, in input, imports map[string]str
 	return d.writeJSON(importFile, map[string]any{"import": blocks})
 }
 
+// initialise gives the module its variables, and runs init unless it has been run for the same input.
 func (d *deployment) initialise(ctx context.Context, in input) error {
-	ready := in.Module.digest() + string(in.Backend) + d.p.Binary + d.p.PluginDir
+	writeVariables := func() error { return d.writeJSON(filepath.Join(moduleDir, varsFile), in.Variables) }
+	// A property can name the source or the version of a module that this one calls.
+	needs := input{Module: in.Module, Variables: maps.Clone(in.Variables)}
+	maps.DeleteFunc(needs.Variables, func(name string, _ json.RawMessage) bool { return isOwnVariable(name) })
+	ready := needs.digest() + string(in.Backend) + d.p.Binary + d.p.PluginDir
 	if was, _ := os.ReadFile(d.path(readyFile)); string(was) == ready {
-		return nil
+		return writeVariables()
 	}
 	backend, err := backendBlock(in.Backend, stateName(d.key))
 	if err != nil {
 		return err
 	}
-	err = errors.Join(os.RemoveAll(d.path(readyFile)), os.RemoveAll(d.path(moduleDir)), in.Module.unpack(d.path(moduleDir)),
+	err = errors.Join(os.RemoveAll(d.path(readyFile)), os.RemoveAll(d.path(moduleDir)), in.Module.unpack(d.path(moduleDir)), writeVariables(),
 		d.writeJSON(filepath.Join(moduleDir, "ebb_override.tf.json"), map[string]any{"terraform": map[string]any{"backend": backend}}))
 	if err != nil {
 		return err
