@@ -27,9 +27,13 @@ const (
 	tagInfraKitGroup = "infrakit.group"
 	tagLogicalID     = "infrakit.logical_id"
 
-	// maxTag is the longest value that the common clouds take.
-	maxTag = 255
+	// maxManifest fits the common clouds. DigitalOcean takes 255 characters for key and value together,
+	// which its plugin writes as "ebb::manifest:VALUE".
+	maxManifest = 255 - len("ebb::manifest:")
 )
+
+// groupTag is the value of tagGroup. DigitalOcean takes no slash in a tag, and no name has a dot.
+func groupTag(group model.GroupKey) string { return group.Stack() + "." + group.Name() }
 
 type provider struct {
 	settings
@@ -116,8 +120,8 @@ func (p *provider) provisionOnce(ctx context.Context, s *model.Subject) (string,
 
 // prepare returns what to provision, as the flavor plugin has amended it.
 func (p *provider) prepare(ctx context.Context, s *model.Subject) (*instanceSpec, error) {
-	tags := map[string]string{tagID: s.ID, tagGroup: string(s.Group), tagName: s.Name, tagRevision: s.Revision}
-	if manifest := s.Manifest(); len(s.Ports) > 0 && len(manifest) <= maxTag {
+	tags := map[string]string{tagID: s.ID, tagGroup: groupTag(s.Group), tagName: s.Name, tagRevision: s.Revision}
+	if manifest := s.Manifest(); len(s.Ports) > 0 && len(manifest) <= maxManifest {
 		tags[tagManifest] = manifest
 	}
 	if p.Group != "" {

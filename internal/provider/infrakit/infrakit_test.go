@@ -10,6 +10,7 @@ import (
 	"example.com/ebb/internal/model"
 	"example.com/ebb/internal/provider/infrakit/plugintest"
 	"example.com/ebb/internal/provider/providertest"
+	"example.com/ebb/internal/testbed"
 )
 
 const withFlavor = `, "flavor": {"plugin": "role", "properties": {"Init": ["a", "b"]}}`
@@ -45,6 +46,50 @@ func TestConformanceOnAStandIn(t *testing.T) {
 			providertest.Run(t, config(p, more))
 		})
 	}
+}
+
+func TestPluginsThatListenOnTCP(t *testing.T) {
+	p := plugintest.StartOnTCP(t)
+	r := providertest.NewRig(t, config(p, withFlavor))
+	s := r.Record()
+	r.Up(s)
+	r.Down(s)
+	wantChanges(t, p, "provision vm-1, drain vm-1, terminate vm-1")
+
+	testbed.Write(t, p.Dir+"/bad.listen", "tcp://")
+	bad := &provider{settings: settings{Plugin: "bad", PluginsDir: p.Dir}, env: r.Env}
+	wantError(t, bad.Destroy(t.Context(), s), `bad.listen holds "tcp://"`)
+}
+
+func TestTagsFitWhateverTheLengthOfTheManifest(t *testing.T) {
+	p, r := start(t, "")
+	for n := range 150 {
+		s := r.Record()
+		s.Ports = map[string]int{strings.Repeat("p", n+1): 80}
+		r.Must(r.Create, s)
+		r.Down(s)
+	}
+	s := r.Record()
+	s.Ports = map[string]int{"http": 80}
+	want := s.Manifest()
+	if l := r.Up(s); l.Manifest != want {
+		t.Errorf("a short manifest is listed as %q after %s", l.Manifest, p.Changes())
+	}
+}
+
+func TestInstancesWithTheEarlierGroupTagAreFound(t *testing.T) {
+	p, r := start(t, "")
+	old, fresh := r.Record(), r.Record()
+	p.With(func(w *plugintest.State) {
+		w.Machines = []plugintest.Machine{{ID: "old", Tags: map[string]string{tagID: old.ID, tagGroup: string(r.Group), tagName: old.Name}}}
+	})
+	r.Up(old)
+	r.Up(fresh)
+	if listed := r.List(r.Group); len(listed) != 2 {
+		t.Fatalf("the listing is %+v", listed)
+	}
+	r.Down(old)
+	wantChanges(t, p, "provision vm-1, terminate old")
 }
 
 func TestProvisionGetsTheWholeSpec(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/panics"
 )
 
 // maxHealthCalls bounds the calls of Flavor.Healthy that one listing has under way.
@@ -23,14 +23,16 @@ const maxHealthCalls = 16
 // gets an ID that follows from the plugin's, so that adopting it changes nothing in the world.
 func (p *provider) instances(ctx context.Context, group model.GroupKey, dir string) (map[string][]description, error) {
 	instances := p.plugin(p.Plugin, dir)
-	own, err := instances.describe(ctx, tagGroup, string(group))
-	if err != nil {
-		return nil, err
-	}
 	byID := map[string][]description{}
-	for _, d := range own {
-		if id := d.Tags[tagID]; id != "" {
-			byID[id] = append(byID[id], d)
+	for _, tag := range []string{groupTag(group), string(group)} { // earlier releases wrote the second
+		own, err := instances.describe(ctx, tagGroup, tag)
+		if err != nil {
+			return nil, err
+		}
+		for _, d := range own {
+			if id := d.Tags[tagID]; id != "" {
+				byID[id] = append(byID[id], d)
+			}
 		}
 	}
 	if p.Group == "" {
@@ -65,7 +67,7 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 		inService[m.ID] = m.Phase.Life() == model.Alive
 	}
 	all, turns := make([]model.Listed, len(byID)), make(chan struct{}, maxHealthCalls)
-	var asking sync.WaitGroup
+	var asking panics.Group
 	for i, id := range slices.Sorted(maps.Keys(byID)) {
 		d := byID[id][0]
 		all[i] = model.Listed{
@@ -80,8 +82,8 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 		if p.Flavor != nil && inService[id] {
 			turns <- struct{}{}
 			asking.Go(func() {
+				defer func() { <-turns }()
 				all[i].Presence, all[i].Detail = p.health(ctx, scope.Dir, d)
-				<-turns
 			})
 		}
 	}

@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -28,6 +30,23 @@ func (p *provider) plugin(name, specDir string) plugin {
 	}
 	file, kind, _ := strings.Cut(name, "/")
 	return plugin{name: name, kind: kind, socket: filepath.Join(dir, file)}
+}
+
+// dial connects to the plugin. One that listens on TCP has written "tcp://HOST:PORT" to NAME.listen,
+// which InfraKit too prefers to a socket.
+func (p plugin) dial(ctx context.Context) (net.Conn, error) {
+	var dialer net.Dialer
+	text, err := os.ReadFile(p.socket + ".listen")
+	if errors.Is(err, fs.ErrNotExist) {
+		return dialer.DialContext(ctx, "unix", p.socket)
+	} else if err != nil {
+		return nil, err
+	}
+	at, err := url.Parse(strings.TrimSpace(string(text)))
+	if err != nil || at.Scheme != "tcp" && at.Scheme != "http" || at.Port() == "" {
+		return nil, fmt.Errorf("%s.listen holds %.80q, and not tcp://HOST:PORT", p.socket, text)
+	}
+	return dialer.DialContext(ctx, "tcp", at.Host)
 }
 
 // params holds the arguments of every method. Each takes a few.
@@ -112,7 +131,7 @@ func (p plugin) call(ctx context.Context, method string, args params) (answer re
 	}
 	req.Header.Set("Content-Type", "application/json")
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, "unix", p.socket)
+		conn, err := p.dial(ctx)
 		if err != nil {
 			return nil, unsentError{fmt.Errorf("it does not run: %w", err)}
 		}

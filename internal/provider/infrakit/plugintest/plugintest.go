@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -49,7 +50,23 @@ type Plugins struct {
 }
 
 // Start serves both until the test ends.
-func Start(t *testing.T) *Plugins {
+func Start(t *testing.T) *Plugins { return start(t, false) }
+
+// StartOnTCP is Start for plugins that listen on loopback, and leave their addresses in Dir.
+func StartOnTCP(t *testing.T) *Plugins { return start(t, true) }
+
+func listen(path string, tcp bool) (net.Listener, error) {
+	if !tcp {
+		return net.Listen("unix", path)
+	}
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	return l, os.WriteFile(path+".listen", []byte("tcp://"+l.Addr().String()), 0o600)
+}
+
+func start(t *testing.T, tcp bool) *Plugins {
 	t.Helper()
 	// The path of a socket must be short, and that of t.TempDir may not be.
 	dir, err := os.MkdirTemp("", "plugins")
@@ -59,7 +76,7 @@ func Start(t *testing.T) *Plugins {
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	p := &Plugins{Dir: dir, state: State{Health: 1, Fail: map[string]string{}}}
 	for name, kind := range map[string]string{"cloud": "Instance/vm", "role": "Flavor/"} {
-		socket, err := net.Listen("unix", dir+"/"+name)
+		socket, err := listen(dir+"/"+name, tcp)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -119,6 +136,9 @@ func (p *Plugins) serve(kind string, w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(reply)
 }
 
+// validTag is the rule of DigitalOcean, whose plugin joins key and value and writes each dot as "::".
+var validTag = regexp.MustCompile(`^[A-Za-z0-9:_-]{1,255}$`)
+
 func (s *State) answer(method string, in params) (map[string]any, error) {
 	var target Machine
 	if json.Unmarshal(in.Instance, &target.ID) != nil {
@@ -130,6 +150,11 @@ func (s *State) answer(method string, in params) (map[string]any, error) {
 	}
 	switch method {
 	case "Instance.Provision":
+		for key, value := range in.Spec.Tags {
+			if tag := strings.ReplaceAll(key+":"+value, ".", "::"); !validTag.MatchString(tag) {
+				return nil, fmt.Errorf("422 the tag %q is not valid", tag)
+			}
+		}
 		s.made++
 		in.Spec.ID = fmt.Sprint("vm-", s.made)
 		s.Machines, s.Changes = append(s.Machines, in.Spec), append(s.Changes, "provision "+in.Spec.ID)
