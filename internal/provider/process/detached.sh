@@ -43,7 +43,8 @@ alive() {
 
 running() { recorded "$1" && alive; }
 
-signal() { kill -s "$1" -- "-$pid" 2>/dev/null; }
+# This is the one form that all shells take: BusyBox has no --, and dash needs it after -s.
+signal() { kill "-$1" "-$pid" 2>/dev/null; }
 
 members() {
 	if signal 0; then grep -lsE "\) [^ZX] [0-9]+ $pid $pid " /proc/[0-9]*/stat; fi
