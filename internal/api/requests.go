@@ -16,9 +16,10 @@ type Request struct {
 	// More names further instances of the same group to replace.
 	More []string `json:"more,omitempty"`
 	// Member is the cluster's ID of a member without a record, to remove from the group that Target names.
-	Member  string   `json:"member,omitempty"`
-	Spec    *Spec    `json:"spec,omitempty"`
-	Size    int      `json:"size,omitempty"`
+	Member string `json:"member,omitempty"`
+	Spec   *Spec  `json:"spec,omitempty"`
+	// Size is required for scale.
+	Size    *int     `json:"size,omitempty"`
 	Command []string `json:"command,omitempty"`
 	// MaxGrowth, MinAlive and ReadySecs take the place of the spec's in an update.
 	MaxGrowth string `json:"maxGrowth,omitempty"`
@@ -40,6 +41,27 @@ type Request struct {
 	Confirm string `json:"confirm,omitempty"`
 	// Key makes the request safe to send again: one with a key that is known changes nothing more.
 	Key string `json:"key,omitempty" maxLength:"64"`
+}
+
+// Check refuses a request that lacks a field which its kind needs. No default is guessed, since an
+// absent size would be 0.
+func (r *Request) Check() error {
+	lacks := func(field string) error { return Errorf(Invalid, "%s needs %s; nothing was changed", r.Kind, field) }
+	switch {
+	case r.All && (r.Kind != "destroy" || r.Target != ""):
+		return Errorf(Invalid, "all goes only with destroy, in place of a target; nothing was changed")
+	case r.Spec == nil && (r.Kind == "apply" || r.Kind == "update"):
+		return lacks("a spec")
+	case r.Kind == "adopt" && r.Spec == nil && r.Target == "":
+		return lacks("a spec or a target")
+	case r.Target == "" && !r.All && r.Kind != "apply" && r.Kind != "adopt":
+		return lacks("a target")
+	case r.Kind == "scale" && r.Size == nil:
+		return lacks("a size, even if it is 0")
+	case r.Kind == "run" && (len(r.Command) == 0 || r.Command[0] == ""):
+		return lacks("a command")
+	}
+	return nil
 }
 
 // Spec is a spec file, for the controller to read.

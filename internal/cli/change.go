@@ -215,7 +215,7 @@ func (a *app) scaleCommand() *cobra.Command {
 		if err != nil {
 			return exitf(exitUsage, "%q is not a size; give a whole number from 0 to %d", args[1], model.MaxSize)
 		}
-		req.Target, req.Size = args[0], int(size)
+		req.Target, req.Size = args[0], new(int(size))
 		return nil
 	})
 }

@@ -117,7 +117,7 @@ func TestNoCallStartsWhileTheLeaseIsInDoubt(t *testing.T) {
 func TestConsentCoversOnlyThePlanThatWasShown(t *testing.T) {
 	r := start(t)
 	r.finish(t, apply("size: 4"))
-	shrink := &api.Request{Kind: "scale", Target: "g", Size: 3}
+	shrink := &api.Request{Kind: "scale", Target: "g", Size: new(3)}
 	ask := func() *api.Plan {
 		var refusal *api.Error
 		if _, err := r.Submit(t.Context(), shrink, "test"); !errors.As(err, &refusal) || refusal.Code != api.Unconfirmed {
@@ -126,7 +126,7 @@ func TestConsentCoversOnlyThePlanThatWasShown(t *testing.T) {
 		return refusal.Plan
 	}
 	shrink.Confirm = ask().Consent
-	r.finish(t, &api.Request{Kind: "scale", Target: "g", Size: 6})
+	r.finish(t, &api.Request{Kind: "scale", Target: "g", Size: new(6)})
 	again := ask()
 	if len(again.Steps) != 3 {
 		t.Fatalf("the second plan is %+v", again)
@@ -139,13 +139,13 @@ func TestAPlanLooksPastThePausesOfItsOwnGroupsOnly(t *testing.T) {
 	r := start(t)
 	r.finish(t, apply("size: 3}, web: {provider: none, size: 1, needs: [g]"))
 	r.finish(t, &api.Request{Kind: "pause", Target: "g"})
-	shrink := &api.Request{Kind: "scale", Target: "g", Size: 2}
+	shrink := &api.Request{Kind: "scale", Target: "g", Size: new(2)}
 	if _, err := r.Submit(t.Context(), shrink, "test"); codeOf(err) != api.Unconfirmed {
 		t.Fatalf("a shrink of the paused group: %v", err)
 	}
 	shrink.Yes = true
 	r.finish(t, shrink)
-	r.finish(t, &api.Request{Kind: "scale", Target: "web", Size: 2})
+	r.finish(t, &api.Request{Kind: "scale", Target: "web", Size: new(2)})
 }
 
 func TestStatusPagesListEachInstanceOnce(t *testing.T) {

@@ -20,19 +20,19 @@ import (
 
 // translateRequest turns a request of the API into one for the engine, reading its spec.
 func (c *Controller) translateRequest(in *api.Request, by string) (req engine.Request, err error) {
+	if err := in.Check(); err != nil {
+		return req, err
+	}
 	req = engine.Request{
-		Kind: engine.Kind(in.Kind), Target: in.Target, Size: in.Size, Command: in.Command, By: by, Key: in.Key,
+		Kind: engine.Kind(in.Kind), Target: in.Target, Command: in.Command, By: by, Key: in.Key,
 		All: in.All, Prune: in.Prune, KeepSize: in.KeepSize, Resume: in.Resume, Force: in.Force, DestroyData: in.DestroyData,
 		More: in.More, Member: in.Member, AllAtOnce: in.AllAtOnce, AcceptDataLoss: in.AcceptDataLoss,
 	}
-	if req.Kind != engine.Apply && req.Kind != engine.Update && req.Kind != engine.Adopt {
-		return req, nil
+	if in.Size != nil {
+		req.Size = *in.Size
 	}
-	if req.Kind == engine.Adopt && in.Spec == nil && in.Target != "" {
+	if in.Spec == nil || req.Kind != engine.Apply && req.Kind != engine.Update && req.Kind != engine.Adopt {
 		return req, nil
-	}
-	if in.Spec == nil {
-		return req, api.Errorf(api.Invalid, "%s needs a spec", in.Kind)
 	}
 	if req.Stack, err = c.readSpec(in.Spec); err != nil {
 		return req, err

@@ -76,10 +76,10 @@ func (s *server) local(next http.Handler) http.Handler {
 
 // remote serves the network. Controllers show a certificate and all others a token, on every route.
 func (s *server) remote(next http.Handler) http.Handler {
-	// A source may guess slowly, and a token may ask briskly.
-	guesses, requests := &limiter{rate: 2, burst: 20}, &limiter{rate: 200, burst: 1000}
+	// Wrong tokens are limited by address, and valid ones by name: many clients may share an address.
+	failures, requests := &limiter{rate: 2, burst: 20}, &limiter{rate: 200, burst: 1000}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		who, refusal := s.identify(r, guesses, requests)
+		who, refusal := s.identify(r, failures, requests)
 		if refusal == nil && !allowed(who.role, r) {
 			refusal = api.Errorf(api.Forbidden, "%s has the role %s, which does not allow this", who.name, who.role)
 		}
@@ -91,7 +91,7 @@ func (s *server) remote(next http.Handler) http.Handler {
 	})
 }
 
-func (s *server) identify(r *http.Request, guesses, requests *limiter) (asker, *api.Error) {
+func (s *server) identify(r *http.Request, failures, requests *limiter) (asker, *api.Error) {
 	source, _, _ := net.SplitHostPort(r.RemoteAddr)
 	busy := api.Errorf(api.Busy, "too many requests; try again shortly")
 	switch {
@@ -99,15 +99,12 @@ func (s *server) identify(r *http.Request, guesses, requests *limiter) (asker, *
 		return asker{name: cmp.Or(r.Header.Get(askerHeader), r.TLS.VerifiedChains[0][0].Subject.CommonName), role: api.Admin}, nil
 	case r.Header.Get("Authorization") == "":
 		return asker{}, api.Errorf(api.Unauthorized, "this needs a token; set EBB_TOKEN")
-	case guesses.of(source).Tokens() < 1:
-		return asker{}, busy
 	}
 	r.Header.Del(forwardedHeader)
 	who, refusal := s.authenticate(r)
-	if refusal != nil && refusal.Code == api.Unauthorized {
-		guesses.of(source).Allow()
-	} else if refusal == nil && !requests.of(who.name).Allow() {
-		refusal = busy
+	wrong := refusal != nil && refusal.Code == api.Unauthorized
+	if wrong && !failures.of(source).Allow() || refusal == nil && !requests.of(who.name).Allow() {
+		return asker{}, busy
 	}
 	return who, refusal
 }
