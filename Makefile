@@ -10,7 +10,7 @@ DIST ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 BUILDFLAGS ?= -trimpath
 
-.PHONY: build install demo test test-real soak bench lint dist clean
+.PHONY: build install demo test test-real torture soak bench lint dist clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ebb ./cmd/ebb
@@ -29,6 +29,13 @@ test: build
 # missing is skipped, or fails with EBB_REQUIRE_REAL=1.
 test-real: build
 	scripts/test-real
+
+# A random operator on real programs, under faults. BINARY names another build of ebb to try.
+SEQUENCES ?= 300
+SEED ?= 1
+BINARY ?= $(EBB_TEST_BINARY)
+torture: build
+	EBB_TEST_BINARY='$(BINARY)' EBB_REQUIRE_REAL=1 go test -tags real ./test/torture -count 1 -timeout 0 -v -sequences $(SEQUENCES) -seed $(SEED)
 
 # Many more simulated runs and real kills than `make test` has time for.
 SEEDS ?= 100000

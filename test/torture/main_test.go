@@ -1,0 +1,87 @@
+//go:build real && linux
+
+// Package torture has a seeded random operator drive the real binary on real programs under faults,
+// and judges by those programs. A seed fixes the setup and the operator's choices, and not the timing.
+package torture
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/testbed"
+)
+
+var (
+	sequences = flag.Int("sequences", 6, "how many sequences TestTorture runs")
+	firstSeed = flag.Int("seed", 1, "the seed of the first")
+	atOnce    = flag.Int("at-once", 4, "how many run at the same time")
+)
+
+// seedVariable tells a copy of this program which sequence to run.
+const seedVariable = "EBB_TORTURE_SEED"
+
+// sequenceLimit bounds one sequence. It is far above what any needs, and asserts no speed.
+const sequenceLimit = 8 * time.Minute
+
+func TestMain(m *testing.M) { ebbtest.Main(m) }
+
+// TestTorture runs each sequence in a process and in namespaces of its own.
+func TestTorture(t *testing.T) {
+	if seed, err := strconv.ParseUint(os.Getenv(seedVariable), 10, 64); err == nil {
+		testbed.Isolate(t, func(t *testing.T) { newRig(t, seed).run() })
+		return
+	}
+	verdict := regexp.MustCompile(`FAULT \(([a-z ]+)\)`)
+	seeds, faults := make(chan int), map[string]int{}
+	var mu sync.Mutex
+	var running sync.WaitGroup
+	for range *atOnce {
+		running.Go(func() {
+			for seed := range seeds {
+				began := time.Now()
+				cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run", "^TestTorture$", "-test.timeout", sequenceLimit.String())
+				cmd.Env = append(os.Environ(), fmt.Sprint(seedVariable, "=", seed))
+				out, err := cmd.CombinedOutput()
+				mu.Lock()
+				switch found := verdict.FindSubmatch(out); {
+				case err != nil && found == nil:
+					faults["the rig failed"]++
+				case err != nil:
+					faults[string(found[1])]++
+				case strings.Contains(string(out), "--- SKIP"):
+					faults["skipped"]++
+				}
+				mu.Unlock()
+				if err != nil {
+					t.Errorf("seed %d fails. To run it again: make torture SEED=%[1]d SEQUENCES=1\n%s", seed, out)
+				} else if *sequences == 1 {
+					t.Logf("%s", out)
+				} else {
+					t.Logf("seed %d passes, in %s", seed, time.Since(began).Round(time.Second))
+				}
+			}
+		})
+	}
+	for i := range *sequences {
+		seeds <- *firstSeed + i
+	}
+	close(seeds)
+	running.Wait()
+	for _, kind := range slices.Sorted(maps.Keys(faults)) {
+		t.Logf("%d of %d sequences: %s", faults[kind], *sequences, kind)
+	}
+	if faults["skipped"] > 0 {
+		testbed.Lack(t, "root, and the programs of scripts/install-real")
+	}
+}
