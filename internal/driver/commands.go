@@ -73,7 +73,7 @@ func (j *job) run(ctx context.Context, c invocation) (out model.Output, err erro
 		ctx, cancel = context.WithTimeoutCause(ctx, c.Timeout.Std(), fmt.Errorf("%w (%s)", errTimeout, c.Timeout))
 		defer cancel()
 	}
-	if out, err = j.env.Runner.Run(ctx, req); err != nil {
+	if out, err = j.Runner.Run(ctx, req); err != nil {
 		err = fmt.Errorf("%s: %w", c.name, err)
 	}
 	return out, err
@@ -232,7 +232,7 @@ func (j *job) exec(ctx context.Context, in *model.Instance, e model.Exec) (model
 	if err := j.route(&req, s); err != nil {
 		return model.Output{}, err
 	}
-	return j.env.Runner.Run(ctx, req)
+	return j.Runner.Run(ctx, req)
 }
 
 func (j *job) act(ctx context.Context, result *model.Result) error {

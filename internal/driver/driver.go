@@ -11,12 +11,16 @@ import (
 	"sync"
 
 	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/model"
 	"example.com/ebb/internal/panics"
 )
 
 // Driver is safe for concurrent use.
 type Driver struct {
+	// Runner runs users' commands. It is that of the adapters, unless a simulation replaces it.
+	Runner Runner
+
 	catalog adapter.Catalog
 	env     adapter.Env
 	place   Place
@@ -29,6 +33,12 @@ type Driver struct {
 	flavors   map[string]model.Flavor
 	// newest holds each group's present provider settings.
 	newest map[model.GroupKey]model.Adapter
+}
+
+// Runner runs commands, here or on hosts.
+type Runner interface {
+	Run(ctx context.Context, req command.Request) (model.Output, error)
+	Forget(ctx context.Context, gone *model.Host)
 }
 
 // Place says where the controller runs.
@@ -49,7 +59,7 @@ func (p Place) sees(machine string) error {
 
 // New returns a driver. It supplies env.Resolve itself, and masks secrets in what goes to env.Warn.
 func New(catalog adapter.Catalog, env adapter.Env, place Place) *Driver {
-	d := &Driver{catalog: catalog, place: place, providers: map[string]model.Provider{}, flavors: map[string]model.Flavor{}}
+	d := &Driver{Runner: env.Runner, catalog: catalog, place: place, providers: map[string]model.Provider{}, flavors: map[string]model.Flavor{}}
 	d.newest = map[model.GroupKey]model.Adapter{}
 	d.folders = folders{home: env.Home, machine: place.Machine, blobs: env.Blobs}
 	warn := env.Warn

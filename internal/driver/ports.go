@@ -109,7 +109,7 @@ func (j *job) freePorts(ctx context.Context) func(int) bool {
 	}
 	j.folders.settle(host, j.dir)
 	// A host without these tables, or that does not answer, rules no port out.
-	out, _ := j.env.Runner.Run(ctx, command.Request{Exec: model.Exec{Args: []string{"cat", "/proc/net/tcp", "/proc/net/tcp6"}}, Host: host})
+	out, _ := j.Runner.Run(ctx, command.Request{Exec: model.Exec{Args: []string{"cat", "/proc/net/tcp", "/proc/net/tcp6"}}, Host: host})
 	bound := parseSockets(string(out.Stdout))
 	return func(port int) bool { return !bound[port] }
 }

@@ -51,7 +51,7 @@ func (d *Driver) IsOwnMachine(ctx context.Context, scene *model.Scene, in *model
 }
 
 func (d *Driver) fingerprintOf(ctx context.Context, host *model.Host) (string, error) {
-	out, err := d.env.Runner.Run(ctx, command.Request{Exec: model.Exec{Args: []string{"sh", "-c", fingerprint}}, Host: host})
+	out, err := d.Runner.Run(ctx, command.Request{Exec: model.Exec{Args: []string{"sh", "-c", fingerprint}}, Host: host})
 	if err == nil {
 		err = command.Failure("reading the machine's ID", out)
 	}

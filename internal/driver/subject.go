@@ -257,7 +257,7 @@ func (j *job) provide(ctx context.Context) (placed model.Placement, err error) {
 		return placed, provider.Stop(ctx, s)
 	case model.OpDestroy:
 		if err = provider.Destroy(ctx, s); err == nil && s.Self != nil {
-			j.env.Runner.Forget(ctx, s.Self)
+			j.Runner.Forget(ctx, s.Self)
 		}
 		return placed, err
 	default:

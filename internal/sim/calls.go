@@ -42,6 +42,7 @@ const (
 
 // flight is a call under way.
 type flight struct {
+	dice
 	call   *model.Call
 	mishap mishap
 	// landed says that it has had its effect, and over that it has been answered or abandoned.
@@ -53,13 +54,13 @@ const slowest = 1500 * time.Millisecond
 
 func (s *sim) launch(call *model.Call) {
 	s.check.Call(call, s.seat)
-	f := &flight{call: call, mishap: s.mishap(call)}
+	f := &flight{dice: s.diceFor(subjectOf(call)), call: call, mishap: s.mishap(call)}
 	s.flights = append(s.flights, f)
-	delay := s.latency/4 + s.upTo(s.latency/2)
+	delay := s.latency/4 + f.upTo(s.latency/2)
 	if f.mishap.kind == isSlow {
-		delay += s.upTo(min(slowest, call.Timeout/4))
-		if call.Op != model.OpObserve && s.chance(0.5) {
-			delay += s.upTo(call.Timeout / 2)
+		delay += f.upTo(min(slowest, call.Timeout/4))
+		if call.Op != model.OpObserve && f.chance(0.5) {
+			delay += f.upTo(call.Timeout / 2)
 		}
 	}
 	s.after(delay, func() { s.land(f) })
@@ -72,31 +73,31 @@ func (s *sim) land(f *flight) {
 	}
 	call := f.call
 	result := model.Result{Outcome: model.Failed, Message: cmp.Or(f.mishap.message, "a fault of the simulator's making")}
-	delay := s.upTo(s.latency / 4)
+	delay := f.upTo(s.latency / 4)
 	f.landed = true
 	switch f.mishap.kind {
 	case fails:
 	case refuses:
 		result.Outcome = model.Refused
 	case landsYetFails:
-		s.do(call)
+		s.carryOut(call)
 	case landsYetHangs:
-		s.do(call)
+		s.carryOut(call)
 		fallthrough
 	case hangs:
 		result.Message, delay = "no answer within "+model.Duration(call.Timeout).String(), call.Began.Add(call.Timeout).Sub(s.world.Now)
 	case comesLate:
-		s.landLate(call)
+		s.landLate(f)
 	case isIgnored:
 		result = model.Result{Outcome: model.Done}
 		if n := s.world.Node(call.Instance.ID); n != nil {
 			result.Remaining, n.Unlisted = n.Shards, false
 		}
 	case comesTwice:
-		s.do(call)
-		result = s.do(call)
+		s.carryOut(call)
+		result = s.carryOut(call)
 	default:
-		result = s.do(call)
+		result = s.carryOut(call)
 		spoil(result.Observation, f.mishap)
 	}
 	s.noteCall(call, f.mishap, result)
@@ -107,7 +108,8 @@ func (s *sim) land(f *flight) {
 	s.after(delay, func() { s.answer(f, result) })
 }
 
-func (s *sim) do(call *model.Call) model.Result {
+// affect has a call take effect once the checker has seen it.
+func (s *sim) affect(call *model.Call) model.Result {
 	s.check.Effect(call)
 	return s.world.Do(call)
 }
@@ -153,11 +155,11 @@ func (s *sim) cancel(seq uint64) {
 func (s *sim) orphan(f *flight) {
 	f.over = true
 	switch {
-	case f.landed || !s.untidy || f.call.Op.Asks() || s.chance(0.4):
-	case mayComeLate(f.call) && s.chance(0.5):
-		s.landLate(f.call)
+	case f.landed || !s.untidy || f.call.Op.Asks() || f.chance(0.4):
+	case mayComeLate(f.call) && f.chance(0.5):
+		s.landLate(f)
 	default:
-		s.noteCall(f.call, mishap{kind: landsYetHangs}, s.do(f.call))
+		s.noteCall(f.call, mishap{kind: landsYetHangs}, s.carryOut(f.call))
 	}
 }
 
@@ -170,10 +172,11 @@ func starts(op model.Op) bool { return op == model.OpStart || op == model.OpRevi
 
 // landLate has a call take effect later, and show in listings within listLag of its beginning. It
 // leaves out the late starts that docs/guarantees.md does not answer for.
-func (s *sim) landLate(call *model.Call) {
+func (s *sim) landLate(f *flight) {
+	call := f.call
 	lag := call.Scene.Group.SiteOf(call.Instance).ListLag.Std()
 	s.late++
-	s.after(s.upTo(max(0, call.Began.Add(lag).Sub(s.world.Now))), func() {
+	s.after(f.upTo(max(0, call.Began.Add(lag).Sub(s.world.Now))), func() {
 		s.late--
 		if in := s.store.Instances[call.Instance.ID]; in != nil && starts(call.Op) && (midDrain(in) || in.Revision != call.Instance.Revision) {
 			return

@@ -18,6 +18,8 @@ const calm = 2 * time.Minute
 // storm injects random faults into a run.
 type storm struct {
 	*sim
+	// dice is that of the present fault or pause.
+	dice
 	// calls and crashRate are the chances that a call goes wrong, and that the controller dies at a commit or call.
 	calls, crashRate float64
 	// longest is the scale of the stack's own time-outs.
@@ -35,8 +37,9 @@ type storm struct {
 func (st *storm) begin() {
 	st.untidy = true
 	st.mishap = st.draw
+	crashes := st.diceFor("crashes")
 	st.crashes = func() bool {
-		if !st.chance(st.crashRate) {
+		if !crashes.chance(st.crashRate) {
 			return false
 		}
 		st.faults++
@@ -47,15 +50,15 @@ func (st *storm) begin() {
 // draw decides what goes wrong with a call.
 func (st *storm) draw(call *model.Call) mishap {
 	var kind mishapKind
-	switch {
+	switch d := st.diceFor("mishap of " + subjectOf(call)); {
 	case call.Op == st.jam && st.jamUntil.After(st.world.Now):
 		kind = st.jamKind
-	case !st.chance(st.calls):
+	case !d.chance(st.calls):
 		return mishap{}
 	case call.Op == model.OpObserve:
-		kind = pick(st.sim, fails, isSlow, isSlow, listFails, listFails, viewFails, viewFails, probesFail, probesFail, hangs)
+		kind = pick(d, fails, isSlow, isSlow, listFails, listFails, viewFails, viewFails, probesFail, probesFail, hangs)
 	default:
-		kind = pick(st.sim, fails, fails, fails, landsYetFails, landsYetFails, landsYetFails, comesLate, comesLate, comesTwice, isIgnored, isSlow, isSlow, hangs, landsYetHangs)
+		kind = pick(d, fails, fails, fails, landsYetFails, landsYetFails, landsYetFails, comesLate, comesLate, comesTwice, isIgnored, isSlow, isSlow, hangs, landsYetHangs)
 	}
 	mayIgnore := call.Op == model.OpDrain || mayComeLate(call) && (call.Op == model.OpStop || call.Op == model.OpDestroy)
 	if kind == comesLate && !mayComeLate(call) || kind == isIgnored && !mayIgnore || kind == comesTwice && call.Op == model.OpAction {
@@ -64,8 +67,6 @@ func (st *storm) draw(call *model.Call) mishap {
 	st.faults++
 	return mishap{kind: kind}
 }
-
-func pick[T any](s *sim, choices ...T) T { return choices[s.rng.IntN(len(choices))] }
 
 // span returns a time from 10 ms to beyond the stack's time-outs, each order of magnitude equally often.
 func (st *storm) span() time.Duration {
@@ -76,6 +77,7 @@ func (st *storm) span() time.Duration {
 // strike has one thing go wrong in the world or with the controller.
 func (st *storm) strike() {
 	st.faults++
+	st.dice = st.diceFor("fault")
 	var live []*world.Node
 	for _, n := range st.world.Nodes {
 		if n.Exists && !n.Traits.Inert && st.store.Instances[n.ID] != nil {
@@ -88,19 +90,19 @@ func (st *storm) strike() {
 	case roll < 3:
 		st.nap()
 	case roll < 6 || len(live) == 0:
-		st.jam = pick(st.sim, model.OpCreate, model.OpStart, model.OpJoin, model.OpDrain, model.OpDrain, model.OpLeave, model.OpHasLeft,
+		st.jam = pick(st.dice, model.OpCreate, model.OpStart, model.OpJoin, model.OpDrain, model.OpDrain, model.OpLeave, model.OpHasLeft,
 			model.OpHandoff, model.OpStop, model.OpDestroy, model.OpObserve, model.OpUndrain, model.OpSync, model.OpCleanup, model.OpDeleteVolume, model.OpAfterStart)
-		st.jamKind, st.jamUntil = pick(st.sim, fails, fails, hangs, landsYetFails, isIgnored), st.world.Now.Add(st.span())
+		st.jamKind, st.jamUntil = pick(st.dice, fails, fails, hangs, landsYetFails, isIgnored), st.world.Now.Add(st.span())
 	case roll < 7:
-		st.blip(pick(st.sim, live...).Group)
+		st.blip(pick(st.dice, live...).Group)
 	case roll < 8:
-		st.partition(live, pick(st.sim, live...))
+		st.partition(live, pick(st.dice, live...))
 	default:
 		moving := slices.DeleteFunc(slices.Clone(live), func(n *world.Node) bool { return st.store.Instances[n.ID].Phase == model.Serving })
 		if len(moving) > 0 && st.chance(0.4) {
 			live = moving
 		}
-		st.afflict(pick(st.sim, live...))
+		st.afflict(pick(st.dice, live...))
 	}
 	st.world.Changed()
 	st.check.Look()

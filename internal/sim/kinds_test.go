@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"errors"
 	"fmt"
 
 	"example.com/ebb/internal/adapter"
@@ -51,16 +50,22 @@ func flavor(g *model.GroupSpec, kind string) {
 	}
 }
 
-type fakeProvider struct{ kind string }
+type fakeProvider struct {
+	kind string
+	*adapters
+}
 
 func (p *fakeProvider) Describe(g *model.GroupSpec) adapter.Description {
 	provide(g, p.kind)
 	return adapter.Description{}
 }
 
-func (*fakeProvider) Open(adapter.Env) (model.Provider, error) { return nil, errors.ErrUnsupported }
+func (p *fakeProvider) Open(adapter.Env) (model.Provider, error) { return p.adapters, nil }
 
-type fakeFlavor struct{ kind string }
+type fakeFlavor struct {
+	kind string
+	*adapters
+}
 
 func (f *fakeFlavor) Describe(g *model.GroupSpec) adapter.Description {
 	flavor(g, f.kind)
@@ -70,16 +75,16 @@ func (f *fakeFlavor) Describe(g *model.GroupSpec) adapter.Description {
 	return adapter.Description{}
 }
 
-func (*fakeFlavor) Open(adapter.Env) (model.Flavor, error) { return nil, errors.ErrUnsupported }
+func (f *fakeFlavor) Open(adapter.Env) (model.Flavor, error) { return f.adapters, nil }
 
-// catalog lets the specs of stories name the kinds. The world stands in for their adapters.
-func catalog() adapter.Catalog {
+// catalog lets specs name the kinds. Without a driver, a may be nil.
+func catalog(a *adapters) adapter.Catalog {
 	c := adapter.Catalog{Providers: map[string]func() adapter.ProviderSettings{}, Flavors: map[string]func() adapter.FlavorSettings{}}
 	for _, kind := range []string{"process", "container", "cloud", "script", "module", "inventory", "none"} {
-		c.Providers[kind] = func() adapter.ProviderSettings { return &fakeProvider{kind} }
+		c.Providers[kind] = func() adapter.ProviderSettings { return &fakeProvider{kind, a} }
 	}
 	for _, kind := range []string{"raft", "shards", "ranges"} {
-		c.Flavors[kind] = func() adapter.FlavorSettings { return &fakeFlavor{kind} }
+		c.Flavors[kind] = func() adapter.FlavorSettings { return &fakeFlavor{kind, a} }
 	}
 	return c
 }

@@ -14,6 +14,8 @@ import (
 // author writes random stacks and random requests about them.
 type author struct {
 	*sim
+	// dice is that of the stack, or of the present request.
+	dice
 	stack     *model.StackSpec
 	revisions int
 }
@@ -23,8 +25,8 @@ func seconds(n int) model.Duration { return model.Duration(time.Duration(n) * ti
 func (a *author) newStack() {
 	groups := map[string]*model.GroupSpec{}
 	a.stack = &model.StackSpec{Name: "s", Groups: groups}
-	anyProvider := pick(a.sim, "process", "process", "container", "cloud", "script", "module", "none")
-	anySoftware := pick(a.sim, "plain", "probed", "hooks", "hooks", "raft", "raft", "shards", "ranges")
+	anyProvider := pick(a.dice, "process", "process", "container", "cloud", "script", "module", "none")
+	anySoftware := pick(a.dice, "plain", "probed", "hooks", "hooks", "raft", "raft", "shards", "ranges")
 	if anyProvider == "none" && anySoftware != "hooks" {
 		anySoftware = "plain"
 	}
@@ -33,11 +35,11 @@ func (a *author) newStack() {
 		groups["db"] = a.newGroup(anyProvider, anySoftware, nil)
 	case shape < 14:
 		groups["db"] = a.newGroup(anyProvider, anySoftware, nil)
-		groups["web"] = a.newGroup("process", pick(a.sim, "plain", "probed"), func(g *model.GroupSpec) {
+		groups["web"] = a.newGroup("process", pick(a.dice, "plain", "probed"), func(g *model.GroupSpec) {
 			g.Needs, g.Size, g.Names = []string{"db"}, 1+a.rng.IntN(2), nil
 			g.Units[0].Files = map[string]string{"peers": "{{.Links}}"}
 			if a.chance(0.3) {
-				g.Hooks[model.OpLinkDeparted] = model.Command{}
+				g.Hooks[model.OpLinkDeparted] = commandFor(model.OpLinkDeparted)
 			}
 		})
 	case shape < 15:
@@ -45,13 +47,13 @@ func (a *author) newStack() {
 		groups["workers"] = a.newGroup("cloud", "ranges", func(g *model.GroupSpec) { g.Cluster = "db" })
 	default:
 		machines := func(g *model.GroupSpec) { g.Size, g.Names, g.Volumes, g.SSH = 2+a.rng.IntN(3), nil, nil, &model.SSH{} }
-		groups["vms"] = a.newGroup(pick(a.sim, "cloud", "cloud", "script", "module", "inventory"), pick(a.sim, "plain", "probed"), machines)
+		groups["vms"] = a.newGroup(pick(a.dice, "cloud", "cloud", "script", "module", "inventory"), pick(a.dice, "plain", "probed"), machines)
 		hosts := "vms"
 		if shape == 19 {
 			hosts = "boxes"
 			groups[hosts] = a.newGroup("container", "plain", func(g *model.GroupSpec) { machines(g); g.Hosts, g.Size = "vms", 2 })
 		}
-		groups["db"] = a.newGroup(pick(a.sim, "process", "process", "container"), anySoftware, func(g *model.GroupSpec) {
+		groups["db"] = a.newGroup(pick(a.dice, "process", "process", "container"), anySoftware, func(g *model.GroupSpec) {
 			g.Hosts, g.Size, g.Names = hosts, min(g.Size, 3), nil
 			if a.chance(0.25) && g.Size <= groups[hosts].Size {
 				g.Ports = map[string]int{"client": 80}
@@ -62,11 +64,11 @@ func (a *author) newStack() {
 
 func (a *author) newGroup(provider, software string, adjust func(*model.GroupSpec)) *model.GroupSpec {
 	g := &model.GroupSpec{
-		Size: pick(a.sim, 1, 2, 3, 3, 3, 4, 5), Revision: "r0", Provider: model.Adapter{Type: provider}, Hooks: map[model.Op]model.Command{},
+		Size: pick(a.dice, 1, 2, 3, 3, 3, 4, 5), Revision: "r0", Provider: model.Adapter{Type: provider}, Hooks: map[model.Op]model.Command{},
 		Units:    []model.UnitSpec{{Name: "main"}},
-		Removal:  model.RemovalPolicy{StopTimeout: seconds(5), KeepData: pick(a.sim, 0, seconds(20), seconds(86400), model.Forever)},
-		Repair:   model.RepairPolicy{After: pick(a.sim, model.Forever, seconds(8), seconds(15)), Brake: model.Amount{N: 25, Percent: true}},
-		Deadline: seconds(20), Poll: seconds(10), ListLag: seconds(pick(a.sim, 4, 10)),
+		Removal:  model.RemovalPolicy{StopTimeout: seconds(5), KeepData: pick(a.dice, 0, seconds(20), seconds(86400), model.Forever)},
+		Repair:   model.RepairPolicy{After: pick(a.dice, model.Forever, seconds(8), seconds(15)), Brake: model.Amount{N: 25, Percent: true}},
+		Deadline: seconds(20), Poll: seconds(10), ListLag: seconds(pick(a.dice, 4, 10)),
 	}
 	if a.chance(0.1) {
 		g.Names = []string{"a", "b", "c", "d", "e"}[:g.Size]
@@ -83,7 +85,7 @@ func (a *author) newGroup(provider, software string, adjust func(*model.GroupSpe
 	hooks := func(p float64, ops ...model.Op) {
 		if a.chance(p) {
 			for _, op := range ops {
-				g.Hooks[op] = model.Command{}
+				g.Hooks[op] = commandFor(op)
 			}
 		}
 	}
@@ -91,10 +93,10 @@ func (a *author) newGroup(provider, software string, adjust func(*model.GroupSpe
 	hooks(0.1, model.OpBeforeChange)
 	hooks(0.1, model.OpBeforeStart)
 	if a.chance(0.15) {
-		g.Cleanups = map[string]model.Command{"dns": {}, "logs": {}}
+		g.Cleanups = map[string]model.Command{"dns": commandFor(model.OpCleanup), "logs": commandFor(model.OpCleanup)}
 	}
 	if software == "probed" || software == "hooks" && provider != "none" && a.chance(0.7) {
-		g.Health = &model.HealthSpec{TCP: "x"}
+		g.Health = probeAt(1)
 	}
 	if adjust != nil {
 		adjust(g)
@@ -118,18 +120,18 @@ func (a *author) newGroup(provider, software string, adjust func(*model.GroupSpe
 func (a *author) newPolicies(g *model.GroupSpec) {
 	amount := func(n int) *model.Amount { return &model.Amount{N: n} }
 	g.Update = model.UpdatePolicy{
-		MaxGrowth: pick(a.sim, *amount(1), *amount(1), *amount(1), *amount(0), *amount(2), model.Amount{N: 100, Percent: true}),
-		MinAlive:  pick(a.sim, nil, nil, nil, nil, amount(g.Size-1), amount(0), &model.Amount{N: 50, Percent: true}),
-		ReadyFor:  pick(a.sim, 0, 0, seconds(1)), Canary: pick(a.sim, 0, 0, 0, 0, 1), OnFailure: pick(a.sim, "halt", "halt", "rollback"),
-		Strategy: pick(a.sim, "", model.Replace, model.Restart),
+		MaxGrowth: pick(a.dice, *amount(1), *amount(1), *amount(1), *amount(0), *amount(2), model.Amount{N: 100, Percent: true}),
+		MinAlive:  pick(a.dice, nil, nil, nil, nil, amount(g.Size-1), amount(0), &model.Amount{N: 50, Percent: true}),
+		ReadyFor:  pick(a.dice, 0, 0, seconds(1)), Canary: pick(a.dice, 0, 0, 0, 0, 1), OnFailure: pick(a.dice, "halt", "halt", "rollback"),
+		Strategy: pick(a.dice, "", model.Replace, model.Restart),
 	}
 	if !g.CanRestart() {
 		g.Update.Strategy = model.Replace
 	}
-	if g.Removal.Parallel = pick(a.sim, 0, 0, 2); g.Flavored() || g.HasRemovalHooks() {
-		g.Removal.Parallel = pick(a.sim, 1, 1, 1, 2)
+	if g.Removal.Parallel = pick(a.dice, 0, 0, 2); g.Flavored() || g.HasRemovalHooks() {
+		g.Removal.Parallel = pick(a.dice, 1, 1, 1, 2)
 	}
-	g.Removal.SettleFor = pick(a.sim, 0, 0, seconds(1))
+	g.Removal.SettleFor = pick(a.dice, 0, 0, seconds(1))
 }
 
 // edited returns the stack with one group changed.
@@ -148,7 +150,7 @@ func (a *author) edited(name string) *model.StackSpec {
 			a.world.Forgetful[g.Revision] = true
 		case g.Health != nil && a.chance(0.3):
 			a.note("revision %s answers probes at another address", g.Revision)
-			g.Health = &model.HealthSpec{TCP: g.Revision}
+			g.Health = probeAt(1 + a.revisions)
 		}
 	}
 	switch {
@@ -163,7 +165,7 @@ func (a *author) edited(name string) *model.StackSpec {
 		}
 	case roll == 1 && g.Traits.RunsUnits && g.SSH == nil && a.chance(0.7):
 		// A move to another site: the other provider, and off its hosts or onto them.
-		g.Provider.Type = pick(a.sim, "process", "container")
+		g.Provider.Type = pick(a.dice, "process", "container")
 		if g.Hosts = ""; a.stack.Groups["vms"] != nil && a.chance(0.5) {
 			g.Hosts = "vms"
 		}
@@ -186,22 +188,23 @@ func (a *author) edited(name string) *model.StackSpec {
 
 // meddle makes one random request.
 func (a *author) meddle() {
-	name := pick(a.sim, sortedKeys(a.stack.Groups)...)
+	a.dice = a.diceFor("request")
+	name := pick(a.dice, sortedKeys(a.stack.Groups)...)
 	key := model.KeyOf(a.stack.Name, name)
 	group, instance := string(key), string(key)
 	if instances := a.store.Of(key); len(instances) > 0 {
-		instance = pick(a.sim, instances...).Path()
+		instance = pick(a.dice, instances...).Path()
 	}
-	either := pick(a.sim, group, instance)
+	either := pick(a.dice, group, instance)
 	req := engine.Request{Target: group}
 	g := a.store.Groups[key]
 	switch roll := a.rng.IntN(40); {
 	case g != nil && (g.Halt != nil || g.Paused != "") && a.chance(0.6):
-		req.Kind = pick(a.sim, engine.Resume, engine.Resume, engine.Rollback)
+		req.Kind = pick(a.dice, engine.Resume, engine.Resume, engine.Rollback)
 	case roll < 12:
 		req = engine.Request{Kind: engine.Apply, Stack: a.edited(name), Resume: a.chance(0.3), Prune: true}
 	case roll < 20:
-		req.Kind, req.Size = engine.Scale, pick(a.sim, 0, 1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 6)
+		req.Kind, req.Size = engine.Scale, pick(a.dice, 0, 1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 6)
 	case roll < 24:
 		req = engine.Request{Kind: engine.Remove, Target: instance, Force: a.chance(0.3), DestroyData: a.chance(0.15)}
 	case roll < 27:
@@ -210,17 +213,17 @@ func (a *author) meddle() {
 		req.Kind, req.Target = engine.Restart, either
 		req.AllAtOnce = either == group && a.chance(0.3)
 	case roll < 32:
-		req.Kind, req.Target = pick(a.sim, engine.Stop, engine.Stop, engine.Start), pick(a.sim, either, a.stack.Name)
+		req.Kind, req.Target = pick(a.dice, engine.Stop, engine.Stop, engine.Start), pick(a.dice, either, a.stack.Name)
 	case roll < 35:
-		req.Kind = pick(a.sim, engine.Pause, engine.Rollback, engine.Rollback)
+		req.Kind = pick(a.dice, engine.Pause, engine.Rollback, engine.Rollback)
 	case roll < 37:
-		req = engine.Request{Kind: engine.Destroy, Target: pick(a.sim, group, a.stack.Name), Force: a.chance(0.25), DestroyData: a.chance(0.4)}
+		req = engine.Request{Kind: engine.Destroy, Target: pick(a.dice, group, a.stack.Name), Force: a.chance(0.25), DestroyData: a.chance(0.4)}
 	case roll < 38 && a.chance(0.2):
 		req.Kind, req.Target = engine.Release, a.stack.Name
 	case roll < 38:
-		req.Kind, req.Target, req.Command = engine.Run, either, []string{"true"}
+		req.Kind, req.Target, req.Command = engine.Run, either, commandFor(model.OpAction).Command
 	case len(a.store.Volumes) > 0:
-		req.Kind, req.Target = pick(a.sim, engine.PurgeVolume, engine.RestoreVolume), pick(a.sim, sortedKeys(a.store.Volumes)...)
+		req.Kind, req.Target = pick(a.dice, engine.PurgeVolume, engine.RestoreVolume), pick(a.dice, sortedKeys(a.store.Volumes)...)
 	default:
 		return
 	}
@@ -230,45 +233,53 @@ func (a *author) meddle() {
 }
 
 // randomRun makes a random stack, meddles with it under faults, heals it, and destroys it.
+// Every other seed makes its calls through the real driver.
 func randomRun(seed uint64, traced bool) *sim {
 	s := newSim(seed)
 	if traced {
 		s.trace = &trace{}
 	}
-	a := &author{sim: s}
+	return s.runRandomly()
+}
+
+func (s *sim) runRandomly() *sim {
+	if s.seed%2 == 0 {
+		s.useDriver()
+	}
+	a, d := &author{sim: s, dice: s.diceFor("stack")}, s.diceFor("course")
 	a.newStack()
 	st := newStorm(s, a.stack)
-	if a.stack.Groups["db"].Flavor.Type == "shards" && s.chance(0.3) {
+	if a.stack.Groups["db"].Flavor.Type == "shards" && d.chance(0.3) {
 		s.world.FailoverLag = 2 * time.Second
 	}
-	if traced {
+	if s.trace != nil {
 		for _, name := range sortedKeys(a.stack.Groups) {
 			s.note("%s", sketch(name, a.stack.Groups[name]))
 		}
 	}
-	if s.chance(0.1) {
+	if d.chance(0.1) {
 		s.plantStray(a.stack)
 	}
 	if _, err := s.ask(engine.Request{Kind: engine.Apply, Stack: a.stack}); err != nil {
 		s.check.Fail(check.ItFinishes, "the stack is refused: %v", err)
 		return s
 	}
-	if s.chance(0.75) {
+	if d.chance(0.75) {
 		s.run(s.patience(), s.atRest)
 	}
-	if !a.stack.Groups["db"].Traits.Inert && s.chance(0.15) {
+	if !a.stack.Groups["db"].Traits.Inert && d.chance(0.15) {
 		s.moveIn("s/db")
 	}
 	st.begin()
-	for range 2 + s.rng.IntN(10) {
-		if s.chance(0.55) {
+	for range 2 + d.rng.IntN(10) {
+		if d.chance(0.55) {
 			a.meddle()
 		} else {
 			st.strike()
 		}
 		st.idle()
 	}
-	if settled := s.finish(); len(s.store.Groups) > 0 && s.check.Violation() == nil && s.chance(0.3) {
+	if settled := s.finish(); len(s.store.Groups) > 0 && s.check.Violation() == nil && d.chance(0.3) {
 		s.tearDown(a.stack.Name, !settled)
 	}
 	return s

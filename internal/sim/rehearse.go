@@ -242,10 +242,11 @@ func (h *rehearser) storm(seed uint64, t *trace) (st *storm, halted map[model.Gr
 	if h.start(s) == nil {
 		s.moved = s.measure
 		st.begin()
+		d := s.diceFor("course")
 		if len(h.drills) > 0 {
-			_, _ = s.ask(pick(s, h.drills...).request(s)) // one that is refused leaves a run of faults alone
+			_, _ = s.ask(pick(d, h.drills...).request(s)) // one that is refused leaves a run of faults alone
 		}
-		for range 1 + s.rng.IntN(3) {
+		for range 1 + d.rng.IntN(3) {
 			st.idle()
 			st.strike()
 		}

@@ -14,7 +14,7 @@ import (
 
 func stackOf(t *testing.T, groups string) *model.StackSpec {
 	t.Helper()
-	stack, err := spec.Parse([]byte("version: 1\nstack: shop\ngroups: {"+groups+"}"), spec.Options{Dir: "/", Catalog: catalog()})
+	stack, err := spec.Parse([]byte("version: 1\nstack: shop\ngroups: {"+groups+"}"), spec.Options{Dir: "/", Catalog: catalog(nil)})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -28,12 +28,12 @@ func (s *sim) takeSeat() {
 		return
 	}
 	running := slices.DeleteFunc(slices.Clone(s.world.Of(s.home)), func(n *world.Node) bool { return !n.Runs() || s.store.Instances[n.ID] == nil })
-	switch {
+	switch d := s.diceFor("election"); {
 	case len(running) == 0:
 		s.moveOut()
 		return
-	case s.untidy && s.chance(0.5):
-		s.seat = pick(s, running...)
+	case s.untidy && d.chance(0.5):
+		s.seat = pick(d, running...)
 	case !slices.Contains(running, s.seat):
 		s.seat = running[0]
 	}

@@ -5,7 +5,6 @@ package sim
 import (
 	"container/heap"
 	"encoding/binary"
-	"math/rand/v2"
 	"time"
 
 	"example.com/ebb/internal/check"
@@ -28,8 +27,10 @@ type sim struct {
 	check *check.Checker
 	// engine is nil while no controller runs.
 	engine *engine.Engine
-	rng    *rand.Rand
 	began  time.Time
+	// seed and occasions decide what diceFor returns.
+	seed      uint64
+	occasions map[uint64]uint64
 
 	events    events
 	scheduled uint64
@@ -48,8 +49,10 @@ type sim struct {
 	crashes func() bool
 	// reload stands for the store's encoding of records.
 	reload func(model.Records) model.Records
-	// committed is told of each commit.
-	committed func(*engine.Batch)
+	// carryOut makes a call in the world.
+	carryOut func(*model.Call) model.Result
+	// planned is told of each pass before it is stored, and committed of each commit.
+	planned, committed func(*engine.Batch)
 	// moved is told whenever the world may have changed.
 	moved    func()
 	extremes map[model.GroupKey]*extremes
@@ -71,13 +74,13 @@ type sim struct {
 func newSim(seed uint64) *sim {
 	began := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	s := &sim{
-		world: world.New(began), store: world.NewStore(), rng: rand.New(rand.NewPCG(seed, 0)), began: began,
+		world: world.New(began), store: world.NewStore(), seed: seed, occasions: map[uint64]uint64{}, began: began,
 		mishap: func(*model.Call) mishap { return mishap{} }, crashes: func() bool { return false },
 		reload: func(r model.Records) model.Records { return r }, committed: func(*engine.Batch) {}, moved: func() {},
 		extremes: map[model.GroupKey]*extremes{},
 		latency:  20 * time.Millisecond, downtime: 100 * time.Millisecond, overworked: func(steps int) bool { return steps > maxSteps },
 	}
-	s.world.Shards = 3
+	s.world.Shards, s.carryOut, s.planned = 3, s.affect, func(*engine.Batch) {}
 	s.check = check.New(s.world, s.store)
 	s.boot()
 	return s
@@ -86,7 +89,7 @@ func newSim(seed uint64) *sim {
 // boot starts a controller on what is stored.
 func (s *sim) boot() {
 	var seed [32]byte
-	binary.BigEndian.PutUint64(seed[:], s.rng.Uint64())
+	binary.BigEndian.PutUint64(seed[:], s.diceFor("controller").rng.Uint64())
 	s.engine = engine.New(s.reload(s.store.Records()), s.world.Now, seed)
 	s.takeSeat()
 }
@@ -118,6 +121,7 @@ func (s *sim) step() {
 	}
 	batch := s.engine.Step(s.world.Now)
 	s.world.Advance(s.engine.Now())
+	s.planned(&batch)
 	if s.quiet {
 		s.check.Quiet(&batch.Writes, batch.Calls)
 	}
@@ -238,11 +242,6 @@ func (s *sim) hint(keys ...model.GroupKey) {
 		}
 	}
 }
-
-// upTo returns a random span of at most d.
-func (s *sim) upTo(d time.Duration) time.Duration { return time.Duration(s.rng.Int64N(int64(d) + 1)) }
-
-func (s *sim) chance(p float64) bool { return s.rng.Float64() < p }
 
 func latest(a, b time.Time) time.Time {
 	if a.After(b) {

@@ -221,7 +221,7 @@ func (st *story) readSpec(args []string) (*model.StackSpec, error) {
 	if st.specs[key] != nil {
 		return st.specs[key], nil
 	}
-	opts := spec.Options{Name: "ebb.yaml", Dir: "/", Vars: map[string]string{}, Catalog: catalog()}
+	opts := spec.Options{Name: "ebb.yaml", Dir: "/", Vars: map[string]string{}, Catalog: catalog(nil)}
 	for _, arg := range args {
 		if name, value, isVar := strings.Cut(arg, "="); isVar {
 			opts.Vars[name] = value

@@ -20,25 +20,27 @@ const (
 
 // newStorm draws the weather of a run on a stack.
 func newStorm(s *sim, stack *model.StackSpec) *storm {
+	d := s.diceFor("storm")
 	st := &storm{
-		sim: s, calls: pick(s, 0, 0.02, 0.05, 0.15), crashRate: pick(s, 0, 0, 0.005, 0.03), lossy: s.chance(0.25),
+		sim: s, calls: pick(d, 0, 0.02, 0.05, 0.15), crashRate: pick(d, 0, 0, 0.005, 0.03), lossy: d.chance(0.25),
 	}
-	s.latency = pick(s, 4*time.Millisecond, 40*time.Millisecond, 400*time.Millisecond)
-	s.downtime = pick(s, 50*time.Millisecond, 3*time.Second)
+	s.latency = pick(d, 4*time.Millisecond, 40*time.Millisecond, 400*time.Millisecond)
+	s.downtime = pick(d, 50*time.Millisecond, 3*time.Second)
 	w, shortest := s.world, time.Hour
 	for _, spec := range stack.Groups {
 		st.longest, shortest = max(st.longest, spec.Deadline.Std()), min(shortest, spec.Deadline.Std())
 	}
 	s.latency = min(s.latency, shortest/50)
-	slow := func() time.Duration { return min(pick(s, 0, 0, 50*time.Millisecond, time.Second), shortest/10) }
+	slow := func() time.Duration { return min(pick(d, 0, 0, 50*time.Millisecond, time.Second), shortest/10) }
 	w.WarmUp, w.CatchUp, w.LeaveLag, w.ListLag = slow(), slow(), slow(), 3*slow()
-	w.Zones, w.Shards = pick(s, 0, 0, 3), 1+s.rng.Int64N(3)
+	w.Zones, w.Shards = pick(d, 0, 0, 3), 1+d.rng.Int64N(3)
 	return st
 }
 
 // idle lets a little or a long time pass, but seldom so much that all work ends.
 func (st *storm) idle() {
-	until := st.commits + 1 + st.rng.IntN(pick(st.sim, 3, 10, 40))
+	st.dice = st.diceFor("pause")
+	until := st.commits + 1 + st.rng.IntN(pick(st.dice, 3, 10, 40))
 	st.run(st.span(), func() bool { return st.commits >= until })
 }
 

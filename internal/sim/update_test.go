@@ -32,25 +32,26 @@ func TestEveryAcceptedUpdateEndsWithinItsLimits(t *testing.T) {
 
 func tryUpdate(seed uint64) (accepted bool, err error) {
 	st := newSim(seed)
-	size, strategy := 1+int(seed%12), pick(st, model.Replace, model.Restart)
+	d := st.diceFor("update")
+	size, strategy := 1+int(seed%12), pick(d, model.Replace, model.Restart)
 	// draw returns a count or a percentage, and the count that it comes to.
 	draw := func() (model.Amount, int) {
-		if percent := st.rng.IntN(101); st.chance(0.5) {
+		if percent := d.rng.IntN(101); d.chance(0.5) {
 			return model.Amount{N: percent, Percent: true}, (percent*size + 99) / 100
 		}
-		n := pick(st, 0, 1, st.rng.IntN(size+2))
+		n := pick(d, 0, 1, d.rng.IntN(size+2))
 		return model.Amount{N: n}, n
 	}
 	maxGrowth, growth := draw()
 	minAlive, floor := draw()
 	g := &model.GroupSpec{
 		Size: size, Revision: "old", Health: &model.HealthSpec{TCP: "x"}, Deadline: seconds(60), Poll: seconds(10), ListLag: seconds(5),
-		Update: model.UpdatePolicy{Strategy: strategy, MaxGrowth: maxGrowth, MinAlive: &minAlive, ReadyFor: seconds(st.rng.IntN(2))},
+		Update: model.UpdatePolicy{Strategy: strategy, MaxGrowth: maxGrowth, MinAlive: &minAlive, ReadyFor: seconds(d.rng.IntN(2))},
 		Repair: model.RepairPolicy{After: model.Forever},
 	}
-	provide(g, pick(st, "process", "container", "cloud"))
+	provide(g, pick(d, "process", "container", "cloud"))
 	grows := strategy == model.Replace && growth > 0
-	if floor = min(floor, size); st.chance(0.2) {
+	if floor = min(floor, size); d.chance(0.2) {
 		if g.Update.MinAlive, floor = nil, size; !grows {
 			floor = max(size-1, 1)
 		}

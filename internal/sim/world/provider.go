@@ -97,7 +97,7 @@ func (n *Node) shape(g *model.Group, in *model.Instance) {
 	site := g.SiteOf(in)
 	n.Revision, n.Traits, n.Probed = in.Revision, site.Traits, site.Health != nil || site.Flavored()
 	if n.Listens = ""; g.SpecOf(in).Health != nil {
-		n.Listens = g.SpecOf(in).Health.TCP
+		n.Listens = addressOf(g.SpecOf(in).Health)
 	}
 }
 
@@ -227,9 +227,9 @@ func (w *World) observe(scene *model.Scene) *model.Observation {
 			if obs.Probes == nil {
 				obs.Probes = make(map[string]model.Probe, len(scene.Instances))
 			}
-			found := probe(n, g.SiteOf(in).Health)
+			found := Probe(n, g.SiteOf(in).Health)
 			found.PassesEarlier = found.Verdict != model.Pass && slices.ContainsFunc(g.EarlierProbes(in), func(earlier *model.HealthSpec) bool {
-				return earlier == nil || probe(n, earlier).Verdict == model.Pass
+				return earlier == nil || Probe(n, earlier).Verdict == model.Pass
 			})
 			obs.Probes[in.ID] = found
 		}
@@ -255,9 +255,12 @@ func (w *World) observe(scene *model.Scene) *model.Observation {
 	return obs
 }
 
-func probe(n *Node, health *model.HealthSpec) model.Probe {
+func addressOf(health *model.HealthSpec) string { return health.TCP + health.HTTP }
+
+// Probe returns what a probe finds at a node, which may be nil.
+func Probe(n *Node, health *model.HealthSpec) model.Probe {
 	switch {
-	case n == nil || !n.Answers() || n.Listens != "" && n.Listens != health.TCP:
+	case n == nil || !n.Answers() || n.Listens != "" && n.Listens != addressOf(health):
 		return model.Probe{Verdict: model.Silent, Detail: "its probe got no answer"}
 	case n.Sick:
 		return model.Probe{Verdict: model.Unready, Detail: "it says that it is not ready"}
