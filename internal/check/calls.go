@@ -54,7 +54,7 @@ func (c *Checker) intends(in *model.Instance, call *model.Call) bool {
 	switch call.Op {
 	case model.OpRevive, model.OpPrepareStart:
 		votes := call.Scene.Group.Spec.Traits.Quorum && (in.Phase == model.Draining || in.Step == model.OpLeave)
-		return votes || in.Phase.Life() == model.Alive && in.Phase != model.Stopped && (in.Phase != model.Draining || in.Undo || in.Step == model.GateEvicted)
+		return votes || in.Phase.Life() == model.Alive && in.Phase != model.Stopped && (in.Phase != model.Draining || c.pasts[in.ID].returning || in.Step == model.GateEvicted)
 	case model.OpSync:
 		return in.Phase.Life() == model.Alive
 	case model.OpAction:

@@ -38,7 +38,7 @@ func (c *Checker) promise(o Order) {
 // repairs reports whether an instance goes under the standing consent of repair.after.
 func (c *Checker) repairs(in *model.Instance) bool {
 	for ; in != nil; in = c.store.Instances[in.Host] {
-		if in.Reason == model.ForRepair {
+		if c.pasts[in.ID].repaired {
 			return true
 		}
 	}
@@ -78,12 +78,18 @@ func (c *Checker) taken(g *model.Group, in *model.Instance, prior world.Prior) {
 		host := c.store.Instances[other.Host]
 		stays := other.Asked == "" && other.Number > g.ReplaceUpTo && other.RestartRound == g.RestartRound && (host == nil || host.Phase == model.Serving) &&
 			len(c.store.Of(g.Key)) <= g.Spec.Size && len(g.Spec.Names) == 0
-		unproven := other.Phase == model.Joining || other.Phase == model.Restarting && other.Reason == model.ForUpdate && !other.Undo ||
+		unproven := other.Phase == model.Joining || other.Phase == model.Restarting && c.pasts[other.ID].updated ||
 			other.Phase == model.Serving && g.Spec.Repair.After == model.Forever && !c.mayBeHealthy(other.ID)
-		if took && stays && unproven && in.Reason == model.ForUpdate {
+		if took && stays && unproven && c.onlyOutdated(g, in) {
 			c.Fail(TroubleDoesNotSpread, "%s is taken while %s has taken the change and has not proved healthy", in.Path(), other.Name)
 		}
 	}
+}
+
+// onlyOutdated reports whether nothing but its revision speaks for taking an instance.
+func (c *Checker) onlyOutdated(g *model.Group, in *model.Instance) bool {
+	host := c.store.Instances[in.Host]
+	return in.Asked == "" && in.Number > g.ReplaceUpTo && !g.Spec.Traits.Borrowed && (host == nil || host.Phase == model.Serving)
 }
 
 // returned checks that an instance which comes back into service has its data.

@@ -68,6 +68,7 @@ type Checker struct {
 	version int
 	vitals  map[*world.Node]*vitals
 	orders  orders
+	pasts   map[string]past
 	// answered holds the groups whose halt the next commit may clear.
 	answered map[model.GroupKey]bool
 	// whole holds the instances whose whole cluster has been ordered down.
@@ -100,7 +101,7 @@ type vitals struct {
 // New returns a checker of an empty world and store.
 func New(w *world.World, store *world.Store) *Checker {
 	return &Checker{
-		w: w, store: store, version: -1, vitals: map[*world.Node]*vitals{}, orders: newOrders(), answered: map[model.GroupKey]bool{},
+		w: w, store: store, version: -1, vitals: map[*world.Node]*vitals{}, orders: newOrders(), pasts: map[string]past{}, answered: map[model.GroupKey]bool{},
 		whole: map[string]bool{}, departures: map[string]departure{}, keep: map[string]time.Time{}, known: map[string]bool{}, let: map[string]bool{},
 		pruned: map[string]bool{}, promises: map[model.GroupKey]*promise{}, downSince: map[*world.Cluster]time.Time{},
 	}

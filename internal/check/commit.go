@@ -7,7 +7,7 @@ import (
 	"example.com/ebb/internal/sim/world"
 )
 
-// Commit stores the writes and checks them. The moves say only how dropped instances last stood.
+// Commit stores the writes and checks them. The moves show the phases that one commit passes over.
 func (c *Checker) Commit(w *model.Writes, moves []model.Move) {
 	c.Look()
 	prior := c.store.Commit(w)
@@ -20,11 +20,17 @@ func (c *Checker) Commit(w *model.Writes, moves []model.Move) {
 	for _, g := range w.Groups.Put {
 		c.groupChanged(prior.Groups[g.Key], g)
 	}
-	for _, in := range w.Instances.Put {
-		c.instanceChanged(prior.Instances[in.ID], in, prior)
-	}
+	changed := slices.Clone(w.Instances.Put)
 	for _, in := range w.Instances.Drop {
-		c.instanceDropped(in, moves, prior)
+		if last := c.instanceDropped(in, moves, prior); last != nil {
+			changed = append(changed, last)
+		}
+	}
+	for _, in := range changed {
+		c.remember(prior.Instances[in.ID], in, moves, prior)
+	}
+	for _, in := range changed {
+		c.instanceChanged(prior.Instances[in.ID], in, prior)
 	}
 	for _, v := range w.Volumes.Put {
 		c.volumeChanged(prior.Volumes[v.ID], v, prior)
@@ -63,16 +69,18 @@ func (c *Checker) halted(g *model.Group, prior world.Prior) bool {
 	return g.Halt != nil && c.store.Groups[g.Key] != nil && (!changed || before != nil && before.Halt != nil)
 }
 
-func (c *Checker) instanceDropped(in *model.Instance, moves []model.Move, prior world.Prior) {
+// instanceDropped returns how the instance last stood, if it has gone by the removal walk.
+func (c *Checker) instanceDropped(in *model.Instance, moves []model.Move, prior world.Prior) *model.Instance {
 	before, g := prior.Instances[in.ID], c.groupOf(in, prior)
 	if c.orders.release[g.ID] {
 		c.let[in.ID] = true
-		return
+		return nil
 	}
 	c.whole[in.ID] = c.whole[in.ID] || c.ends(g)
 	if i := slices.IndexFunc(moves, func(m model.Move) bool { return m.Instance.ID == in.ID }); i >= 0 && before != nil {
-		c.instanceChanged(before, moves[i].Instance, prior)
+		return moves[i].Instance
 	}
+	return nil
 }
 
 // stage orders the phases of the removal walk. It is 0 for the others.
@@ -90,18 +98,12 @@ func (c *Checker) instanceChanged(before, after *model.Instance, prior world.Pri
 		return
 	}
 	from, to := stage(before.Phase), stage(after.Phase)
-	if after.Forced && !c.forced(after) {
-		c.Fail(DrainBeforeStop, "%s is removed by force, which nobody ordered", after.Path())
-	}
 	if from > 1 && to < from {
 		c.Fail(ChildrenFirst, "%s went back from %s to %s", after.Path(), before.Phase, after.Phase)
 	}
 	takenOut := before.Phase == model.Serving && after.Phase != model.Serving
 	if (takenOut || to > from && before.Phase != model.Cleaning) && before.Reached == model.Served && !c.forced(after) && c.halted(g, prior) {
 		c.Fail(FailureLatches, "%s went from %s to %s while its group was halted", after.Path(), before.Phase, after.Phase)
-	}
-	if takenOut && after.Reason == model.ForRepair && !c.forced(after) {
-		c.repaired(g, after, prior)
 	}
 	if takenOut {
 		c.taken(g, after, prior)
@@ -151,7 +153,7 @@ func (c *Checker) created(g *model.Group, in *model.Instance, prior world.Prior)
 			sound++
 		}
 		living := other.Reached == model.Served && other.Phase.Life() == model.Alive && !c.whole[other.ID] && !c.forced(other)
-		if in.Bootstrap && g.Spec.SharesData() && living && other.ID != in.ID {
+		if c.pasts[in.ID].founder && g.Spec.SharesData() && living && other.ID != in.ID {
 			c.Fail(UnknownIsNotGone, "%s founds a new cluster while %s is a member of the old one", in.Path(), other.Name)
 		}
 	}
@@ -200,22 +202,22 @@ func (c *Checker) repaired(g *model.Group, in *model.Instance, prior world.Prior
 
 // spent checks the budget when an instance goes out of service, and again when it cannot come back.
 func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
-	if c.exempt(g, in) || in.Condemned || c.mayBeFailing(in.ID) || in.Ailing && stage(in.Phase) > 1 && !c.mayBeHealthy(in.ID) {
+	if p := c.pasts[in.ID]; c.exempt(g, in) || p.givenUp || c.mayBeFailing(in.ID) || p.failed && stage(in.Phase) > 1 && !c.mayBeHealthy(in.ID) {
 		return
 	}
 	alive, voters, others := 0, 0, 0
 	for _, other := range c.store.Of(g.Key) {
-		if stage(other.Phase) == 0 || other.Undo {
+		if stage(other.Phase) == 0 || c.pasts[other.ID].returning {
 			others++
 		}
 	}
-	floor := floorOf(g, in, others >= g.Spec.Size)
+	floor := c.floorOf(g, in, others >= g.Spec.Size)
 	for _, other := range c.store.Of(g.Key) {
 		// A restart, or a shrink beside restarts, may have a lower floor than a replacement, and in one
 		// commit it comes second. Its own check counts both as gone.
 		was := prior.Instances[other.ID]
 		later := stage(in.Phase) > 0 && was != nil && was.Phase != other.Phase && was.Phase != model.Stopped && (other.Phase == model.Restarting || other.Phase == model.Stopped)
-		later = later || was != nil && was.Phase == model.Serving && stage(other.Phase) > 0 && floorOf(g, other, others >= g.Spec.Size) < floor
+		later = later || was != nil && was.Phase == model.Serving && stage(other.Phase) > 0 && c.floorOf(g, other, others >= g.Spec.Size) < floor
 		if (other.Phase == model.Serving || later) && c.mayBeHealthy(other.ID) {
 			alive++
 		}
@@ -246,7 +248,7 @@ func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
 }
 
 // floorOf returns minAlive as the manual defines it. A shrink shares that of restarts beside it.
-func floorOf(g *model.Group, in *model.Instance, surplus bool) int {
+func (c *Checker) floorOf(g *model.Group, in *model.Instance, surplus bool) int {
 	spec, size := g.Spec, g.Spec.Size
 	switch {
 	case g.Life != model.Alive:
@@ -255,7 +257,7 @@ func floorOf(g *model.Group, in *model.Instance, surplus bool) int {
 		return min(spec.Update.MinAlive.Of(size), size)
 	}
 	growsFirst := spec.GrowsFirst() && !spec.Traits.Exclusive
-	restarts := stage(in.Phase) == 0 || (surplus || in.Reason == model.ForShrink) && len(g.Older) > 0 && spec.Strategy() == model.Restart
+	restarts := stage(in.Phase) == 0 || (surplus || c.pasts[in.ID].surplus) && len(g.Older) > 0 && spec.Strategy() == model.Restart
 	if growsFirst && !restarts {
 		return size
 	}

@@ -20,11 +20,11 @@ type departure struct {
 
 func (c *Checker) departed(g *model.Group, in *model.Instance) {
 	n := c.w.Node(in.ID)
-	refounded := g.Spec.SharesData() && slices.ContainsFunc(c.store.Of(g.Key), func(other *model.Instance) bool { return other.Bootstrap && other.Number > in.Number })
+	refounded := g.Spec.SharesData() && slices.ContainsFunc(c.store.Of(g.Key), func(other *model.Instance) bool { return c.pasts[other.ID].founder && other.Number > in.Number })
 	c.departures[in.ID] = departure{
-		proven:  !in.Forced && !refounded && (n == nil || c.owes(g, n) == ""),
+		proven:  !c.pasts[in.ID].forced && !refounded && (n == nil || c.owes(g, n) == ""),
 		moved:   g.Spec.VouchesForData() || in.Reached < model.Served,
-		ordered: !in.Forced && c.goesWhole(in),
+		ordered: !c.pasts[in.ID].forced && c.goesWhole(in),
 	}
 }
 

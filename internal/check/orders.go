@@ -67,7 +67,7 @@ func (c *Checker) goesWhole(in *model.Instance) bool {
 	if c.whole[in.ID] || in.Reached == model.Served {
 		return c.whole[in.ID]
 	}
-	return in.Bootstrap || !slices.ContainsFunc(c.store.Of(in.Group), func(other *model.Instance) bool {
+	return c.pasts[in.ID].founder || !slices.ContainsFunc(c.store.Of(in.Group), func(other *model.Instance) bool {
 		return other.Reached == model.Served && other.Number < in.Number && !other.Phase.Departed()
 	})
 }

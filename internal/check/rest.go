@@ -183,7 +183,7 @@ func (c *Checker) Quiet(w *model.Writes, calls []*model.Call) {
 // going reports whether a host will be destroyed, whatever a user says short of releasing it.
 func (c *Checker) going(host *world.Node) bool {
 	in := c.store.Instances[host.ID]
-	return c.let[host.ID] || in != nil && (in.Condemned || in.Phase.Life() != model.Alive || c.store.Groups[in.Group].Life != model.Alive)
+	return c.let[host.ID] || in != nil && (c.pasts[in.ID].givenUp || in.Phase.Life() != model.Alive || c.store.Groups[in.Group].Life != model.Alive)
 }
 
 // named reports whether a warning has the ID in it.

@@ -90,7 +90,10 @@ func (p *planner) repairRemedies() model.Remedies {
 	remedies := p.strayRemedies()
 	replace := []string{"replace"}
 	for _, m := range p.members {
-		stuck := m.Phase == model.Restarting && p.restarted(m) && p.g.Halt != nil && m.Revision == p.spec.Revision && !p.unprovenSpec()
+		if m.Phase == model.Stopped && m.Asked == model.ForStop && p.g.Life == model.Alive && len(remedies) < maxNamed {
+			remedies = append(remedies, model.Ebb("Start "+m.Name+", which was stopped on request", "start", m.Path()))
+		}
+		stuck := m.Phase == model.Restarting && p.restarted(m) && p.g.Halt != nil && m.Revision == p.spec.Revision && !p.unprovenSpec() && !m.asksToGo()
 		if (m.Phase == model.Serving && m.Asked == "" || stuck) && m.fact.Failing && !m.DiedDraining && len(replace) <= maxNamed {
 			replace = append(replace, m.Path())
 		}
@@ -105,6 +108,9 @@ func (p *planner) repairRemedies() model.Remedies {
 	p.repairs = &remedies
 	return slices.Clip(remedies)
 }
+
+// asksToGo reports whether a person has named the instance for removal.
+func (m *member) asksToGo() bool { return m.Asked == model.ForReplace || m.Asked == model.ForShrink }
 
 // unprovenSpec reports whether the group has never settled at its present revision.
 func (p *planner) unprovenSpec() bool { return p.g.Good == nil || p.g.Good.Revision != p.spec.Revision }
@@ -192,12 +198,14 @@ func (p *planner) haltRemedies() model.Remedies {
 	for _, m := range p.members {
 		switch try := m.fact.tries.find(m.Step, ""); {
 		case m.Phase == model.Restarting && m.Checkpoint != nil && try != nil && try.Result.Outcome == model.Refused:
-			last = model.Remedies{model.Ebb("Go on without that data", "resume", key, "--accept-data-loss")}
+			last = append(last, model.Ebb("Go on without that data", "resume", key, "--accept-data-loss"))
 			badSpec = true
 		case m.Revision == p.spec.Revision && (m.Phase == model.Restarting && p.restarted(m) || m.Proving) && p.health(m) != Healthy:
 			badSpec = true
-		case m.Name == halt.Subject && m.Reached == model.Served && (m.Phase.Life() == model.Dying || m.DiedDraining || m.fact.Dead):
-			last = p.force(m, "Remove "+m.Name+" without its cluster's word")
+		}
+		cannotLeave := m.fact.Dead || m.fact.Failing && m.asksToGo()
+		if m.Name == halt.Subject && m.Reached == model.Served && (m.Phase.Life() == model.Dying || m.DiedDraining || cannotLeave) {
+			last = append(last, p.force(m, "Remove "+m.Name+" without its cluster's word")...)
 		}
 	}
 	again := model.Remedies{p.resume("Try again")}

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"strings"
 
 	"example.com/ebb/internal/check"
 	"example.com/ebb/internal/engine"
@@ -9,32 +10,45 @@ import (
 	"example.com/ebb/internal/plan"
 )
 
-// finish converges, and demands that all groups settle unless one has a just reason not to.
+// finish converges, and demands that all groups settle but those with a just reason not to.
 func (s *sim) finish() (settled bool) {
 	stuck := s.converge()
 	for _, g := range stuck {
 		s.tryRemedies(g)
 	}
-	if len(stuck) > 0 && !slices.ContainsFunc(stuck, s.justlyStuck) {
-		s.check.Fail(check.ItFinishes, "nothing is wrong any more, and %s stays %s: %s", stuck[0].Group.Key, stuck[0].Status.State, stuck[0].Status.Reason)
+	for _, g := range stuck {
+		if !s.excused(g, nil) {
+			s.check.Fail(check.ItFinishes, "nothing is wrong any more, and %s stays %s: %s", g.Group.Key, g.Status.State, g.Status.Reason)
+		}
 	}
 	return len(stuck) == 0
 }
 
+// excused reports whether a group is justly stuck, or says that it waits for one that is excused.
+func (s *sim) excused(g *plan.Group, waiting []*plan.Group) bool {
+	if g.Status.State == model.Settled || slices.Contains(waiting, g) {
+		return false
+	}
+	return s.justlyStuck(g) || slices.ContainsFunc(s.engine.Groups(), func(other *plan.Group) bool {
+		named := strings.Contains(g.Status.Reason, string(other.Group.Key)) ||
+			slices.ContainsFunc(g.Status.Waits, func(w model.Wait) bool { return w.On == other.Group.Key })
+		sameCluster := g.Group.Spec.Flavored() && s.world.ClusterOf(g.Group) == s.world.ClusterOf(other.Group)
+		return (named || sameCluster || other == g.Hosts()) && s.excused(other, append(waiting, g))
+	})
+}
+
 // tryRemedies demands that each command that a group's status suggests would be accepted.
 func (s *sim) tryRemedies(g *plan.Group) {
-	for _, w := range g.Status.Waits {
-		for _, r := range w.Remedies {
-			if len(r.Command) == 0 || slices.Contains([]string{"why", "logs", "apply", "adopt"}, r.Command[1]) {
-				continue // these change nothing, or need more than the engine
-			}
-			req, _, err := parseCommand(r.Command[1:])
-			if err == nil {
-				_, err = s.foresee(req)
-			}
-			if err != nil {
-				s.check.Fail(check.ItFinishes, "a remedy is refused: %s: %v", r, err)
-			}
+	for _, command := range printed(g) {
+		if slices.Contains([]string{"why", "logs", "apply", "adopt"}, command[1]) {
+			continue // these change nothing, or need more than the engine
+		}
+		req, _, err := parseCommand(command[1:])
+		if err == nil {
+			_, err = s.foresee(req)
+		}
+		if err != nil {
+			s.check.Fail(check.ItFinishes, "a remedy is refused: %s: %v", strings.Join(command, " "), err)
 		}
 	}
 }

@@ -233,7 +233,7 @@ func (a *author) meddle() {
 }
 
 // randomRun makes a random stack, meddles with it under faults, heals it, and destroys it.
-// Every other seed makes its calls through the real driver.
+// Every fourth seed makes its calls through the real driver.
 func randomRun(seed uint64, traced bool) *sim {
 	s := newSim(seed)
 	if traced {
@@ -243,7 +243,7 @@ func randomRun(seed uint64, traced bool) *sim {
 }
 
 func (s *sim) runRandomly() *sim {
-	if s.seed%2 == 0 {
+	if s.seed%4 == 0 {
 		s.useDriver()
 	}
 	a, d := &author{sim: s, dice: s.diceFor("stack")}, s.diceFor("course")

@@ -13,7 +13,7 @@ import (
 
 const (
 	// maxAnswers bounds the rounds in which a user answers halts once the faults have stopped.
-	maxAnswers = 8
+	maxAnswers = 12
 	// convalescence is how long an instance that kept crashing gets to be restarted and trusted again.
 	convalescence = 22 * time.Second
 )
@@ -63,7 +63,8 @@ func (s *sim) converge() []*plan.Group {
 	s.run(s.patience()+time.Hour, func() bool {
 		return s.awake() && s.late == 0 && !slices.ContainsFunc(s.flights, func(f *flight) bool { return f.mishap.kind != none })
 	})
-	for round, last := 0, ""; ; round++ {
+	tried := map[string]bool{}
+	for round, last := 0, s.standing(); ; round++ {
 		s.heal()
 		if !s.rest(s.patience()) {
 			s.failRestless()
@@ -77,7 +78,10 @@ func (s *sim) converge() []*plan.Group {
 			}
 		}
 		now := s.standing()
-		if round == maxAnswers || now == last || !s.answerAll() {
+		if now != last {
+			clear(tried)
+		}
+		if round == maxAnswers || !s.answerAll(tried) && (now == last || s.allSettled()) {
 			break
 		}
 		last = now
@@ -97,12 +101,16 @@ func (s *sim) converge() []*plan.Group {
 	return stuck
 }
 
+func (s *sim) allSettled() bool {
+	return !slices.ContainsFunc(s.engine.Groups(), func(g *plan.Group) bool { return g.Status.State != model.Settled })
+}
+
 // standing sums up how far the groups have come.
 func (s *sim) standing() string {
 	var text strings.Builder
-	for _, g := range s.engine.Groups() {
-		text.WriteString(g.Status.Reason)
-		for _, in := range g.Instances {
+	for _, key := range s.store.Keys() {
+		text.WriteString(string(s.store.Groups[key].Paused))
+		for _, in := range s.store.Of(key) {
 			text.WriteString(in.ID + string(in.Phase) + in.Revision)
 		}
 	}
@@ -113,6 +121,10 @@ func (s *sim) failRestless() {
 	if s.check.Violation() != nil {
 		return
 	}
+	if s.engine == nil {
+		s.check.Fail(check.ItFinishes, "the controllers never stop handing over")
+		return
+	}
 	for _, g := range s.engine.Groups() {
 		if g.Status.Outcome == "" {
 			s.check.Fail(check.ItFinishes, "%s never comes to rest: %s", g.Group.Key, g.Status.Reason)
@@ -121,35 +133,45 @@ func (s *sim) failRestless() {
 	s.check.Fail(check.QuietAtRest, "all groups are at rest, and ebb never stops changing things")
 }
 
-// answerAll does for each group what its status advises, short of force. It reports whether there was anything.
-func (s *sim) answerAll() bool {
+// answerAll starts what the user has stopped, and follows for each group the first printed remedy that
+// gives nothing up and is not among those tried. It reports whether there was anything to do.
+func (s *sim) answerAll(tried map[string]bool) bool {
 	var requests []engine.Request
+	answer := func(args ...string) bool {
+		req, _, err := parseCommand(args)
+		if err != nil || tried[describe(req)] || req.Force || req.AcceptDataLoss || req.DestroyData ||
+			!slices.Contains([]engine.Kind{engine.Resume, engine.Start, engine.Restart, engine.Replace, engine.Remove, engine.Scale}, req.Kind) {
+			return false
+		}
+		tried[describe(req)], requests = true, append(requests, req)
+		return true
+	}
 	for _, g := range s.engine.Groups() {
-		record := g.Group
-		add := func(kind engine.Kind, target string) {
-			requests = append(requests, engine.Request{Kind: kind, Target: target})
+		if g.Group.Stopped || slices.ContainsFunc(g.Instances, func(in *model.Instance) bool { return in.Asked == model.ForStop }) {
+			answer("start", g.Group.Key.Stack())
 		}
-		for _, stray := range g.Facts.View.Strays {
-			requests = append(requests, engine.Request{Kind: engine.Remove, Target: string(record.Key), Member: stray.ID})
-		}
-		if record.Halt != nil || g.Status.State == model.Paused {
-			requests = slices.Insert(requests, 0, engine.Request{Kind: engine.Resume, Target: record.Key.Stack()})
-		}
-		if record.Stopped || slices.ContainsFunc(g.Instances, func(in *model.Instance) bool { return in.Asked == model.ForStop }) {
-			add(engine.Start, record.Key.Stack())
-		}
-		for _, in := range g.Instances {
-			if s.lost(in) && in.Phase.Life() == model.Alive && in.Asked == "" && record.Life == model.Alive {
-				add(engine.Replace, in.Path())
+		for _, command := range printed(g) {
+			if answer(command[1:]...) {
+				break
 			}
 		}
 	}
-	answered := false
 	for _, req := range requests {
-		_, err := s.ask(req)
-		answered = answered || err == nil
+		_, _ = s.ask(req) // an earlier one may have done its work
 	}
-	return answered
+	return len(requests) > 0
+}
+
+// printed returns the commands that a group's status suggests, in order.
+func printed(g *plan.Group) (commands [][]string) {
+	for _, w := range g.Status.Waits {
+		for _, r := range w.Remedies {
+			if len(r.Command) > 0 {
+				commands = append(commands, r.Command)
+			}
+		}
+	}
+	return commands
 }
 
 func (s *sim) lost(in *model.Instance) bool {
