@@ -297,7 +297,7 @@ func (ed *Edit) checkNeeds(g *model.Group, path []model.GroupKey, acyclic map[mo
 // requests that lead out of that must not be refused for it.
 func (ed *Edit) stranded(key model.GroupKey, hosts string) bool {
 	g := ed.e.groups[key]
-	return g != nil && g.Group.Spec.Hosts == hosts && g.Group.Spec.Size > 0 && !g.Group.Stopped && g.Hosts() != nil && g.Hosts().Group.Stopped
+	return g != nil && g.Group.Spec.Hosts == hosts && g.Group.Size() > 0 && !g.Group.Stopped && g.Hosts() != nil && g.Hosts().Group.Stopped
 }
 
 func (ed *Edit) resolve(text string, levels Level) (Target, error) {

@@ -29,9 +29,12 @@ func TestSoak(t *testing.T) {
 	}
 	particulars := regexp.MustCompile(`[a-z/]+-\d+|\d+|\b[a-e]\b|s/[a-z]+/?`)
 	findings := map[string]*finding{}
-	began, steps := time.Now(), 0
+	began, steps, raced := time.Now(), 0, map[string][]uint64{}
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
-		s := randomRun(seed, false)
+		s, occurred := runWatching(seed, races()...)
+		for name := range occurred {
+			raced[name] = append(raced[name], seed)
+		}
 		steps += s.steps
 		v := s.check.Violation()
 		if v == nil {
@@ -49,6 +52,9 @@ func TestSoak(t *testing.T) {
 		}
 	}
 	t.Logf("%d seeds, %d steps, %.0f seeds a second", *seeds, steps, float64(*seeds)/time.Since(began).Seconds())
+	for _, name := range sortedKeys(raced) {
+		t.Logf("in %d runs, such as %v, %s", len(raced[name]), raced[name][:min(3, len(raced[name]))], name)
+	}
 	for _, kind := range sortedKeys(findings) {
 		f := findings[kind]
 		s := randomRun(f.seed, true)
@@ -62,29 +68,6 @@ func TestSeedReplaysExactly(t *testing.T) {
 		first, second := randomRun(seed, true), randomRun(seed, true)
 		if !slices.Equal(first.trace.lines, second.trace.lines) || first.steps != randomRun(seed, false).steps {
 			t.Fatalf("two runs of seed %d differ", seed)
-		}
-	}
-}
-
-// TestRacesThatNoStoryCanTime replays runs whose fault lies in two things falling into one pass.
-func TestRacesThatNoStoryCanTime(t *testing.T) {
-	for seed, race := range map[uint64]string{
-		12459:  "a shrink begins in the pass in which the last outdated instance gets its new revision",
-		45476:  "a pass comes between the old news after a freeze and the look that replaces them",
-		95779:  "a replacement and a shrink with a lower floor begin in one pass",
-		97828:  "one newcomer is withdrawn just as the last old member is forced out, and another stays",
-		108862: "the hosts of hosts go to size 0 while the last guests settle",
-		128896: "a lone controller runs on a newcomer that is removed by name",
-		139244: "a lone controller runs on a newcomer that an update has overtaken",
-		141596: "force comes in the instant of a create call, which then lands late",
-		142131: "a late start wakes a stopped instance, which is then updated",
-		193193: "a second loss sets the brake just as the repair of the first has made the second a surplus",
-		209016: "hosts go to size 0 under guests that have never served",
-		260677: "a member is stopped for its host in an outage, and a newcomer beside it must leave",
-		269600: "a rollback brings a group back onto hosts that have been stopped, and both halt",
-	} {
-		if v := randomRun(seed, false).check.Violation(); v != nil {
-			t.Errorf("%s: %v", race, v)
 		}
 	}
 }

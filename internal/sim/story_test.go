@@ -13,6 +13,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/txtar"
 
+	"example.com/ebb/internal/check"
 	"example.com/ebb/internal/engine"
 	"example.com/ebb/internal/forecast"
 	"example.com/ebb/internal/model"
@@ -43,8 +44,10 @@ type story struct {
 	marked bool
 }
 
-func readScripts(t *testing.T) (scripts []*script) {
-	paths, err := filepath.Glob("testdata/*/*.txtar")
+func readScripts(t *testing.T) []*script { return readMatching(t, "testdata/*/*.txtar") }
+
+func readMatching(t *testing.T, pattern string) (scripts []*script) {
+	paths, err := filepath.Glob(pattern)
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("no stories: %v", err)
 	}
@@ -78,6 +81,23 @@ func TestStories(t *testing.T) {
 			t.Fatal(st.explain(err))
 		}
 	})
+}
+
+// TestUnsolvedStories holds the known ways in which work does not finish. Each must be safe, and must
+// miss only its last line, which says how it ought to end.
+func TestUnsolvedStories(t *testing.T) {
+	for _, sc := range readMatching(t, "testdata/*.unsolved") {
+		st := newStory(sc, true)
+		err, last := st.tell(), sc.lines[len(sc.lines)-3]
+		switch v := st.check.Violation(); {
+		case v != nil && v.Guarantee != check.ItFinishes:
+			t.Errorf("%s: %s", sc.name, st.explain(v))
+		case err == nil:
+			t.Errorf("%s is solved: make it a story", sc.name)
+		case !strings.Contains(err.Error(), last):
+			t.Errorf("%s no longer comes to its last line: %s", sc.name, st.explain(err))
+		}
+	}
 }
 
 // TestCrashSweep tells each story again with a crash before each commit, after each commit, and

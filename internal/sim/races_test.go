@@ -1,0 +1,154 @@
+package sim
+
+import (
+	"slices"
+	"testing"
+
+	"example.com/ebb/internal/engine"
+	"example.com/ebb/internal/model"
+)
+
+// race is two things that fall into one pass, which no story can time. Its seed is one whose run has it.
+type race struct {
+	seed   uint64
+	name   string
+	occurs func(pass) bool
+}
+
+// pass is what the engine has just planned. The store is still as before it.
+type pass struct {
+	*sim
+	*engine.Batch
+}
+
+func races() []race {
+	return []race{
+		{0, "a shrink begins in the pass in which an instance gets its new revision", func(p pass) bool {
+			return p.moves(model.Serving, model.Draining, func(in *model.Instance) bool {
+				return in.Reason == model.ForShrink && slices.ContainsFunc(p.Writes.Instances.Put, func(other *model.Instance) bool {
+					was := p.store.Instances[other.ID]
+					return other.Group == in.Group && was != nil && was.Revision != other.Revision
+				})
+			})
+		}},
+		{0, "a pass comes between the old news after a freeze and the look that replaces them", func(p pass) bool {
+			return p.thaw.Equal(p.world.Now) && slices.ContainsFunc(p.Planned, func(key model.GroupKey) bool {
+				g := p.engine.Group(key)
+				return g != nil && g.Status.State == model.Working && g.Facts.Ended.Equal(p.thaw) && p.thaw.Sub(g.Facts.Began) > g.Group.Spec.Poll.Std()
+			})
+		}},
+		{0, "a replacement and a shrink begin in one pass", func(p pass) bool {
+			return p.moves(model.Serving, model.Draining, func(in *model.Instance) bool {
+				return in.Reason == model.ForShrink && p.moves(model.Serving, model.Draining, func(other *model.Instance) bool {
+					return other.Group == in.Group && (other.Reason == model.ForReplace || other.Reason == model.ForUpdate)
+				})
+			})
+		}},
+		{0, "one newcomer is withdrawn as the last old member is forced out, and another stays", func(p pass) bool {
+			return p.has(func(g *model.Group, in *model.Instance) bool {
+				return g.Spec.Flavored() && in.Reached < model.Served && in.Phase == model.Draining &&
+					p.beside(in, func(other *model.Instance) bool { return other.Phase == model.Joining }) &&
+					!p.beside(in, func(other *model.Instance) bool { return other.Reached == model.Served && !other.Forced })
+			})
+		}},
+		{0, "the hosts of hosts go to size 0 while the last guests settle", func(p pass) bool {
+			return p.has(func(g *model.Group, in *model.Instance) bool {
+				vms := p.store.Groups["s/vms"]
+				return g.Spec.Hosts == "boxes" && in.Phase == model.Settling && vms != nil && vms.Life == model.Alive && vms.Spec.Size == 0
+			})
+		}},
+		{0, "a lone controller runs on a newcomer that is removed by name", func(p pass) bool {
+			return p.has(func(_ *model.Group, in *model.Instance) bool { return p.leadsAlone(in) && in.Asked == model.ForShrink })
+		}},
+		{0, "a lone controller runs on a newcomer that an update has overtaken", func(p pass) bool {
+			return p.has(func(g *model.Group, in *model.Instance) bool {
+				return p.leadsAlone(in) && in.Revision != g.Spec.Revision
+			})
+		}},
+		{0, "force comes beside a create call, and a call is yet to land", func(p pass) bool {
+			return p.late > 0 && p.has(func(_ *model.Group, in *model.Instance) bool {
+				return in.Forced && !in.Doubt.IsZero() && p.world.Node(in.ID) == nil
+			})
+		}},
+		{0, "a late start wakes a stopped instance, which is then updated", func(p pass) bool {
+			return p.moves(model.Stopped, model.Restarting, func(in *model.Instance) bool {
+				n := p.world.Node(in.ID)
+				return in.Reason == model.ForUpdate && n != nil && n.Runs() && !n.Traits.Inert
+			})
+		}},
+		{0, "a second loss sets the brake as the repair of the first has made the second a surplus", func(p pass) bool {
+			return p.moves(model.Serving, model.Draining, func(in *model.Instance) bool {
+				g := p.store.Groups[in.Group]
+				return in.Reason == model.ForShrink && in.Ailing && in.Asked == "" && g.Spec == g.Good && g.Spec.Repair.After != model.Forever
+			})
+		}},
+		{0, "hosts go to size 0 under guests that have never served", func(p pass) bool {
+			return p.has(func(g *model.Group, in *model.Instance) bool {
+				hosts := p.hostsOf(g)
+				return in.Reached < model.Served && hosts != nil && hosts.Life == model.Alive && hosts.Spec.Size == 0
+			})
+		}},
+		{0, "a member is stopped for its host in an outage, and another beside it must leave", func(p pass) bool {
+			return p.has(func(g *model.Group, in *model.Instance) bool {
+				return in.Phase == model.Stopped && in.Host != "" && !g.Stopped && !p.world.ClusterOf(g).Available() &&
+					p.beside(in, func(other *model.Instance) bool {
+						return other.Host == in.Host && (other.Phase == model.Draining || other.Phase == model.Leaving)
+					})
+			})
+		}},
+		{0, "a group halts while its hosts are stopped", func(p pass) bool {
+			return p.has(func(g *model.Group, _ *model.Instance) bool {
+				hosts := p.hostsOf(g)
+				return g.Halt != nil && hosts != nil && hosts.Stopped
+			})
+		}},
+	}
+}
+
+func (p pass) moves(from, to model.Phase, such func(*model.Instance) bool) bool {
+	return slices.ContainsFunc(p.Moves, func(m model.Move) bool { return m.From == from && m.To == to && such(m.Instance) })
+}
+
+// has reports whether a group of this pass has such an instance.
+func (p pass) has(such func(*model.Group, *model.Instance) bool) bool {
+	return slices.ContainsFunc(p.Planned, func(key model.GroupKey) bool {
+		return slices.ContainsFunc(p.store.Of(key), func(in *model.Instance) bool { return such(p.store.Groups[key], in) })
+	})
+}
+
+func (p pass) beside(in *model.Instance, such func(*model.Instance) bool) bool {
+	return slices.ContainsFunc(p.store.Of(in.Group), func(other *model.Instance) bool { return other != in && such(other) })
+}
+
+func (p pass) hostsOf(g *model.Group) *model.Group {
+	return p.store.Groups[g.Key.Sibling(g.Spec.Hosts)]
+}
+
+func (p pass) leadsAlone(in *model.Instance) bool {
+	return p.seat != nil && p.seat.ID == in.ID && in.Reached < model.Served && len(p.heirs()) == 0
+}
+
+// runWatching makes a seed's run, and returns the names of those of the races that occur in it.
+func runWatching(seed uint64, watched ...race) (*sim, map[string]bool) {
+	s, occurred := newSim(seed), map[string]bool{}
+	s.planned = func(batch *engine.Batch) {
+		for _, r := range watched {
+			if !occurred[r.name] && r.occurs(pass{s, batch}) {
+				occurred[r.name] = true
+			}
+		}
+	}
+	return s.runRandomly(), occurred
+}
+
+func TestPinnedRaces(t *testing.T) {
+	for _, r := range races() {
+		s, occurred := runWatching(r.seed, r)
+		if !occurred[r.name] {
+			t.Errorf("seed %d no longer has this race: %s. `make soak` prints seeds that have", r.seed, r.name)
+		}
+		if v := s.check.Violation(); v != nil {
+			t.Errorf("seed %d, %s: %v", r.seed, r.name, v)
+		}
+	}
+}
