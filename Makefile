@@ -10,7 +10,7 @@ DIST ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 BUILDFLAGS ?= -trimpath
 
-.PHONY: build install demo test test-real torture soak bench lint dist clean
+.PHONY: build install demo test test-real test-race torture soak bench lint dist clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ebb ./cmd/ebb
@@ -29,6 +29,10 @@ test: build
 # missing is skipped, or fails with EBB_REQUIRE_REAL=1.
 test-real: build
 	scripts/test-real
+
+# The packages that have goroutines, and the real binary, under the race detector. It needs a C compiler.
+test-race:
+	scripts/test-race
 
 # A random operator on real programs, under faults. BINARY names another build of ebb to try.
 SEQUENCES ?= 300
