@@ -212,6 +212,7 @@ func (ed *Edit) answer(req Request) error {
 		}
 		switch ge := ed.group(g); {
 		case req.Kind == Resume:
+			ge.changed = ge.changed || g.Status.State == model.Paused // a wait for consent is in no record, and deadlines begin anew after it
 			if resume(ge); req.AcceptDataLoss {
 				ed.acceptDataLoss(g)
 			}

@@ -137,13 +137,17 @@ func (s *sim) failRestless() {
 // gives nothing up and is not among those tried. It reports whether there was anything to do.
 func (s *sim) answerAll(tried map[string]bool) bool {
 	var requests []engine.Request
+	var states string // a command is worth another try once any group is in another state
+	for _, g := range s.engine.Groups() {
+		states += string(g.Status.State) + g.Group.RolledBack
+	}
 	answer := func(args ...string) bool {
 		req, _, err := parseCommand(args)
-		if err != nil || tried[describe(req)] || req.Force || req.AcceptDataLoss || req.DestroyData ||
+		if err != nil || tried[states+describe(req)] || req.Force || req.AcceptDataLoss || req.DestroyData ||
 			!slices.Contains([]engine.Kind{engine.Resume, engine.Start, engine.Restart, engine.Replace, engine.Remove, engine.Scale}, req.Kind) {
 			return false
 		}
-		tried[describe(req)], requests = true, append(requests, req)
+		tried[states+describe(req)], requests = true, append(requests, req)
 		return true
 	}
 	for _, g := range s.engine.Groups() {
