@@ -9,9 +9,9 @@ import (
 
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/provider/volumeguard"
 	"example.com/ebb/internal/shell"
 	"example.com/ebb/internal/unitdir"
+	"example.com/ebb/internal/volumeguard"
 )
 
 // checkPresent returns commands that fail unless each volume that has been made is still there. Many

@@ -16,7 +16,7 @@ import (
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/provider/volumeguard"
+	"example.com/ebb/internal/volumeguard"
 )
 
 // The labels of containers and volumes.

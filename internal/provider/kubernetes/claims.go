@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/provider/volumeguard"
+	"example.com/ebb/internal/volumeguard"
 )
 
 const defaultSize = "1Gi"

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/provider/volumeguard"
 	"example.com/ebb/internal/unitdir"
+	"example.com/ebb/internal/volumeguard"
 )
 
 // checkPresent fails unless each of the instance's volumes is where its units are told that it is.

@@ -15,7 +15,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/provider/volumeguard"
+	"example.com/ebb/internal/volumeguard"
 )
 
 // The group's newest modules decide what prevent_destroy protects, whichever module made a resource.
