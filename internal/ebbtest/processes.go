@@ -1,7 +1,11 @@
 package ebbtest
 
 import (
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"example.com/ebb/internal/home"
@@ -23,10 +27,24 @@ func (u *User) KillController() bool {
 	return true
 }
 
-// Processes returns the processes that work in Root or write their output there, but for the controller.
+// Processes returns the processes that work in Root or write their output there, but for the
+// controller and the log writers that units have now.
 func (u *User) Processes() []int {
-	controller := u.ControllerPID()
-	return slices.DeleteFunc(proc.Within(u.Root), func(pid int) bool { return pid == controller })
+	controller, all := u.ControllerPID(), proc.Within(u.Root)
+	var writers []int
+	_ = filepath.WalkDir(u.Root, func(path string, _ fs.DirEntry, _ error) error {
+		if strings.HasSuffix(path, ".log-writer") {
+			note, _ := os.ReadFile(path) // it may have just gone
+			if id, ok := proc.Parse(string(note)); ok {
+				writers = append(writers, id.PID)
+			}
+		}
+		return nil
+	})
+	return slices.DeleteFunc(all, func(pid int) bool {
+		group, err := syscall.Getpgid(pid)
+		return err != nil || pid == controller || slices.Contains(writers, group)
+	})
 }
 
 // KillAll ends the controller and all that it has started on this machine.

@@ -98,6 +98,13 @@ func (e engine) unitsSeeTheirSettings(t *testing.T) {
 	if got := e.Run(t, "inspect", "--format", "{{.HostConfig.ShmSize}} {{.Config.Labels}} {{.Args}}", e.container(t, s, "main")); !strings.HasPrefix(got, "1048576 ") || strings.Contains(got, "hunter2") {
 		t.Errorf("the container lacks its properties or shows the secret: %s", got)
 	}
+	if got := e.Run(t, "inspect", "--format", "{{.HostConfig.LogConfig}}", e.container(t, s, "main")); got != "{json-file map[max-file:2 max-size:8m]}" {
+		t.Errorf("its log is %s", got)
+	}
+	flood := model.Exec{Args: []string{"sh", "-c", "head -c 3000000 /dev/zero; echo end"}, Tail: true}
+	if out, err := r.Provider.(model.Executor).Exec(t.Context(), s, flood); err != nil || len(out.Stdout) > 256<<10 || !bytes.HasSuffix(out.Stdout, []byte("end\n")) {
+		t.Errorf("%d bytes of a long output were kept: %v", len(out.Stdout), err)
+	}
 
 	executor := r.Provider.(model.Executor)
 	out, err := executor.Exec(t.Context(), s, model.Exec{Args: []string{"sh", "-c", "cat; echo $A >&2; exit 3"}, Env: []string{"A=b"}, Stdin: []byte("in")})

@@ -104,6 +104,9 @@ func (p *provider) startUnit(ctx context.Context, d *daemon, s *model.Subject, i
 				return "", err
 			}
 		}
+		if err := d.limitLog(ctx, &wanted.HostConfig.LogConfig); err != nil {
+			return "", err
+		}
 		made, err := d.ContainerCreate(ctx, wanted)
 		if err != nil {
 			return "", err
@@ -115,6 +118,19 @@ func (p *provider) startUnit(ctx context.Context, d *daemon, s *model.Subject, i
 	}
 	_, err = d.ContainerStart(ctx, id, client.ContainerStartOptions{})
 	return id, err
+}
+
+// limitLog bounds Docker's usual log, which has no limit of its own. It leaves alone a log that the
+// properties describe, and a daemon with another driver.
+func (d *daemon) limitLog(ctx context.Context, log *container.LogConfig) error {
+	if log.Type != "" || len(log.Config) > 0 {
+		return nil
+	}
+	about, err := d.Info(ctx, client.InfoOptions{})
+	if err == nil && about.Info.LoggingDriver == "json-file" {
+		log.Config = map[string]string{"max-size": "8m", "max-file": "2"}
+	}
+	return err
 }
 
 // fits reports whether b was made from the same request. Secrets are in no label, not even hashed,

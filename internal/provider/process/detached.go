@@ -18,7 +18,9 @@ type detached struct{}
 
 func (detached) Library() string { return fmt.Sprintf("max_log=%d\n%s", maxLog, detachedLibrary) }
 
-func (detached) Prepare(*model.Subject, []scripted.Program) (string, error) { return "", nil }
+func (detached) Prepare(*model.Subject, []scripted.Program) (string, error) {
+	return scripted.Put(`"$dir"/`+writerFile, writerScript), nil
+}
 
 func (detached) Launch(_ *model.Subject, p scripted.Program) (string, error) {
 	if len(p.Args) == 0 {

@@ -1,4 +1,5 @@
 # Units as detached processes on a Linux host. UNIT.pid holds the PID, its start time and the boot.
+# UNIT.log-writer holds the same for the process that writes its log.
 
 # gate records its own process and then becomes the unit. It holds the instance's lock until then, so
 # no other script can find a unit unrecorded. It writes to descriptor 4 if the exec fails.
@@ -17,22 +18,34 @@ launch() {
 	shift 2
 	setsid=$(command -v setsid) || fail "cannot start unit $unit: the host has no setsid"
 	(umask 077 && : >>"$dir/$unit.log") || exit 1
-	set -- "$setsid" /bin/sh -c "$gate" ebb "$dir/$unit.pid" "$(command -v mv)" "$@"
+	mv=$(command -v mv)
+	set -- "$setsid" /bin/sh -c "$gate" ebb "$dir/$unit.pid" "$mv" "$@"
 	outcome=$(
 		exec 4>&1 >>"$dir/$unit.log" 2>&1
 		unset SSH_CLIENT SSH_CONNECTION SSH_AUTH_SOCK SUDO_COMMAND SUDO_USER SUDO_UID SUDO_GID
-		cd "$folder" && environ || exit 1
-		"$@" &
-	) && [ -z "$outcome" ] || fail "cannot start unit $unit: $(tail -n 1 "$dir/$unit.log")"
+		(trap 'echo failed >&4' EXIT && cd "$folder" && environ && exec "$@") 2>&1 |
+			{ cd "$dir" && exec "$setsid" /bin/sh -c "$gate" ebb "./$unit.log-writer" "$mv" /bin/sh log-writer "./$unit.log" "$max_log"; } >/dev/null 2>&1 &
+	) && [ -z "$outcome" ] && return
+	await_writer "$unit" 3
+	fail "cannot start unit $unit: $(tail -n 1 "$dir/$unit.log")"
 }
 
-# recorded UNIT sets $pid and $born, and fails if the unit has had no process since the host booted.
+# recorded UNIT [NOTE] sets $pid and $born, and fails if the unit has had no process since the host booted.
 recorded() {
-	[ -e "$dir/$1.pid" ] || return 1
+	set -- "$1" "$dir/$1.${2:-pid}"
+	[ -e "$2" ] || return 1
 	read -r boot </proc/sys/kernel/random/boot_id || fail "cannot tell whether unit $1 runs: the host has no /proc"
-	[ -r "$dir/$1.pid" ] || [ ! -e "$dir/$1.pid" ] || fail "cannot read $dir/$1.pid"
-	{ read -r pid born then_boot <"$dir/$1.pid"; } 2>/dev/null && [ "$then_boot" = "$boot" ] && [ "$pid" -gt 1 ]
+	[ -r "$2" ] || [ ! -e "$2" ] || fail "cannot read $2"
+	{ read -r pid born then_boot <"$2"; } 2>/dev/null && [ "$then_boot" = "$boot" ] && [ "$pid" -gt 1 ]
 }
+
+# await_writer UNIT SECONDS waits until the output of a unit that has ended is in its log. A process that
+# has left the unit's group can keep the writer running.
+await_writer() (
+	recorded "$1" log-writer && alive || exit 0
+	limit=$(($(date +%s) + $2))
+	while alive && [ "$(date +%s)" -le "$limit" ]; do sleep 0.01 2>/dev/null || sleep 1; done
+)
 
 # A zombie is dead once its other threads have gone.
 alive() {
@@ -53,9 +66,10 @@ members() {
 # left UNIT succeeds if the dead process has left others in its group. The group's number may be a
 # stranger's by now, so one of them must write to the unit's log or carry the instance's ID.
 left() {
+	output=$(recorded "$1" log-writer && alive && echo "/proc/$pid/fd/0") || output=$dir/$1.log
 	for member in $(members); do
 		member=${member%/stat}
-		if [ "$member/fd/2" -ef "$dir/$1.log" ]; then return 0; fi
+		if [ "$member/fd/2" -ef "$output" ]; then return 0; fi
 		if { tr '\0' '\n' <"$member/environ"; } 2>/dev/null | grep -qxF "EBB_ID=$id"; then return 0; fi
 	done
 	return 1
@@ -79,14 +93,16 @@ halt() {
 			pause=0.1
 		done
 	fi
-	rm -f "$dir/$1.stopping" "$dir/$1.pid"
+	await_writer "$1" 3
+	rm -f "$dir/$1.stopping" "$dir/$1.pid" "$dir/$1.log-writer"
 }
 
 discard() { :; }
 
 report() {
 	log=$dir/$1.log
-	if [ -f "$log" ] && [ "$(wc -c <"$log")" -gt "$max_log" ]; then
+	# A unit that an earlier release started has no log writer.
+	if [ -f "$log" ] && [ "$(wc -c <"$log" || echo 0)" -gt "$max_log" ]; then
 		(umask 077 && tail -c "$max_log" "$log" >"$log.1")
 		true >"$log"
 	fi
@@ -96,6 +112,7 @@ report() {
 			return
 		fi
 		if left "$1"; then signal KILL; fi
+		await_writer "$1" 1
 	fi
 	echo "unit stopped 0"
 	[ -s "$log" ] || log=$log.1

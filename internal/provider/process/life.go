@@ -28,21 +28,21 @@ func (p *local) launch(ctx context.Context, s *model.Subject, u unit, want model
 	if err := u.write(loadedNote, unitdir.Digest(want)); err != nil {
 		return err
 	}
-	// Appending lets the log be cut while the process writes to it.
-	log, err := os.OpenFile(u.path(logNote), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	u.remove(exitNote)
-
 	args := unitdir.Command(want, p.env.Binary)
 	if len(args) == 0 {
 		return errors.New("its command is empty")
 	}
-	cmd := &exec.Cmd{Args: args, Dir: s.Dir, Env: append(basicEnv(), unitdir.Env(want, u.dir)...), Stdout: log, Stderr: log}
-	id, err := proc.Start(cmd, func(id proc.ID) error { return u.write(pidNote, id.String()) })
+	output, err := u.startWriter()
 	if err != nil {
+		return fmt.Errorf("cannot start the writer of its log: %w", err)
+	}
+	u.remove(exitNote)
+	cmd := &exec.Cmd{Args: args, Dir: s.Dir, Env: append(basicEnv(), unitdir.Env(want, u.dir)...), Stdout: output, Stderr: output}
+	id, err := proc.Start(cmd, func(id proc.ID) error { return u.write(pidNote, id.String()) })
+	output.Close()
+	if err != nil {
+		awaitWriter(ctx, u.writer())
+		u.remove(writerNote)
 		u.remove(pidNote)
 		return fmt.Errorf("cannot run %s: %w", args[0], err)
 	}
@@ -108,6 +108,8 @@ func (p *local) bury(ctx context.Context, u unit, id proc.ID) error {
 	if exit := p.exitOf(ctx, id); exit != "" {
 		_ = u.write(exitNote, exit) // only for people to read
 	}
+	awaitWriter(ctx, u.writer())
+	u.remove(writerNote)
 	u.remove(stoppingNote)
 	return os.Remove(u.path(pidNote))
 }

@@ -238,7 +238,7 @@ func (p *local) inspect(group model.GroupKey, id string, s *model.Subject) (l mo
 		}
 		u.trimLog()
 		if state.State == model.Off {
-			logs[name] = u.lastWords()
+			logs[name] = u.lastWords(p.open)
 		}
 		l.Units = append(l.Units, state)
 	}

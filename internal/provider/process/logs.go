@@ -12,11 +12,12 @@ import (
 
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/nap"
 	"example.com/ebb/internal/unitdir"
 )
 
 const (
-	// maxLog is the size at which a log is cut, and the most that is kept of what it held.
+	// maxLog bounds a log, and the one before it that is kept too.
 	maxLog = 8 << 20
 	// lastBytes and lastLines bound what a listing quotes of a unit that is down.
 	lastBytes = 1024
@@ -25,8 +26,9 @@ const (
 	followEvery = 100 * time.Millisecond
 )
 
-// trimLog moves the end of a long log aside. The process holds the file open, so it is emptied in
-// place. That happens even if the copy fails, since a full disk is the likely cause.
+// trimLog is for a unit without a log writer, as an earlier release started them. It moves the end of
+// a long log aside. The process holds the file open, so it is emptied in place. That happens even if
+// the copy fails, since a full disk is the likely cause.
 func (u unit) trimLog() {
 	if info, err := os.Stat(u.path(logNote)); err != nil || info.Size() <= maxLog {
 		return
@@ -37,7 +39,12 @@ func (u unit) trimLog() {
 	_ = os.Truncate(u.path(logNote), 0)
 }
 
-func (u unit) lastWords() string {
+func (u unit) lastWords(ctx context.Context) string {
+	// In this order, the writer is not that of a start which is under way.
+	writer := u.writer()
+	if id, _ := u.process(); id.PID != 0 && !id.Alive() {
+		awaitWriter(ctx, writer)
+	}
 	end, _, _ := readEnd(u.path(logNote), lastBytes)
 	if len(end) == 0 {
 		end, _, _ = readEnd(u.path(oldLogNote), lastBytes)
@@ -75,15 +82,31 @@ func (p *local) Logs(ctx context.Context, s *model.Subject, opts model.LogOption
 	if _, err := w.Write(tail(slices.Concat(older, newer), opts.Tail)); err != nil || !opts.Follow {
 		return err
 	}
-	for err == nil {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(followEvery):
-			size, err = copyFrom(u.path(logNote), size, w)
+	return follow(ctx, u.path(logNote), size, w)
+}
+
+// follow writes what a log gains after it has this size, until ctx ends. It holds the file open, so
+// as to read to its end one that is set aside.
+func follow(ctx context.Context, path string, size int64, w io.Writer) error {
+	for ; ctx.Err() == nil; size = 0 {
+		f, err := os.Open(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			_ = nap.For(ctx, followEvery)
+			continue
+		} else if err != nil {
+			return err
+		}
+		for current := true; current && err == nil && nap.For(ctx, followEvery) == nil; {
+			held, _ := f.Stat()
+			named, _ := os.Stat(path)
+			current = os.SameFile(held, named)
+			size, err = copyFrom(f, size, w)
+		}
+		if err := errors.Join(err, f.Close()); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // tail returns the last n lines, or for 0 all of them.
@@ -101,14 +124,7 @@ func tail(text []byte, n int) []byte {
 }
 
 // copyFrom writes what a log has gained since it had this size, and returns its new size.
-func copyFrom(path string, size int64, w io.Writer) (int64, error) {
-	f, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return 0, nil
-	} else if err != nil {
-		return 0, err
-	}
-	defer f.Close()
+func copyFrom(f *os.File, size int64, w io.Writer) (int64, error) {
 	end, err := f.Seek(0, io.SeekEnd)
 	if err != nil {
 		return 0, err

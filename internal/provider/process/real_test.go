@@ -25,3 +25,29 @@ func TestRealConformanceOnHosts(t *testing.T) {
 		testbed.Until(t, b.Clean)
 	})
 }
+
+// Each shell in turn takes the place of /bin/sh, in the test's own mounts. BusyBox brings its own tools too.
+func TestRealEveryShellRunsUnits(t *testing.T) {
+	testbed.Isolate(t, func(t *testing.T) {
+		for _, name := range []string{"dash", "bash", "busybox"} {
+			t.Run(name, func(t *testing.T) {
+				shell, mount, umount := testbed.Tool(t, name), testbed.Tool(t, "mount"), testbed.Tool(t, "umount")
+				testbed.Run(t, mount, "--bind", shell, "/bin/sh")
+				t.Cleanup(func() { testbed.Run(t, umount, "--lazy", "/bin/sh") })
+				if name == "busybox" {
+					tools := t.TempDir()
+					testbed.Run(t, shell, "--install", "-s", tools)
+					testbed.Run(t, "ln", "-sf", testbed.Tool(t, "flock"), tools) // Debian builds it without
+					t.Setenv("PATH", tools)
+				}
+				hosts := testbed.FakeSSH(t, 1).Hosts
+				providertest.Run(t, providertest.Config{
+					Type: "process", New: process.New, Units: providertest.Sleepers(), Parallel: true,
+					Hosts: hosts, Volumes: providertest.Folders(providertest.AtPath),
+				})
+				t.Run("Here", func(t *testing.T) { unruly(t, nil) })
+				t.Run("OnAHost", func(t *testing.T) { unruly(t, hosts) })
+			})
+		}
+	})
+}

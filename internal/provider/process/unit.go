@@ -26,6 +26,8 @@ const (
 	exitNote     note = "exit"
 	// loadedNote is the digest of the files that the process last started or reloaded with.
 	loadedNote note = "loaded"
+	// writerNote names the process that writes the log.
+	writerNote note = "log-writer"
 	logNote    note = "log"
 	oldLogNote note = "log.1"
 )
@@ -61,7 +63,7 @@ func (u unit) process() (proc.ID, error) {
 }
 
 // left reports whether the dead process has left others behind.
-func (u unit) left(id proc.ID) bool { return id.Left("EBB_ID="+u.instance, u.path(logNote)) }
+func (u unit) left(id proc.ID) bool { return id.Left("EBB_ID="+u.instance, u.output()) }
 
 // unitsIn returns the known units, and after them any other that has a process in the folder.
 func unitsIn(dir string, known []string) ([]string, error) {

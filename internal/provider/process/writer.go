@@ -1,0 +1,72 @@
+package process
+
+import (
+	"context"
+	_ "embed"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"example.com/ebb/internal/panics"
+	"example.com/ebb/internal/proc"
+)
+
+//go:embed log-writer.sh
+var writerScript string
+
+const (
+	writerFile = "log-writer"
+	// writerGrace bounds the wait for a log writer. A process that has left the unit's group can keep it running.
+	writerGrace = 3 * time.Second
+)
+
+// startWriter starts the process that keeps a unit's log, and returns the pipe to it. It has a session
+// of its own, so that it outlasts a kill of the unit's group and writes the last output.
+func (u unit) startWriter() (*os.File, error) {
+	if err := replaceFile(filepath.Join(u.dir, writerFile), writerScript); err != nil {
+		return nil, err
+	}
+	input, pipe, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer input.Close()
+	args := []string{"/bin/sh", writerFile, "./" + filepath.Base(u.path(logNote)), strconv.Itoa(maxLog)}
+	cmd := &exec.Cmd{Args: args, Dir: u.dir, Env: []string{"PATH=" + os.Getenv("PATH") + ":/usr/bin:/bin"}, Stdin: input}
+	id, err := proc.Start(cmd, func(id proc.ID) error { return u.write(writerNote, id.String()) })
+	if err != nil {
+		pipe.Close()
+		return nil, err
+	}
+	panics.Go(func() {
+		_ = id.Await(context.Background()) // unlike Wait, it holds no thread
+		_ = cmd.Wait()
+	})
+	return pipe, nil
+}
+
+// writer returns the unit's log writer, or the zero ID.
+func (u unit) writer() proc.ID {
+	id, _ := proc.Parse(u.read(writerNote))
+	return id
+}
+
+// awaitWriter waits until the output of a unit that has ended is in its log.
+func awaitWriter(ctx context.Context, writer proc.ID) {
+	if writer.Alive() {
+		ctx, cancel := context.WithTimeout(ctx, writerGrace)
+		defer cancel()
+		_ = writer.Await(ctx)
+	}
+}
+
+// output returns a path of what the unit's processes write to. Those that an earlier release started
+// write to the log themselves.
+func (u unit) output() string {
+	if writer := u.writer(); writer.Alive() {
+		return "/proc/" + strconv.Itoa(writer.PID) + "/fd/0"
+	}
+	return u.path(logNote)
+}
