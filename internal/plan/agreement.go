@@ -125,9 +125,8 @@ type Work struct {
 	Create          int
 }
 
-// Remaining returns the work that a group has yet to begin or to finish, were it not halted or held by a canary.
-// Repairs
-// are left out.
+// Remaining returns the work that a group has yet to begin or to finish, were it not halted or held
+// by a canary. Repairs are left out.
 func Remaining(input Input) (work Work) {
 	p := newPlanner(input)
 	g := p.editGroup()

@@ -32,10 +32,11 @@ const (
 )
 
 // onHosts returns a user with a group app on two hosts, which a stand-in for ssh makes of this machine.
+// Each has a home folder of its own.
 func onHosts(t *testing.T, provider string, more ...string) *ebbtest.User {
 	testbed.RequireHostTools(t)
 	u := ebbtest.New(t)
-	u.Write("bin/ssh", testbed.FakeSSHScript)
+	u.Write("bin/ssh", strings.Replace(testbed.FakeSSHScript, "exec sh", `export HOME="$HOME/$2"; mkdir -p "$HOME"; cd; exec sh`, 1))
 	u.Write("machines", machines)
 	u.Write("noting", strings.Replace(noting, "\n", "\ncd '"+u.Dir+"'\n", 1))
 	u.Env = []string{"HOME=" + u.Root, "PATH=" + filepath.Join(u.Dir, "bin") + ":" + os.Getenv("PATH")}

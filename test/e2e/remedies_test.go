@@ -61,12 +61,12 @@ func TestTheRemedyForTwoWipedEtcdMembersLeadsToFiveHealthy(t *testing.T) {
 // those of real systems, counts nothing on an instance that is down.
 const holder = `#!/bin/sh
 case $1 in
-run) [ ! -e "dead-$EBB_INSTANCE" ] && exec sleep 1000 ;;
+run) [ ! -e "dead-$EBB_INSTANCE" ] && rm -f "down-$EBB_INSTANCE" && exec sleep 1000 ;;
 drain)
 	[ -e "dead-$EBB_INSTANCE" ] || [ ! -e "$EBB_VOLUME_DATA/piece" ] && { echo 0; exit; }
 	[ -e may-move ] && mv "$EBB_VOLUME_DATA/piece" moved
 	touch draining; echo 1 ;;
-settled) [ -e moved ] || ! ls dead-* >/dev/null 2>&1 ;;
+settled) [ -e moved ] || ! ls down-* >/dev/null 2>&1 ;;
 leave) echo "$EBB_INSTANCE" >>left ;;
 esac
 `
@@ -93,6 +93,7 @@ groups:
 	}
 	wait := u.Start("scale", "db", "2", "--yes")
 	awaitFile(u, "draining")
+	u.Write("down-db-3", "")
 	u.Write("dead-db-3", "")
 	signalUnit(t, leaver, syscall.SIGKILL)
 	if r := wait(); r.Code != 4 {

@@ -72,11 +72,11 @@ func TestAProbeThatMovesWithTheRevisionStopsOneAtATime(t *testing.T) {
 func TestABadEtcdRevisionStaysOnOneMemberWhenAnotherFreezes(t *testing.T) {
 	t.Parallel()
 	u := ebbtest.New(t)
-	u.Write("ebb.yaml", etcdSpec("poll: 500ms"))
+	u.Write("ebb.yaml", etcdSpec("poll: 500ms", "update: {readyFor: 0s}"))
 	u.Run("apply")
 	before := u.Group("kv")
 	writer := writeTo(t, before)
-	u.Write("ebb.yaml", etcdSpec("poll: 500ms", "units: {etcd: {env: {ETCD_HEARTBEAT_INTERVAL: soon}}}"))
+	u.Write("ebb.yaml", etcdSpec("poll: 500ms", "update: {readyFor: 0s}", "units: {etcd: {env: {ETCD_HEARTBEAT_INTERVAL: soon}}}"))
 	u.Run("apply", "--detach")
 	var sound []api.Instance
 	u.Await("one member to get the revision", func() bool {
