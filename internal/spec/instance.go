@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"example.com/ebb/internal/model"
 )
@@ -169,16 +168,16 @@ func readUnitFile(dir, name string) (string, error) {
 		return "", errors.New("it is over 256 KiB")
 	}
 	data, err := readBounded(name)
-	text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\uFEFF"), "\r\n", "\n")
+	text, valid := decodeText(data)
 	switch {
 	case err != nil:
 		return "", err
-	case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
+	case !valid || strings.ContainsRune(text, 0):
 		return "", errors.New("it is not UTF-8 text")
 	case strings.TrimSpace(text) == "":
 		return "", errors.New("it is empty")
 	}
-	return text, nil
+	return strings.ReplaceAll(text, "\r\n", "\n"), nil
 }
 
 func (g *group) checkHealth() {

@@ -13,7 +13,7 @@ func ToJSON(source []byte, name string) (json.RawMessage, error) {
 	return root.json(), nil
 }
 
-// Text returns a file as UTF-8 with Unix line ends, however an editor has saved it. The error is a *Faults.
+// Text returns a file as UTF-8 with Unix line ends. UTF-16 needs a byte order mark. The error is a *Faults.
 func Text(source []byte, name string) (string, error) {
 	r := &report{file: name}
 	text, _ := plainText(source, r)

@@ -1,15 +1,16 @@
 package spec
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // MaxBytes is the size of the largest spec file.
@@ -49,52 +50,43 @@ func withoutPath(err error) error {
 	return err
 }
 
-// plainText returns a file as UTF-8 with Unix line ends, however an editor has saved it.
+// decodeText reads a file as UTF-8, or as UTF-16 if its byte order mark says so. If some bytes are not
+// valid, it returns the text before them and false.
+func decodeText(source []byte) (text string, valid bool) {
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), source)
+	// IndexRune finds bad bytes, and the U+FFFD that a decoder puts in their place. In valid UTF-8,
+	// that character is the author's own.
+	if bad := strings.IndexRune(string(decoded), utf8.RuneError); bad >= 0 && !utf8.Valid(source) {
+		return string(decoded[:bad]), false
+	}
+	return string(decoded), err == nil
+}
+
+// plainText returns a file as UTF-8 with Unix line ends.
 func plainText(source []byte, r *report) (string, bool) {
-	const hint = "save the file as UTF-8"
 	if len(source) > MaxBytes {
 		r.add(position{}, "", "the spec is over the limit of 8 MiB", "move large files out of it, and name them in `include`")
 		return "", false
 	}
-	if order, wide := utf16Order(source); wide {
-		decoded, err := unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(source)
-		if err != nil || len(source)%2 != 0 {
-			r.add(position{}, "", "the file begins as UTF-16 and ends in the middle of a character", hint)
-			return "", false
-		}
-		source = decoded
-	}
-	source = bytes.TrimPrefix(source, []byte("\uFEFF"))
-	source = bytes.ReplaceAll(bytes.ReplaceAll(source, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	at := position{line: 1}
-	for rest := source; len(rest) > 0; {
-		c, size := utf8.DecodeRune(rest)
-		rest = rest[size:]
-		at.column++
+	text, valid := decodeText(source)
+	text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
+	at := position{line: 1, column: 1}
+	for _, c := range text {
 		switch {
 		case c == '\n':
 			at = position{line: at.line + 1}
-		case c == utf8.RuneError && size == 1:
-			r.add(at, "", "the file is neither UTF-8 nor UTF-16", hint)
+		case c == 0:
+			r.add(at, "", "the file holds the control character U+0000, so it is not text, or is UTF-16 without a byte order mark", "save the file as UTF-8")
 			return "", false
 		case c < ' ' && c != '\t':
 			r.add(at, "", fmt.Sprintf("the file holds the control character %U, so it is not text", c), "check that this is the spec, and remove the character")
 			return "", false
 		}
+		at.column++
 	}
-	return string(source), true
-}
-
-// utf16Order tells UTF-16 by its byte order mark, or by the zero half of its first character.
-func utf16Order(source []byte) (order unicode.Endianness, wide bool) {
-	if len(source) < 2 {
-		return order, false
+	if !valid {
+		r.add(at, "", "the file is neither UTF-8 nor UTF-16 here, or ends in the middle of a character", "save the file as UTF-8")
+		return "", false
 	}
-	switch a, b := source[0], source[1]; {
-	case a == 0xFF && b == 0xFE, a != 0 && b == 0:
-		return unicode.LittleEndian, true
-	case a == 0xFE && b == 0xFF, a == 0 && b != 0:
-		return unicode.BigEndian, true
-	}
-	return order, false
+	return text, true
 }

@@ -223,8 +223,6 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"CR":            strings.ReplaceAll(plain, "\n", "\r"),
 		"UTF-16LE":      wide("\uFEFF"+strings.ReplaceAll(plain, "\n", "\r\n"), false),
 		"UTF-16BE":      wide("\uFEFF"+plain, true),
-		"UTF-16LE bare": wide(plain, false),
-		"UTF-16BE bare": wide(plain, true),
 		"markers":       "# a comment\n---\n" + plain + "...\n",
 		"fractions":     strings.NewReplacer("version: 1", "version: 1.0", "size: 2", "size: 2.00").Replace(plain),
 		"last marker":   plain + "---\n",
@@ -239,6 +237,22 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		if got, err := spec.Parse([]byte(text), opts); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: %v\n%s", name, err, jsonOf(t, got))
 		}
+	}
+}
+
+func TestBadBytesAreRefusedWhereTheyStand(t *testing.T) {
+	for name, c := range map[string]struct{ source, want string }{
+		"UTF-16LE without a mark": {wide("a: b\n", false), "f:1:2: the file holds the control character U+0000, so it is not text, or is UTF-16 without a byte order mark"},
+		"UTF-16BE without a mark": {wide("a: b\n", true), "f:1:1: the file holds the control character U+0000"},
+		"half a surrogate pair":   {wide("\uFEFFa:\r\n b", false) + "\x3d\xd8c\x00", "f:2:3: the file is neither UTF-8 nor UTF-16"},
+		"Latin-1 after a mark":    {"\uFEFFa: caf\xe9\n", "f:1:7: the file is neither UTF-8 nor UTF-16"},
+	} {
+		if _, err := spec.Text([]byte(c.source), "f"); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: got %v, want %s", name, err, c.want)
+		}
+	}
+	if text, err := spec.Text([]byte("a: \uFFFD"), "f"); text != "a: \uFFFD" || err != nil {
+		t.Errorf("a replacement character in valid UTF-8 gave %q, %v", text, err)
 	}
 }
 

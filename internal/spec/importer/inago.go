@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -102,11 +101,15 @@ func (d *draft) readServices(dir, prefix string) (services []service, err error)
 		case !strings.HasSuffix(name, ".service"):
 			d.notef("%s is left out: ebb runs services only", name)
 		default:
-			text, err := spec.ReadFile(path)
+			source, err := spec.ReadFile(path)
 			if err != nil {
 				return nil, err
 			}
-			options, err := unit.DeserializeOptions(bytes.NewReader(bytes.TrimPrefix(text, []byte("\uFEFF"))))
+			text, err := spec.Text(source, path)
+			if err != nil {
+				return nil, err
+			}
+			options, err := unit.DeserializeOptions(strings.NewReader(text))
 			if err != nil {
 				return nil, fmt.Errorf("cannot read %s: %w", path, err)
 			}
