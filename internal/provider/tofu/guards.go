@@ -3,14 +3,12 @@ package tofu
 import (
 	"context"
 	"errors"
-	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclparse"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
@@ -101,11 +99,24 @@ type guards struct {
 	incomplete bool
 }
 
-var index = regexp.MustCompile(`\[("(\\.|[^"\\])*"|\d+)\]`)
+// withoutKeys turns the address of a resource's instance, such as module.a["x"].b.c[0], into that of its block.
+func withoutKeys(address string) string {
+	steps, faults := hclsyntax.ParseTraversalAbs([]byte(address), "", hcl.InitialPos)
+	if faults.HasErrors() {
+		return address
+	}
+	names := []string{steps.RootName()}
+	for _, step := range steps {
+		if attribute, ok := step.(hcl.TraverseAttr); ok {
+			names = append(names, attribute.Name)
+		}
+	}
+	return strings.Join(names, ".")
+}
 
 func (g *guards) check(r record) error {
 	for _, address := range r.Resources {
-		if slices.Contains(g.resources, index.ReplaceAllString(address, "")) || g.renames && len(g.resources) > 0 {
+		if slices.Contains(g.resources, withoutKeys(address)) || g.renames && len(g.resources) > 0 {
 			return model.Refusef("%s of %s is protected by prevent_destroy in the module; to let it go, take that out and apply", address, r.Name)
 		}
 	}
@@ -120,47 +131,32 @@ func guardsOf(m module) *guards {
 
 // read adds the guards of the last of the folders, each of which calls the next.
 func (g *guards) read(m module, folders []string, prefix string) {
-	folder, files := folders[len(folders)-1], 0
-	for _, name := range slices.Sorted(maps.Keys(m)) {
-		base, isJSON := strings.CutSuffix(name, ".json")
-		if ext := path.Ext(base); ext != ".tf" && ext != ".tofu" || path.Dir(name) != folder {
-			continue
-		}
-		files++
-		parse := hclparse.NewParser().ParseHCL
-		if isJSON {
-			parse = hclparse.NewParser().ParseJSON
-		}
-		parsed, faults := parse(m[name].Data, name)
-		if faults.HasErrors() {
-			g.incomplete = true
-			continue
-		}
-		g.renames = g.renames || len(g.blocks(parsed.Body, "moved")) > 0
-		for _, resource := range g.blocks(parsed.Body, "resource", "type", "name") {
-			for _, lifecycle := range g.blocks(resource.Body, "lifecycle") {
-				if g.constant(lifecycle.Body, "prevent_destroy") == "true" {
-					g.resources = append(g.resources, prefix+strings.Join(resource.Labels, "."))
-				}
-			}
-		}
-		for _, call := range g.blocks(parsed.Body, "module", "name") {
-			source := g.constant(call.Body, "source")
-			local := strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../")
-			if called := path.Join(folder, source); local && !slices.Contains(folders, called) {
-				g.read(m, append(slices.Clone(folders), called), prefix+"module."+call.Labels[0]+".")
-			} else {
-				g.incomplete = true
+	folder := folders[len(folders)-1]
+	body, complete := m.parse(folder)
+	g.incomplete = g.incomplete || !complete || len(m.sources(folder)) == 0 && prefix != ""
+	g.renames = g.renames || len(g.blocks(body, "moved")) > 0
+	for _, resource := range g.blocks(body, "resource", "type", "name") {
+		for _, lifecycle := range g.blocks(resource.Body, "lifecycle") {
+			if g.constant(lifecycle.Body, "prevent_destroy") == "true" {
+				g.resources = append(g.resources, prefix+strings.Join(resource.Labels, "."))
 			}
 		}
 	}
-	g.incomplete = g.incomplete || files == 0 && prefix != ""
+	for _, call := range g.blocks(body, "module", "name") {
+		source := g.constant(call.Body, "source")
+		local := strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../")
+		if called := path.Join(folder, source); local && !slices.Contains(folders, called) {
+			g.read(m, append(slices.Clone(folders), called), prefix+"module."+call.Labels[0]+".")
+		} else {
+			g.incomplete = true
+		}
+	}
 }
 
 func (g *guards) blocks(body hcl.Body, kind string, labels ...string) hcl.Blocks {
-	content, _, faults := body.PartialContent(&hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{{Type: kind, LabelNames: labels}}})
-	g.incomplete = g.incomplete || faults.HasErrors()
-	return content.Blocks
+	blocks, complete := blocksOf(body, kind, labels...)
+	g.incomplete = g.incomplete || !complete
+	return blocks
 }
 
 // constant returns an attribute as text, or nothing if it is absent or only tofu can work it out.

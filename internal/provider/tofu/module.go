@@ -3,16 +3,17 @@ package tofu
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclparse"
 )
 
 // maxModuleSize leaves room in one record of the store for several revisions of a spec.
@@ -61,7 +62,7 @@ func readModule(dir string) (module, error) {
 	if err := read("."); err != nil {
 		return nil, err
 	}
-	if native, inJSON := m.sources(); len(native)+len(inJSON) == 0 {
+	if len(m.sources(".")) == 0 {
 		return nil, errors.New("it has no .tf file")
 	}
 	return m, nil
@@ -77,62 +78,61 @@ func leftOut(name string) bool {
 		strings.HasSuffix(name, ".md") || name == "ebb.yaml"
 }
 
-// sources returns the configuration files of the root module.
-func (m module) sources() (native, inJSON [][]byte) {
-	for path, f := range m {
-		base, isJSON := strings.CutSuffix(path, ".json")
-		switch ext := filepath.Ext(base); {
-		case ext != ".tf" && ext != ".tofu" || filepath.Dir(path) != ".":
-		case isJSON:
-			inJSON = append(inJSON, f.Data)
-		default:
-			native = append(native, f.Data)
-		}
-	}
-	return native, inJSON
-}
-
-// variables lists what the module declares. It may name too many, such as one in a block comment,
-// which costs a warning that nobody sees.
-func (m module) variables() []string {
-	var names []string
-	native, inJSON := m.sources()
-	block := regexp.MustCompile(`(?m)^[\x{feff} \t]*variable\s*"?([\pL\pN_-]+)"?\s*\{`)
-	for _, source := range native {
-		for _, match := range block.FindAllSubmatch(source, -1) {
-			names = append(names, string(match[1]))
-		}
-	}
-	for _, source := range inJSON {
-		names = append(names, keysUnder(source, "variable")...)
-	}
-	return names
-}
-
-func (m module) declares(variable string) bool { return slices.Contains(m.variables(), variable) }
-
-func (m module) hasBackend() bool {
-	native, inJSON := m.sources()
-	block := regexp.MustCompile(`(?m)^\s*(terraform\s*\{\s*)?backend\s+"\w+"\s*\{|terraform\s*\{\s*cloud\s*\{`)
-	return slices.ContainsFunc(native, block.Match) || slices.ContainsFunc(inJSON, func(source []byte) bool {
-		keys := keysUnder(source, "terraform")
-		return slices.Contains(keys, "backend") || slices.Contains(keys, "cloud")
+// sources names the configuration files in a folder of the module, in order.
+func (m module) sources(folder string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(m)), func(path string) bool {
+		ext := filepath.Ext(strings.TrimSuffix(path, ".json"))
+		return ext != ".tf" && ext != ".tofu" || filepath.Dir(path) != folder
 	})
 }
 
-// keysUnder lists the keys of a top-level block in the JSON syntax, which allows an object or a list
-// of them. Faults are left for tofu to word.
-func keysUnder(source []byte, block string) (keys []string) {
-	var top map[string]json.RawMessage
-	_ = json.Unmarshal(source, &top)
-	objects := make([]map[string]json.RawMessage, 1)
-	if json.Unmarshal(top[block], &objects[0]) != nil {
-		_ = json.Unmarshal(top[block], &objects)
+// parse returns as much of a folder's configuration as can be read, and whether that is all of it.
+// Syntax errors are left for tofu to report.
+func (m module) parse(folder string) (body hcl.Body, complete bool) {
+	var files []*hcl.File
+	parser, complete := hclparse.NewParser(), true
+	for _, path := range m.sources(folder) {
+		parse := parser.ParseHCL
+		if strings.HasSuffix(path, ".json") {
+			parse = parser.ParseJSON
+		}
+		parsed, faults := parse(m[path].Data, path)
+		files, complete = append(files, parsed), complete && !faults.HasErrors()
 	}
-	for _, object := range objects {
-		keys = slices.AppendSeq(keys, maps.Keys(object))
+	return hcl.MergeFiles(files), complete
+}
+
+// blocksOf returns the blocks of one kind, and whether all of them are well formed.
+func blocksOf(body hcl.Body, kind string, labels ...string) (blocks hcl.Blocks, complete bool) {
+	content, _, faults := body.PartialContent(&hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{{Type: kind, LabelNames: labels}}})
+	return content.Blocks, !faults.HasErrors()
+}
+
+// variables lists what the root module declares. After a syntax error, the list may not be complete.
+func (m module) variables() (names []string, complete bool) {
+	body, parsed := m.parse(".")
+	blocks, wellFormed := blocksOf(body, "variable", "name")
+	for _, block := range blocks {
+		names = append(names, block.Labels[0])
 	}
-	return keys
+	return names, parsed && wellFormed
+}
+
+// declares is true of every name in a module with a syntax error, so that the user hears of that error
+// and not of a missing variable.
+func (m module) declares(variable string) bool {
+	names, complete := m.variables()
+	return !complete || slices.Contains(names, variable)
+}
+
+func (m module) hasBackend() bool {
+	body, _ := m.parse(".")
+	settings, _ := blocksOf(body, "terraform")
+	return slices.ContainsFunc(settings, func(block *hcl.Block) bool {
+		backends, wellFormed := blocksOf(block.Body, "backend", "type")
+		clouds, _ := blocksOf(block.Body, "cloud")
+		return len(backends)+len(clouds) > 0 || !wellFormed
+	})
 }
 
 // digest is part of the revision, so it must stay the same from one release to the next.

@@ -123,7 +123,10 @@ func (c *settings) checkProperties(g *model.GroupSpec, d *adapter.Description) {
 	if err != nil {
 		d.Refuse("provider.properties", err.Error(), "write {NAME: VALUE}")
 	}
-	declared := slices.Concat(c.Contents.Instance.variables(), c.Contents.Volume.variables(), c.Contents.Shared.variables())
+	instance, allOfInstance := c.Contents.Instance.variables()
+	volume, allOfVolume := c.Contents.Volume.variables()
+	shared, allOfShared := c.Contents.Shared.variables()
+	declared, complete := slices.Concat(instance, volume, shared), allOfInstance && allOfVolume && allOfShared
 	slices.Sort(declared)
 	declared = slices.DeleteFunc(slices.Compact(declared), isOwnVariable)
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
@@ -131,9 +134,9 @@ func (c *settings) checkProperties(g *model.GroupSpec, d *adapter.Description) {
 		switch {
 		case isOwnVariable(name):
 			d.Refuse(key, "variables that begin with ebb_ are set by ebb", "rename it")
-		case !slices.Contains(declared, name):
+		case complete && !slices.Contains(declared, name):
 			d.Refuse(key, "the module has no variable "+name, "declare it, or use one of: "+cmp.Or(strings.Join(declared, ", "), "(none)"))
-		case c.Contents.Shared.declares(name) && strings.Contains(string(properties[name]), "{{"):
+		case slices.Contains(shared, name) && strings.Contains(string(properties[name]), "{{"):
 			d.Refuse(key, "the shared module takes "+name+", so it cannot differ between instances", "write it without a template")
 		}
 	}

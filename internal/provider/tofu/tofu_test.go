@@ -37,10 +37,12 @@ func TestDescribe(t *testing.T) {
 	testbed.Write(t, dir+"/net/main.tf.json", `{"variable": [{"region": {}}]}`)
 	testbed.Write(t, dir+"/remote/main.tf", "terraform {\n  backend \"s3\" {}\n}\n")
 	testbed.Write(t, dir+"/large/main.tf", strings.Repeat("#", maxModuleSize+1))
+	testbed.Write(t, dir+"/broken/main.tf", "}\nvariable \"size\" {}\n")
 	testbed.Write(t, dir+"/empty/notes.txt", "")
 	for _, c := range []struct{ settings, group, refused string }{
 		{`{"module": "vm", "sharedModule": "net"}`, `{"properties": {"size": "{{.Name}}", "region": "a"}}`, ""},
 		{`{"module": "vm", "backend": {"type": "s3", "key": "{id}"}}`, `{}`, ""},
+		{`{"module": "broken"}`, `{"properties": {"size": 1}}`, ""},
 		{`{}`, `{}`, "provider.module"},
 		{`{"module": "missing"}`, `{}`, "provider.module"},
 		{`{"module": "empty"}`, `{}`, "provider.module"},
@@ -181,6 +183,27 @@ func FuzzState(f *testing.F) {
 			t.Errorf("the state cannot be recorded: %v", err)
 		}
 	})
+}
+
+func TestAModuleIsReadAsHCL(t *testing.T) {
+	for _, c := range []struct {
+		name, text, variables string
+		backend               bool
+	}{
+		{"a.tf", "\uFEFFvariable a {}\r\nvariable /* why */ \"b\" {}\r\n", "a b", false},
+		{"a.tf", "/*\nvariable \"a\" {}\nbackend \"s3\" {}\n*/\n", "", false},
+		{"a.tf", "locals {\n  text = <<END\nvariable \"a\" {}\nbackend \"s3\" {}\nEND\n}\n", "", false},
+		{"a.tf", "resource \"a\" \"b\" {\n  backend \"pool\" {}\n}\n", "", false},
+		{"a.tofu", "terraform {\n  required_version = \">= 1\"\n  cloud {}\n}\n", "", true},
+		{"a.tf.json", `{"variable": {"a": {}}, "terraform": [{"backend": {"s3": {}}}]}`, "a", true},
+		{"a.tf.json", `{"terraform": {"required_version": ">= 1"}}`, "", false},
+		{"inner/a.tf", "variable \"a\" {}\n", "", false},
+	} {
+		m := module{c.name: {Data: []byte(c.text)}}
+		if names, complete := m.variables(); strings.Join(names, " ") != c.variables || !complete || m.hasBackend() != c.backend {
+			t.Errorf("%q: variables %q, complete %t, backend %t", c.text, names, complete, m.hasBackend())
+		}
+	}
 }
 
 func FuzzVariables(f *testing.F) {

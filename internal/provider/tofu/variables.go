@@ -57,7 +57,8 @@ func (p *provider) inputFor(m module, s *model.Subject, own map[string]any) (inp
 	}
 	in := input{Module: m, Variables: values{}, Backend: p.Backend}
 	own["ebb_stack"], own["ebb_group"] = s.Group.Stack(), s.Group.Name()
-	for _, name := range m.variables() {
+	declared, _ := m.variables() // tofu reports a syntax error
+	for _, name := range declared {
 		if value, ok := own[name]; ok {
 			if in.Variables[name], err = json.Marshal(value); err != nil {
 				return input{}, err
