@@ -11,8 +11,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
-	"golang.org/x/text/width"
 
 	"example.com/ebb/internal/model"
 )
@@ -138,35 +138,12 @@ func show[T any](a *app, value T, forPeople func()) error {
 	return nil
 }
 
-func cells(r rune) int {
-	if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
-		return 2
-	}
-	return 1
-}
-
-func textWidth(text string) (n int) {
-	for _, r := range text {
-		n += cells(r)
-	}
-	return n
-}
-
 // oneLine makes text harmless and joins its lines.
 func oneLine(text string) string { return strings.Join(strings.Fields(harmless(text)), " ") }
 
 // clip cuts text to one line of at most n columns.
 func clip(text string, n int) string {
-	if text = strings.NewReplacer("\n", " ", "\t", " ").Replace(harmless(text)); textWidth(text) <= n {
-		return text
-	}
-	used := 0
-	for i, r := range text {
-		if used += cells(r); used >= n {
-			return text[:i] + "…"
-		}
-	}
-	return text
+	return ansi.Truncate(strings.NewReplacer("\n", " ", "\t", " ").Replace(harmless(text)), n, "…")
 }
 
 // cell is one entry of a table.
@@ -196,7 +173,7 @@ func (s *screen) table(margin string, header []string, rows []row) {
 	for _, r := range rows {
 		for i := range r.cells {
 			if r.cells[i].text = oneLine(r.cells[i].text); r.cells[i].text != "" {
-				widths[i], last = max(widths[i], textWidth(r.cells[i].text), len(header[i])), max(last, i)
+				widths[i], last = max(widths[i], ansi.StringWidth(r.cells[i].text), len(header[i])), max(last, i)
 			}
 		}
 	}
@@ -209,11 +186,11 @@ func (s *screen) table(margin string, header []string, rows []row) {
 		for i, c := range r.cells {
 			switch {
 			case widths[i] == 0:
-			case i == last && i > 0 && used+textWidth(c.text) > s.columns && n > 0:
+			case i == last && i > 0 && used+ansi.StringWidth(c.text) > s.columns && n > 0:
 				line = strings.TrimRight(line, " ") + "\n" + wrap(margin+"  "+string(s.paint(c.color, c.text)), s.columns, len(margin)+4)
-			case i == last && i > 0 && used+textWidth(c.text) > s.columns:
+			case i == last && i > 0 && used+ansi.StringWidth(c.text) > s.columns:
 			default:
-				line += string(s.paint(c.color, c.text)) + strings.Repeat(" ", widths[i]+2-textWidth(c.text))
+				line += string(s.paint(c.color, c.text)) + strings.Repeat(" ", widths[i]+2-ansi.StringWidth(c.text))
 				used += widths[i] + 2
 			}
 		}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"example.com/ebb/internal/api"
 )
 
@@ -27,7 +29,7 @@ func TestEveryCommandHasHelpThatFitsAndAnExampleThatParses(t *testing.T) {
 			t.Errorf("%s has no example: %v", cmd.CommandPath(), err)
 		}
 		for line := range strings.Lines(out.String()) {
-			if textWidth(line) > 81 {
+			if ansi.StringWidth(line) > 81 {
 				t.Errorf("the help of %s has the line %q", cmd.CommandPath(), line)
 			}
 		}
@@ -60,6 +62,21 @@ func TestWrapKeepsWordsAndCommandsWhole(t *testing.T) {
 	} {
 		if got := wrap(line, 20, 2); got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestClipCountsColumnsAndKeepsCharactersWhole(t *testing.T) {
+	for text, want := range map[string]string{
+		"abcde":           "abcde",
+		"abc\ndef":        "abc …",
+		"広い広い":            "広い…",
+		"cafe\u0301s":     "cafe\u0301s",
+		"cafe\u0301 noir": "cafe\u0301…",
+		"ab👩\u200d💻cd":    "ab👩\u200d💻…",
+	} {
+		if got := clip(text, 5); got != want {
+			t.Errorf("%q: got %q, want %q", text, got, want)
 		}
 	}
 }

@@ -3,10 +3,11 @@ package cli
 import (
 	"regexp"
 	"strings"
+
+	"github.com/charmbracelet/x/ansi"
 )
 
 var (
-	colorCode = regexp.MustCompile("\x1b\\[[0-9]*m")
 	// word matches what is never broken, with the spaces before it: a word, or a command to copy,
 	// which stands in backquotes or ends a line after a colon.
 	word = regexp.MustCompile(" *(?:`ebb [^`]*`[^ ]*|[^ ]+)")
@@ -15,10 +16,10 @@ var (
 )
 
 // wrap breaks one line between words, so that it fits the columns wherever its words do. The lines
-// after the first are set in by hang.
+// after the first are set in by hang. ansi.Wordwrap cannot do this: it has no hanging indent, and
+// it breaks at every hyphen, as in db-1 or --detach.
 func wrap(line string, columns, hang int) string {
-	visible := func(text string) int { return textWidth(colorCode.ReplaceAllString(text, "")) }
-	if visible(line) <= columns {
+	if ansi.StringWidth(line) <= columns {
 		return line
 	}
 	var command []string
@@ -28,13 +29,13 @@ func wrap(line string, columns, hang int) string {
 	var wrapped strings.Builder
 	used, hang := 0, min(hang, columns/2)
 	for _, next := range append(word.FindAllString(line, -1), command...) {
-		if used > hang && used+visible(next) > columns {
+		if used > hang && used+ansi.StringWidth(next) > columns {
 			next = strings.Repeat(" ", hang) + strings.TrimLeft(next, " ")
 			wrapped.WriteByte('\n')
 			used = 0
 		}
 		wrapped.WriteString(next)
-		used += visible(next)
+		used += ansi.StringWidth(next)
 	}
 	return wrapped.String()
 }
