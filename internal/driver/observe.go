@@ -5,7 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
+
+	"github.com/sourcegraph/conc"
 
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/model"
@@ -15,7 +16,7 @@ import (
 // observe lists the group's instances and probes them, and meanwhile asks the cluster how it stands.
 func (j *job) observe(ctx context.Context) *model.Observation {
 	obs := &model.Observation{}
-	var viewing sync.WaitGroup
+	var viewing conc.WaitGroup
 	if j.group.Spec.HasView() {
 		viewing.Go(func() {
 			if err := panics.Catch(func() (err error) { obs.View, err = j.view(ctx); return err }); err != nil {

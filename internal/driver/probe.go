@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
-	"sync"
 	"time"
+
+	"github.com/sourcegraph/conc/iter"
 
 	"example.com/ebb/internal/model"
 	"example.com/ebb/internal/panics"
@@ -31,23 +33,16 @@ func (j *job) probeAll(ctx context.Context, listed []model.Listed) map[string]mo
 	for _, l := range listed {
 		off[l.ID] = l.Presence == model.Off || l.Presence == model.Vanished
 	}
-	probes, turns := map[string]model.Probe{}, make(chan struct{}, maxProbes)
-	var mu sync.Mutex
-	var probing sync.WaitGroup
-	for _, in := range j.Scene.Instances {
-		if off[in.ID] || in.Phase == model.Creating || in.Phase.Departed() {
-			continue
-		}
-		turns <- struct{}{}
-		probing.Go(func() {
-			defer func() { <-turns }()
-			probe := j.judge(ctx, in)
-			mu.Lock()
-			defer mu.Unlock()
-			probes[in.ID] = probe
-		})
+	running := slices.DeleteFunc(slices.Clone(j.Scene.Instances), func(in *model.Instance) bool {
+		return off[in.ID] || in.Phase == model.Creating || in.Phase.Departed()
+	})
+	results := iter.Mapper[*model.Instance, model.Probe]{MaxGoroutines: maxProbes}.Map(running, func(in **model.Instance) model.Probe {
+		return j.judge(ctx, *in)
+	})
+	probes := make(map[string]model.Probe, len(running))
+	for i, in := range running {
+		probes[in.ID] = results[i]
 	}
-	probing.Wait()
 	return probes
 }
 

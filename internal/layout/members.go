@@ -3,8 +3,9 @@ package layout
 import (
 	"slices"
 
+	"github.com/sourcegraph/conc/iter"
+
 	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/panics"
 )
 
 // Going reports whether the instance is on its way out of the cluster, or about to be.
@@ -14,12 +15,7 @@ func Going(c *model.Cluster, in *model.Instance) bool {
 }
 
 // Each calls ask for all items at once, so that members that hang cost one time-out between them.
+// iter.Map would run only one for each processor. A panic in ask is raised again in the caller.
 func Each[T, R any](items []T, ask func(T) R) []R {
-	answers := make([]R, len(items))
-	var wg panics.Group
-	for i, item := range items {
-		wg.Go(func() { answers[i] = ask(item) })
-	}
-	wg.Wait()
-	return answers
+	return iter.Mapper[T, R]{MaxGoroutines: len(items)}.Map(items, func(item *T) R { return ask(*item) })
 }

@@ -4,9 +4,8 @@ package panics
 import (
 	"fmt"
 	"log/slog"
-	"runtime/debug"
-	"sync"
-	"sync/atomic"
+
+	"github.com/sourcegraph/conc/panics"
 )
 
 // Error is a panic that has been recovered and logged.
@@ -14,19 +13,23 @@ type Error struct{ value string }
 
 func (e *Error) Error() string { return "a fault in ebb, whose log has the details: " + e.value }
 
-// Catch runs do, and returns its panic as an *Error.
+// Catch runs do, and returns its panic as an *Error. That includes a panic on a goroutine of package
+// conc, which raises it again on the goroutine that waits.
 func Catch(do func() error) (err error) {
-	defer func() {
-		switch value := recover().(type) {
-		case nil:
-		case *Error:
-			err = value
-		default:
-			slog.Error("an adapter panicked", "fault", value, "stack", string(debug.Stack()))
-			err = &Error{fmt.Sprint(value)}
+	caught := panics.Try(func() { err = do() })
+	if caught == nil {
+		return err
+	}
+	// The innermost has the stack of the goroutine on which it began.
+	for {
+		inner, ok := caught.Value.(*panics.Recovered)
+		if !ok {
+			break
 		}
-	}()
-	return do()
+		caught = inner
+	}
+	slog.Error("an adapter panicked", "fault", caught.Value, "stack", string(caught.Stack))
+	return &Error{fmt.Sprint(caught.Value)}
 }
 
 // Log runs do. A panic is logged, and ends only do.
@@ -36,27 +39,3 @@ func Log(do func()) {
 
 // Go is Log on a new goroutine, for work whose result nobody waits for.
 func Go(do func()) { go Log(do) }
-
-// Group is a sync.WaitGroup that passes a panic on to the goroutine that waits, so that a partial
-// result is never taken for the whole.
-type Group struct {
-	running sync.WaitGroup
-	first   atomic.Pointer[error]
-}
-
-// Go runs do on a new goroutine.
-func (g *Group) Go(do func()) {
-	g.running.Go(func() {
-		if err := Catch(func() error { do(); return nil }); err != nil {
-			g.first.CompareAndSwap(nil, &err)
-		}
-	})
-}
-
-// Wait returns once all have ended, and panics if one of them did.
-func (g *Group) Wait() {
-	g.running.Wait()
-	if err := g.first.Load(); err != nil {
-		panic(*err)
-	}
-}

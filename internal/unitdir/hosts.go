@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/panics"
 )
 
 // AnswerWithin is how long a listing waits for a host, so that a silent one holds up no other.
@@ -41,21 +41,16 @@ func ListHosts(ctx context.Context, scope *model.Scope, list func(context.Contex
 		}
 	}
 
-	found := make([][]model.Listed, len(hosts))
-	var asking panics.Group
-	for i, h := range hosts {
-		asking.Go(func() {
-			listed, err := list(ctx, h)
-			if err != nil {
-				listed = model.Unseen(h.ID, members[h.ID], err)
-			}
-			for j := range listed {
-				listed[j].Host = h.ID
-			}
-			// Two hosts can share a folder, and then each lists the other's instances.
-			found[i] = slices.DeleteFunc(listed, func(l model.Listed) bool { return placed[l.ID] != "" && placed[l.ID] != h.ID })
-		})
-	}
-	asking.Wait()
+	found := layout.Each(hosts, func(h *model.Host) []model.Listed {
+		listed, err := list(ctx, h)
+		if err != nil {
+			listed = model.Unseen(h.ID, members[h.ID], err)
+		}
+		for j := range listed {
+			listed[j].Host = h.ID
+		}
+		// Two hosts can share a folder, and then each lists the other's instances.
+		return slices.DeleteFunc(listed, func(l model.Listed) bool { return placed[l.ID] != "" && placed[l.ID] != h.ID })
+	})
 	return append(slices.Concat(found...), stranded...)
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
+	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/panics"
 )
 
 // hostPatience keeps one silent host from holding up the listing of the others.
@@ -40,17 +40,13 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 	p.dropHosts(scope.Group, hosts)
 	ctx, cancel := context.WithTimeout(ctx, hostPatience)
 	defer cancel()
-	found := make([][]model.Listed, len(hosts))
-	var all panics.Group
-	for i, id := range slices.Sorted(maps.Keys(hosts)) {
-		all.Go(func() {
-			var err error
-			if found[i], err = p.listOn(ctx, hosts[id], scope.Group, members[id]); err != nil {
-				found[i] = model.Unseen(id, members[id], err)
-			}
-		})
-	}
-	all.Wait()
+	found := layout.Each(slices.Sorted(maps.Keys(hosts)), func(id string) []model.Listed {
+		listed, err := p.listOn(ctx, hosts[id], scope.Group, members[id])
+		if err != nil {
+			return model.Unseen(id, members[id], err)
+		}
+		return listed
+	})
 	return slices.Concat(found...), nil
 }
 

@@ -12,8 +12,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sourcegraph/conc/iter"
+
 	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/panics"
 )
 
 // maxHealthCalls bounds the calls of Flavor.Healthy that one listing has under way.
@@ -66,8 +67,7 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 	for _, m := range scope.Members {
 		inService[m.ID] = m.Phase.Life() == model.Alive
 	}
-	all, turns := make([]model.Listed, len(byID)), make(chan struct{}, maxHealthCalls)
-	var asking panics.Group
+	all := make([]model.Listed, len(byID))
 	for i, id := range slices.Sorted(maps.Keys(byID)) {
 		d := byID[id][0]
 		all[i] = model.Listed{
@@ -79,15 +79,12 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 		if len(byID[id]) > 1 {
 			p.warn(scope.Group, fmt.Sprintf("plugin %s has %s and %s for %s; both go when it is removed", p.Plugin, d.ID, byID[id][1].ID, all[i].Name))
 		}
-		if p.Flavor != nil && inService[id] {
-			turns <- struct{}{}
-			asking.Go(func() {
-				defer func() { <-turns }()
-				all[i].Presence, all[i].Detail = p.health(ctx, scope.Dir, d)
-			})
-		}
 	}
-	asking.Wait()
+	iter.Iterator[model.Listed]{MaxGoroutines: maxHealthCalls}.ForEach(all, func(l *model.Listed) {
+		if p.Flavor != nil && inService[l.ID] {
+			l.Presence, l.Detail = p.health(ctx, scope.Dir, byID[l.ID][0])
+		}
+	})
 	return all, nil
 }
 

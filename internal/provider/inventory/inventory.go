@@ -5,12 +5,13 @@ package inventory
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/command"
+	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/panics"
 	"example.com/ebb/internal/scripted"
 	"example.com/ebb/internal/shell"
 	"example.com/ebb/internal/unitdir"
@@ -111,20 +112,16 @@ func (*provider) DeleteVolume(_ context.Context, v *model.Volume) error {
 func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed, error) {
 	ctx, cancel := context.WithTimeout(ctx, unitdir.AnswerWithin)
 	defer cancel()
-	listed := make([]model.Listed, 0, len(scope.Members))
-	var asking panics.Group
-	for _, s := range scope.Members {
-		if givenBack := s.Phase == model.Cleaning || s.Step == model.GateDestroyed; givenBack || !assigned(s) {
-			continue
+	held := slices.DeleteFunc(slices.Clone(scope.Members), func(s *model.Subject) bool {
+		givenBack := s.Phase == model.Cleaning || s.Step == model.GateDestroyed
+		return givenBack || !assigned(s)
+	})
+	listed := layout.Each(held, func(s *model.Subject) model.Listed {
+		l := model.Listed{ID: s.ID, Name: s.Name, Address: s.Address, Presence: model.Running}
+		if err := p.reach(ctx, s); err != nil {
+			l.Presence, l.Detail = model.Unreachable, err.Error()
 		}
-		listed = append(listed, model.Listed{ID: s.ID, Name: s.Name, Address: s.Address, Presence: model.Running})
-		l := &listed[len(listed)-1]
-		asking.Go(func() {
-			if err := p.reach(ctx, s); err != nil {
-				l.Presence, l.Detail = model.Unreachable, err.Error()
-			}
-		})
-	}
-	asking.Wait()
+		return l
+	})
 	return listed, nil
 }
