@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -8,16 +9,19 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/distribution/reference"
+	"github.com/docker/cli/cli/config/configfile"
+	"github.com/docker/cli/cli/config/credentials"
 	"github.com/moby/moby/api/types/registry"
 	"github.com/moby/moby/client"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/model"
@@ -26,39 +30,32 @@ import (
 // hubServer is the name under which docker login keeps the credentials for Docker Hub.
 const hubServer = "https://index.docker.io/v1/"
 
-// userConfig is the docker CLI's config.json.
-type userConfig struct {
-	Auths          map[string]registry.AuthConfig
-	CredHelpers    map[string]string
-	CredsStore     string
-	CurrentContext string
-}
-
 func configDir() string {
 	home, _ := os.UserHomeDir()
 	return cmp.Or(os.Getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker"))
 }
 
-func readConfig(dir string) (userConfig, error) {
+func readConfig(dir string) (*configfile.ConfigFile, error) {
 	file := filepath.Join(dir, "config.json")
 	data, err := os.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		return userConfig{}, nil
-	} else if err != nil {
-		return userConfig{}, err
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
 	}
 	config, err := parseConfig(data)
 	if err != nil {
-		return config, fmt.Errorf("cannot read %s: %w", file, err)
+		return nil, fmt.Errorf("cannot read %s: %w", file, err)
 	}
 	return config, nil
 }
 
-func parseConfig(data []byte) (config userConfig, err error) {
-	if text := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")); text != "" {
-		err = json.Unmarshal([]byte(text), &config)
+// parseConfig leaves the logins encoded. With config.Load, one damaged login would fail every pull.
+func parseConfig(data []byte) (*configfile.ConfigFile, error) {
+	config := configfile.New("")
+	text := transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop))
+	if err := json.NewDecoder(text).Decode(config); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
 	}
-	return config, err
+	return config, nil
 }
 
 // contextHost returns the daemon that the docker CLI would use without DOCKER_HOST.
@@ -99,10 +96,10 @@ func (p *provider) credentialsFor(ctx context.Context, image string) (string, er
 		return "", err
 	}
 	var login registry.AuthConfig
-	if helper := cmp.Or(config.CredHelpers[server], config.CredsStore); helper != "" {
+	if helper := cmp.Or(config.CredentialHelpers[server], config.CredentialsStore); helper != "" {
 		login, err = p.askHelper(ctx, "docker-credential-"+helper, server)
 	} else {
-		login, err = config.login(server)
+		login, err = storedLogin(config, server)
 	}
 	if err != nil || login == (registry.AuthConfig{}) {
 		return "", err
@@ -112,35 +109,27 @@ func (p *provider) credentialsFor(ctx context.Context, image string) (string, er
 	return base64.URLEncoding.EncodeToString(data), err
 }
 
-func (c userConfig) login(server string) (registry.AuthConfig, error) {
-	for _, key := range slices.Sorted(maps.Keys(c.Auths)) {
-		if hostOf(key) != hostOf(server) {
-			continue
-		}
-		login := c.Auths[key]
-		if login.Auth == "" {
-			return login, nil
-		}
-		pair, err := base64.StdEncoding.DecodeString(login.Auth)
-		user, password, found := strings.Cut(string(pair), ":")
-		if err != nil || !found {
-			return registry.AuthConfig{}, fmt.Errorf("the stored login for %s is damaged: run docker login again", key)
-		}
-		login.Username, login.Password, login.Auth = user, password, ""
-		return login, nil
+// storedLogin returns the login that the file itself holds for a server.
+func storedLogin(config *configfile.ConfigFile, server string) (registry.AuthConfig, error) {
+	key := server
+	if _, exact := config.AuthConfigs[key]; !exact {
+		key = credentials.ConvertToHostname(server)
 	}
-	return registry.AuthConfig{}, nil
+	stored, err := credentials.NewFileStore(config).Get(key)
+	if err != nil {
+		return registry.AuthConfig{}, err
+	}
+	// Loading decodes the logins that a config already has.
+	only := configfile.New("")
+	only.AuthConfigs[server] = stored
+	if only.LoadFromReader(strings.NewReader("{}")) != nil {
+		return registry.AuthConfig{}, fmt.Errorf("the stored login for %s is damaged: run docker login again", server)
+	}
+	login := only.AuthConfigs[server]
+	return registry.AuthConfig{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken, RegistryToken: login.RegistryToken}, nil
 }
 
-// hostOf strips the scheme and path that older versions of docker login kept.
-func hostOf(server string) string {
-	if _, rest, found := strings.Cut(server, "://"); found {
-		server = rest
-	}
-	host, _, _ := strings.Cut(server, "/")
-	return host
-}
-
+// askHelper runs a credential helper itself, since credentials.NewNativeStore cannot end one that hangs.
 func (p *provider) askHelper(ctx context.Context, helper, server string) (registry.AuthConfig, error) {
 	out, err := p.env.Runner.Run(ctx, command.Request{Exec: model.Exec{Args: []string{helper, "get"}, Stdin: []byte(server)}})
 	if err != nil {

@@ -54,17 +54,19 @@ esac`)
 	if err := os.Chmod(helper, 0o700); err != nil {
 		t.Fatal(err)
 	}
-	testbed.Write(t, dir+"/config.json", `{
-		"auths": {"https://index.docker.io/v1/": {"auth": "YWRhOmE6Yg=="}, "broken.test": {"auth": "!"}},
+	testbed.Write(t, dir+"/config.json", "\uFEFF"+`{
+		"auths": {"https://index.docker.io/v1/": {"auth": "YWRhOmE6Yg=="}, "https://index.docker.io/v1/access-token": {"auth": "YTpi"},
+			"http://old.test:5000/v1/": {"auth": "YTpi"}, "broken.test": {"auth": "!"}},
 		"credHelpers": {"token.test": "test", "locked.test": "test", "empty.test": "test"}}`)
 	p := &provider{env: adapter.Env{Runner: command.NewRunner(dir)}}
 	for image, want := range map[string]string{
-		"web:1":           `{"username":"ada","password":"a:b","serveraddress":"https://index.docker.io/v1/"}`,
-		"token.test/web":  `{"serveraddress":"token.test","identitytoken":"abc"}`,
-		"empty.test/web":  "",
-		"other.test/web":  "",
-		"locked.test/web": "docker-credential-test exited with 1: the keychain is locked",
-		"broken.test/web": "the stored login for broken.test is damaged: run docker login again",
+		"web:1":             `{"username":"ada","password":"a:b","serveraddress":"https://index.docker.io/v1/"}`,
+		"token.test/web":    `{"serveraddress":"token.test","identitytoken":"abc"}`,
+		"old.test:5000/web": `{"username":"a","password":"b","serveraddress":"old.test:5000"}`,
+		"empty.test/web":    "",
+		"other.test/web":    "",
+		"locked.test/web":   "docker-credential-test exited with 1: the keychain is locked",
+		"broken.test/web":   "the stored login for broken.test is damaged: run docker login again",
 	} {
 		encoded, err := p.credentialsFor(t.Context(), image)
 		got, _ := base64.URLEncoding.DecodeString(encoded)
@@ -104,7 +106,7 @@ func FuzzConfig(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if login, _ := config.login(server); login.Auth != "" {
+		if login, _ := storedLogin(config, server); login.Auth != "" {
 			t.Errorf("the login was not decoded: %+v", login)
 		}
 	})
