@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/prometheus/common/expfmt"
+	prometheus "github.com/prometheus/common/model"
 )
 
 // The values of `membership`. The step to decommissioned cannot be undone.
@@ -148,22 +151,30 @@ type gauges struct {
 // parseGauges fails if a metric is missing, because its absence is not a zero.
 func parseGauges(text string) (g gauges, err error) {
 	names := []string{"ranges_underreplicated", "ranges_unavailable", "sys_uptime"}
-	sums, seen := []*float64{&g.underReplicated, &g.unavailable, &g.uptime}, make([]bool, len(names))
+	// A node reports thousands of metrics, and the parser gives up at a fault in any of them.
+	var wanted strings.Builder
 	for line := range strings.Lines(text) {
-		end := strings.IndexAny(line, "{ ")
-		i := slices.Index(names, line[:max(0, end)])
-		if i < 0 {
-			continue
+		if end := strings.IndexAny(line, "{ "); end > 0 && slices.Contains(names, line[:end]) {
+			wanted.WriteString(line)
 		}
-		fields := append(strings.Fields(line[max(end, strings.LastIndexByte(line, '}')+1):]), "")
-		value, err := strconv.ParseFloat(fields[0], 64)
-		if err != nil || !(value >= 0) { // NaN too
-			return gauges{}, fmt.Errorf("its metric %s is %.20q", names[i], fields[0])
-		}
-		*sums[i], seen[i] = *sums[i]+value, true
 	}
-	if i := slices.Index(seen, false); i >= 0 {
-		return gauges{}, errors.New("it does not report the metric " + names[i])
+	parser := expfmt.NewTextParser(prometheus.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(strings.NewReader(wanted.String()))
+	if err != nil {
+		return gauges{}, fmt.Errorf("cannot read its metrics: %w", err)
+	}
+	for i, sum := range []*float64{&g.underReplicated, &g.unavailable, &g.uptime} {
+		samples := families[names[i]].GetMetric()
+		if len(samples) == 0 {
+			return gauges{}, errors.New("it does not report the metric " + names[i])
+		}
+		for _, sample := range samples {
+			value := sample.GetUntyped().GetValue() // the TYPE lines are left out
+			if !(value >= 0) {                      // NaN too
+				return gauges{}, fmt.Errorf("its metric %s is %v", names[i], value)
+			}
+			*sum += value
+		}
 	}
 	return g, nil
 }
