@@ -84,6 +84,8 @@ func (p *provider) Exec(ctx context.Context, s *model.Subject, e model.Exec) (mo
 }
 
 // exec hangs up when ctx ends. The API has no call that kills the command.
+// It does not use client-go's remotecommand, which reports success for a stream that is closed
+// without a status.
 func (c *cluster) exec(ctx context.Context, pod, container string, e model.Exec) (model.Output, error) {
 	args, stdin := e.Args, e.Stdin
 	query := url.Values{"container": {container}, "command": args, "stdout": {"true"}, "stderr": {"true"}, "stdin": {strconv.FormatBool(len(stdin) > 0)}}
