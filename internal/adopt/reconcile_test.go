@@ -97,6 +97,7 @@ func TestTwoInstancesOfOneNameAreToldApartUnlessTheyShareAVolume(t *testing.T) {
 
 func TestAMachineThatHasGotAGuestSinceABackupGetsARecord(t *testing.T) {
 	moved := stray(2, model.Running)
+	moved.Address = "c"
 	s, w, g := restored(nil, recorded(stray(1, model.Running), model.Serving))
 	pool := []model.Machine{{Address: "a"}, {Address: "b"}, {Address: "c"}, {Address: "d"}}
 	host := &model.Instance{ID: fmt.Sprintf("%020x", 900), Group: "s/vms", Name: "vms-1", Number: 1, Phase: model.Serving, Machine: pool[0]}
