@@ -203,6 +203,9 @@ func (c *Controller) Actions(ctx context.Context, w Watch) (*api.Actions, error)
 	return list, c.await(ctx, w.Patience, func() (bool, error) {
 		t, err := c.target(w.Target)
 		change := c.engine.Change(w.Change)
+		if change == nil && w.Change != 0 {
+			return false, api.Errorf(api.NotFound, "there is no change %d", w.Change)
+		}
 		list.Actions = []*model.Action{}
 		for _, g := range t.Groups {
 			for _, a := range g.Actions {
@@ -227,7 +230,11 @@ func (c *Controller) Logs(text string, opts model.LogOptions) (write func(contex
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
 			defer context.AfterFunc(c.calls.ctx, cancel)()
-			return c.driver.Logs(ctx, scene, t.Instance, opts, w)
+			err := c.driver.Logs(ctx, scene, t.Instance, opts, w)
+			if refused, ok := errors.AsType[*model.RefusedError](err); ok {
+				return api.Errorf(api.Unsafe, "%s", refused.Reason)
+			}
+			return err
 		}
 		return nil
 	})
