@@ -62,7 +62,7 @@ func (u *etcdUser) etcdctl(stdin string, args ...string) (string, error) {
 func (u *etcdUser) try(stdin string, args ...string) (string, error) {
 	var endpoints []string
 	for _, in := range u.Group("kv").Instances {
-		endpoints = append(endpoints, endpoint(in, "client"))
+		endpoints = append(endpoints, clientEndpoint(in))
 	}
 	return u.etcdctl(stdin, slices.Concat([]string{"--endpoints=" + strings.Join(endpoints, ",")}, u.ctlFlags, args)...)
 }

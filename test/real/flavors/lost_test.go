@@ -90,7 +90,7 @@ func filledEtcd(t *testing.T) (*ebbtest.User, func() kv) {
 	u := withExample(t, "etcd")
 	u.Run("apply")
 	connect := func() kv {
-		return connectEtcd(t, clientv3.Config{Endpoints: []string{endpoint(u.Group("kv").Instances[0], "client")}})
+		return connectEtcd(t, clientv3.Config{Endpoints: []string{clientEndpoint(u.Group("kv").Instances[0])}})
 	}
 	connect().fill()
 	return u, connect

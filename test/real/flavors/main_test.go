@@ -40,8 +40,8 @@ func withExample(t *testing.T, name string) *ebbtest.User {
 	return u
 }
 
-func endpoint(in api.Instance, port string) string {
-	return net.JoinHostPort(in.Address, strconv.Itoa(in.Ports[port]))
+func clientEndpoint(in api.Instance) string {
+	return net.JoinHostPort(in.Address, strconv.Itoa(in.Ports["client"]))
 }
 
 // pids maps the names of a group's instances to their main processes.

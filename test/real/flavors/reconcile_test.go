@@ -64,7 +64,7 @@ func TestAdoptKeepsAnEtcdMemberThatWasDrainingAtTheBackup(t *testing.T) {
 	u := withExample(t, "etcd")
 	u.Write("ebb.yaml", u.Read("ebb.yaml")+"    hooks: {drain: [sh, -c, 'echo yes >draining; [ -s go ] && echo 0 || echo 1']}\n    removal: {settleFor: 1h}\n")
 	u.Run("apply")
-	client := connectEtcd(t, clientv3.Config{Endpoints: []string{endpoint(u.Group("kv").Instances[0], "client")}})
+	client := connectEtcd(t, clientv3.Config{Endpoints: []string{clientEndpoint(u.Group("kv").Instances[0])}})
 	client.fill()
 	before := pids(u, "kv")
 	u.Run("remove", "kv-2", "--yes", "--detach")

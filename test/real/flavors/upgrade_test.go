@@ -69,7 +69,7 @@ func TestAHomeOfAnEarlierReleaseCarriesOnWithNoRestart(t *testing.T) {
 	u.Run("apply")
 	c := cache{u}
 	connect := func() kv {
-		return connectEtcd(t, clientv3.Config{Endpoints: []string{endpoint(u.Group("kv").Instances[1], "client")}})
+		return connectEtcd(t, clientv3.Config{Endpoints: []string{clientEndpoint(u.Group("kv").Instances[1])}})
 	}
 	connect().fill()
 	valkeytest.Fill(t, c.client(), "key", keys)

@@ -90,7 +90,7 @@ func (c cache) primaries() []api.Instance {
 
 func (c cache) dataDir(in api.Instance) string {
 	c.T.Helper()
-	node := valkeytest.Connect(c.T, valkey.ClientOption{InitAddress: []string{endpoint(in, "client")}, ForceSingleClient: true})
+	node := valkeytest.Connect(c.T, valkey.ClientOption{InitAddress: []string{clientEndpoint(in)}, ForceSingleClient: true})
 	defer node.Close()
 	settings, err := node.Do(c.T.Context(), node.B().ConfigGet().Parameter("dir").Build()).AsStrMap()
 	if err != nil {

@@ -117,7 +117,7 @@ func TestANewValkeyNodeHasTheFunctionsAccountsAndSettingsOfTheOthers(t *testing.
 		}
 		call := func() {
 			t.Helper()
-			app := valkeytest.Connect(t, valkey.ClientOption{InitAddress: []string{endpoint(c.nodes()[0], "client")}, Username: "app", Password: "secret"})
+			app := valkeytest.Connect(t, valkey.ClientOption{InitAddress: []string{clientEndpoint(c.nodes()[0])}, Username: "app", Password: "secret"})
 			for i := range fewKeys {
 				key := fmt.Sprint("key", i)
 				if value, err := app.Do(t.Context(), app.B().Fcall().Function("read").Numkeys(1).Key(key).Build()).ToString(); value != key {

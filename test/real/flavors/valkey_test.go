@@ -47,12 +47,12 @@ func newCache(t *testing.T, server string, shards, replicas int) cache {
 func (c cache) nodes() []api.Instance { return c.Group("cache").Instances }
 
 func (c cache) client() valkey.Client {
-	return valkeytest.Connect(c.T, valkey.ClientOption{InitAddress: []string{endpoint(c.nodes()[0], "client")}})
+	return valkeytest.Connect(c.T, valkey.ClientOption{InitAddress: []string{clientEndpoint(c.nodes()[0])}})
 }
 
 func (c cache) ask(in api.Instance, words ...string) string {
 	c.T.Helper()
-	node := valkeytest.Connect(c.T, valkey.ClientOption{InitAddress: []string{endpoint(in, "client")}, ForceSingleClient: true})
+	node := valkeytest.Connect(c.T, valkey.ClientOption{InitAddress: []string{clientEndpoint(in)}, ForceSingleClient: true})
 	defer node.Close()
 	return valkeytest.Ask(c.T, node, words...)
 }
