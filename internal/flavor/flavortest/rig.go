@@ -3,6 +3,7 @@
 package flavortest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,8 @@ type Rig struct {
 	// Place, if set, adjusts a new instance. Launch, if set, adjusts its units before the flavor does.
 	Place  func(*model.Instance)
 	Launch func(*model.Subject)
+	// DialHost, if set, is dialed in place of each member's address, as by a port-forward.
+	DialHost string
 	// Once makes each call once, as the core does when nothing crashes. The default is twice.
 	Once bool
 	// Patience is how long a step may take.
@@ -89,7 +92,7 @@ func (r *Rig) Cluster() *model.Cluster {
 		}
 	}
 	c.Dial = func(ctx context.Context, in *model.Instance, port int) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(in.Address, strconv.Itoa(port)))
+		return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(cmp.Or(r.DialHost, in.Address), strconv.Itoa(port)))
 	}
 	return c
 }

@@ -4,11 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net"
 	"slices"
 	"strconv"
 
 	"example.com/ebb/internal/access"
+	"example.com/ebb/internal/layout"
 	"example.com/ebb/internal/model"
 	"example.com/ebb/internal/nap"
 )
@@ -74,17 +74,24 @@ func (s *survey) admit(n *node) (*step, error) {
 	case !known && n.epoch == 0 && n.info.number("cluster_known_nodes") == 1:
 		return n.number(), nil
 	}
-	// Newcomers that are known already meet too, and need not wait for gossip.
+	// Newcomers that are known already meet too, and need not wait for gossip. A node without slots
+	// that is going or is listed nowhere is left out: a handshake would undo its leave.
 	members = s.where(func(w *node) bool {
+		listed := slices.ContainsFunc(members, func(m *node) bool { return m != w && m.table[w.id] != nil })
 		return w != n && w.table != nil && w.in.Phase.Life() == model.Alive &&
-			(w.joined() || slices.ContainsFunc(members, func(m *node) bool { return m.table[w.id] != nil }))
+			(w.joined() && w.owns() || listed && !layout.Going(s.cluster, w.in))
 	})
+	if len(members) == 0 && !known && !n.owns() {
+		return waitFor("no member can meet " + n.in.Name + " yet"), nil
+	}
 	return s.introduce(append(members, n)), nil
 }
 
+// pair is two nodes, of which the first is to meet the second.
+type pair struct{ caller, called *node }
+
 // introduce has each pair of the nodes meet that do not know each other. The newer one calls.
 func (s *survey) introduce(nodes []*node) *step {
-	type pair struct{ caller, called *node }
 	var strangers []pair
 	for i, newer := range nodes {
 		for _, older := range nodes[:i] {
@@ -101,18 +108,10 @@ func (s *survey) introduce(nodes []*node) *step {
 	what := fmt.Sprintf("introduce %s to %s", strangers[0].caller.in.Name, strangers[0].called.in.Name)
 	return &step{what: what, do: func(ctx context.Context) error {
 		for _, p := range strangers {
-			if err := p.caller.meet(ctx, p.called.in); err != nil {
+			if err := s.meet(ctx, p.caller, p.called); err != nil {
 				return err
 			}
 		}
-		return nap.For(ctx, 5*pace) // a handshake waits for the server's next tick
+		return nap.For(ctx, handshakeTime)
 	}}
-}
-
-func (n *node) meet(ctx context.Context, in *model.Instance) error {
-	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", in.Address)
-	if err != nil {
-		return fmt.Errorf("nodes meet by IP address, and %s has none: %w", in.Name, err)
-	}
-	return n.conn.cluster(ctx, "MEET", ips[0].Unmap().String(), strconv.Itoa(in.Ports[clientPort]), strconv.Itoa(in.Ports[busPort]))
 }

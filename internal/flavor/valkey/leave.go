@@ -123,6 +123,7 @@ func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance
 	if in.Forced {
 		return f.forceOut(ctx, c, in)
 	}
+	forgot := false
 	return f.workAlone(ctx, c, func(s *survey) (*step, error) {
 		n := s.of(in)
 		if next := cmp.Or(s.mayForget(n), s.detachFrom(n.id)); next != nil {
@@ -132,10 +133,18 @@ func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance
 		if len(n.table) > 1 && slices.ContainsFunc(s.witnesses(), func(w *node) bool { return n.table[w.id] != nil }) {
 			return &step{what: "reset " + in.Name, do: func(ctx context.Context) error { return n.conn.cluster(ctx, "RESET", "SOFT") }}, nil
 		}
-		if len(knowers) == 0 {
-			return s.introduce(slices.DeleteFunc(s.witnesses(), func(w *node) bool { return w == n })), nil
+		if len(knowers) > 0 {
+			forgot = true
+			return forgetStep(knowers, n.id, in.Name), nil
 		}
-		return forgetStep(knowers, n.id, in.Name), nil
+		if reason := s.mayReappear(n); reason != "" {
+			return waitFor(reason), nil
+		}
+		if forgot && s.listsUnasked() {
+			// A node that started during this call may have heard of the leaver. The next call is told of it.
+			return nil, model.Pendingf("checking that no new node has heard of %s", in.Name)
+		}
+		return s.introduce(slices.DeleteFunc(s.witnesses(), func(w *node) bool { return w == n })), nil
 	})
 }
 

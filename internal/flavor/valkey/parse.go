@@ -21,7 +21,9 @@ type entry struct {
 	epoch   uint64
 	// failed says that the node that wrote the line cannot reach it.
 	failed bool
-	slots  slotSet
+	// unanswered says that the writer has no link to it, or waits for its answer to a ping.
+	unanswered bool
+	slots      slotSet
 	// migrating and importing map an open slot to the node at its other end. Only a node's line
 	// about itself has them.
 	migrating, importing map[int]string
@@ -54,13 +56,27 @@ func parseNodes(text string) (t table, self *entry, err error) {
 	return t, self, nil
 }
 
+// parseHandshakes returns the entries that parseNodes leaves out.
+func parseHandshakes(text string) (entries []*entry) {
+	for line := range strings.Lines(text) {
+		if !strings.Contains(line, "handshake") {
+			continue
+		}
+		if e, flags, err := parseEntry(strings.Fields(line)); err == nil && slices.Contains(flags, "handshake") {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
 func parseEntry(fields []string) (e *entry, flags []string, err error) {
-	const id, address, flagList, primary, epoch, firstSlot = 0, 1, 2, 3, 6, 8
+	const id, address, flagList, primary, pingSent, epoch, link, firstSlot = 0, 1, 2, 3, 4, 6, 7, 8
 	if len(fields) < firstSlot {
 		return nil, nil, errors.New("too few fields")
 	}
 	flags = strings.Split(fields[flagList], ",")
 	e = &entry{id: fields[id], failed: slices.Contains(flags, "fail") || slices.Contains(flags, "fail?") || slices.Contains(flags, "noaddr")}
+	e.unanswered = fields[pingSent] != "0" || fields[link] != "connected"
 	if fields[primary] != "-" {
 		e.follows = fields[primary]
 	}

@@ -31,7 +31,7 @@ func (f *flavor) Recognize(ctx context.Context, c *model.Cluster) (model.Census,
 	for _, id := range ids {
 		e := witness.table[id]
 		is := s.where(func(n *node) bool {
-			return n.id == id || n.table == nil && e.host == n.in.Address && e.port == n.in.Ports[clientPort]
+			return n.id == id || n.table == nil && e.isAt(n.in)
 		})
 		if len(is) == 0 {
 			census.Strangers = append(census.Strangers, fmt.Sprintf("node %.8s at %s:%d", id, e.host, e.port))

@@ -15,6 +15,8 @@ const (
 	workFor = 2 * time.Second
 	// pace is the pause before a node is asked again whether something has ended.
 	pace = 20 * time.Millisecond
+	// handshakeTime is a server's tick, which a handshake waits for.
+	handshakeTime = 100 * time.Millisecond
 )
 
 // step is the next thing to do.
@@ -137,6 +139,9 @@ func (s *survey) steady() *step {
 	}
 	if reason := s.uncovered(); reason != "" {
 		return &step{what: reason, blocked: true}
+	}
+	if next := s.updateAddresses(func(w, other *node) bool { return w.table[other.id].failed }); next != nil {
+		return next
 	}
 	if reason := s.discord(); reason != "" {
 		return waitFor(reason)

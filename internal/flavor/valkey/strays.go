@@ -16,7 +16,7 @@ func (s *survey) strays() map[string]*entry {
 	for _, w := range s.witnesses() {
 		for id, e := range w.table {
 			joining := slices.ContainsFunc(s.nodes, func(n *node) bool {
-				return n.in.Member == "" && n.table == nil && e.host == n.in.Address && e.port == n.in.Ports[clientPort]
+				return n.in.Member == "" && n.table == nil && e.isAt(n.in)
 			})
 			if known := strays[id]; s.byID(id) == nil && !joining && (known == nil || e.slots.count() > known.slots.count()) {
 				strays[id] = e

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +26,10 @@ type node struct {
 	info    info
 	exports []export
 	conn    *conn
+	// handshakes are the nodes that it is meeting, which its table leaves out.
+	handshakes []*entry
+	// ip is set by ipOf.
+	ip netip.Addr
 	// settings and accounts are nil if it does not tell them.
 	settings map[string]string
 	accounts []string
@@ -59,8 +64,9 @@ func (n *node) linked() bool {
 
 // survey is the word of all nodes at one time, with the connections that it came by.
 type survey struct {
-	nodes []*node
-	login login
+	cluster *model.Cluster
+	nodes   []*node
+	login   login
 }
 
 // survey fails if a member refuses ebb's login, since no step may take that one for down.
@@ -87,7 +93,7 @@ func (f *flavor) surveyAll(ctx context.Context, c *model.Cluster) (*survey, erro
 	if err != nil {
 		return nil, err
 	}
-	s := &survey{login: l}
+	s := &survey{cluster: c, login: l}
 	for _, in := range c.Members {
 		s.nodes = append(s.nodes, &node{in: in, entry: &entry{id: in.Member}})
 	}
@@ -200,20 +206,20 @@ func (n *node) ask(ctx context.Context, timeout time.Duration) error {
 			return err
 		}
 	}
-	n.up, n.table, n.entry = true, t, self
+	n.up, n.table, n.entry, n.handshakes = true, t, self, parseHandshakes(nodes)
 	return nil
 }
 
-// hearsay fills in a silent node from the others. One whose join was never recorded is known by
-// its address.
+// hearsay fills in a silent node from the others.
 func (s *survey) hearsay(n *node) {
+	if n.id == "" {
+		n.entry = cmp.Or(s.findUnrecorded(n), n.entry)
+		return
+	}
 	for _, witness := range s.witnesses() {
-		for _, e := range witness.table {
-			unrecorded := n.id == "" && e.slots == slotSet{} && e.host == n.in.Address && e.port == n.in.Ports[clientPort] && s.byID(e.id) == nil
-			if unrecorded || e.id == n.id {
-				n.entry = e
-				return
-			}
+		if e := witness.table[n.id]; e != nil {
+			n.entry = e
+			return
 		}
 	}
 }

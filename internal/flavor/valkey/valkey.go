@@ -66,7 +66,7 @@ func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
 	}
 	g.Traits.Ops = []model.Op{
 		model.OpJoin, model.OpCanLeave, model.OpHandoff, model.OpDrain, model.OpUndrain, model.OpLeave, model.OpHasLeft,
-		model.OpQuiesce, model.OpTend,
+		model.OpQuiesce, model.OpRejoin, model.OpTend,
 	}
 	return d
 }

@@ -158,3 +158,26 @@ func TestValkeyIsSwitchedOffAndOnAndHasADeadPrimaryReplaced(t *testing.T) {
 	}
 	c.verify(3, 1)
 }
+
+func TestAValkeyNodeThatIsKilledWhileItJoinsAndReplacedIsForgotten(t *testing.T) {
+	onBoth(t, 3, 0, func(t *testing.T, c cache, _ string) {
+		c.Run("scale", "cache", "4", "--detach")
+		var joiner api.Instance
+		c.Await("the new node to run", func() bool {
+			nodes := c.nodes()
+			joiner = nodes[len(nodes)-1]
+			return len(nodes) == 4 && len(joiner.Units) > 0 && joiner.Units[0].PID != 0
+		})
+		if err := syscall.Kill(joiner.Units[0].PID, syscall.SIGKILL); err != nil {
+			t.Fatal(err)
+		}
+		c.Run("replace", joiner.Name, "--yes")
+		c.Run("wait", "cache")
+		c.verify(4, 0)
+		for _, in := range c.nodes() {
+			if nodes := strings.TrimSpace(c.ask(in, "CLUSTER", "NODES")); strings.Count(nodes, "\n") != 3 {
+				t.Errorf("%s lists:\n%s", in.Name, nodes)
+			}
+		}
+	})
+}
