@@ -32,18 +32,20 @@ type cli struct {
 func (k cli) run(ctx context.Context, timeout time.Duration, what string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errors.New("it gave no answer in "+timeout.String()))
 	defer cancel()
-	args = slices.Concat([]string{k.program(k.c)}, strings.Fields(what), args, []string{"--host=" + layout.Endpoint(k.in, sqlPort)})
+	args = slices.Concat([]string{k.program(k.c)}, strings.Fields(what), args, []string{"--host=" + layout.Endpoint(k.in, k.portFor(what))})
 	if k.TLS == nil {
 		args = append(args, "--insecure")
 	} else {
-		// Only the provider knows where the node's files are.
-		args = append([]string{"sh", "-c", `exec "$@" --certs-dir="$EBB_FILES"`, "sh"}, args...)
+		args = append([]string{"sh", "-c", certsScript(k.c), "sh"}, args...)
 	}
 	out, err := k.c.Exec(ctx, k.in, model.Exec{Args: args})
 	if err != nil {
 		return "", fmt.Errorf("cannot run cockroach %s on %s: %w", what, k.in.Name, err)
 	}
 	if err := command.Failure("cockroach "+what+" on "+k.in.Name, out); err != nil {
+		if strings.Contains(string(out.Stderr), throttled) {
+			err = fmt.Errorf("the cluster is throttled until it has a valid license key and sends any telemetry that the key requires. %s: %w", installLicense, err)
+		}
 		return string(out.Stdout), &failure{err, string(out.Stderr)}
 	}
 	return string(out.Stdout), nil

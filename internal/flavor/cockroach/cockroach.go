@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	sqlPort    = "sql"
-	httpPort   = "http"
 	dataVolume = "data"
 	// minNodes is the fewest nodes that can keep three replicas of a range.
 	minNodes = 3
@@ -26,6 +24,8 @@ const (
 type Settings struct {
 	// ConfirmAfter is how long after a decommission the cluster must still report it.
 	ConfirmAfter model.Duration `json:"confirmAfter"`
+	// SplitPorts moves the traffic between nodes off the SQL port, to a port of its own.
+	SplitPorts bool `json:"splitPorts,omitempty"`
 	// CLI is the cockroach program, as it is called beside a node.
 	CLI  string       `json:"cli,omitempty"`
 	TLS  *access.TLS  `json:"tls,omitempty"`
@@ -54,11 +54,16 @@ func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
 		d.Refuse("cluster", "a CockroachDB cluster is one group", "remove cluster, and raise the other group's size")
 	}
 	layout.Ports(g, sqlPort, httpPort)
+	if s.SplitPorts {
+		d.Shape += "splitPorts;"
+		layout.Ports(g, rpcPort)
+	}
 	layout.Volume(g, dataVolume)
 	layout.MainUnit(g, model.UnitSpec{Name: "cockroach", Command: []string{"cockroach", "start"}})
 	if u := &g.Units[0]; len(u.Command) == 0 && u.Image != "" {
 		u.Command = []string{"cockroach", "start"}
 	}
+	s.checkPorts(g, &d)
 	g.Traits.MinSize, g.Traits.OneAtATime, g.Traits.SettleFor = minNodes, true, model.Duration(time.Minute)
 	g.Traits.Ops = []model.Op{
 		model.OpJoin, model.OpCanLeave, model.OpDrain, model.OpUndrain, model.OpLeave, model.OpHasLeft, model.OpQuiesce, model.OpRejoin,
@@ -104,6 +109,7 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 		view.Available, view.Reason = true, "the cluster is not founded yet"
 		return view, nil
 	}
+	view.Warnings = s.licenseWarnings()
 	if view.Reason = s.outage(); view.Reason == "" {
 		view.Available, view.Reason = true, s.unsettled()
 		view.Settled, view.Problems = view.Reason == "", s.rejections(c)

@@ -36,7 +36,9 @@ func newRig(t *testing.T, program string, secure bool) *flavortest.Rig {
 	if secure {
 		settings.TLS, _ = flavortest.Secure(t, spec.Dir)
 	}
-	return flavortest.New(t, settings, spec)
+	r := flavortest.New(t, settings, spec)
+	r.KillLeaverAfter = 200 * time.Millisecond
+	return r
 }
 
 // grown returns a settled cluster of stand-ins.
@@ -85,7 +87,7 @@ func TestConformanceOnARealBinary(t *testing.T) {
 		Size: 3, Step: 1,
 		Rig: func(t *testing.T) *flavortest.Rig {
 			r := newRig(t, program, false)
-			r.Patience = 15 * time.Minute
+			r.Patience, r.KillLeaverAfter = 15*time.Minute, time.Minute
 			return r
 		},
 		Write: func(r *flavortest.Rig) { sql(r, "CREATE TABLE kept AS SELECT generate_series(1, 1000) AS n") },

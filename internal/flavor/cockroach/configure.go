@@ -2,7 +2,6 @@ package cockroach
 
 import (
 	"net"
-	"path"
 	"strconv"
 	"strings"
 
@@ -29,10 +28,15 @@ func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
 		return net.JoinHostPort(layout.ListenAddress(s.Instance, u), strconv.Itoa(s.Ports[port]))
 	}
 	set("store", s.Volumes[dataVolume].Path)
-	set("listen-addr", listen(sqlPort))
-	set("advertise-addr", layout.Endpoint(s.Instance, sqlPort))
+	rpc := f.rpcPortOf(c, s.Instance)
+	set("listen-addr", listen(rpc))
+	set("advertise-addr", layout.Endpoint(s.Instance, rpc))
+	if rpc != sqlPort {
+		set("sql-addr", listen(sqlPort))
+		set("advertise-sql-addr", layout.Endpoint(s.Instance, sqlPort))
+	}
 	set("http-addr", listen(httpPort))
-	set("join", strings.Join(seeds(c, s.Instance), ","))
+	set("join", strings.Join(f.seeds(c, s.Instance), ","))
 	if s.Zone != "" {
 		set("locality", "zone="+s.Zone)
 	}
@@ -55,37 +59,15 @@ func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
 
 // seeds returns the nodes to join through. The founder names itself, and waits for `init`: without
 // --join older versions found a cluster of their own whenever their store is empty.
-func seeds(c *model.Cluster, in *model.Instance) []string {
+func (f *flavor) seeds(c *model.Cluster, in *model.Instance) []string {
 	var endpoints []string
 	for _, other := range c.Members {
 		if other.ID != in.ID && other.Member != "" && other.Phase.Life() == model.Alive && len(endpoints) < maxSeeds {
-			endpoints = append(endpoints, layout.Endpoint(other, sqlPort))
+			endpoints = append(endpoints, f.rpcEndpoint(c, other))
 		}
 	}
 	if len(endpoints) == 0 {
-		return []string{layout.Endpoint(in, sqlPort)}
+		return []string{f.rpcEndpoint(c, in)}
 	}
 	return endpoints
-}
-
-// addCerts gives the node its certificate, and the CLI beside it root's. It returns their folder.
-func (f *flavor) addCerts(c *model.Cluster, in *model.Instance, u *model.Unit) (dir string, err error) {
-	node, err := f.TLS.Member(c, in)
-	if err != nil {
-		return "", err
-	}
-	root, err := f.TLS.Client(c, in)
-	if err != nil {
-		return "", err
-	}
-	for name, content := range map[string]string{
-		"ca.crt": node.CA, "node.crt": node.Cert, "node.key": node.Key, "client.root.crt": root.Cert, "client.root.key": root.Key,
-	} {
-		file, err := layout.AddFile(u, name, content)
-		if err != nil {
-			return "", err
-		}
-		dir = path.Dir(file)
-	}
-	return dir, nil
 }

@@ -66,20 +66,20 @@ func (e *missingColumn) Error() string {
 
 // entry is one node by the cluster's word. A node that is gone has no address.
 type entry struct {
-	id, address, membership string
-	live, draining          bool
+	id, address, membership, build string
+	live, draining                 bool
 }
 
 // parseStatus reads `node status --decommission`. It passes over gossiped_replicas, which comes from
 // the node itself and can be 0 for a dead one that still holds ranges.
 func parseStatus(text string) ([]*entry, error) {
-	rows, err := parseTable(text, "membership", "id", "address", "is_live", "is_draining")
+	rows, err := parseTable(text, "membership", "id", "address", "is_live", "is_draining", "build")
 	if err != nil {
 		return nil, err
 	}
 	var entries []*entry
 	for _, row := range rows {
-		e := &entry{membership: row[0], id: row[1], address: row[2], live: row[3] == "true", draining: row[4] == "true"}
+		e := &entry{membership: row[0], id: row[1], address: row[2], live: row[3] == "true", draining: row[4] == "true", build: row[5]}
 		if _, err := parseCount(e.id); err != nil {
 			return nil, fmt.Errorf("%.20q is not the ID of a node", e.id)
 		}
@@ -87,7 +87,7 @@ func parseStatus(text string) ([]*entry, error) {
 			return nil, fmt.Errorf("node %s has the unknown membership %.20q", e.id, e.membership)
 		}
 		if e.address == "NULL" {
-			e.address = ""
+			e.address, e.build = "", ""
 		}
 		entries = append(entries, e)
 	}
@@ -151,6 +151,26 @@ type gauges struct {
 // parseGauges fails if a metric is missing, because its absence is not a zero.
 func parseGauges(text string) (g gauges, err error) {
 	names := []string{"ranges_underreplicated", "ranges_unavailable", "sys_uptime"}
+	samples, err := parseMetrics(text, names...)
+	if err != nil {
+		return gauges{}, err
+	}
+	for i, sum := range []*float64{&g.underReplicated, &g.unavailable, &g.uptime} {
+		if len(samples[names[i]]) == 0 {
+			return gauges{}, errors.New("it does not report the metric " + names[i])
+		}
+		for _, value := range samples[names[i]] {
+			if !(value >= 0) { // NaN too
+				return gauges{}, fmt.Errorf("its metric %s is %v", names[i], value)
+			}
+			*sum += value
+		}
+	}
+	return g, nil
+}
+
+// parseMetrics returns the values of the named metrics.
+func parseMetrics(text string, names ...string) (map[string][]float64, error) {
 	// A node reports thousands of metrics, and the parser gives up at a fault in any of them.
 	var wanted strings.Builder
 	for line := range strings.Lines(text) {
@@ -161,20 +181,13 @@ func parseGauges(text string) (g gauges, err error) {
 	parser := expfmt.NewTextParser(prometheus.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(strings.NewReader(wanted.String()))
 	if err != nil {
-		return gauges{}, fmt.Errorf("cannot read its metrics: %w", err)
+		return nil, fmt.Errorf("cannot read its metrics: %w", err)
 	}
-	for i, sum := range []*float64{&g.underReplicated, &g.unavailable, &g.uptime} {
-		samples := families[names[i]].GetMetric()
-		if len(samples) == 0 {
-			return gauges{}, errors.New("it does not report the metric " + names[i])
-		}
-		for _, sample := range samples {
-			value := sample.GetUntyped().GetValue() // the TYPE lines are left out
-			if !(value >= 0) {                      // NaN too
-				return gauges{}, fmt.Errorf("its metric %s is %v", names[i], value)
-			}
-			*sum += value
+	values := map[string][]float64{}
+	for name, family := range families {
+		for _, sample := range family.GetMetric() {
+			values[name] = append(values[name], sample.GetUntyped().GetValue()) // the TYPE lines are left out
 		}
 	}
-	return g, nil
+	return values, nil
 }

@@ -15,7 +15,7 @@ func TestStatusIsReadByColumnName(t *testing.T) {
 	if err != nil || len(entries) != 2 {
 		t.Fatal(entries, err)
 	}
-	if *entries[0] != (entry{id: "1", address: "a:26257", membership: active, live: true}) || *entries[1] != (entry{id: "2", membership: decommissioned, draining: true}) {
+	if *entries[0] != (entry{id: "1", address: "a:26257", membership: active, build: "v25.3.0", live: true}) || *entries[1] != (entry{id: "2", membership: decommissioned, draining: true}) {
 		t.Errorf("got %+v and %+v", *entries[0], *entries[1])
 	}
 	for _, bad := range []string{"", status14[:len(status14)-20], strings.Replace(status14, "active", "gone", 1), strings.Replace(status14, "\n1,", "\n1 OR 1,", 1)} {

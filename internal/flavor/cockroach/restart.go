@@ -20,6 +20,12 @@ func (f *flavor) CheckUpdate(_ context.Context, c *model.Cluster, now, next *mod
 	if slices.Contains(layout.Arguments(&next.Units[0]), "start-single-node") {
 		return model.Refusef("start-single-node runs a cluster of its own, with one replica of each range. Use start")
 	}
+	if _, declared := c.Spec.Ports[rpcPort]; declared && now.Ports[rpcPort] != 0 && f.SplitPorts != splitsPorts(now) {
+		if f.SplitPorts {
+			return model.Refusef("splitPorts needs the name rpc, and it has a port of that name. Rename that port in an update of its own first")
+		}
+		return model.Refusef("its port rpc carries the traffic between nodes. To turn splitPorts off, remove rpc from ports too")
+	}
 	kept := stores(next)
 	for _, store := range stores(now) {
 		if inPlace && !slices.Contains(kept, store) {
@@ -27,6 +33,12 @@ func (f *flavor) CheckUpdate(_ context.Context, c *model.Cluster, now, next *mod
 		}
 	}
 	return nil
+}
+
+// splitsPorts reports whether the node was started with splitPorts.
+func splitsPorts(s *model.Subject) bool {
+	var settings Settings
+	return json.Unmarshal(s.Spec.Flavor.Settings, &settings) == nil && settings.SplitPorts
 }
 
 // stores returns the node's stores, of which it has at least one.
@@ -61,7 +73,9 @@ func (f *flavor) Verify(ctx context.Context, c *model.Cluster, in *model.Instanc
 		return err
 	}
 	if !n.ready {
-		return model.Pendingf("%s", n.trouble)
+		if s, err := f.survey(ctx, c); err != nil || !s.onlyDecommissioning(n) {
+			return model.Pendingf("%s", n.trouble)
+		}
 	}
 	cluster, id, err := cli{f, c, in}.identity(ctx)
 	if err == nil && (cluster != c.ID || id != in.Member) {

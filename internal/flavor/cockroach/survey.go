@@ -28,12 +28,16 @@ const (
 // node is what an instance says of itself over HTTP.
 type node struct {
 	in *model.Instance
-	// ready stays true while it is decommissioning, and is false while it is draining.
+	// rpc is the address that the cluster knows it by.
+	rpc string
+	// ready is false while it is draining, and in recent versions while it is decommissioning.
 	up, ready bool
 	trouble   string
 	// late says that it gave no answer in time, and rejected that a certificate was not accepted.
 	late, rejected bool
 	gauges         gauges
+	// license is what parseLicense returns.
+	license *float64
 	// blind says why gauges means nothing.
 	blind error
 }
@@ -52,7 +56,7 @@ type survey struct {
 func (f *flavor) survey(ctx context.Context, c *model.Cluster) (*survey, error) {
 	s := &survey{}
 	for _, in := range c.Members {
-		s.nodes = append(s.nodes, &node{in: in})
+		s.nodes = append(s.nodes, &node{in: in, rpc: f.rpcEndpoint(c, in)})
 	}
 	failures := layout.Each(s.nodes, func(n *node) error { return f.probe(ctx, c, n) })
 	if err := errors.Join(append(failures, ctx.Err())...); err != nil {
@@ -135,6 +139,7 @@ func (f *flavor) probe(ctx context.Context, c *model.Cluster, n *node) error {
 		n.blind = fmt.Errorf("its metrics gave HTTP %d", code)
 	default:
 		n.gauges, n.blind = parseGauges(text)
+		n.license = parseLicense(text)
 	}
 	return nil
 }
@@ -161,7 +166,8 @@ func (s *survey) entry(in *model.Instance) *entry {
 			return e
 		}
 		recorded := slices.ContainsFunc(s.nodes, func(n *node) bool { return n.in.Member == e.id })
-		if in.Member == "" && !recorded && e.membership != decommissioned && e.address == layout.Endpoint(in, sqlPort) {
+		there := slices.ContainsFunc(s.nodes, func(n *node) bool { return n.in.ID == in.ID && n.rpc == e.address })
+		if in.Member == "" && !recorded && e.membership != decommissioned && there {
 			return e
 		}
 	}
@@ -180,18 +186,25 @@ func (s *survey) nodeOf(e *entry) *node {
 // fault says why the node does not do its share, or nothing.
 func (s *survey) fault(n *node) string {
 	switch e := s.entry(n.in); {
+	case e != nil && e.membership == decommissioned:
+		return "it is decommissioned, and its store can never rejoin"
 	case n.up && e != nil && e.draining:
 		return "it is drained, and serves again only after a restart"
-	case !n.ready:
+	case !n.ready && !s.onlyDecommissioning(n):
 		return n.trouble
 	case e == nil:
 		return "it is not a member of the cluster"
 	case !e.live:
 		return "the cluster takes node " + e.id + " for dead"
-	case e.membership == decommissioned:
-		return "it is decommissioned, and its store can never rejoin"
 	}
 	return ""
+}
+
+// onlyDecommissioning reports whether a node that is not ready works all the same. Recent versions
+// answer 503 throughout a decommission, while they still serve their ranges.
+func (s *survey) onlyDecommissioning(n *node) bool {
+	e := s.entry(n.in)
+	return n.up && !n.rejected && e != nil && e.live && !e.draining && e.membership == decommissioning
 }
 
 // standing says how a node stands, and whose fault that is.

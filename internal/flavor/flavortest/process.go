@@ -3,6 +3,7 @@ package flavortest
 import (
 	"crypto/rand"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
 	"net"
@@ -95,7 +96,7 @@ func (r *Rig) subject(in *model.Instance, change func(*model.Subject)) *model.Su
 	r.T.Helper()
 	s := &model.Subject{Instance: in, Spec: r.Spec, Dir: r.Dir, Env: r.env(in)}
 	for _, spec := range r.Spec.Units {
-		u := model.Unit{Name: spec.Name, Command: slices.Clone(spec.Command), Builtin: spec.Builtin, Env: r.env(in)}
+		u := model.Unit{Name: spec.Name, Image: spec.Image, Command: slices.Clone(spec.Command), Builtin: spec.Builtin, Env: r.env(in)}
 		for name, value := range spec.Env {
 			u.Env = append(u.Env, name+"="+value.Text)
 		}
@@ -120,8 +121,13 @@ func (r *Rig) Start(in *model.Instance) {
 // StartUnit starts the member with a unit configured earlier, as an init system may.
 func (r *Rig) StartUnit(in *model.Instance, u model.Unit) {
 	r.T.Helper()
+	mode := os.FileMode(0o600)
+	if len(r.Spec.Units) > 0 && r.Spec.Units[0].Image != "" {
+		mode = 0o644 // as in a container
+	}
 	for name, content := range u.Files {
-		if err := os.WriteFile(filepath.Join(r.folder(in, "files"), name), []byte(content), 0o600); err != nil {
+		path := filepath.Join(r.folder(in, "files"), name)
+		if err := errors.Join(os.WriteFile(path, []byte(content), mode), os.Chmod(path, mode)); err != nil {
 			r.T.Fatal(err)
 		}
 	}
@@ -184,6 +190,14 @@ func (r *Rig) Signal(in *model.Instance, sig syscall.Signal) { r.processes[in.Na
 
 // Stop ends the member gracefully.
 func (r *Rig) Stop(in *model.Instance) { r.T.Helper(); r.end(in.Name, syscall.SIGTERM) }
+
+func (r *Rig) stopLeaver(in *model.Instance) {
+	r.T.Helper()
+	if p := r.processes[in.Name]; r.KillLeaverAfter > 0 {
+		defer time.AfterFunc(r.KillLeaverAfter, func() { p.signal(syscall.SIGKILL) }).Stop()
+	}
+	r.Stop(in)
+}
 
 // Kill ends the member without warning.
 func (r *Rig) Kill(in *model.Instance) { r.T.Helper(); r.end(in.Name, syscall.SIGKILL) }

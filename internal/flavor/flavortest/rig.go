@@ -46,6 +46,9 @@ type Rig struct {
 	Once bool
 	// Patience is how long a step may take.
 	Patience time.Duration
+	// KillLeaverAfter, if set, is how long a member that has left gets to stop before it is killed.
+	// Otherwise one that does not stop fails the test.
+	KillLeaverAfter time.Duration
 
 	numbered  int
 	ports     []net.Listener

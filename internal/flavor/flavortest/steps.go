@@ -124,7 +124,7 @@ func (r *Rig) Remove(in *model.Instance, reason model.Reason) {
 	in.StepAt = time.Now()
 	r.Call(model.OpHasLeft, in, r.Flavor.HasLeft)
 	in.Phase = model.Stopping
-	r.Stop(in)
+	r.stopLeaver(in)
 	r.Members = slices.DeleteFunc(r.Members, func(other *model.Instance) bool { return other == in })
 	r.Until("settle without "+in.Name, func() error { return r.rests(r.View(), r.down()...) })
 }

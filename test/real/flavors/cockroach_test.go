@@ -25,6 +25,8 @@ func TestASecureCockroachStandInIsShrunkAndHaltsWhereItMust(t *testing.T) {
 	flavortest.Secure(t, u.Dir)
 	const tls = "tls: {ca: ca.pem, cert: node.pem, key: node-key.pem, clientCert: root.pem, clientKey: root-key.pem}"
 	spec := strings.NewReplacer("60s", "200ms", "size: 4", "size: 5", "type: cockroach,", "type: cockroach, "+tls+",").Replace(u.Read("ebb.yaml"))
+	// A decommissioned stand-in hangs on SIGTERM, so each removal ends with the kill.
+	spec = strings.Replace(spec, "removal: {", "removal: {stopTimeout: 2s, ", 1)
 	apply := func(deadline string) {
 		u.Write("ebb.yaml", spec+"    deadline: "+deadline+"\n")
 		u.Run("apply")
@@ -73,4 +75,15 @@ func TestASecureCockroachStandInIsShrunkAndHaltsWhereItMust(t *testing.T) {
 	if drains := db.World().Node("1").Drains; drains == 0 {
 		t.Error("a node was restarted without a drain")
 	}
+
+	t.Log("SQL and RPC are split by a rolling restart")
+	spec = strings.NewReplacer("type: cockroach,", "type: cockroach, splitPorts: true,", "size: 5", "size: 3").Replace(spec) + "    update: {readyFor: 100ms}\n"
+	u.Write("ebb.yaml", spec)
+	u.Run("apply", "--yes")
+	for _, in := range u.Group("db").Instances {
+		if in.Ports["rpc"] == 0 {
+			t.Errorf("%s has the ports %v", in.Name, in.Ports)
+		}
+	}
+	whole(3)
 }

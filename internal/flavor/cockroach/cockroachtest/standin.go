@@ -36,7 +36,7 @@ func New(t testing.TB, built string, version int) StandIn {
 	return s
 }
 
-// Set changes a field of the world to a value in JSON: Stall, Factor, Blocked or Hide.
+// Set changes a field of the world to a value in JSON: Stall, Factor, Blocked, Hide, License or Throttled.
 func (s StandIn) Set(field, value string) {
 	s.t.Helper()
 	s.run("set", field, value)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"crypto/rand"
-	"crypto/tls"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -16,7 +15,10 @@ import (
 
 // client runs a command against the node at --host.
 func (c call) client(w *world) error {
-	host := w.at(c.flags["host"])
+	host, overSQL := w.at(c.flags["host"]), c.is("sql") || c.is("node", "status")
+	if overSQL {
+		host = w.atSQL(c.flags["host"])
+	}
 	if host == nil {
 		return errors.New("cannot dial server: connection refused")
 	}
@@ -24,7 +26,8 @@ func (c call) client(w *world) error {
 		return errors.New("the node and the client disagree on --insecure")
 	}
 	if root := filepath.Join(c.flags["certs-dir"], "client.root"); host.Secure {
-		if _, err := tls.LoadX509KeyPair(root+".crt", root+".key"); err != nil {
+		// The SQL driver of older versions has a check of its own, which cannot be turned off.
+		if err := loadKey(root, !overSQL || w.Version >= 222); err != nil {
 			return err
 		}
 	}
@@ -39,6 +42,8 @@ func (c call) client(w *world) error {
 		return errors.New("the stand-in prints only CSV")
 	case !w.available(w.Ranges[0]) || host.Draining:
 		return errors.New("server is not accepting clients")
+	case overSQL && w.Throttled:
+		return errors.New("no license installed. The maximum number of concurrently open transactions has been reached")
 	case c.is("sql"):
 		return c.sql(w, host)
 	case c.is("node", "status"):
@@ -107,7 +112,7 @@ func (c call) status(w *world) error {
 			cells["gossiped_replicas"] = cells["replicas"]
 		}
 		if n.Membership != "decommissioned" {
-			cells["address"], cells["sql_address"], cells["locality"], cells["attrs"] = n.Address, n.Address, "region=a,zone=b", "[]"
+			cells["address"], cells["sql_address"], cells["locality"], cells["attrs"] = n.Address, n.SQLAddress, "region=a,zone=b", "[]"
 			cells["build"], cells["started_at"] = fmt.Sprintf("v%d.%d.0", w.Version/10, w.Version%10), n.Started.Format(time.DateTime)
 		}
 		rows = append(rows, pick(cells, rows[0]))

@@ -16,11 +16,17 @@ import (
 	"time"
 )
 
-// start runs a node until it is told to stop, or finds itself decommissioned.
+// start runs a node until it is told to stop. One that is decommissioned meanwhile keeps running, and
+// then hangs on SIGTERM, as a real one may.
 func (c call) start() error {
 	store, certs := c.flags["store"], c.flags["certs-dir"]
 	if c.flags["join"] == "" || c.has("insecure") == (certs != "") {
 		return errors.New("a node needs --join, and one of --insecure and --certs-dir")
+	}
+	if certs != "" {
+		if err := loadKey(filepath.Join(certs, "node"), true); err != nil {
+			return err
+		}
 	}
 	_, empty := os.Stat(filepath.Join(store, "LOCK"))
 	lock, err := os.OpenFile(filepath.Join(store, "LOCK"), os.O_CREATE|os.O_RDWR, 0o600)
@@ -37,6 +43,10 @@ func (c call) start() error {
 			w.Nodes = append(w.Nodes, &node{Store: store})
 		}
 		n := self(w)
+		if n.Membership == "decommissioned" {
+			return fmt.Errorf("n%d was permanently removed from the cluster; it is not allowed to rejoin the cluster", n.ID)
+		}
+		n.SQLAddress = c.sqlAddress()
 		n.Address, n.Secure, n.Started, n.Draining, n.Shutdown = c.flags["advertise-addr"], certs != "", time.Now(), false, false
 		return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 	}); err != nil {
@@ -51,9 +61,9 @@ func (c call) start() error {
 			http.Error(out, err.Error(), http.StatusServiceUnavailable)
 		}
 	})}
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	defer stop()
-	ctx, fail := context.WithCancelCause(ctx)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM)
+	ctx, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
 	go func() {
 		if certs == "" {
@@ -63,7 +73,12 @@ func (c call) start() error {
 		}
 	}()
 	for tick := time.Tick(4 * movePace); ctx.Err() == nil; <-tick {
-		if err := update(func(w *world) error { return w.live(self(w), strings.Split(c.flags["join"], ",")) }); err != nil {
+		if err := update(func(w *world) error {
+			if len(signals) > 0 && self(w).Membership != "decommissioned" {
+				fail(errors.New("terminated"))
+			}
+			return w.live(self(w), strings.Split(c.flags["join"], ","))
+		}); err != nil {
 			return err
 		}
 	}
@@ -71,11 +86,18 @@ func (c call) start() error {
 	return nil
 }
 
+// sqlAddress is the advertised host, with the port of --sql-addr if that is given.
+func (c call) sqlAddress() string {
+	host, _, _ := net.SplitHostPort(c.flags["advertise-addr"]) // a bad address matches no client
+	if _, port, err := net.SplitHostPort(c.flags["sql-addr"]); err == nil {
+		return net.JoinHostPort(host, port)
+	}
+	return c.flags["advertise-addr"]
+}
+
 // live is one moment of a node's life.
 func (w *world) live(n *node, seeds []string) error {
 	switch {
-	case n.Membership == "decommissioned":
-		return fmt.Errorf("n%d was permanently removed from the cluster; it is not allowed to rejoin the cluster", n.ID)
 	case n.Shutdown:
 		return errors.New("shutdown requested by drain RPC")
 	case n.ID == 0 && slices.ContainsFunc(seeds, func(seed string) bool { return w.at(seed) != nil && w.at(seed).live() }):
@@ -90,7 +112,7 @@ func (w *world) serve(n *node, out io.Writer, uri string) error {
 		w.writeMetrics(n, out)
 	case uri != "/health?ready=1":
 		return errors.New("no such endpoint")
-	case !n.live() || n.Draining || !w.available(w.Ranges[0]):
+	case !n.live() || n.Draining || !w.available(w.Ranges[0]) || n.Membership == "decommissioning" && w.Version >= 232:
 		return errors.New("node is not healthy")
 	}
 	return nil
@@ -119,6 +141,7 @@ func (w *world) writeMetrics(n *node, out io.Writer) {
 		}
 	}
 	write("sys_uptime", "", uptime)
+	write("seconds_until_enterprise_license_expiry", "", float64(w.License))
 	for store := range 2 {
 		labels := fmt.Sprintf(`{node_id="%d",store="%d"}`, n.ID, 2*n.ID+store)
 		write("ranges", labels, float64(w.replicas(n)/2))

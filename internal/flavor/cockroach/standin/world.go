@@ -29,6 +29,10 @@ type world struct {
 	Blocked string
 	// Hide is a metric that nodes leave out.
 	Hide string
+	// License is the seconds until the license expires, or 0 without one. Throttled refuses all SQL, as
+	// a cluster does that is past its grace period and has 5 transactions open.
+	License   int
+	Throttled bool
 
 	Cluster string
 	Inits   int
@@ -40,11 +44,13 @@ type world struct {
 
 // node is a process that has started. It has no ID until it has joined.
 type node struct {
-	ID                 int
-	Address, Store     string
-	Secure             bool
-	Membership         string
-	Draining, Shutdown bool
+	ID int
+	// Address takes RPC. SQLAddress is the same without --sql-addr.
+	Address, SQLAddress string
+	Store               string
+	Secure              bool
+	Membership          string
+	Draining, Shutdown  bool
 	// Drains counts the drains that a client has asked for.
 	Drains  int
 	Started time.Time
@@ -107,6 +113,10 @@ func (w *world) byID(id int) *node { return w.find(func(n *node) bool { return n
 
 func (w *world) at(address string) *node {
 	return w.find(func(n *node) bool { return n.Address == address && n.runs() })
+}
+
+func (w *world) atSQL(address string) *node {
+	return w.find(func(n *node) bool { return n.SQLAddress == address && n.runs() })
 }
 
 func (w *world) admit(n *node) {
