@@ -103,10 +103,10 @@ func (r *review) correctPhase(e *entry) {
 	case e.stored == nil:
 	case sound && (!alive || e.Phase == model.Draining):
 		e.Phase, e.Step, e.Reached = model.Draining, "", model.Served
-		e.Exit = model.Exit{Reason: e.Reason, Undo: true, Drained: true, Announced: e.Announced}
+		e.Exit = model.Exit{Reason: e.Reason, Mode: model.Undo, Begun: append([]model.Op{model.OpDrain}, e.Begun...)}
 		e.returns = true
 	case sound && r.Group.FromBackup && e.Phase == model.Restarting:
-		e.Step, e.Checkpoint, e.Exit = "", nil, model.Exit{Reason: e.Reason, Undo: true, Announced: e.Announced}
+		e.Step, e.Checkpoint, e.Exit = "", nil, model.Exit{Reason: e.Reason, Mode: model.Undo, Begun: e.Begun}
 	case sound && r.Group.FromBackup:
 		e.Phase, e.Step, e.Reached, e.Checkpoint, e.Exit = model.Serving, "", model.Served, nil, model.Exit{}
 		e.Listed, e.Proving, e.DiedDraining = true, false, false
@@ -118,8 +118,8 @@ func (r *review) correctPhase(e *entry) {
 		r.notef("%s runs and is not a member of its cluster; to swap it for one: ebb replace %[1]s", e.Path())
 	}
 	if e.Phase.Life() == model.Alive {
-		e.returns = e.returns || e.Asked == model.ForShrink || e.Asked == model.ForReplace || e.stored != nil && e.Number <= r.Group.ReplaceUpTo
-		e.Asked, e.Forced, e.DestroyData, e.Condemned, e.RestartRound = "", false, false, false, r.Group.RestartRound
+		e.returns = e.returns || e.Asked == model.ForShrink || e.Asked == model.ForReplace || e.stored != nil && e.Number <= r.Group.Rollout.ReplaceUpTo
+		e.Asked, e.Forced, e.DestroyData, e.GivenUp, e.RestartRound = "", false, false, false, r.Group.RestartRound
 		if e.Phase == model.Stopped && !e.runs() {
 			e.Asked = model.ForStop
 		}

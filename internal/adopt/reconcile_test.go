@@ -38,7 +38,7 @@ func wantRecords(t *testing.T, s adopt.Search, key model.GroupKey, size int, wan
 	}
 	var got []string
 	for _, in := range result.Reconciled[key].Instances {
-		got = append(got, fmt.Sprint(in.Name, " ", in.Phase, map[bool]string{true: " undone"}[in.Undo]))
+		got = append(got, fmt.Sprint(in.Name, " ", in.Phase, map[bool]string{true: " undone"}[in.Mode == model.Undo]))
 	}
 	if found := result.Reconciled[key].Spec.Size; found != size || !slices.Equal(got, want) {
 		t.Fatalf("got size %d and %q, want %d and %q\n%q", found, got, size, want, result.Notes)

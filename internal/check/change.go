@@ -76,7 +76,7 @@ func (c *Checker) taken(g *model.Group, in *model.Instance, prior world.Prior) {
 		// It got the revision that is being rolled out before this commit, and nothing speaks for its going.
 		took := other.Revision == g.Spec.Revision && in.Revision != g.Spec.Revision && other.Since.After(p.at) && prior.Instances[other.ID] == nil
 		host := c.store.Instances[other.Host]
-		stays := other.Asked == "" && other.Number > g.ReplaceUpTo && other.RestartRound == g.RestartRound && (host == nil || host.Phase == model.Serving) &&
+		stays := other.Asked == "" && other.Number > g.Rollout.ReplaceUpTo && other.RestartRound == g.RestartRound && (host == nil || host.Phase == model.Serving) &&
 			len(c.store.Of(g.Key)) <= g.Spec.Size && len(g.Spec.Names) == 0
 		unproven := other.Phase == model.Joining || other.Phase == model.Restarting && c.pasts[other.ID].updated ||
 			other.Phase == model.Serving && g.Spec.Repair.After == model.Forever && !c.mayBeHealthy(other.ID)
@@ -89,7 +89,7 @@ func (c *Checker) taken(g *model.Group, in *model.Instance, prior world.Prior) {
 // onlyOutdated reports whether nothing but its revision speaks for taking an instance.
 func (c *Checker) onlyOutdated(g *model.Group, in *model.Instance) bool {
 	host := c.store.Instances[in.Host]
-	return in.Asked == "" && in.Number > g.ReplaceUpTo && !g.Spec.Traits.Borrowed && (host == nil || host.Phase == model.Serving)
+	return in.Asked == "" && in.Number > g.Rollout.ReplaceUpTo && !g.Spec.Traits.Borrowed && (host == nil || host.Phase == model.Serving)
 }
 
 // returned checks that an instance which comes back into service has its data.

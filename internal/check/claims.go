@@ -49,7 +49,7 @@ func (c *Checker) remember(before, after *model.Instance, moves []model.Move, pr
 	if after.Phase != model.Serving {
 		p.failed = p.failed || stage(before.Phase) <= 1 && c.mayBeFailing(after.ID)
 		p.updated = p.updated || before.Revision != after.Revision
-		p.returning = after.Undo && after.Phase.Life() == model.Alive // a call of undrain needs this on record
+		p.returning = after.Mode == model.Undo && after.Phase.Life() == model.Alive // a call of undrain needs this on record
 	}
 	if stage(before.Phase) == 0 && stage(after.Phase) > 0 {
 		p.surplus = c.isSurplus(g, after, prior)
@@ -59,7 +59,7 @@ func (c *Checker) remember(before, after *model.Instance, moves []model.Move, pr
 			c.repaired(g, after, prior)
 		}
 	}
-	if after.Condemned && !p.givenUp {
+	if after.GivenUp && !p.givenUp {
 		if p.givenUp = true; !c.mayBeFailing(after.ID) || stage(after.Phase) == 0 {
 			c.Fail(UnknownIsNotGone, "%s is given up with its guests, and it is no dead leaver", after.Path())
 		}

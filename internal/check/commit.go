@@ -168,7 +168,7 @@ func (c *Checker) created(g *model.Group, in *model.Instance, prior world.Prior)
 // stays reports whether an instance serves, and nothing at all speaks for replacing it.
 func (c *Checker) stays(g *model.Group, in *model.Instance) bool {
 	host := c.store.Instances[in.Host]
-	return in.Phase == model.Serving && in.Revision == g.Spec.Revision && in.Asked == "" && in.Number > g.ReplaceUpTo && !c.whole[in.ID] &&
+	return in.Phase == model.Serving && in.Revision == g.Spec.Revision && in.Asked == "" && in.Number > g.Rollout.ReplaceUpTo && !c.whole[in.ID] &&
 		!c.mayBeSick(in.ID) && (host == nil || host.Phase == model.Serving) && !g.Spec.Traits.Borrowed &&
 		(len(g.Spec.Names) == 0 || slices.Contains(g.Spec.Names, in.Name))
 }

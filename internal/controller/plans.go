@@ -34,7 +34,7 @@ func (d *draft) describe() {
 		}
 		if ge.After.Paused == model.ByUser && ed.Kind.TakesSteps() {
 			d.plan.Notes = append(d.plan.Notes, fmt.Sprintf("%s is paused: its steps wait for `ebb resume %[1]s`", key))
-		} else if canary := ge.After.Spec.Update.Canary; canary > 0 && !ge.After.PastCanary && ge.Before != nil && ge.Before.Spec.Revision != ge.After.Spec.Revision {
+		} else if canary := ge.After.Spec.Update.Canary; canary > 0 && !ge.After.Rollout.PastCanary && ge.Before != nil && ge.Before.Spec.Revision != ge.After.Spec.Revision {
 			d.plan.Notes = append(d.plan.Notes, fmt.Sprintf("%s pauses after its canary of %d, until `ebb resume %[1]s`", key, canary))
 		}
 		d.plan.Groups = append(d.plan.Groups, part)

@@ -174,7 +174,7 @@ func fitness(theirs, own []placed) int {
 		switch {
 		case shares || p.Phase != model.Serving:
 			return -1
-		case p.Revision != record.Spec.Revision || p.Number <= record.ReplaceUpTo || p.RestartRound < record.RestartRound || p.Asked != "":
+		case p.Revision != record.Spec.Revision || p.Number <= record.Rollout.ReplaceUpTo || p.RestartRound < record.RestartRound || p.Asked != "":
 			rank = 0
 		}
 	}

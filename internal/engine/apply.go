@@ -142,7 +142,7 @@ func (ed *Edit) setSpec(g *plan.Group, spec *model.GroupSpec) error {
 	}
 	ge := ed.group(g)
 	plan.SetSpec(ge.After, spec)
-	ge.After.Prepared, ge.After.RolledBack = false, ""
+	ge.After.Rollout.Prepared, ge.After.Rollout.RolledBack = false, ""
 	ge.changed, ge.supersedes = true, true
 	ed.followSpec(old, spec)
 	return nil

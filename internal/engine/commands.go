@@ -62,7 +62,7 @@ func (ed *Edit) restartTogether(g *plan.Group) error {
 		return refuse(Unsafe, model.Remedies{model.Ebb("Start it", "start", string(record.Key))}, "%s is stopped", record.Key)
 	}
 	ge := ed.group(g)
-	ge.After.Halt, ge.After.Prepared, ge.changed, ed.allAtOnce, ed.Summary = nil, false, true, true, "all at once"
+	ge.After.Halt, ge.After.Rollout.Prepared, ge.changed, ed.allAtOnce, ed.Summary = nil, false, true, true, "all at once"
 	nextRound(g, ge)
 	ed.Grave = append(ed.Grave, fmt.Sprintf("stop all %s of %s together, so that none serves until they are back", model.Count(len(g.Instances), "instance"), record.Key))
 	return nil
@@ -108,8 +108,9 @@ func (ed *Edit) cycleTarget(t Target, req Request) error {
 		if ge.changed = true; answers {
 			ge.After.Halt = nil
 		}
+		ge.After.Rollout.RolledBack = "" // that was the outcome of an earlier change
 		if req.Kind == Replace || req.Kind == Restart {
-			ge.After.Prepared = false
+			ge.After.Rollout.Prepared = false
 		}
 		if req.Kind == Replace && req.DestroyData {
 			if err := ed.replaceWithData(g, t.Instance); err != nil {
@@ -123,7 +124,7 @@ func (ed *Edit) cycleTarget(t Target, req Request) error {
 		}
 		switch req.Kind {
 		case Replace:
-			ge.After.ReplaceUpTo = g.Group.Numbered
+			ge.After.Rollout.ReplaceUpTo = g.Group.Numbered
 		case Restart:
 			nextRound(g, ge)
 		case Stop:
@@ -245,7 +246,7 @@ func (ed *Edit) acceptDataLoss(g *plan.Group) {
 func resume(ge *GroupEdit) {
 	g := ge.After
 	ge.changed = ge.changed || g.Halt != nil || g.Paused != ""
-	g.PastCanary = g.PastCanary || g.Paused == model.ByCanary
+	g.Rollout.PastCanary = g.Rollout.PastCanary || g.Paused == model.ByCanary
 	g.Halt, g.Paused, g.FromBackup = nil, "", false
 }
 
@@ -272,7 +273,7 @@ func (ed *Edit) rollBack(g *plan.Group) error {
 	plan.SetSpec(after, old.Good)
 	ed.followSpec(old, old.Good)
 	after.RemoveMember = ""
-	after.PastCanary, after.Prepared, after.ReplaceUpTo, after.RolledBack, after.Restore = true, true, 0, "", nil
+	after.Rollout, after.Restore = model.Rollout{PastCanary: true, Prepared: true}, nil
 	for _, in := range g.Instances {
 		if in.Phase.Life() != model.Alive {
 			continue
@@ -283,7 +284,7 @@ func (ed *Edit) rollBack(g *plan.Group) error {
 			dropped.Asked, dropped.DestroyData = "", false
 		}
 	}
-	ge.changed = ge.changed || old.Spec != old.Good || old.ReplaceUpTo > 0 || after.RestartRound != old.RestartRound
+	ge.changed = ge.changed || old.Spec != old.Good || old.Rollout.ReplaceUpTo > 0 || after.RestartRound != old.RestartRound
 	if ge.supersedes = ge.changed; !ge.changed {
 		ed.Notes = append(ed.Notes, string(old.Key)+" is at its last good spec already; to go further back, apply an earlier file")
 	}

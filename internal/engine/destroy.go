@@ -55,13 +55,13 @@ func (ed *Edit) destroyGroup(g *plan.Group, req Request) error {
 	}
 	ge := ed.group(g)
 	after := ge.After
-	after.Life, after.Halt, after.RolledBack, after.Restore = model.Dying, nil, "", nil
+	after.Life, after.Halt, after.Rollout.RolledBack, after.Restore = model.Dying, nil, "", nil
 	after.Forced, after.DestroyData = old.Forced || req.Force, old.DestroyData || req.DestroyData
 	if old.Paused == model.ByCanary {
 		after.Paused = ""
 	}
 	if old.Life == model.Alive {
-		after.Prepared, after.Stopped, ge.supersedes = false, false, true
+		after.Rollout.Prepared, after.Stopped, ge.supersedes = false, false, true
 		ed.Grave = append(ed.Grave, "destroy "+string(old.Key))
 	} else if after.Forced != old.Forced || after.DestroyData != old.DestroyData {
 		ed.Grave = append(ed.Grave, "escalate the destruction of "+string(old.Key))
@@ -106,7 +106,7 @@ func (ed *Edit) remove(g *plan.Group, in *model.Instance, req Request) error {
 			return refuseProtected(old)
 		}
 		plan.SetSpec(ge.After, &spec)
-		ge.After.Scaled, ge.After.Prepared = true, false
+		ge.After.Scaled, ge.After.Rollout.Prepared = true, false
 		ed.Summary = fmt.Sprintf("size %d to %d", old.Spec.Size, spec.Size)
 	}
 	marked := ge.instance(in)
@@ -165,7 +165,7 @@ func (ed *Edit) releaseGuests(g *plan.Group, host *model.Instance, answered func
 func shrinking(g *plan.Group) bool {
 	staying := 0
 	for _, in := range g.Instances {
-		leaving := in.Phase == model.Draining && !in.Undo
+		leaving := in.Phase == model.Draining && in.Mode != model.Undo
 		if in.Phase.Life() == model.Alive && in.Asked != model.ForShrink && !leaving && in.Reached == model.Served {
 			staying++
 		}

@@ -214,7 +214,7 @@ func (e *Engine) planGroup(g *plan.Group, batch *Batch) {
 	if out.Roster.Group != nil {
 		g.Group = out.Roster.Group
 	}
-	if len(g.Group.Older) != olderBefore || g.Group.RolledBack != "" && changed {
+	if len(g.Group.Older) != olderBefore || g.Group.Rollout.RolledBack != "" && changed {
 		e.link(g)
 	}
 	for _, in := range out.Writes.Instances.Drop {

@@ -63,7 +63,7 @@ func (ed *Edit) Fork(asAgreed bool) *Engine {
 	for _, key := range ed.Scope() {
 		g := fork.groups[key]
 		record := *g.Group
-		record.Paused, record.PastCanary, g.Group = "", record.PastCanary || record.Paused == model.ByCanary, &record
+		record.Paused, record.Rollout.PastCanary, g.Group = "", record.Rollout.PastCanary || record.Paused == model.ByCanary, &record
 		if !asAgreed {
 			record.Agreed = &model.Agreement{At: fork.now, Failing: failing(g), AllAtOnce: ed.allAtOnce && ed.byKey[key] != nil}
 		}

@@ -83,8 +83,8 @@ func (ed *Edit) reconcile(g *plan.Group, found *model.Reconciliation) error {
 	after := ge.After
 	plan.SetSpec(after, found.Spec)
 	after.Older, after.ClusterID, after.Scaled = found.Older, found.ClusterID, old.Scaled || found.Spec.Size != old.Spec.Size
-	after.Halt, after.ReplaceUpTo, after.ClearUpTo, after.Restore, after.RemoveMember = nil, 0, 0, nil, ""
-	after.RolledBack, after.Step = "", ""
+	after.Halt, after.Rollout.ReplaceUpTo, after.ClearUpTo, after.Restore, after.RemoveMember = nil, 0, 0, nil, ""
+	after.Rollout.RolledBack, after.Step = "", ""
 	after.Stopped = old.Stopped && !slices.ContainsFunc(found.Instances, func(in *model.Instance) bool { return in.Phase == model.Serving })
 	ge.changed, ge.supersedes = true, true
 	outdated := false

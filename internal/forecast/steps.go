@@ -92,7 +92,7 @@ func (l *ledger) removal(a *account, e entry, in *model.Instance) entry {
 	if a.before[in.ID] != nil {
 		a.removed, a.Removed = append(a.removed, in.Number), append(a.Removed, in.ID)
 	}
-	if in.Whole && in.Reached == model.Served && g.Life == model.Alive && g.Spec.SharesData() {
+	if in.Mode == model.Teardown && in.Reached == model.Served && g.Life == model.Alive && g.Spec.SharesData() {
 		l.warn("this ENDS the cluster of %s: no member is left to hold its data, and growing it again founds an empty one.", a.Key)
 	}
 	e.do, e.grave = "remove", in.Reached == model.Served

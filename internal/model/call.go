@@ -96,9 +96,9 @@ func (s *GroupSpec) FlavorTakes(op Op, in *Instance) bool {
 	}
 	switch op {
 	case OpDrain, OpLeave, OpHasLeft:
-		return !in.Whole && in.Reached >= Enrolled
+		return !in.Mode.NoSurvivors() && in.Reached >= Enrolled
 	case OpCanLeave, OpHandoff, OpQuiesce, OpUndrain:
-		return !in.Whole
+		return !in.Mode.NoSurvivors()
 	default:
 		return true
 	}
@@ -114,9 +114,9 @@ func (s *GroupSpec) HookTakes(op Op, in *Instance) bool {
 	case OpDrain, OpLeave, OpBeforeStop:
 		return in.Reached >= Joined
 	case OpHasLeft:
-		return !in.Whole && in.Reached >= Joined
+		return !in.Mode.NoSurvivors() && in.Reached >= Joined
 	case OpCanLeave, OpHandoff:
-		return !in.Whole
+		return !in.Mode.NoSurvivors()
 	default:
 		return true
 	}

@@ -1,7 +1,5 @@
 package model
 
-import "slices"
-
 // Life only moves forward: alive, dying, dead. A record is removed only when dead.
 type Life string
 
@@ -31,47 +29,6 @@ const (
 	// Removed is the end of the table. No record has it.
 	Removed Phase = "removed"
 )
-
-// Edge is a legal move between two phases.
-type Edge struct {
-	From, To Phase
-	// Evidence is what must hold before the move is made.
-	Evidence string
-}
-
-// Edges is the table of phases. Every path that takes an instance away walks it.
-func Edges() []Edge { return slices.Clone(edges[:]) }
-
-var edges = [...]Edge{
-	{Creating, Joining, "the provider has made it and started its units"},
-	{Joining, Serving, "it has joined, and a later observation found it healthy"},
-	{Serving, Restarting, "the budget allows it, or it is unhealthy"},
-	{Restarting, Serving, "an observation after its start found it healthy"},
-	{Restarting, Stopped, "the provider confirms the stop"},
-	{Stopped, Restarting, "it is asked to start"},
-	{Creating, Draining, "it has never served"},
-	{Joining, Draining, "it has never served"},
-	{Serving, Draining, "the budget and the pre-check allow it"},
-	{Restarting, Draining, "it is out of service already"},
-	{Stopped, Draining, "it is out of service already"},
-	{Draining, Serving, "the drain has been undone"},
-	{Draining, Leaving, "the cluster reports nothing left, and the budget still holds"},
-	{Leaving, Stopping, "the survivors confirm that it has left"},
-	{Stopping, Settling, "the provider confirms the stop"},
-	{Settling, Destroying, "the group has been healthy and replicated for settleFor"},
-	{Destroying, Cleaning, "the provider confirms that it is gone"},
-	{Cleaning, Removed, "each cleanup has succeeded"},
-}
-
-// CanBecome reports whether the table has an edge from p to next.
-func (p Phase) CanBecome(next Phase) bool {
-	for i := range edges {
-		if edges[i].From == p && edges[i].To == next {
-			return true
-		}
-	}
-	return false
-}
 
 // Life returns the life of an instance in this phase. Leaving is the point of no return.
 func (p Phase) Life() Life {
@@ -145,7 +102,7 @@ const (
 	GateCleared   Op = "awaitBudget"
 	GateListed    Op = "awaitListing"
 	GateStopped   Op = "awaitStop"
-	GateRetooled  Op = "retool"
+	GateRevised   Op = "takeRevision"
 	GateSettled   Op = "awaitSettling"
 	GateDestroyed Op = "awaitDestroy"
 )

@@ -50,24 +50,18 @@ type Group struct {
 	ClusterID string `json:"clusterId,omitempty"`
 
 	// Agreed bounds the change under way.
-	Agreed *Agreement `json:"agreed,omitempty"`
+	Agreed  *Agreement `json:"agreed,omitempty"`
+	Rollout Rollout    `json:"rollout,omitzero"`
 
 	Paused  Pause `json:"paused,omitempty"`
 	Halt    *Halt `json:"halt,omitempty"`
 	Stopped bool  `json:"stopped,omitempty"`
 	// FromBackup says that it was restored, and nobody has agreed yet to what resuming it would do.
 	FromBackup bool `json:"fromBackup,omitempty"`
-	// ReplaceUpTo asks for fresh instances in place of those numbered up to it.
-	ReplaceUpTo int `json:"replaceUpTo,omitempty"`
 	// ClearUpTo marks the members of a cluster that is being taken down whole.
 	ClearUpTo int `json:"clearUpTo,omitempty"`
 	// RestartRound asks each instance of an earlier round to restart.
-	RestartRound int  `json:"restartRound,omitempty"`
-	PastCanary   bool `json:"pastCanary,omitempty"`
-	// RolledBack says why the change under way was given up, until the group is back at Good.
-	RolledBack string `json:"rolledBack,omitempty"`
-	// Prepared says that beforeChange has run for the change under way.
-	Prepared bool `json:"prepared,omitempty"`
+	RestartRound int `json:"restartRound,omitempty"`
 	// Step is the group's own intent, and StepAt when it was recorded.
 	Step   Op        `json:"step,omitempty"`
 	StepAt time.Time `json:"stepAt,omitzero"`
@@ -79,6 +73,18 @@ type Group struct {
 	Forced      bool `json:"forced,omitempty"`
 	DestroyData bool `json:"destroyData,omitempty"`
 	Released    bool `json:"released,omitempty"`
+}
+
+// Rollout is the progress of the change under way. It is dropped whole once no instance has the
+// change yet to take.
+type Rollout struct {
+	// ReplaceUpTo asks for fresh instances in place of those numbered up to it.
+	ReplaceUpTo int `json:"replaceUpTo,omitempty"`
+	// Prepared says that beforeChange has run.
+	Prepared   bool `json:"prepared,omitempty"`
+	PastCanary bool `json:"pastCanary,omitempty"`
+	// RolledBack says why the change was given up.
+	RolledBack string `json:"rolledBack,omitempty"`
 }
 
 // Pause says who paused a group.
@@ -231,20 +237,13 @@ const (
 // Exit is the progress of a removal or a restart. It is zero while the instance serves.
 type Exit struct {
 	Reason Reason `json:"reason,omitempty"`
-	// Whole says that its whole cluster goes or stops with it, so there are no survivors to ask.
-	Whole bool `json:"whole,omitempty"`
-	// Ailing says that it was not healthy when chosen, and WasDown that it did not even answer.
-	Ailing  bool `json:"ailing,omitempty"`
-	WasDown bool `json:"wasDown,omitempty"`
-	// Condemned says that it is a dead host whose guests are given up with it, so it never returns.
-	Condemned bool `json:"condemned,omitempty"`
-	// Grown says that a restart has added a volume, which the provider must make.
-	Grown bool `json:"grown,omitempty"`
-	// Undo says that the drain or restart is being taken back.
-	Undo bool `json:"undo,omitempty"`
-	// Drained and Announced say that drain and beforeStop may have been called.
-	Drained   bool `json:"drained,omitempty"`
-	Announced bool `json:"announced,omitempty"`
+	Mode   Mode   `json:"mode,omitempty"`
+	// Begun lists the calls that may have been made, and that an undo must answer: drain and beforeStop.
+	Begun []Op `json:"begun,omitempty"`
+	// GivenUp says that it is a dead host whose guests are given up with it, so it never returns.
+	GivenUp bool `json:"givenUp,omitempty"`
+	// NewVolumes says that a restart has added a volume, which the provider must make.
+	NewVolumes bool `json:"newVolumes,omitempty"`
 	// Remaining is the lowest count that the drain has reported.
 	Remaining *int64 `json:"remaining,omitempty"`
 	Proof     Proof  `json:"proof,omitempty"`
@@ -252,6 +251,9 @@ type Exit struct {
 	Skipped  []Op      `json:"skipped,omitempty"`
 	Cleanups []Cleanup `json:"cleanups,omitempty"`
 }
+
+// HasBegun reports whether a call may have been made.
+func (e *Exit) HasBegun(op Op) bool { return slices.Contains(e.Begun, op) }
 
 // Proof is the evidence that an instance's data is no longer needed. Empty is none.
 type Proof string

@@ -32,7 +32,7 @@ func (p *planner) repairing(m *member) bool {
 // change of health or leadership does not change who goes. A rollback has other leavers.
 func (p *planner) agreedFirst(candidates []*member) {
 	agreed := p.g.Agreed
-	if agreed == nil || p.g.RolledBack != "" {
+	if agreed == nil || p.g.Rollout.RolledBack != "" {
 		return
 	}
 	rank := func(m *member) int {
@@ -130,7 +130,7 @@ type Work struct {
 func Remaining(input Input) (work Work) {
 	p := newPlanner(input)
 	g := p.editGroup()
-	g.Halt, g.PastCanary = nil, true
+	g.Halt, g.Rollout.PastCanary = nil, true
 	p.classify()
 	work.Create = max(p.wanting, 0)
 	var going []*member
@@ -152,7 +152,9 @@ func Remaining(input Input) (work Work) {
 	p.sortVictims(going)
 	for _, m := range going {
 		in := p.edit(m)
-		in.Reason, in.Whole, in.Forced = m.fate, m.fate == model.ForDestroy && p.wholeGoes(), p.forced(m)
+		if in.Reason, in.Forced = m.fate, p.forced(m); m.fate == model.ForDestroy && p.wholeGoes() {
+			in.Mode = model.Teardown
+		}
 		work.Remove = append(work.Remove, in)
 	}
 	return work

@@ -156,9 +156,9 @@ func (p *planner) mayTakeOut(m *member, how model.Strategy, free bool) *model.Wa
 // for empty. The settled hook must vouch for its data after the drain. For one that died in
 // mid-drain, and so is known to have had data left, it must do so before the drain too.
 func (p *planner) mayHoldOnlyCopy(m *member) bool {
-	chosen := m.Phase == model.Draining && !m.Undo
+	chosen := m.Phase == model.Draining && m.Mode != model.Undo
 	switch {
-	case !p.spec.DrainsByHook() || m.fact.Up || !m.DiedDraining && (!chosen || !m.WasDown):
+	case !p.spec.DrainsByHook() || m.fact.Up || !m.DiedDraining && (!chosen || m.Mode != model.Down):
 		return false
 	case p.spec.HasHook(model.OpSettled):
 		return !p.view().Settled
@@ -176,7 +176,7 @@ func (p *planner) onlyCopyWait() string {
 // hasSurvivor reports whether a member that has served stays behind, for now, when m goes.
 func (p *planner) hasSurvivor(m *member) bool {
 	return slices.ContainsFunc(p.members, func(other *member) bool {
-		return other != m && hasServed(other) && (other.Phase != model.Draining || other.Undo)
+		return other != m && hasServed(other) && (other.Phase != model.Draining || other.Mode == model.Undo)
 	})
 }
 

@@ -58,17 +58,17 @@ func (p *planner) fateOf(m *member, names map[string]bool) model.Reason {
 	switch {
 	case m.Number <= p.g.ClearUpTo || p.g.Life != model.Alive || p.g.Size() == 0 && p.wholeGoes():
 		return model.ForDestroy
-	case m.Phase == model.Draining && (newcomer || m.Condemned || m.Forced):
+	case m.Phase == model.Draining && (newcomer || m.GivenUp || m.Forced):
 		return m.Reason
 	case m.Asked == model.ForShrink || len(names) > 0 && !names[m.Name]:
 		return model.ForShrink
-	case m.Asked == model.ForReplace || m.Number <= p.g.ReplaceUpTo || p.evicted(m) || p.offInventory(m):
+	case m.Asked == model.ForReplace || m.Number <= p.g.Rollout.ReplaceUpTo || p.evicted(m) || p.offInventory(m):
 		return model.ForReplace
 	case newcomer && m.Revision != p.spec.Revision:
 		return model.ForUpdate
 	case newcomer && p.g.Halt != nil:
 		return model.ForShrink
-	case m.Phase == model.Draining && m.Reason == model.ForRepair && !m.Undo || p.repairDue(m):
+	case m.Phase == model.Draining && m.Reason == model.ForRepair && m.Mode != model.Undo || p.repairDue(m):
 		return model.ForRepair
 	}
 	return ""
@@ -110,7 +110,7 @@ func (p *planner) surplus(keepers int) int {
 
 // pastCanary returns the outdated instances that may be updated now, and holds the others back.
 func (p *planner) pastCanary(outdated []*member) []*member {
-	if p.spec.Update.Canary == 0 || p.g.PastCanary {
+	if p.spec.Update.Canary == 0 || p.g.Rollout.PastCanary {
 		return outdated
 	}
 	p.held = min(max(p.g.Size()-p.spec.Update.Canary, 0), len(outdated))
@@ -162,7 +162,7 @@ func (p *planner) wideLoss() bool {
 	lost := 0
 	for _, m := range p.members {
 		// One that goes as surplus because the brake holds must not lift the brake by going.
-		surplus := m.Phase == model.Draining && m.Reason == model.ForShrink && m.Ailing && m.Reached == model.Served
+		surplus := m.Phase == model.Draining && m.Reason == model.ForShrink && m.ailing() && m.Reached == model.Served
 		if (m.Phase == model.Serving || surplus) && p.health(m) != Healthy && m.Asked == "" {
 			lost++
 		}
@@ -237,7 +237,7 @@ const (
 func (p *planner) victimClass(m *member) int {
 	old := m.Revision != p.spec.Revision
 	switch {
-	case m.Phase == model.Draining && !m.Undo, m.fate != "" && p.forced(m):
+	case m.Phase == model.Draining && m.Mode != model.Undo, m.fate != "" && p.forced(m):
 		return classChosen
 	case p.isSelf(m) && old && p.replaces(m):
 		return classOutdatedSelf
@@ -245,7 +245,7 @@ func (p *planner) victimClass(m *member) int {
 		return classSelf
 	case m.fate == "" && m.Phase == model.Restarting && m.Checkpoint != nil:
 		return classLeader // its data may be only in its old files
-	case m.Phase == model.Serving && m.fact.Dead, m.Phase == model.Stopped && !m.Whole:
+	case m.Phase == model.Serving && m.fact.Dead, m.Phase == model.Stopped && m.Mode != model.Together:
 		return classDead
 	case m.Phase == model.Serving && m.fact.Failing:
 		return classUnhealthy

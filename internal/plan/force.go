@@ -17,15 +17,11 @@ const (
 
 // forceSkips passes over the steps that force does not even try.
 func (p *planner) forceSkips(m *member) bool {
-	switch m.Step {
-	case model.OpDrain, model.OpHasLeft, model.GateSettled:
+	step, _ := m.RouteStep(m.Step)
+	if step.Force == model.Skips {
 		p.skip(m)
-		return true
-	case model.GateSurvived, model.GateCleared:
-		return true
-	default:
-		return false
 	}
+	return step.Force != model.Tries
 }
 
 // forceGivesUp passes over a call that force has tried in vain.

@@ -46,10 +46,10 @@ func (p *planner) awaitHealth(m *member) progress {
 // diedDraining halts the group when a leaver dies with its drain begun: what the drain reports from
 // then on may only mean that nobody is left to count.
 func (p *planner) diedDraining(m *member) bool {
-	if m.Undo || m.Forced || !p.applies(m, model.GateSurvived) || m.fact.At.Before(m.Since) {
+	if m.Forced || !p.applies(m, model.GateSurvived) || m.fact.At.Before(m.Since) {
 		return false
 	}
-	if m.Announced && m.Step != model.OpDrain && m.Step != model.OpHandoff {
+	if m.HasBegun(model.OpBeforeStop) && m.Step != model.OpDrain && m.Step != model.OpHandoff {
 		return false // it was seen alive after its drain, and beforeStop may have silenced it
 	}
 	silent := !m.fact.silentSince.IsZero() && m.fact.At.Sub(m.fact.silentSince) >= silenceLimit
@@ -58,8 +58,7 @@ func (p *planner) diedDraining(m *member) bool {
 	}
 	if p.g.Life != model.Alive && p.g.Edited.After(latest(m.fact.silentSince, m.Since)) {
 		// A person has answered the halt. A dying group undoes nothing, so the survivors must drain it.
-		in := p.edit(m)
-		in.WasDown, in.Ailing = true, true
+		p.edit(m).Mode = model.Down
 		p.stepTo(m, model.OpDrain)
 		return false
 	}
@@ -98,8 +97,8 @@ func (p *planner) awaitBudget(m *member) progress {
 	if !p.saw(m.StepAt) {
 		return p.holdFor(m, model.WaitProvider, "a fresh look at the group", "")
 	}
-	if m.Phase == model.Draining && m.WasDown && m.fact.Up && p.spec.DrainsByHook() {
-		p.edit(m).WasDown = false // it is back, with whatever its drain did not see
+	if m.Phase == model.Draining && m.Mode == model.Down && m.fact.Up && p.spec.DrainsByHook() {
+		p.edit(m).Mode = model.Failing // it is back, with whatever its drain did not see
 		p.stepTo(m, model.OpDrain)
 		return jumped
 	}
@@ -107,12 +106,12 @@ func (p *planner) awaitBudget(m *member) progress {
 	if m.Phase == model.Restarting {
 		how = model.Restart
 	}
-	free := m.Condemned || m.Ailing && (p.health(m) != Healthy || m.Phase == model.Restarting && m.WasDown)
+	free := m.GivenUp || m.ailing() && (p.health(m) != Healthy || m.Phase == model.Restarting && (m.Mode == model.Down || m.Mode == model.Again && m.Checkpoint != nil))
 	p.count()
 	if w := p.mayTakeOut(m, how, free); w != nil {
-		if w.Kind == model.WaitBudget && (how == model.Restart || m.Ailing && p.tally.coming == 0) {
+		if w.Kind == model.WaitBudget && (how == model.Restart || m.ailing() && p.tally.coming == 0) {
 			// Several that were chosen while they cost nothing would each wait for the others.
-			p.edit(m).Undo = true
+			p.edit(m).Mode = model.Undo
 			p.stepTo(m, "")
 			return jumped
 		}

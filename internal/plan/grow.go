@@ -80,7 +80,7 @@ func (p *planner) record(in *model.Instance) {
 // the new one is healthy says nothing about what the old one held.
 func (p *planner) disproveLeavers() {
 	for _, m := range p.members {
-		if p.spec.SharesData() && m.Phase == model.Settling && !m.Whole && !slices.Contains(m.Skipped, model.GateSettled) {
+		if p.spec.SharesData() && m.Phase == model.Settling && m.Mode != model.Teardown && !slices.Contains(m.Skipped, model.GateSettled) {
 			p.edit(m).Skipped = append(slices.Clone(m.Skipped), model.GateSettled)
 		}
 	}
@@ -126,7 +126,7 @@ func (p *planner) mayGrow() (founder bool, limit int, w *model.Wait) {
 
 // upholdsCluster reports whether the instance is a member that a newcomer could join.
 func (p *planner) upholdsCluster(m *member) bool {
-	lost := m.fate != "" && (m.Ailing || p.health(m) == Unhealthy) && !p.spec.SharesData()
+	lost := m.fate != "" && (m.ailing() || p.health(m) == Unhealthy) && !p.spec.SharesData()
 	return m.Reached == model.Served && m.Phase.Life() == model.Alive && m.Number > p.g.ClearUpTo && !lost
 }
 
@@ -136,7 +136,7 @@ func (p *planner) updating() bool {
 		return true
 	}
 	return slices.ContainsFunc(p.members, func(m *member) bool {
-		return m.Revision != p.spec.Revision && m.Reached == model.Served && !m.Whole && m.Phase != model.Cleaning
+		return m.Revision != p.spec.Revision && m.Reached == model.Served && !m.Mode.NoSurvivors() && m.Phase != model.Cleaning
 	})
 }
 

@@ -39,7 +39,7 @@ func (p *planner) giveUp(w model.Wait) {
 	p.out.Status = Status{State: model.Halted, Reason: reason, Waits: []model.Wait{w}}
 	if good := g.Good; good != nil && good.Revision != p.spec.Revision && p.spec.Update.OnFailure == "rollback" && g.Life == model.Alive && !p.in.Forecast {
 		SetSpec(g, good)
-		g.RolledBack, g.Edited, g.PastCanary, g.Prepared = reason, p.now, true, true
+		g.Rollout.RolledBack, g.Edited, g.Rollout.PastCanary, g.Rollout.Prepared = reason, p.now, true, true
 		p.out.Status.State = model.Working
 		p.out.Status.Waits[0] = p.restWait(model.WaitTime, "its rollback to begin", noneNeeded())
 		p.event(model.EventWarning, "", "rolling back to revision "+good.Revision+": "+reason)
@@ -85,7 +85,7 @@ func SetSpec(g *model.Group, spec *model.GroupSpec) {
 		}
 		g.Older[g.Spec.Revision] = g.Spec
 		delete(g.Older, spec.Revision)
-		g.PastCanary = false
+		g.Rollout.PastCanary = false
 	}
 	g.Spec = spec
 }

@@ -47,7 +47,7 @@ func (g *Group) HostOf(in *model.Instance) (*model.Instance, *Group) {
 func (p *planner) evicted(m *member) bool {
 	host := p.hostOf(m)
 	switch {
-	case host == nil || host.Undo:
+	case host == nil || host.Mode == model.Undo:
 		return false
 	case host.Phase == model.Draining || host.Phase.Life() != model.Alive:
 		return true
@@ -72,7 +72,7 @@ func (p *planner) crowded() bool {
 // hostRestarts reports whether the instance's host is off, or is waiting to go off.
 func (p *planner) hostRestarts(m *member) bool {
 	host := p.hostOf(m)
-	return host != nil && (host.Phase == model.Restarting && !host.Undo || host.Phase == model.Stopped)
+	return host != nil && (host.Phase == model.Restarting && host.Mode != model.Undo || host.Phase == model.Stopped)
 }
 
 // deadHost reports whether the instance's host, or one beneath that, is going and its provider says
@@ -81,8 +81,8 @@ func (p *planner) deadHost(m *member) (dead, final bool) {
 	for host, hosts := p.hostAndGroup(m); host != nil; host, hosts = hosts.HostOf(host) {
 		dying, fact := hosts.Group.Life != model.Alive, hosts.Facts.Of(host.ID)
 		seenSince := m.fact.Presence != model.Unreachable && m.fact.At.After(fact.At)
-		if (dying || host.Phase == model.Draining && !host.Undo) && fact.Dead && !seenSince {
-			dead, final = true, final || (dying || host.Condemned) && !hosts.Group.SpecOf(host).Traits.Borrowed
+		if (dying || host.Phase == model.Draining && host.Mode != model.Undo) && fact.Dead && !seenSince {
+			dead, final = true, final || (dying || host.GivenUp) && !hosts.Group.SpecOf(host).Traits.Borrowed
 		}
 	}
 	return dead, final
@@ -144,7 +144,7 @@ func (g *Group) Hosts() *Group { return g.need(g.Group.Spec.Hosts) }
 // awaitGuests holds a host until its guests have moved or stopped, each within its own budget.
 func (p *planner) awaitGuests(m *member) progress {
 	restarting := m.Phase == model.Restarting
-	if restarting && (m.WasDown || m.fact.Dead && m.fact.At.After(m.Since)) {
+	if restarting && (m.wasDown() || m.fact.Dead && m.fact.At.After(m.Since)) {
 		return passed // its guests are down with it, and cannot be reached until it is back
 	}
 	for _, other := range p.in.Group.Dependants {
@@ -153,8 +153,8 @@ func (p *planner) awaitGuests(m *member) progress {
 				restarting && (guest.Phase == model.Stopped || guest.Phase == model.Settling && other.Group.Stopped) {
 				continue
 			}
-			if !restarting && m.fact.Dead && !m.Condemned && !p.g.SiteOf(m.Instance).Traits.Borrowed && p.in.Group.holdsLeaver(m.Instance) {
-				p.edit(m).Condemned = true
+			if !restarting && m.fact.Dead && !m.GivenUp && !p.g.SiteOf(m.Instance).Traits.Borrowed && p.in.Group.holdsLeaver(m.Instance) {
+				p.edit(m).GivenUp = true
 			}
 			w := p.stepWait(m, model.WaitGroup, "its guest "+guest.Path()+" to make way")
 			// The guest's steps have deadlines, and its halt is the host's too.

@@ -32,8 +32,8 @@ func isUp(g *Group) bool {
 		if in.Phase == model.Serving {
 			serving++
 		}
-		starting := in.Phase == model.Restarting && in.WasDown && g.Group.Halt == nil
-		waking = waking || starting || in.Phase == model.Stopped && in.Whole
+		starting := in.Phase == model.Restarting && (in.Mode == model.Down || in.Mode == model.Start) && g.Group.Halt == nil
+		waking = waking || starting || in.Phase == model.Stopped && in.Mode == model.Together
 	}
 	size, good := g.Group.Size(), g.Group.Good
 	return !g.Group.Stopped && !waking && (serving >= size || serving > 0 && good != nil && good.Size >= size)

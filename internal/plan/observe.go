@@ -116,7 +116,7 @@ func (p *planner) view() model.ClusterView {
 func (p *planner) goingWith(m *member) []*model.Instance {
 	var going []*model.Instance
 	for _, other := range p.members {
-		walking := other.Phase == model.Draining && !other.Undo || other.Phase == model.Leaving || other.Phase == model.Stopping
+		walking := other.Phase == model.Draining && other.Mode != model.Undo || other.Phase == model.Leaving || other.Phase == model.Stopping
 		if other == m || walking || other.fate == m.fate && (m.fate == model.ForShrink && p.wanting <= 0 || m.fate == model.ForDestroy) {
 			going = append(going, other.Instance)
 		}

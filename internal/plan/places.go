@@ -116,7 +116,7 @@ func (ps *places) assign(in *model.Instance) *model.Wait {
 		}
 		hosts := p.in.Group.need(p.spec.Hosts).Group
 		due := func(h *model.Instance) int { // it would soon have to move again
-			if h.Number <= hosts.ReplaceUpTo || h.Revision != hosts.Spec.Revision && hosts.Spec.Strategy() == model.Replace {
+			if h.Number <= hosts.Rollout.ReplaceUpTo || h.Revision != hosts.Spec.Revision && hosts.Spec.Strategy() == model.Replace {
 				return 1
 			}
 			return 0

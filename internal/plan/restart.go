@@ -12,7 +12,7 @@ func (p *planner) restart() {
 	var itchy []*member
 	for _, m := range p.members {
 		switch {
-		case m.Phase == model.Stopped && !p.heldOff(m) && (m.fate == "" || (m.Whole || p.tally.alive == 0) && !p.wholeGoing()):
+		case m.Phase == model.Stopped && !p.heldOff(m) && (m.fate == "" || (m.Mode == model.Together || p.tally.alive == 0) && !p.wholeGoing()):
 			p.wake(m)
 		case m.Phase == model.Stopped && p.awaitsHost(m):
 			p.unfinished = true
@@ -42,9 +42,14 @@ func (p *planner) restart() {
 		if !ok {
 			return
 		}
-		exit := model.Exit{Reason: m.itch, Whole: p.g.Stopped, Ailing: p.ailing(m), WasDown: m.fact.Dead}
-		if p.allAtOnce(m) {
-			exit.Whole, exit.Ailing = true, true
+		exit := model.Exit{Reason: m.itch}
+		switch {
+		case p.g.Stopped || p.allAtOnce(m):
+			exit.Mode = model.Together
+		case m.fact.Dead:
+			exit.Mode = model.Down
+		case m.fact.Failing:
+			exit.Mode = model.Failing
 		}
 		p.spend(m)
 		p.tally.restarting++
@@ -107,7 +112,7 @@ func (p *planner) heldOff(m *member) bool {
 // a cluster that is down.
 func (p *planner) neighbourNeeds(m *member) bool {
 	return p.hostOf(m).Step == model.GateEvicted && !p.view().Available && slices.ContainsFunc(p.members, func(other *member) bool {
-		return other.Host == m.Host && !other.Forced && !other.Whole && (other.Phase == model.Draining && !other.Undo || other.Phase == model.Leaving)
+		return other.Host == m.Host && !other.Forced && other.Mode != model.Teardown && (other.Phase == model.Draining && other.Mode != model.Undo || other.Phase == model.Leaving)
 	})
 }
 
@@ -127,38 +132,40 @@ func (p *planner) wake(m *member) {
 	if p.full() {
 		return
 	}
-	if w := p.awaitNeeds(); w != nil && m.Whole {
+	if w := p.awaitNeeds(); w != nil && m.Mode == model.Together {
 		p.wait(*w)
 		return
 	}
-	exit, stoppedAt := model.Exit{Reason: model.ForRestart, Ailing: true, WasDown: true}, m.Since
+	exit := model.Exit{Reason: model.ForRestart, Mode: model.Start}
 	if m.itch == model.ForUpdate {
-		exit.Reason = model.ForUpdate
+		if exit.Reason = model.ForUpdate; m.fact.Presence == model.Running && m.fact.At.After(m.Since) {
+			exit.Mode = model.Again // something has started it, and a start would leave it at its old revision
+		}
 	}
 	p.edit(m).Exit = exit
 	p.tally.restarting++
 	p.move(m, model.Restarting)
-	if p.stepTo(m, model.GateRetooled); exit.Reason == model.ForUpdate && m.fact.Presence == model.Running && m.fact.At.After(stoppedAt) {
-		p.stepTo(m, model.OpStop) // something has started it, and a start would leave it at its old revision
-	}
 	p.walk(m)
 }
 
 // beforeItsStop reports whether a restart can still be taken back without a start.
 func (p *planner) beforeItsStop(m *member) bool {
-	route := restartRoute()
-	return !m.Ailing && slices.Index(route, m.Step) < slices.Index(route, model.OpStop)
+	route, sound := m.Route(), m.Mode == model.Graceful || m.Mode == model.Together && m.Reason == model.ForStop && !m.fact.Failing
+	return sound && route.Index(m.Step) < route.Index(model.OpStop)
 }
 
 // restarted reports whether a restart has passed its stop, and taken on its revision.
 func (p *planner) restarted(m *member) bool {
-	route := restartRoute()
-	return !m.Undo && slices.Index(route, m.Step) > slices.Index(route, model.GateRetooled)
+	route := m.Route()
+	return m.Phase == model.Restarting && m.Mode != model.Undo && route.Index(m.Step) > route.Index(model.GateRevised)
 }
 
 // retool gives a stopped instance the revision that it will start with, or leaves it stopped.
 func (p *planner) retool(m *member) progress {
 	if p.heldOff(m) {
+		if p.g.Stopped && m.Mode == model.Again {
+			p.edit(m).Mode = model.Together
+		}
 		p.move(m, model.Stopped)
 		return jumped
 	}
@@ -179,7 +186,7 @@ func (p *planner) retool(m *member) progress {
 				delete(in.Volumes, name)
 			}
 		}
-		in.Grown = p.attachVolumes(m) || in.Grown
+		in.NewVolumes = p.attachVolumes(m) || in.NewVolumes
 	}
 	m.itch = ""
 	return passed

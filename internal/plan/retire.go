@@ -68,7 +68,7 @@ func (p *planner) retireRegardless() {
 func (p *planner) doomed() []*member {
 	var doomed []*member
 	for _, m := range p.members {
-		if m.fate != "" && m.Phase.Life() == model.Alive && (m.Phase != model.Draining || m.Undo) {
+		if m.fate != "" && m.Phase.Life() == model.Alive && (m.Phase != model.Draining || m.Mode == model.Undo) {
 			doomed = append(doomed, m)
 		}
 	}
@@ -115,7 +115,7 @@ func (p *planner) mayRetire(m *member) (*model.Wait, bool) {
 	if w := p.awaitConsent(m); w != nil {
 		return w, false
 	}
-	free := p.ailing(m) || m.Phase == model.Draining && m.Ailing && p.health(m) != Healthy
+	free := p.ailing(m)
 	if !p.hasTurn(m, whole, free) {
 		return nil, false
 	}
@@ -158,7 +158,7 @@ func (p *planner) comingBack(m *member) bool {
 	}
 	switch {
 	case m.Phase == model.Stopped:
-		return m.Whole
+		return m.Mode == model.Together
 	case m.Phase != model.Restarting:
 		return false
 	case !p.restarted(m):
@@ -226,15 +226,19 @@ func (p *planner) beginWalk(m *member) {
 	if try := m.fact.tries.busy(); try != nil && try.Op == model.OpCreate {
 		p.edit(m).Doubt = p.now // only force goes on beside a create call
 	}
-	exit := model.Exit{
-		Reason:    m.fate,
-		Whole:     m.fate == model.ForDestroy && p.wholeGoes() || p.alone(m),
-		Ailing:    p.ailing(m) || m.Ailing,
-		WasDown:   !p.blind && !m.fact.Up && p.health(m) != Unknown || m.Phase == model.Stopped,
-		Drained:   m.Drained,
-		Announced: m.Announced,
+	exit := model.Exit{Reason: m.fate, Begun: m.Begun}
+	switch {
+	case m.fate == model.ForDestroy && p.wholeGoes() || p.alone(m):
+		exit.Mode = model.Teardown
+	case m.Reached < model.Served:
+		exit.Mode = model.Withdrawal
+	case !p.ailing(m):
+	case !p.blind && !m.fact.Up && p.health(m) != Unknown || m.Phase == model.Stopped:
+		exit.Mode = model.Down
+	default:
+		exit.Mode = model.Failing
 	}
-	if exit.Whole && p.spec.Flavored() && m.Reached == model.Served && p.g.ClearUpTo < p.g.Numbered {
+	if exit.Mode == model.Teardown && p.spec.Flavored() && m.Reached == model.Served && p.g.ClearUpTo < p.g.Numbered {
 		// Members that stop without leaving cannot be a cluster again, so all of them must go now.
 		p.editGroup().ClearUpTo = p.g.Numbered
 	}
@@ -284,9 +288,9 @@ func (p *planner) reconsider() {
 			continue
 		}
 		in := p.edit(m)
-		in.Reason, in.Ailing, in.Whole = m.itch, true, p.g.Stopped
-		in.WasDown = m.WasDown || m.Checkpoint != nil // without its data it is as good as down
-		p.stepTo(m, model.OpCheckpoint)
+		in.Reason, in.Mode = m.itch, model.Again
+		p.move(m, model.Restarting)
+		p.stepTo(m, m.Route().First(m.Mode))
 		p.unfinished = true
 	}
 }
@@ -294,31 +298,31 @@ func (p *planner) reconsider() {
 // turnAround undoes a drain or a restart that is no longer wanted, and passes a wider order on to
 // a walk under way.
 func (p *planner) turnAround(m *member) {
-	walking := m.Phase == model.Draining && !m.Undo || m.Phase.Life() == model.Dying
+	walking := m.Phase == model.Draining && m.Mode != model.Undo || m.Phase.Life() == model.Dying
 	switch {
 	case walking && !m.Forced && p.forced(m):
 		p.edit(m).Forced = true
 		p.stepTo(m, m.Step)
-	case walking && !m.Whole && (m.Number <= p.g.ClearUpTo || p.g.Size() == 0 && p.wholeGoes()) && m.Proof == "":
+	case walking && m.Mode != model.Teardown && (m.Number <= p.g.ClearUpTo || p.g.Size() == 0 && p.wholeGoes()) && m.Proof == "":
 		in := p.edit(m)
-		in.Whole, in.Reason = true, model.ForDestroy
+		in.Mode, in.Reason = model.Teardown, model.ForDestroy
 		if p.spec.Flavored() && p.g.ClearUpTo < p.g.Numbered {
 			p.editGroup().ClearUpTo = p.g.Numbered
 		}
-	case walking && !m.Whole && !m.Phase.Departed() && p.alone(m):
-		p.edit(m).Whole = true
-	case m.Undo || m.Forced || m.Condemned:
+	case walking && m.Mode != model.Teardown && !m.Phase.Departed() && p.alone(m):
+		p.edit(m).Mode = model.Teardown
+	case m.Mode == model.Undo || m.Forced || m.GivenUp:
 	case m.Phase == model.Draining && m.Reached == model.Served && (m.fate == "" || p.undoesAll(m)):
 		in := p.edit(m)
-		in.Undo, in.DiedDraining = true, m.DiedDraining || p.spec.DrainsByHook() && m.Drained && !m.WasDown && !m.fact.Up && !p.blind
+		in.Mode, in.DiedDraining = model.Undo, m.DiedDraining || p.spec.DrainsByHook() && m.HasBegun(model.OpDrain) && m.Mode != model.Down && !m.fact.Up && !p.blind
 		p.stepTo(m, "")
 		p.event(model.EventPhase, m.Name, "returning to service")
 	case m.Phase == model.Restarting && p.beforeItsStop(m) && (m.itch == "" || p.undoesAll(m)):
-		p.edit(m).Undo = true
+		p.edit(m).Mode = model.Undo
 		p.stepTo(m, "")
-	case m.Phase == model.Draining && m.Whole && m.fate != model.ForDestroy && m.Reached == model.Served:
+	case m.Phase == model.Draining && m.Mode == model.Teardown && m.fate != model.ForDestroy && m.Reached == model.Served:
 		// The group is wanted again, so this one's leave needs survivors after all.
-		p.edit(m).Undo = true
+		p.edit(m).Mode = model.Undo
 		p.stepTo(m, "")
 	}
 }
@@ -331,7 +335,7 @@ func (p *planner) undoesAll(m *member) bool {
 // frozen reports whether a halt holds the instance where it is.
 func (p *planner) frozen(m *member) bool {
 	switch {
-	case p.g.Halt == nil || m.Undo || m.Phase == model.Cleaning:
+	case p.g.Halt == nil || m.Mode == model.Undo || m.Phase == model.Cleaning:
 		return false
 	case p.forced(m) && p.g.Life == model.Alive:
 		return false

@@ -106,7 +106,7 @@ func (p *planner) endsSelf(m *member) bool {
 		return false
 	}
 	// A peer that stops without leaving takes a vote from the store.
-	if peer := m.Whole && m.Reason == model.ForDestroy && p.spec.Flavored() && !m.Phase.Departed() && p.own() != nil; !peer && !p.isSelf(m) {
+	if peer := m.Mode == model.Teardown && m.Reason == model.ForDestroy && p.spec.Flavored() && !m.Phase.Departed() && p.own() != nil; !peer && !p.isSelf(m) {
 		return false
 	}
 	return m.Step == model.GateCleared || m.Step == model.OpStop || m.Step == model.GateStopped || m.Phase.Life() == model.Dying
@@ -115,7 +115,7 @@ func (p *planner) endsSelf(m *member) bool {
 // handOver holds the controller's own instance, and asks for another controller to lead.
 func (p *planner) handOver(m *member) progress {
 	self := &p.in.Self
-	if m.Whole && m.Reason == model.ForDestroy && (p.spec.Flavored() || !self.Successor) {
+	if m.Mode == model.Teardown && m.Reason == model.ForDestroy && (p.spec.Flavored() || !self.Successor) {
 		w := p.awaitOutside(cmp.Or(p.own(), m))
 		w.Subject = m.Name
 		p.wait(w)

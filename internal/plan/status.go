@@ -53,7 +53,7 @@ func (p *planner) sumUp() {
 	case p.g.Life != model.Alive:
 		p.sumUpDying()
 	case p.held > 0 && !p.g.Stopped && p.in.Forecast:
-		p.editGroup().PastCanary = true
+		p.editGroup().Rollout.PastCanary = true
 		p.sumUpWork()
 	case p.held > 0 && !p.g.Stopped:
 		p.editGroup().Paused = model.ByCanary
@@ -110,7 +110,7 @@ func (p *planner) sumUpHalted() {
 	s.State, s.Stuck, s.Reason = model.Halted, model.ChangeHalted, halt.Reason
 	undoing := slices.ContainsFunc(p.members, func(m *member) bool {
 		withdrawing := m.Reached < model.Served && !m.Phase.Departed() && m.Phase != model.Removed && !p.frozen(m)
-		return m.Undo || withdrawing
+		return m.Mode == model.Undo || withdrawing
 	})
 	if limit := halt.At.Add(undoPatience); undoing && limit.After(p.now) {
 		p.wakeAt(limit)
@@ -234,15 +234,14 @@ func (p *planner) sumUpAtRest() {
 		return
 	}
 	s.Outcome = model.ChangeDone
-	if p.g.RolledBack != "" {
-		s.Outcome, s.Reason = model.ChangeRolledBack, p.g.RolledBack
+	if p.g.Rollout.RolledBack != "" {
+		s.Outcome, s.Reason = model.ChangeRolledBack, p.g.Rollout.RolledBack
 	}
-	if p.g.ReplaceUpTo > 0 && !p.g.Stopped || p.g.Prepared || p.g.RolledBack != "" || p.g.Step != "" {
-		g := p.editGroup()
-		g.Prepared, g.RolledBack, g.Step = false, "", ""
-		if !g.Stopped {
-			g.ReplaceUpTo = 0
-		}
+	if p.g.Step != "" {
+		p.editGroup().Step = ""
+	}
+	if p.g.Rollout != (model.Rollout{}) && !slices.ContainsFunc(p.members, p.changeDue) {
+		p.editGroup().Rollout = model.Rollout{}
 	}
 	if p.g.Stopped {
 		p.sumUpStopped()
@@ -270,10 +269,7 @@ func (p *planner) sumUpAtRest() {
 func (p *planner) sumUpStopped() {
 	s := &p.out.Status
 	s.State, s.Reason = model.StateStopped, "stopped on request"
-	due := func(m *member) bool {
-		return m.Phase == model.Stopped && (m.fate != "" || m.Revision != p.spec.Revision || m.RestartRound < p.g.RestartRound || m.Asked == model.ForRestart)
-	}
-	if p.wanting > 0 || slices.ContainsFunc(p.members, due) {
+	if p.wanting > 0 || slices.ContainsFunc(p.members, p.changeDue) {
 		s.Outcome, s.Reason = model.ChangePaused, "stopped on request, and a change waits for its start"
 	} else {
 		p.endAgreement()
@@ -377,4 +373,9 @@ func (p *planner) forgetRevisions() {
 			delete(g.Older, revision)
 		}
 	}
+}
+
+// changeDue reports whether a stopped instance has a change yet to take.
+func (p *planner) changeDue(m *member) bool {
+	return m.Phase == model.Stopped && (m.fate != "" || m.Revision != p.spec.Revision || m.RestartRound < p.g.RestartRound || m.Asked == model.ForRestart)
 }

@@ -44,7 +44,7 @@ func (p *planner) check(m *member) progress {
 		w := p.callWait(m, m.Step, try)
 		w.For, w.Deadline = describeRefusal(m.Step), time.Time{}
 		p.fail(w)
-	case m.Step == model.OpCheckpoint && (m.Ailing || m.Whole && p.health(m) != Healthy) && !try.done() && (try.Failures > 0 || !m.fact.Up):
+	case m.Step == model.OpCheckpoint && (m.ailing() || m.Mode == model.Together && (m.Reason != model.ForStop || p.health(m) != Healthy)) && !try.done() && (try.Failures > 0 || !m.fact.Up):
 		return passed // it was failing already, and the restart may be what repairs it
 	}
 	return p.perform(m)
@@ -71,13 +71,9 @@ func (p *planner) intend(m *member) {
 		reach = max(reach, model.Made)
 	case model.OpEnroll, model.OpStart:
 		reach = max(reach, model.Enrolled)
-	case model.OpBeforeStop:
-		if !m.Announced {
-			p.edit(m).Announced = true
-		}
-	case model.OpDrain:
-		if !m.Drained {
-			p.edit(m).Drained = true
+	case model.OpBeforeStop, model.OpDrain:
+		if !m.HasBegun(m.Step) {
+			p.edit(m).Begun = append(slices.Clone(m.Begun), m.Step)
 		}
 	}
 	if reach != m.Reached {
@@ -151,7 +147,7 @@ func (p *planner) recordResult(m *member, try *Try) {
 
 func (p *planner) recordPlacement(m *member, placed model.Placement) {
 	in := p.edit(m)
-	in.Grown = false
+	in.NewVolumes = false
 	if in.MadeAt.IsZero() {
 		in.MadeAt = p.now
 	}

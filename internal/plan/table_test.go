@@ -133,7 +133,7 @@ func (r row) input() Input {
 		Repair: model.RepairPolicy{After: model.Forever, Brake: model.Amount{N: 25, Percent: true}},
 	}
 	s := &state{spec: spec, view: model.ClusterView{Available: true, Settled: true, Members: map[string]model.MemberView{}}}
-	s.group = &model.Group{ID: "group", Key: "shop/db", Life: model.Alive, Spec: spec, Numbered: len(words), Edited: began, Prepared: true}
+	s.group = &model.Group{ID: "group", Key: "shop/db", Life: model.Alive, Spec: spec, Numbered: len(words), Edited: began, Rollout: model.Rollout{Prepared: true}}
 	for _, adjust := range r.adjust {
 		adjust(s)
 	}

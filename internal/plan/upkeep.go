@@ -49,10 +49,10 @@ func (p *planner) shouldRun(m *member) bool {
 	case model.Joining:
 		return m.fate == ""
 	case model.Restarting:
-		return m.Undo || m.Step == model.OpRejoin || m.Step == model.OpVerify || m.Step == model.GateHealthy || m.Step == model.OpAfterStart
+		return m.Mode == model.Undo || m.Step == model.OpRejoin || m.Step == model.OpVerify || m.Step == model.GateHealthy || m.Step == model.OpAfterStart
 	case model.Draining:
 		holdsGuests := m.Step == model.GateEvicted && !m.Forced && p.hasGuests()
-		return m.Undo && (m.fate == "" || p.g.Halt != nil) || holdsGuests || (m.WasDown || m.Reached < model.Served) && p.voteNeeded(m)
+		return m.Mode == model.Undo && (m.fate == "" || p.g.Halt != nil) || holdsGuests || (m.Mode == model.Down || m.Reached < model.Served) && p.voteNeeded(m)
 	case model.Leaving:
 		return m.Step == model.OpLeave && p.voteNeeded(m)
 	default:
@@ -62,7 +62,7 @@ func (p *planner) shouldRun(m *member) bool {
 
 // voteNeeded reports whether a leaver must run because, without it, nobody can vote it out.
 func (p *planner) voteNeeded(m *member) bool {
-	return p.spec.Traits.Quorum && !m.Whole && !m.Forced && m.Reached >= model.Joined && !p.view().Available
+	return p.spec.Traits.Quorum && m.Mode != model.Teardown && !m.Forced && m.Reached >= model.Joined && !p.view().Available
 }
 
 // crashed reports whether an observation since the last start calls for another.
@@ -201,7 +201,7 @@ func (p *planner) prove(m *member) {
 // prepared runs beforeChange once, ahead of the first step that a person's change takes on an
 // instance in service.
 func (p *planner) prepared() bool {
-	if !p.spec.HasHook(model.OpBeforeChange) || p.g.Prepared || p.g.Forced {
+	if !p.spec.HasHook(model.OpBeforeChange) || p.g.Rollout.Prepared || p.g.Forced {
 		return true
 	}
 	touches := func(m *member) bool {
@@ -217,7 +217,7 @@ func (p *planner) prepared() bool {
 		return false
 	}
 	g := p.editGroup()
-	g.Prepared, g.Step = true, ""
+	g.Rollout.Prepared, g.Step = true, ""
 	return true
 }
 

@@ -38,7 +38,7 @@ func (p *planner) stepWait(m *member, kind model.WaitKind, what string) model.Wa
 	if m.Step == model.OpDrain {
 		w.Since = m.Since
 	}
-	if m.Phase.Life() == model.Dying || p.g.Life != model.Alive || m.Undo {
+	if m.Phase.Life() == model.Dying || p.g.Life != model.Alive || m.Mode == model.Undo {
 		w.Remedies = append(model.Remedies{fixCause()}, p.force(m, "Skip the step")...)
 	} else {
 		w.Remedies = append(model.Remedies{fixCause()}, p.giveUpChange()...)

@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"slices"
-
 	"example.com/ebb/internal/model"
 )
 
@@ -17,50 +15,6 @@ const (
 	// jumped: the step has put the instance somewhere else.
 	jumped
 )
-
-func restartRoute() []model.Op {
-	return []model.Op{
-		model.GateEvicted, model.GateUnlinked, model.OpHandoff, model.OpQuiesce, model.OpCheckpoint, model.OpBeforeStop,
-		model.GateCleared, model.OpStop, model.GateStopped, model.GateRetooled,
-		model.OpReserve, model.OpCreate, model.OpPrepareStart, model.OpStart, model.OpRejoin, model.OpVerify, model.GateHealthy, model.OpAfterStart,
-	}
-}
-
-// routeOf returns the steps of the instance's phase, and the phase that follows them. The steps are
-// the evidence that the phase table asks for.
-func routeOf(in *model.Instance) ([]model.Op, model.Phase) {
-	switch in.Phase {
-	case model.Creating:
-		return []model.Op{model.OpReserve, model.OpCreate, model.OpEnroll, model.OpBeforeStart, model.OpStart}, model.Joining
-	case model.Joining:
-		return []model.Op{model.OpJoin, model.GateHealthy, model.OpAfterStart}, model.Serving
-	case model.Serving: // after a crash
-		return []model.Op{model.GateHealthy, model.OpAfterStart}, model.Serving
-	case model.Restarting:
-		if in.Undo {
-			return []model.Op{model.OpRejoin, model.OpVerify, model.OpAfterStart}, model.Serving
-		}
-		return restartRoute(), model.Serving
-	case model.Draining:
-		if in.Undo {
-			return []model.Op{model.OpUndrain, model.OpAfterStart}, model.Serving
-		}
-		return []model.Op{
-			model.OpCanDestroy, model.GateEvicted, model.GateUnlinked, model.OpHandoff, model.OpDrain, model.GateSurvived,
-			model.OpBeforeStop, model.GateCleared,
-		}, model.Leaving
-	case model.Leaving:
-		return []model.Op{model.OpLeave, model.OpHasLeft}, model.Stopping
-	case model.Stopping:
-		return []model.Op{model.GateListed, model.OpStop, model.GateStopped}, model.Settling
-	case model.Settling:
-		return []model.Op{model.GateSettled}, model.Destroying
-	case model.Destroying:
-		return []model.Op{model.OpDestroy, model.GateDestroyed}, model.Cleaning
-	default:
-		return []model.Op{model.OpCleanup}, model.Removed
-	}
-}
 
 // walkAll moves each instance on as far as the evidence allows.
 func (p *planner) walkAll() {
@@ -83,9 +37,9 @@ func (p *planner) walkAll() {
 
 func (p *planner) walk(m *member) {
 	for m.Phase != model.Removed && m.Phase != model.Stopped && (m.Phase != model.Serving || m.Step != "") {
-		route, next := routeOf(m.Instance)
+		route := m.Route()
 		if m.Step == "" {
-			p.stepTo(m, route[0])
+			p.stepTo(m, route.First(m.Mode))
 		}
 		switch p.take(m) {
 		case held:
@@ -94,14 +48,14 @@ func (p *planner) walk(m *member) {
 			continue
 		case passed:
 		}
-		switch i := slices.Index(route, m.Step) + 1; {
-		case i == len(route):
-			p.arrive(m, next)
+		switch i := route.Index(m.Step) + 1; {
+		case i == len(route.Steps):
+			p.arrive(m, route.To)
 		case m.Step == model.GateSurvived && !p.spec.Takes(model.OpBeforeStop, m.Instance):
 			// No call comes between these two gates, so one observation serves both.
 			p.edit(m).Step = model.GateCleared
 		default:
-			p.stepTo(m, route[i])
+			p.stepTo(m, route.Steps[i].Op)
 		}
 	}
 }
@@ -156,7 +110,7 @@ func (p *planner) take(m *member) progress {
 		return p.awaitListing(m)
 	case model.GateStopped:
 		return p.awaitStop(m)
-	case model.GateRetooled:
+	case model.GateRevised:
 		return p.retool(m)
 	case model.GateSettled:
 		return p.awaitSettling(m)
@@ -177,13 +131,16 @@ func (p *planner) take(m *member) progress {
 
 // applies reports whether a step has anything to do for this instance.
 func (p *planner) applies(m *member, op model.Op) bool {
+	if _, takes := m.RouteStep(op); !takes {
+		return false
+	}
 	traits := &p.g.SiteOf(m.Instance).Traits
 	provided := !traits.Inert && m.Reached >= model.Made
 	switch op {
 	case model.OpReserve:
 		return len(m.Ports) < len(p.g.SpecOf(m.Instance).Ports)
 	case model.OpCreate:
-		return !traits.Inert && (m.Phase == model.Creating || m.Grown)
+		return !traits.Inert && (m.Phase == model.Creating || m.NewVolumes)
 	case model.OpStart:
 		return !traits.Inert && (traits.RunsUnits || m.Phase == model.Restarting)
 	case model.OpStop:
@@ -199,25 +156,23 @@ func (p *planner) applies(m *member, op model.Op) bool {
 	case model.GateEvicted, model.GateUnlinked:
 		return len(p.in.Group.Dependants)+len(p.in.Group.Needs)+len(p.in.Volumes.OnHost(m.ID)) > 0
 	case model.GateSurvived:
-		return m.Drained && !m.Whole && !m.WasDown && m.Reached == model.Served
+		return m.HasBegun(model.OpDrain)
 	case model.GateCleared:
-		return !m.Whole && m.Reached == model.Served && m.Since.Before(p.now)
+		return m.Since.Before(p.now)
 	case model.GateSettled:
-		return !m.Whole && m.Reached >= model.Enrolled && (p.watched || p.spec.Removal.SettleFor > 0 || len(m.Volumes) > 0)
-	case model.GateRetooled, model.OpCleanup:
+		return m.Reached >= model.Enrolled && (p.watched || p.spec.Removal.SettleFor > 0 || len(m.Volumes) > 0)
+	case model.GateRevised, model.OpCleanup:
 		return true
 	case model.OpUndrain:
-		return m.Drained && p.spec.Takes(op, m.Instance)
+		return m.HasBegun(model.OpDrain) && p.spec.Takes(op, m.Instance)
 	case model.OpAfterStart:
-		return (!m.Undo || m.Announced) && p.spec.Takes(op, m.Instance)
-	case model.OpQuiesce:
-		return !m.WasDown && p.spec.Takes(op, m.Instance)
+		return (m.Mode != model.Undo || m.HasBegun(model.OpBeforeStop)) && p.spec.Takes(op, m.Instance)
 	case model.OpCheckpoint:
-		return !m.WasDown && m.Checkpoint == nil && p.spec.Takes(op, m.Instance)
+		return !m.wasDown() && m.Checkpoint == nil && p.spec.Takes(op, m.Instance)
 	case model.OpVerify:
 		return m.Checkpoint != nil
 	case model.OpCanDestroy:
-		return traits.MakesMachines() && m.Reached == model.Served && !m.Forced
+		return traits.MakesMachines() && m.Reached == model.Served
 	default:
 		return p.spec.Takes(op, m.Instance)
 	}
@@ -281,9 +236,9 @@ func proofOf(spec *model.GroupSpec, in *model.Instance) model.Proof {
 	switch {
 	case in.Forced, len(in.Skipped) > 0:
 		return ""
-	case in.Whole && in.Reason != model.ForDestroy && !in.Bootstrap:
+	case in.Mode == model.Teardown && in.Reason != model.ForDestroy && !in.Bootstrap:
 		return "" // it was the last of a cluster that nobody ordered down
-	case in.Whole:
+	case in.Mode == model.Teardown:
 		return model.Ordered
 	case in.Checkpoint != nil:
 		return "" // it may have come back from a restart without its data, and been drained of nothing
@@ -291,4 +246,14 @@ func proofOf(spec *model.GroupSpec, in *model.Instance) model.Proof {
 		return model.Unmoved
 	}
 	return model.Confirmed
+}
+
+// ailing reports whether the instance cost nothing when it was chosen.
+func (m *member) ailing() bool {
+	return m.Mode == model.Failing || m.Mode == model.Down || m.Mode == model.Start || m.Mode == model.Again
+}
+
+// wasDown reports whether the instance did not run when its restart began.
+func (m *member) wasDown() bool {
+	return m.Mode == model.Down || m.Mode == model.Start || m.Mode == model.Together && m.fact.Dead
 }

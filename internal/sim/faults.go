@@ -228,7 +228,7 @@ func (s *sim) mendNodes() {
 // midDrain reports whether an instance is drained as a living one. Nothing can tell one that died
 // and came back between two looks from one that lived, so the simulator does not bring it back.
 func midDrain(in *model.Instance) bool {
-	return in.Phase == model.Draining && in.Reached == model.Served && in.Drained && !in.Undo && !in.WasDown
+	return in.Phase == model.Draining && in.Reached == model.Served && in.HasBegun(model.OpDrain) && in.Mode != model.Undo && in.Mode != model.Down
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

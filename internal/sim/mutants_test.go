@@ -35,7 +35,7 @@ func mutants() []mutant {
 		{check.OneBudget, "quorum is ignored", "plan/budget.go", "if p.spec.GuardsQuorum() &&", "if !OFF && p.spec.GuardsQuorum() &&"},
 		{check.OneBudget, "maxGrowth is ignored", "plan/grow.go", "n := min(p.wanting, room)", "n := min(p.wanting, room); if OFF { n = p.wanting }"},
 		{check.NeverItself, "no handover", "plan/walk.go", "if p.endsSelf(m) {", "if !OFF && p.endsSelf(m) {"},
-		{check.FailureLatches, "a halt holds no leaver", "plan/retire.go", "case p.g.Halt == nil || m.Undo", "case OFF || p.g.Halt == nil || m.Undo"},
+		{check.FailureLatches, "a halt holds no leaver", "plan/retire.go", "case p.g.Halt == nil || m.Mode == model.Undo", "case OFF || p.g.Halt == nil || m.Mode == model.Undo"},
 		{check.FailureLatches, "a restart forgets the halt", "engine/engine.go", "g := *stored", "g := *stored; if OFF { g.Halt = nil }"},
 		{check.NoSilentWait, "steps have no deadline", "plan/waits.go", "if p.g.Halt == nil && m.Phase != model.Serving {", "if !OFF && p.g.Halt == nil && m.Phase != model.Serving {"},
 		{check.UnknownIsNotGone, "one short listing is believed", "plan/facts.go", "	if spec.Traits.Exact {", "if OFF { fact.missingSince = time.Unix(1, 0) }\nif spec.Traits.Exact || OFF {"},

@@ -79,7 +79,7 @@ func races() []race {
 		{0, "a second loss sets the brake as the repair of the first has made the second a surplus", func(p pass) bool {
 			return p.moves(model.Serving, model.Draining, func(in *model.Instance) bool {
 				g := p.store.Groups[in.Group]
-				return in.Reason == model.ForShrink && in.Ailing && in.Asked == "" && g.Spec == g.Good && g.Spec.Repair.After != model.Forever
+				return in.Reason == model.ForShrink && (in.Mode == model.Failing || in.Mode == model.Down) && in.Asked == "" && g.Spec == g.Good && g.Spec.Repair.After != model.Forever
 			})
 		}},
 		{0, "hosts go to size 0 under guests that have never served", func(p pass) bool {

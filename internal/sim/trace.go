@@ -100,7 +100,7 @@ func (s *sim) noteRecords() {
 					truth += " host=" + n.Host.Name
 				}
 			}
-			s.note("STATE   %s@%s %s %s %s asked=%s undo=%v; %s", in.Name, in.Revision, in.Phase, in.Reason, in.Step, in.Asked, in.Undo, truth)
+			s.note("STATE   %s@%s %s %s %s asked=%s mode=%s; %s", in.Name, in.Revision, in.Phase, in.Reason, in.Step, in.Asked, in.Mode, truth)
 		}
 	}
 }

@@ -139,7 +139,7 @@ func (s *sim) answerAll(tried map[string]bool) bool {
 	var requests []engine.Request
 	var states string // a command is worth another try once any group is in another state
 	for _, g := range s.engine.Groups() {
-		states += string(g.Status.State) + g.Group.RolledBack
+		states += string(g.Status.State) + g.Group.Rollout.RolledBack
 	}
 	answer := func(args ...string) bool {
 		req, _, err := parseCommand(args)

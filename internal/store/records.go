@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"example.com/ebb/internal/model"
 )
 
@@ -79,25 +81,44 @@ func (t *Term) Load(ctx context.Context) (records model.Records, err error) {
 		return records, err
 	}
 	err = t.store.scan(ctx, recordPrefix, func(key string, value []byte) error { return decodeRecord(&records, key, value) })
-	return records, err
+	if err != nil {
+		return records, err
+	}
+	return records, t.raiseFormat(ctx)
+}
+
+// raiseFormat keeps an older binary from opening the store, before this one writes to it.
+func (t *Term) raiseFormat(ctx context.Context) error {
+	resp, err := t.store.client.Get(ctx, formatKey)
+	if err != nil {
+		return err
+	}
+	present := strconv.Itoa(Format)
+	for _, kv := range resp.Kvs {
+		if err := readable(string(kv.Value)); err != nil || string(kv.Value) == present {
+			return err
+		}
+	}
+	_, err = t.fenced(ctx, clientv3.OpPut(formatKey, present))
+	return err
 }
 
 func decodeRecord(records *model.Records, key string, value []byte) (err error) {
 	name := strings.TrimPrefix(key, recordPrefix)
 	switch kind, _, _ := strings.Cut(name, "/"); kind + "/" {
 	case groupKind:
-		err = decode(&records.Groups, value)
+		err = decode(&records.Groups, value, groupFrom1)
 	case instanceKind:
-		err = decode(&records.Instances, value)
+		err = decode(&records.Instances, value, instanceFrom1)
 	case volumeKind:
-		err = decode(&records.Volumes, value)
+		err = decode(&records.Volumes, value, nil)
 	case actionKind:
-		err = decode(&records.Actions, value)
+		err = decode(&records.Actions, value, nil)
 	case changeKind:
-		err = decode(&records.Changes, value)
+		err = decode(&records.Changes, value, nil)
 	case eventKind:
 		var packs []*[]model.Event
-		if err = decode(&packs, value); err == nil {
+		if err = decode(&packs, value, nil); err == nil {
 			records.Events = append(records.Events, *packs[0]...)
 		}
 	default:
@@ -109,12 +130,16 @@ func decodeRecord(records *model.Records, key string, value []byte) (err error) 
 	return nil
 }
 
-func decode[T any](into *[]*T, value []byte) error {
+// decode adds a record to into. from1 migrates one of format 1, if its kind has changed since.
+func decode[T any](into *[]*T, value []byte, from1 func(*T, []byte) error) error {
 	format, data, _ := bytes.Cut(value, []byte(" "))
 	if err := readable(string(format)); err != nil {
 		return err
 	}
 	record := new(T)
 	*into = append(*into, record)
-	return json.Unmarshal(data, record)
+	if err := json.Unmarshal(data, record); err != nil || from1 == nil || string(format) != "1" {
+		return err
+	}
+	return from1(record, data)
 }

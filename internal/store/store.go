@@ -18,7 +18,7 @@ import (
 )
 
 // Format is the version of the records that this binary writes. It reads no newer one.
-const Format = 1
+const Format = 2
 
 // The layout of the keys. Everything under keptPrefix is in a backup.
 const (

@@ -229,7 +229,7 @@ func TestARestartDrainsFirstAndOneThatIsCalledOffEndsTheNode(t *testing.T) {
 	if m := r.View().Members[in.ID]; !m.Up || m.Healthy {
 		t.Fatalf("a drained node is %+v", m)
 	}
-	in.Undo = true
+	in.Mode = model.Undo
 	r.Call(model.OpRejoin, in, r.Flavor.Rejoin)
 	r.Until("await its end", func() error {
 		if r.Runs(in) {

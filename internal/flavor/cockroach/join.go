@@ -89,7 +89,7 @@ func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instan
 // Rejoin ends a node whose restart was called off after its drain, because only a new start undoes
 // a drain. Where the version cannot do that, the node shows as drained until it is restarted.
 func (f *flavor) Rejoin(ctx context.Context, c *model.Cluster, in *model.Instance) error {
-	if !in.Undo {
+	if in.Mode != model.Undo {
 		return nil
 	}
 	s, err := f.survey(ctx, c)

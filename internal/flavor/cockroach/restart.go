@@ -65,7 +65,7 @@ func (f *flavor) Checkpoint(_ context.Context, _ *model.Cluster, in *model.Insta
 
 // Verify checks that the node is back under its ID. With an empty store it gets a new one.
 func (f *flavor) Verify(ctx context.Context, c *model.Cluster, in *model.Instance) error {
-	if in.Undo { // it was not stopped, and may stay drained
+	if in.Mode == model.Undo { // it was not stopped, and may stay drained
 		return nil
 	}
 	n := &node{in: in}

@@ -153,7 +153,7 @@ func (r *Rig) Drain(in *model.Instance, reason model.Reason) {
 // Undrain takes the member back into service.
 func (r *Rig) Undrain(in *model.Instance) {
 	r.T.Helper()
-	in.Undo = true
+	in.Mode = model.Undo
 	r.Call(model.OpUndrain, in, r.Flavor.Undrain)
 	in.Phase, in.Exit = model.Serving, model.Exit{}
 	r.Settle()

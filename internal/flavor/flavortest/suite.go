@@ -113,7 +113,7 @@ func takeRestartBack(r *Rig, _ Program) {
 	in := r.Members[0]
 	in.Phase, in.Reason = model.Restarting, model.ForRestart
 	r.Checkpoint(in)
-	in.Undo = true
+	in.Mode = model.Undo
 	r.Call(model.OpRejoin, in, r.Flavor.Rejoin)
 	r.verify(in)
 	in.Phase, in.Exit = model.Serving, model.Exit{}

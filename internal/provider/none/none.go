@@ -42,7 +42,7 @@ func (*provider) List(_ context.Context, scope *model.Scope) ([]model.Listed, er
 }
 
 func presence(in *model.Instance) model.Presence {
-	pastStop := in.Step == model.GateStopped || in.Phase == model.Restarting && in.Step == model.GateRetooled
+	pastStop := in.Step == model.GateStopped || in.Phase == model.Restarting && in.Step == model.GateRevised
 	if in.Phase == model.Stopped || in.Phase.Departed() || pastStop {
 		return model.Off
 	}

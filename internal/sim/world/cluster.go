@@ -189,7 +189,7 @@ func (w *World) step(call *model.Call) model.Result {
 	founds := in.Bootstrap && in.Reached < model.Served
 	switch call.Op {
 	case model.OpEnroll, model.OpJoin, model.OpCanLeave, model.OpDrain, model.OpLeave, model.OpHasLeft:
-		if !c.Available() && !founds && !in.Whole {
+		if !c.Available() && !founds && !in.Mode.NoSurvivors() {
 			return failed("quorum is lost")
 		}
 	default:
@@ -283,7 +283,7 @@ func drain(n *Node, in *model.Instance) model.Result {
 	switch {
 	case n.OnlyCopy && !n.Runs():
 		return done()
-	case in.WasDown || in.Whole || in.Reached < model.Served:
+	case in.Mode == model.Down || in.Mode == model.Teardown || in.Reached < model.Served:
 	case !n.Runs():
 		return done()
 	case !n.Answers():
@@ -294,7 +294,7 @@ func drain(n *Node, in *model.Instance) model.Result {
 }
 
 func (w *World) leave(g *model.Group, c *Cluster, n *Node, in *model.Instance) model.Result {
-	if voters, working := c.Votes(n); n.Traits.Quorum && n.Standing == Member && working <= voters/2 && !in.Whole {
+	if voters, working := c.Votes(n); n.Traits.Quorum && n.Standing == Member && working <= voters/2 && !in.Mode.NoSurvivors() {
 		return pending("the others would have no quorum")
 	}
 	lag := w.LeaveLag
