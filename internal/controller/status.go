@@ -38,7 +38,7 @@ func (p Page) admits(g *plan.Group, in *model.Instance, hosts map[string]string)
 	case "moving":
 		return in.Phase != model.Serving
 	case "ailing":
-		return in.Phase == model.Serving && !plan.Blind(g.Group) && g.Facts.Of(in.ID).Health != plan.Healthy
+		return in.Phase == model.Serving && !plan.Unobservable(g.Group) && g.Facts.Of(in.ID).Health != plan.Healthy
 	case "outdated":
 		return in.Revision != g.Group.Spec.Revision
 	}
@@ -183,7 +183,7 @@ func (c *Controller) Empty() bool {
 }
 
 func counts(g *plan.Group) api.Counts {
-	n, blind := api.Counts{Instances: len(g.Instances), Phases: map[model.Phase]int{}}, plan.Blind(g.Group)
+	n, blind := api.Counts{Instances: len(g.Instances), Phases: map[model.Phase]int{}}, plan.Unobservable(g.Group)
 	serving := 0
 	for _, in := range g.Instances {
 		if in.Revision != g.Group.Spec.Revision {
@@ -224,7 +224,7 @@ func instanceView(g *plan.Group, in *model.Instance, host string) api.Instance {
 		for _, u := range fact.Units {
 			view.Units = append(view.Units, model.UnitState{Name: u.Name, State: model.Off, Exit: u.Exit})
 		}
-	case fact.Health == plan.Healthy || plan.Blind(g.Group):
+	case fact.Health == plan.Healthy || plan.Unobservable(g.Group):
 		view.Health, view.Healthy = "healthy", true
 	case fact.Health == plan.Unhealthy:
 		view.Health = "unhealthy"

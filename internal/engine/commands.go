@@ -46,7 +46,7 @@ func (ed *Edit) cycle(req Request) error {
 func isDown(g *plan.Group) bool {
 	view := g.Facts.View
 	healthy := slices.ContainsFunc(g.Instances, func(in *model.Instance) bool { return g.Facts.Of(in.ID).Health == plan.Healthy })
-	return len(g.Instances) > 0 && !plan.Blind(g.Group) && (!healthy || !view.Available || len(view.Problems) > 0)
+	return len(g.Instances) > 0 && !plan.Unobservable(g.Group) && (!healthy || !view.Available || len(view.Problems) > 0)
 }
 
 // restartTogether orders all instances of a group that is down to restart, whatever the budget.

@@ -55,7 +55,7 @@ func newLedger(f *Forecast, fork *engine.Engine, w *world.World) *ledger {
 				a.ailing[in.ID] = true
 			} else if in.Phase == model.Serving {
 				a.alive++
-				if !plan.Blind(g.Group) && g.Facts.Of(in.ID).Health != plan.Healthy {
+				if !plan.Unobservable(g.Group) && g.Facts.Of(in.ID).Health != plan.Healthy {
 					a.unsure++
 				}
 			}

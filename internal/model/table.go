@@ -139,11 +139,6 @@ func (e *Edge) Index(op Op) int {
 	return slices.IndexFunc(e.Steps, func(s Step) bool { return s.Op == op })
 }
 
-// First returns the first step that an instance of this mode takes.
-func (e *Edge) First(mode Mode) Op {
-	return e.Steps[slices.IndexFunc(e.Steps, func(s Step) bool { return mode != Start && mode != Again || !slices.Contains(s.Not, mode) })].Op
-}
-
 // RouteStep returns a step of the instance's route, and whether its mode takes it.
 func (in *Instance) RouteStep(op Op) (step Step, takes bool) {
 	route := in.Route()

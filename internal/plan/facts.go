@@ -275,3 +275,8 @@ func crashedUnit(units []model.UnitState) string {
 	}
 	return ""
 }
+
+// present reports whether the provider has listed the instance as existing.
+func (fact *Fact) present() bool {
+	return fact.Presence == model.Running || fact.Presence == model.Starting || fact.Presence == model.Off
+}

@@ -2,96 +2,60 @@ package plan
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"example.com/ebb/internal/model"
 )
 
 const (
-	// forcePatience is how long force tries a step before it passes over it.
-	forcePatience = 10 * time.Second
+	// forceTimeout is how long force tries a step before it passes over it.
+	forceTimeout = 10 * time.Second
 	// forceAttempts is how often force tries to destroy an instance, or to clean up after it.
 	forceAttempts = 3
 )
 
-// forceSkips passes over the steps that force does not even try.
-func (p *planner) forceSkips(m *member) bool {
-	step, _ := m.RouteStep(m.Step)
-	if step.Force == model.Skips {
-		p.skip(m)
+// StopTimeout returns how long the instance's units get to stop gracefully.
+func StopTimeout(spec *model.GroupSpec, in *model.Instance) time.Duration {
+	if in.Forced {
+		return min(spec.Removal.StopTimeout.Std(), forceTimeout)
 	}
-	return step.Force != model.Tries
+	return spec.Removal.StopTimeout.Std()
 }
 
-// forceGivesUp passes over a call that force has tried in vain.
-func (p *planner) forceGivesUp(m *member, try *Try) bool {
+// forceGivesUp reports whether force has tried a call in vain.
+func (r router) forceGivesUp(m *member, try *Try) bool {
 	if try == nil || try.Running {
 		return false
 	}
-	attempts := 1
+	overdue := r.now.Sub(try.First) >= min(forceTimeout, r.spec.Deadline.Std()/2)
 	if try.Op == model.OpDestroy {
-		if p.outlastsForce(m) {
-			return false
-		}
-		attempts = forceAttempts
+		return !r.outlastsForce(m) && (try.Failures >= forceAttempts || overdue && try.Failures > 0)
 	}
-	overdue := p.now.Sub(try.First) >= min(forcePatience, p.spec.Deadline.Std()/2)
-	if try.Failures < attempts && (!overdue || try.Op == model.OpDestroy && try.Failures == 0) {
-		return false
-	}
-	p.skip(m)
-	return true
+	return try.Failures > 0 || overdue
 }
 
-func (p *planner) skip(m *member) {
-	if !slices.Contains(m.Skipped, m.Step) {
-		p.edit(m).Skipped = append(slices.Clone(m.Skipped), m.Step)
-	}
+// outlastsForce reports whether the instance's record must stay until its provider confirms that it
+// is gone. That is so for a host of ebb's making, because its guests have been forgotten on the
+// strength of its destruction, unless a forced host beneath it stands for it in turn.
+func (r router) outlastsForce(m *member) bool {
+	covered := m.host != nil && (m.host.Forced || m.hosts.Group.Forced)
+	return !covered && !r.spec.Traits.Borrowed && (r.spec.SSH != nil || r.in.Group.hasGuests())
 }
 
-// reportForce records what force passed over, and what may have been left behind.
-func (p *planner) reportForce(m *member) {
-	if !m.Forced {
-		return
+// describeForce says what force passed over, and what may have been left behind.
+func describeForce(g *model.Group, in *model.Instance) string {
+	text, joint := "removed by force", "; skipped: "
+	for _, op := range in.Skipped {
+		text, joint = text+joint+describeSkip(op), ", "
 	}
-	var skipped []string
-	leaked := false
-	for _, op := range m.Skipped {
-		skipped = append(skipped, describeSkip(op))
-		leaked = leaked || op == model.OpDestroy || op == model.GateDestroyed
-	}
-	text := "removed by force"
-	if len(skipped) > 0 {
-		text += "; skipped: " + strings.Join(slices.Compact(skipped), ", ")
-	}
-	if slices.Contains(m.Skipped, model.OpLeave) {
+	if slices.Contains(in.Skipped, model.OpLeave) {
 		text += "; the cluster may still list it as a member"
 	}
-	if leaked {
-		text += "; it may have leaked: look for ID " + m.ID + " at provider " + p.g.SiteOf(m.Instance).Provider.Type
+	if slices.Contains(in.Skipped, model.OpDestroy) || slices.Contains(in.Skipped, model.GateDestroyed) {
+		text += "; it may have leaked: look for ID " + in.ID + " at provider " + g.SiteOf(in).Provider.Type
 	}
-	if len(m.Volumes) > 0 && !m.DestroyData && !p.g.DestroyData {
+	if len(in.Volumes) > 0 && !in.DestroyData && !g.DestroyData {
 		text += "; its data is kept until purged"
 	}
-	p.event(model.EventWarning, m.Name, text)
-}
-
-func describeSkip(op model.Op) string {
-	switch op {
-	case model.OpHasLeft:
-		return "confirmation of the leave"
-	case model.GateSettled:
-		return "settling"
-	case model.GateListed:
-		return "listing"
-	case model.GateStopped:
-		return "confirmation of the stop"
-	case model.GateDestroyed:
-		return "confirmation of the destroy"
-	case model.GateUnlinked:
-		return "telling linked groups"
-	default:
-		return string(op)
-	}
+	return text
 }

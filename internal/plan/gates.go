@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"example.com/ebb/internal/model"
@@ -12,281 +11,211 @@ import (
 // its provider still says that it runs.
 const silenceLimit = 10 * time.Second
 
+// await is the wait of a gate. Force waits only so long.
+func (r router) await(m *member, kind model.WaitKind, what string) *hold {
+	h := r.atStep(m, kind, what)
+	if m.fact.Presence == model.Missing {
+		h.extend(r.spec.ListLag.Std()) // its absence takes that long to prove anything
+	}
+	if m.Forced && (m.Step != model.GateDestroyed || !r.outlastsForce(m)) {
+		if h.wakeAt = r.clockStart(m.StepAt).Add(forceTimeout); !h.wakeAt.After(r.now) {
+			h.detour = skipStep
+		}
+	}
+	return h
+}
+
 // awaitHealth holds a started instance until an observation after its start finds it healthy.
-func (p *planner) awaitHealth(m *member) progress {
+func (r router) awaitHealth(m *member) *hold {
 	since := m.StepAt
-	if spec := p.g.SpecOf(m.Instance); spec.Health == nil && !spec.Flavored() && spec.Traits.RunsUnits {
+	if spec := r.g.SpecOf(m.Instance); spec.Health == nil && !spec.Flavored() && spec.Traits.RunsUnits {
 		since = since.Add(steadyFor)
 	}
-	if p.saw(since) {
-		if !m.fact.At.Before(since) && m.fact.Health == Healthy {
-			return passed
-		}
-		if m.Phase == model.Serving {
-			return held // it shows as unhealthy, which is all that there is to say
-		}
-		p.watch(m.StepAt)
-	}
-	if m.Phase == model.Serving && p.health(m) != Healthy {
-		return held
-	}
-	p.unfinished = true
-	w := p.stepWait(m, model.WaitHealth, "its health check to pass")
-	w.Detail, w.Remedies = m.fact.Detail, p.readOutput(m)
-	if m.Phase == model.Serving {
-		w.Kind = model.WaitCall // it is healthy, and only a later look is missing
-	}
+	h := r.atStep(m, model.WaitHealth, "its health check to pass").because(m.fact.Detail).advise((*adviser).readOutput).work()
 	if m.fact.Presence == model.Missing && !m.Listed {
-		w.For = "the provider to list it"
+		h.For = "the provider to list it"
 	}
-	p.wait(w)
-	return held
+	switch observed := r.observedSince(since); {
+	case observed && !m.fact.At.Before(since) && m.fact.Health == Healthy:
+		return nil
+	case observed && m.serving():
+		return &hold{} // it shows as unhealthy, which is all that there is to say
+	case observed:
+		return h.observe(r.pace(m.StepAt))
+	case m.serving() && r.health(m) != Healthy:
+		h = &hold{}
+	case m.serving():
+		h.Kind = model.WaitCall // it is healthy, and only a later observation is missing
+	}
+	return h.observe(since)
 }
 
 // diedDraining halts the group when a leaver dies with its drain begun: what the drain reports from
 // then on may only mean that nobody is left to count.
-func (p *planner) diedDraining(m *member) bool {
-	if m.Forced || !p.applies(m, model.GateSurvived) || m.fact.At.Before(m.Since) {
-		return false
-	}
-	if m.HasBegun(model.OpBeforeStop) && m.Step != model.OpDrain && m.Step != model.OpHandoff {
-		return false // it was seen alive after its drain, and beforeStop may have silenced it
-	}
+func (r router) diedDraining(m *member) *hold {
 	silent := !m.fact.silentSince.IsZero() && m.fact.At.Sub(m.fact.silentSince) >= silenceLimit
-	if !m.fact.Dead && !silent {
-		return false
-	}
-	if p.g.Life != model.Alive && p.g.Edited.After(latest(m.fact.silentSince, m.Since)) {
+	switch {
+	case !m.fact.Dead && !silent, m.Forced || !r.applies(m, model.GateSurvived) || m.fact.At.Before(m.Since):
+		return nil
+	case m.HasBegun(model.OpBeforeStop) && m.Step != model.OpDrain && m.Step != model.OpHandoff:
+		return nil // it was seen alive after its drain, and beforeStop may have silenced it
+	case r.g.Life != model.Alive && r.g.Edited.After(latest(m.fact.silentSince, m.Since)):
 		// A person has answered the halt. A dying group undoes nothing, so the survivors must drain it.
-		p.edit(m).Mode = model.Down
-		p.stepTo(m, model.OpDrain)
-		return false
+		return &hold{detour: drainAsDown}
 	}
-	w := p.stepWait(m, model.WaitHealth, "")
-	w.For, w.Detail, w.Deadline = "died during its drain", m.fact.Detail, time.Time{}
-	p.fail(w)
-	return true
+	return r.atStep(m, model.WaitHealth, "").because(m.fact.Detail).halt("died during its drain")
 }
 
 // awaitSurvival believes a finished drain only if the leaver was up throughout the call and after.
-func (p *planner) awaitSurvival(m *member) progress {
-	if !p.saw(m.StepAt) {
-		return p.holdFor(m, model.WaitProvider, "a look at it after its drain", "")
+func (r router) awaitSurvival(m *member) *hold {
+	switch last := m.fact.tries.find(model.OpDrain, ""); {
+	case !r.observedSince(m.StepAt):
+		return r.await(m, model.WaitProvider, "an observation of it after its drain").observe(m.StepAt)
+	case r.unobservable:
+	case !m.fact.Up:
+		return r.await(m, model.WaitHealth, "proof that it was still up after its drain").because(m.fact.Detail).observe(r.pace(m.StepAt))
+	case last == nil || !m.fact.lastSilent.Before(last.Began):
+		return &hold{detour: drainAgain}
 	}
-	if p.blind {
-		return passed
-	}
-	if !m.fact.Up {
-		p.watch(m.StepAt)
-		return p.holdFor(m, model.WaitHealth, "proof that it outlived its drain", m.fact.Detail)
-	}
-	last := m.fact.tries.find(model.OpDrain, "")
-	if last == nil || !m.fact.lastSilent.Before(last.Began) {
-		p.stepTo(m, model.OpDrain)
-		return jumped
-	}
-	return passed
+	return nil
 }
 
-// awaitBudget looks once more before the step that cannot be undone. Others may have died, or
-// leadership may have come back, since the instance was chosen.
-func (p *planner) awaitBudget(m *member) progress {
-	if try := m.fact.tries.since(model.OpHandoff, m.StepAt); try != nil && try.Running {
-		return p.pursue(m, try, model.Call{Op: model.OpHandoff})
+// awaitPermit asks the guard once more before the step that cannot be undone, and hands leadership
+// over again if it has come back.
+func (r router) awaitPermit(m *member) *hold {
+	handoff := m.fact.tries.since(model.OpHandoff, m.StepAt)
+	switch {
+	case handoff != nil && handoff.Running:
+		return r.pursue(m, handoff, model.Call{Op: model.OpHandoff})
+	case !r.observedSince(m.StepAt):
+		return r.await(m, model.WaitProvider, newObservation).observe(m.StepAt)
+	case m.Phase == model.Draining && m.Mode == model.Down && m.fact.Up && r.spec.DrainsByHook():
+		return &hold{detour: drainAsUp} // it is back, with whatever its drain did not see
 	}
-	if !p.saw(m.StepAt) {
-		return p.holdFor(m, model.WaitProvider, "a fresh look at the group", "")
-	}
-	if m.Phase == model.Draining && m.Mode == model.Down && m.fact.Up && p.spec.DrainsByHook() {
-		p.edit(m).Mode = model.Failing // it is back, with whatever its drain did not see
-		p.stepTo(m, model.OpDrain)
-		return jumped
-	}
-	how := model.Replace
+	t := takedown{member: m, at: committing, how: model.Replace, free: m.GivenUp || m.wasFree() && r.health(m) != Healthy}
 	if m.Phase == model.Restarting {
-		how = model.Restart
+		// One that has yet to show that it has its data is as good as down.
+		t.how, t.free = model.Restart, t.free || m.Mode == model.Down || m.Mode == model.Again && m.Checkpoint != nil
 	}
-	free := m.GivenUp || m.ailing() && (p.health(m) != Healthy || m.Phase == model.Restarting && (m.Mode == model.Down || m.Mode == model.Again && m.Checkpoint != nil))
-	p.count()
-	if w := p.mayTakeOut(m, how, free); w != nil {
-		if w.Kind == model.WaitBudget && (how == model.Restart || m.ailing() && p.tally.coming == 0) {
-			// Several that were chosen while they cost nothing would each wait for the others.
-			p.edit(m).Mode = model.Undo
-			p.stepTo(m, "")
-			return jumped
+	switch refusal := guard(r).permit(t); {
+	case refusal == nil:
+	case refusal.onlyStale:
+		return r.await(m, model.WaitProvider, newObservation).observe(refusal.observeBy)
+	case refusal.Kind == model.WaitBudget && (t.how == model.Restart || m.wasFree() && r.tally.coming == 0):
+		return &hold{detour: undo} // several that were chosen while they cost nothing would each wait for the others
+	default:
+		h := r.atStep(m, refusal.Kind, refusal.For).because(refusal.Detail).advise(refusal.advice...)
+		if r.tally.coming > 0 && !h.Deadline.IsZero() {
+			h.Deadline = r.deadline(r.facts.Moved).Add(r.spec.Update.ReadyFor.Std())
 		}
-		p.watch(m.StepAt)
-		step := p.stepWait(m, w.Kind, w.For)
-		step.Detail, step.Remedies = w.Detail, w.Remedies
-		if p.tally.coming > 0 && !step.Deadline.IsZero() {
-			step.Deadline = p.clockStart(p.facts.Moved).Add(p.spec.Deadline.Std() + p.spec.Update.ReadyFor.Std())
-		}
-		p.wait(step)
-		return held
+		return h.observe(r.pace(m.StepAt))
 	}
-	if !p.recent() {
-		return p.holdFor(m, model.WaitProvider, "a fresh look at the group", "")
+	switch {
+	case !m.fact.Member.Leader || !r.applies(m, model.OpHandoff) || r.successor(m) == nil:
+		return nil
+	case handoff.done() && !r.observedSince(handoff.Ended):
+		return r.await(m, model.WaitCluster, leaderNamed).observe(handoff.Ended)
 	}
-	if m.fact.Member.Leader && p.applies(m, model.OpHandoff) && p.successor(m) != nil {
-		if try := m.fact.tries.since(model.OpHandoff, m.StepAt); !try.done() || p.saw(try.Ended) {
-			return p.pursue(m, try, model.Call{Op: model.OpHandoff, Successor: p.successor(m)})
-		}
-		return p.holdFor(m, model.WaitCluster, "a look at who leads", "")
-	}
-	return passed
+	return r.pursue(m, handoff, model.Call{Op: model.OpHandoff, Successor: r.successor(m)})
 }
 
 // awaitListing gives the provider a chance to show an instance that no listing has shown yet. Its
 // absence later proves that it is gone only if it was once present.
-func (p *planner) awaitListing(m *member) progress {
-	if p.noteListed(m) || p.saw(m.StepAt) {
-		return passed
+func (r router) awaitListing(m *member) *hold {
+	if m.Listed || r.observedSince(m.StepAt) {
+		return nil
 	}
-	return p.holdFor(m, model.WaitProvider, "the provider's listing", "")
-}
-
-func (p *planner) noteListed(m *member) bool {
-	if !m.Listed && present(m.fact) {
-		p.edit(m).Listed = true
-	}
-	return m.Listed
-}
-
-func present(fact *Fact) bool {
-	return fact.Presence == model.Running || fact.Presence == model.Starting || fact.Presence == model.Off
+	return r.await(m, model.WaitProvider, "the provider's listing").observe(m.StepAt)
 }
 
 // awaitStop holds until a listing shows that the stop has happened.
-func (p *planner) awaitStop(m *member) progress {
-	if !p.saw(m.StepAt) {
-		return p.holdFor(m, model.WaitProvider, "the provider to confirm its stop", "")
+func (r router) awaitStop(m *member) *hold {
+	if r.observedSince(m.StepAt) && m.fact.Dead {
+		return nil
 	}
-	if m.fact.Dead {
-		return passed
-	}
-	return p.insist(m, model.OpStop, "the provider to confirm its stop")
+	return r.confirm(m, model.OpStop, "the provider to confirm its stop")
 }
 
 // awaitDestroy holds until the instance's absence proves something.
-func (p *planner) awaitDestroy(m *member) progress {
-	if !p.saw(m.StepAt) {
-		return p.holdFor(m, model.WaitProvider, "the provider to confirm that it is gone", "")
-	}
-	p.noteListed(m)
-	if m.fact.Presence != model.Missing && m.fact.Presence != model.Vanished {
-		return p.insist(m, model.OpDestroy, "the provider to confirm that it is gone")
+func (r router) awaitDestroy(m *member) *hold {
+	if !r.observedSince(m.StepAt) || m.fact.Presence != model.Missing && m.fact.Presence != model.Vanished {
+		return r.confirm(m, model.OpDestroy, "the provider to confirm that it is gone")
 	}
 	doubt := m.Doubt
 	if !m.Listed {
 		doubt = latest(doubt, m.MadeAt)
 	}
-	sure := doubt.Add(p.g.SiteOf(m.Instance).ListLag.Std())
-	if doubt.IsZero() || p.saw(sure) {
-		return passed
+	sure := doubt.Add(r.g.SiteOf(m.Instance).ListLag.Std())
+	switch {
+	case doubt.IsZero() || r.observedSince(sure):
+		return nil
+	case m.Forced && !r.outlastsForce(m):
+		return &hold{detour: skipStep}
 	}
-	if m.Forced && !p.outlastsForce(m) {
-		p.skip(m)
-		return passed
-	}
-	p.watch(m.StepAt)
-	w := p.stepWait(m, model.WaitTime, "listLag to pass, in case its creation shows late")
-	w.Remedies = append(model.Remedies{noneNeeded()}, p.force(m, "To stop waiting")...)
-	if !w.Deadline.IsZero() {
-		w.Deadline = latest(w.Deadline, sure.Add(p.spec.Deadline.Std()))
-	}
-	p.wait(w)
-	return held
+	h := r.atStep(m, model.WaitTime, "listLag to pass, in case its creation shows late").advise(noneNeeded, force("To stop waiting"))
+	return h.extend(max(0, sure.Sub(r.clockStart(m.StepAt)))).observe(sure).observe(r.pace(m.StepAt))
 }
 
-// insist repeats a call that the provider has accepted and not carried out.
-func (p *planner) insist(m *member, op model.Op, what string) progress {
-	p.watch(m.StepAt)
-	detail := m.fact.Detail
-	if present(m.fact) {
-		detail = "the provider accepted the " + string(op) + ", and still lists it as " + string(m.fact.Presence)
-		try, due := m.fact.tries.since(op, m.StepAt), m.StepAt.Add(time.Second)
-		if try != nil {
-			due = try.Ended.Add(min(time.Second<<min(try.Count, 4), maxBackoff))
-			detail = cmp.Or(try.Result.Message, detail)
-		}
-		if due.After(p.now) {
-			p.wakeAt(due)
-		} else if m.fact.tries.busy() == nil {
-			p.call(m, model.Call{Op: op, Timeout: p.timeout(m, op)})
-		}
+// confirm waits for a listing, and repeats a call that the provider has accepted and not carried out.
+func (r router) confirm(m *member, op model.Op, what string) *hold {
+	h := r.await(m, model.WaitProvider, what)
+	if !r.observedSince(m.StepAt) {
+		return h.observe(m.StepAt)
 	}
-	return p.holdFor(m, model.WaitProvider, what, detail)
+	if h.because(m.fact.Detail).observe(r.pace(m.StepAt)); !m.fact.present() {
+		return h
+	}
+	h.Detail = "the provider accepted the " + string(op) + ", and still lists it as " + string(m.fact.Presence)
+	due := m.StepAt.Add(time.Second)
+	if try := m.fact.tries.since(op, m.StepAt); try != nil {
+		due, h.Detail = try.Ended.Add(min(time.Second<<min(try.Count, 4), maxBackoff)), cmp.Or(try.Result.Message, h.Detail)
+	}
+	if due.After(r.now) {
+		h.wakeAt = earliest(h.wakeAt, due)
+	} else if m.fact.tries.busy() == nil {
+		h.call = &model.Call{Op: op, Timeout: r.timeout(m, op)}
+	}
+	return h
 }
 
 // awaitSettling holds a stopped leaver until the group has done without it for settleFor.
-func (p *planner) awaitSettling(m *member) progress {
-	inTheWay := p.occupies(m)
-	for hosts := p.in.Group.Hosts(); hosts != nil; hosts = hosts.Hosts() {
+func (r router) awaitSettling(m *member) *hold {
+	inTheWay := r.occupies(m)
+	for hosts := r.in.Group.Hosts(); hosts != nil; hosts = hosts.Hosts() {
 		inTheWay = inTheWay || hosts.Group.Size() == 0
 	}
-	if inTheWay && p.watched && p.g.Size() > 0 && !slices.ContainsFunc(p.members, func(other *member) bool { return other.Phase.Life() == model.Alive }) {
-		// Nobody is left to settle, and nobody can come before it has gone. Its data is kept.
-		p.skip(m)
-		return passed
+	if inTheWay && r.hasView && r.g.Size() > 0 && !r.anyMember((*member).alive) {
+		return &hold{detour: skipStep} // nobody is left to settle, and nobody can come before it has gone
 	}
-	settleFor := p.spec.Removal.SettleFor.Std()
-	whole := p.blind || !p.facts.wholeSince.IsZero()
-	if p.saw(m.StepAt) {
-		if whole && p.saw(latest(m.StepAt, p.facts.wholeSince).Add(settleFor)) {
-			if p.spec.SharesData() && !slices.ContainsFunc(p.members, hasServed) {
-				p.skip(m) // a group without members is healthy, and has none of its data
-			}
-			return passed
+	settleFor := r.spec.Removal.SettleFor
+	whole, due := r.unobservable || !r.facts.wholeSince.IsZero(), latest(m.StepAt, r.facts.wholeSince).Add(settleFor.Std())
+	if whole && r.observedSince(due) {
+		if r.spec.SharesData() && !r.anyMember((*member).inCluster) {
+			return &hold{detour: skipStep} // a group without members is healthy, and has none of its data
 		}
-		p.watch(m.StepAt)
+		return nil
 	}
-	w := p.stepWait(m, model.WaitTime, "the group to stay healthy for "+p.spec.Removal.SettleFor.String())
-	if whole {
-		w.Remedies = model.Remedies{model.Advice("None is needed. To wait less, lower removal.settleFor.")}
-	} else if !p.facts.Began.IsZero() {
-		w.Kind, w.For = model.WaitCluster, "the group to be healthy and fully replicated"
-		w.Detail = cmp.Or(p.sickness(), p.view().Reason, p.facts.Err)
-		if p.tally.sick != nil {
-			w.Remedies = p.budgetRemedies()
+	h := r.atStep(m, model.WaitTime, "the group to stay healthy for "+settleFor.String())
+	switch {
+	case whole:
+		h.observe(due).advise(say("None is needed. To wait less, lower removal.settleFor."))
+	case !r.facts.Began.IsZero():
+		h.Kind, h.For, h.Detail = model.WaitCluster, "the group to be healthy and fully replicated", cmp.Or(r.sickness(), r.view().Reason, r.facts.Err)
+		if r.tally.sick != nil {
+			h.advise((*adviser).budget)
 		}
 	}
-	if p.g.Stopped {
-		w.Kind, w.Remedies, w.Deadline = model.WaitPerson, model.Remedies{p.start()}, time.Time{}
-	} else if !w.Deadline.IsZero() {
+	if r.g.Stopped {
+		h.Kind, h.Deadline, h.advice = model.WaitPerson, time.Time{}, []advice{(*adviser).start}
+	} else if !h.Deadline.IsZero() {
 		// While other instances move, the group is not expected to be whole. They have deadlines.
-		w.Deadline = p.clockStart(latest(m.StepAt, p.facts.Moved)).Add(p.spec.Deadline.Std() + settleFor + time.Second)
+		h.Deadline = r.deadline(latest(m.StepAt, r.facts.Moved)).Add(settleFor.Std() + time.Second)
 	}
-	p.wait(w)
-	return held
-}
-
-// holdFor says what a gate waits for. Force waits only so long.
-func (p *planner) holdFor(m *member, kind model.WaitKind, what, detail string) progress {
-	if m.Forced && (m.Step != model.GateDestroyed || !p.outlastsForce(m)) {
-		limit := p.clockStart(m.StepAt).Add(forcePatience)
-		if !limit.After(p.now) {
-			p.skip(m)
-			return passed
-		}
-		p.wakeAt(limit)
+	switch {
+	case !r.observedSince(m.StepAt):
+		h.observe(m.StepAt)
+	case !r.unobservable:
+		h.observe(r.pace(m.StepAt))
 	}
-	w := p.stepWait(m, kind, what)
-	if w.Detail = detail; m.fact.Presence == model.Missing && !w.Deadline.IsZero() {
-		w.Deadline = w.Deadline.Add(p.spec.ListLag.Std()) // its absence takes that long to prove anything
-	}
-	p.wait(w)
-	return held
-}
-
-// freeze stops the calls of an instance that a halt holds, and says so.
-func (p *planner) freeze(m *member) {
-	if try := m.fact.tries.busy(); try != nil && try.Op != model.OpCreate && try.Op != model.OpRevive && try.Op != model.OpSync {
-		p.cancel(try)
-	}
-	if slices.Contains([]model.Phase{model.Serving, model.Creating, model.Joining, model.Restarting}, m.Phase) {
-		return
-	}
-	w := p.restWait(model.WaitPerson, "an answer to the halt, held at "+string(m.Phase), p.resume("Try again"))
-	w.Subject, w.Since = m.Name, p.g.Halt.At
-	p.wait(w)
+	return h
 }

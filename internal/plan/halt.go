@@ -6,18 +6,9 @@ import (
 	"example.com/ebb/internal/model"
 )
 
-// fail notes the first reason to stop. Plan then drops the rest of the pass.
-func (p *planner) fail(w model.Wait) {
-	// The budget is short where there is no place for a replacement, and the place is what to mend.
-	deeper := p.failure != nil && p.failure.Kind == model.WaitBudget && w.Kind == model.WaitPlace
-	if (p.failure == nil || deeper) && p.g.Halt == nil {
-		p.failure = &w
-	}
-}
-
 // giveUp rolls a failed update back if the spec asks for that, and otherwise halts the group.
 // Later passes undo what can be undone.
-func (p *planner) giveUp(w model.Wait) {
+func (p *pass) giveUp(w model.Wait) Output {
 	reason := w.Subject + " " + w.For
 	if !w.Deadline.IsZero() {
 		reason = w.Subject + " waited for " + w.For + ", and made no progress for " + p.spec.Deadline.String()
@@ -25,25 +16,19 @@ func (p *planner) giveUp(w model.Wait) {
 	if w.Detail != "" {
 		reason += ": " + w.Detail
 	}
-	if p.g.Halt != nil { // an illegal move: the halt stays as it is
-		p.count()
-		p.sumUpHalted()
-		p.out.Status.Outcome, p.out.Status.Reason = model.ChangeHalted, reason
-		return
-	}
 	g := p.editGroup()
 	g.Step, g.RemoveMember = "", ""
 	if len(w.Remedies) == 0 {
-		w.Remedies = model.Remedies{p.resume("Go on without that")}
+		w.Remedies = model.Remedies{model.Ebb("Go on without that", "resume", string(g.Key))}
 	}
 	p.out.Status = Status{State: model.Halted, Reason: reason, Waits: []model.Wait{w}}
 	if good := g.Good; good != nil && good.Revision != p.spec.Revision && p.spec.Update.OnFailure == "rollback" && g.Life == model.Alive && !p.in.Forecast {
 		SetSpec(g, good)
-		g.Rollout.RolledBack, g.Edited, g.Rollout.PastCanary, g.Rollout.Prepared = reason, p.now, true, true
+		g.Rollout.RolledBack, g.Rollout.PastCanary, g.Rollout.Prepared, g.Edited = reason, true, true, p.now
 		p.out.Status.State = model.Working
-		p.out.Status.Waits[0] = p.restWait(model.WaitTime, "its rollback to begin", noneNeeded())
+		p.out.Status.Waits[0] = (&adviser{snapshot: p.snapshot}).wait(p.atRest(nil, model.WaitTime, "its rollback to begin", noneNeeded))
 		p.event(model.EventWarning, "", "rolling back to revision "+good.Revision+": "+reason)
-		return
+		return p.finish()
 	}
 	g.Halt = &model.Halt{At: p.now, Reason: reason, Kind: w.Kind}
 	if w.Kind == model.WaitData || w.Kind == model.WaitPlace {
@@ -56,14 +41,15 @@ func (p *planner) giveUp(w model.Wait) {
 		g.Halt.Size = p.inService()
 	}
 	p.event(model.EventHalt, "", "halted: "+reason)
+	return p.finish()
 }
 
 // inService returns the size that a halted shrink falls back to: the members that serve or will
 // again, not counting the growth of an update.
-func (p *planner) inService() int {
+func (p *pass) inService() int {
 	n := 0
 	for _, m := range p.members {
-		if m.Reached == model.Served && m.Phase.Life() == model.Alive && m.Number > p.g.ClearUpTo {
+		if m.inCluster() && m.Number > p.g.ClearUpTo {
 			n++
 		}
 	}

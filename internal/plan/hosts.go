@@ -1,36 +1,14 @@
 package plan
 
 import (
-	"fmt"
+	"iter"
 	"slices"
-	"strings"
-	"time"
 
 	"example.com/ebb/internal/model"
 )
 
-// hostOf returns the instance that m runs on, or nil.
-func (p *planner) hostOf(m *member) *model.Instance {
-	host, _ := p.hostAndGroup(m)
-	return host
-}
-
-func (p *planner) hostAndGroup(m *member) (*model.Instance, *Group) {
-	if m.Host == "" {
-		return nil, nil
-	}
-	hosts := p.in.Group.need(p.g.SpecOf(m.Instance).Hosts)
-	if hosts != nil && p.hosts[hosts] == nil {
-		if p.hosts == nil {
-			p.hosts = map[*Group]map[string]*model.Instance{}
-		}
-		p.hosts[hosts] = make(map[string]*model.Instance, len(hosts.Instances))
-		for _, host := range hosts.Instances {
-			p.hosts[hosts][host.ID] = host
-		}
-	}
-	return p.hosts[hosts][m.Host], hosts
-}
+// Hosts returns the group that g runs on, or nil.
+func (g *Group) Hosts() *Group { return g.need(g.Group.Spec.Hosts) }
 
 // HostOf returns the host of one of the group's instances, with the host's group.
 func (g *Group) HostOf(in *model.Instance) (*model.Instance, *Group) {
@@ -42,43 +20,78 @@ func (g *Group) HostOf(in *model.Instance) (*model.Instance, *Group) {
 	return nil, nil
 }
 
-// evicted reports whether the instance must move off its host: because the host is going, or
-// because the host must restart and this instance can be moved but not restarted.
-func (p *planner) evicted(m *member) bool {
-	host := p.hostOf(m)
-	switch {
-	case host == nil || host.Mode == model.Undo:
-		return false
-	case host.Phase == model.Draining || host.Phase.Life() != model.Alive:
-		return true
+// hostIndex makes HostOf quick for all instances of a group.
+type hostIndex map[*Group]map[string]*model.Instance
+
+func (index hostIndex) find(g *Group, in *model.Instance) (*model.Instance, *Group) {
+	hosts := g.need(g.Group.SpecOf(in).Hosts)
+	if hosts != nil && index[hosts] == nil {
+		index[hosts] = make(map[string]*model.Instance, len(hosts.Instances))
+		for _, host := range hosts.Instances {
+			index[hosts][host.ID] = host
+		}
 	}
-	movable := p.spec.GrowsFirst() && (len(p.spec.Volumes) == 0 || p.spec.Flavored())
-	return p.hostRestarts(m) && !p.g.Stopped && movable && m.Phase != model.Stopped && (p.spec.CheckStep(model.Restart) != nil || p.crowded())
+	return index[hosts][in.Host], hosts
 }
 
-// crowded reports whether more instances are on hosts that restart than the group can spare at once.
-func (p *planner) crowded() bool {
-	if p.displaced == 0 {
-		for _, m := range p.members {
-			if m.Phase.Life() == model.Alive && p.hostRestarts(m) {
-				p.displaced++
+// downFrom yields one of the group's instances, if any, and then each host beneath it.
+func (g *Group) downFrom(in *model.Instance) iter.Seq2[*model.Instance, *Group] {
+	return func(yield func(*model.Instance, *Group) bool) {
+		for in, g := in, g; in != nil && yield(in, g); {
+			in, g = g.HostOf(in)
+		}
+	}
+}
+
+func (g *Group) hasGuests() bool {
+	return slices.ContainsFunc(g.Dependants, func(other *Group) bool { return other.Hosts() == g })
+}
+
+// guestsOf yields the instances that run on a host of the group.
+func (g *Group) guestsOf(host *model.Instance) iter.Seq2[*model.Instance, *Group] {
+	return func(yield func(*model.Instance, *Group) bool) {
+		for _, other := range g.Dependants {
+			for _, guest := range other.Instances {
+				if guest.Host == host.ID && !yield(guest, other) {
+					return
+				}
 			}
 		}
 	}
-	left := p.spec.Size - p.displaced
-	return left < p.spec.Floor(false) || p.spec.GuardsQuorum() && left < model.Quorum(p.spec.Size)
+}
+
+// evicted reports whether the instance must move off its host: because the host is going, or
+// because the host must restart and this instance can be moved but not restarted.
+func (s *snapshot) evicted(m *member) bool {
+	switch {
+	case m.host == nil || m.host.Mode == model.Undo:
+		return false
+	case m.host.Phase == model.Draining || m.host.Phase.Life() != model.Alive:
+		return true
+	}
+	movable := s.spec.GrowsFirst() && (len(s.spec.Volumes) == 0 || s.spec.Flavored())
+	return m.hostRestarts() && !s.g.Stopped && movable && m.Phase != model.Stopped && (s.spec.CheckStep(model.Restart) != nil || s.crowded)
 }
 
 // hostRestarts reports whether the instance's host is off, or is waiting to go off.
-func (p *planner) hostRestarts(m *member) bool {
-	host := p.hostOf(m)
-	return host != nil && (host.Phase == model.Restarting && host.Mode != model.Undo || host.Phase == model.Stopped)
+func (m *member) hostRestarts() bool {
+	return m.host != nil && (m.host.Phase == model.Restarting && m.host.Mode != model.Undo || m.host.Phase == model.Stopped)
+}
+
+// awaitsHost reports whether a stopped instance is kept off only by a host that is to come back.
+func (g *Group) awaitsHost(m *member) bool {
+	for in, g := range g.downFrom(m.Instance) {
+		if g.Group.Stopped || g.Group.Life != model.Alive || in.Asked == model.ForStop {
+			return false
+		}
+	}
+	return m.hostRestarts()
 }
 
 // deadHost reports whether the instance's host, or one beneath that, is going and its provider says
 // that it no longer runs. final says that it can never be taken back into service.
-func (p *planner) deadHost(m *member) (dead, final bool) {
-	for host, hosts := p.hostAndGroup(m); host != nil; host, hosts = hosts.HostOf(host) {
+func (m *member) deadHost() (dead, final bool) {
+	for host, hosts := range m.hosts.downFrom(m.host) {
 		dying, fact := hosts.Group.Life != model.Alive, hosts.Facts.Of(host.ID)
 		seenSince := m.fact.Presence != model.Unreachable && m.fact.At.After(fact.At)
 		if (dying || host.Phase == model.Draining && host.Mode != model.Undo) && fact.Dead && !seenSince {
@@ -88,45 +101,97 @@ func (p *planner) deadHost(m *member) (dead, final bool) {
 	return dead, final
 }
 
-// inferFromHost takes an instance on a dead host for dead, though its own provider cannot tell.
-func (p *planner) inferFromHost(m *member) {
-	if dead, _ := p.deadHost(m); dead && !m.fact.Dead {
-		fact := *m.fact
-		fact.Health, fact.Up, fact.Dead, fact.Failing, fact.Presence, fact.Detail = Unhealthy, false, true, true, model.Unreachable, "its host is dead"
-		m.fact = &fact
+// factGivenHost takes an instance on a dead host for dead, though its own provider cannot tell.
+func (m *member) factGivenHost() *Fact {
+	if dead, _ := m.deadHost(); !dead || m.fact.Dead {
+		return m.fact
 	}
+	fact := *m.fact
+	fact.Health, fact.Up, fact.Dead, fact.Failing, fact.Presence, fact.Detail = Unhealthy, false, true, true, model.Unreachable, "its host is dead"
+	return &fact
 }
 
-// hostIsDead reports whether a leaver cannot be reached, and will go with its host.
-func (p *planner) hostIsDead(m *member) bool {
-	_, final := p.deadHost(m)
+// goesWithHost reports whether a leaver cannot be reached, and ends when its host does.
+func (m *member) goesWithHost() bool {
+	_, final := m.deadHost()
 	return final
+}
+
+// repairing reports whether the instance goes as a repair: its own, or that of a host beneath it.
+func (m *member) repairing() bool {
+	for host := range m.hosts.downFrom(m.host) {
+		if host.Reason == model.ForRepair {
+			return true
+		}
+	}
+	return m.removeReason == model.ForRepair
 }
 
 // holdsLeaver reports whether a guest of the host, at any depth, has only its end left to wait for.
 func (g *Group) holdsLeaver(host *model.Instance) bool {
-	for _, other := range g.Dependants {
-		for _, guest := range other.Instances {
-			if guest.Host == host.ID && (guest.Phase.Life() == model.Dying && guest.Phase != model.Leaving || other.holdsLeaver(guest)) {
-				return true
-			}
+	for guest, guests := range g.guestsOf(host) {
+		if guest.Phase.Life() == model.Dying && guest.Phase != model.Leaving || guests.holdsLeaver(guest) {
+			return true
 		}
 	}
 	return false
 }
 
-// outlastsForce reports whether the instance's record must stay until its provider confirms that it
-// is gone. That is so for a host of ebb's making, because its guests have been forgotten on the
-// strength of its destruction, unless a forced host beneath it stands for it in turn.
-func (p *planner) outlastsForce(m *member) bool {
-	if host, hosts := p.hostAndGroup(m); host != nil && (host.Forced || hosts.Group.Forced) {
-		return false
+// awaitGuests holds a host until its guests have moved or stopped, each within its own budget.
+func (r router) awaitGuests(m *member) *hold {
+	restarting := m.Phase == model.Restarting
+	if restarting && (m.wasDown() || m.fact.Dead && m.fact.At.After(m.Since)) {
+		return nil // its guests are down with it, and cannot be reached until it is back
 	}
-	return !p.spec.Traits.Borrowed && (p.spec.SSH != nil || p.hasGuests())
+	for guest, guests := range r.in.Group.guestsOf(m.Instance) {
+		record := guests.Group
+		if guest.Phase == model.Cleaning || record.Released || restarting && (guest.Phase == model.Stopped || guest.Phase == model.Settling && record.Stopped) {
+			continue
+		}
+		// The guest's steps have deadlines, and its halt is the host's too.
+		h := r.waitOn(m, guests, "its guest "+guest.Path()+" to be moved or stopped")
+		if h.Since = m.StepAt; !restarting && m.fact.Dead && !m.GivenUp && !r.traitsOf(m).Borrowed && r.in.Group.holdsLeaver(m.Instance) {
+			h.detour = giveUpHost
+		}
+		if halt := record.Halt; halt != nil && !m.Forced && r.g.Halt == nil && r.g.Life == model.Alive {
+			h.Kind, h.Remedies = halt.Kind, slices.Clip(halt.Remedies)
+			h.halt("cannot be cleared of " + guest.Path()).because(string(record.Key) + " is halted: " + halt.Reason)
+		}
+		return h
+	}
+	if restarting {
+		return nil
+	}
+	for _, v := range r.in.Volumes.OnHost(m.ID) {
+		if v.State == model.Deleting && !m.Forced && !m.fact.Dead {
+			h := r.atStep(m, model.WaitCall, "volume "+v.ID+" on it to be deleted").because(r.in.Volumes.Try(v.ID).Result.Message)
+			return h.extend(max(0, v.Since.Sub(r.clockStart(m.StepAt))))
+		}
+	}
+	return guard(r).permit(takedown{member: m, at: emptied})
 }
 
-func (p *planner) hasGuests() bool {
-	return slices.ContainsFunc(p.in.Group.Dependants, func(other *Group) bool { return other.Group.Spec.Hosts == p.g.Key.Name() })
+// losesData reports whether a person has given up the data on a host, or on one beneath it that is going.
+func (g *Group) losesData(host *model.Instance) bool {
+	for in, g := range g.downFrom(host) {
+		if in.Phase != model.Draining && g.Group.Life == model.Alive {
+			break
+		}
+		if in.DestroyData || g.Group.DestroyData {
+			return true
+		}
+	}
+	return false
+}
+
+// lostForGood reports whether a host, or one beneath it, no longer exists at its provider.
+func (g *Group) lostForGood(host *model.Instance) bool {
+	for in, g := range g.downFrom(host) {
+		if fact := g.Facts.Of(in.ID); fact.Dead && fact.Presence == model.Missing {
+			return true
+		}
+	}
+	return false
 }
 
 // GuestsComingBack reports whether a guest, at any depth, is off or restarting in a group that is at
@@ -138,120 +203,14 @@ func (g *Group) GuestsComingBack() bool {
 	})
 }
 
-// Hosts returns the group that g runs on, or nil.
-func (g *Group) Hosts() *Group { return g.need(g.Group.Spec.Hosts) }
-
-// awaitGuests holds a host until its guests have moved or stopped, each within its own budget.
-func (p *planner) awaitGuests(m *member) progress {
-	restarting := m.Phase == model.Restarting
-	if restarting && (m.wasDown() || m.fact.Dead && m.fact.At.After(m.Since)) {
-		return passed // its guests are down with it, and cannot be reached until it is back
-	}
-	for _, other := range p.in.Group.Dependants {
-		for _, guest := range other.Instances {
-			if guest.Host != m.ID || guest.Phase == model.Cleaning || other.Group.Released ||
-				restarting && (guest.Phase == model.Stopped || guest.Phase == model.Settling && other.Group.Stopped) {
-				continue
-			}
-			if !restarting && m.fact.Dead && !m.GivenUp && !p.g.SiteOf(m.Instance).Traits.Borrowed && p.in.Group.holdsLeaver(m.Instance) {
-				p.edit(m).GivenUp = true
-			}
-			w := p.stepWait(m, model.WaitGroup, "its guest "+guest.Path()+" to make way")
-			// The guest's steps have deadlines, and its halt is the host's too.
-			w.On, w.Remedies, w.Deadline = other.Group.Key, model.Remedies{seeWhy(other.Group.Key)}, time.Time{}
-			if halt := other.Group.Halt; halt != nil && !m.Forced && p.g.Halt == nil && p.g.Life == model.Alive {
-				w.Kind, w.For, w.Detail = halt.Kind, "cannot be cleared of "+guest.Path(), string(other.Group.Key)+" is halted: "+halt.Reason
-				w.Remedies = slices.Concat(halt.Remedies, w.Remedies)
-				p.fail(w)
-			}
-			p.wait(w)
-			return held
-		}
-	}
-	if restarting {
-		return passed
-	}
-	return p.awaitHostedData(m)
-}
-
-// awaitHostedData holds a host that would take with it data whose owner's departure is unproven.
-func (p *planner) awaitHostedData(m *member) progress {
-	borrowed := p.g.SiteOf(m.Instance).Traits.Borrowed
-	var unproven []string
-	for _, v := range p.in.Volumes.OnHost(m.ID) {
-		switch {
-		case v.State == model.Deleting && !m.Forced && !m.fact.Dead:
-			w := p.stepWait(m, model.WaitCall, "volume "+v.ID+" on it to be deleted")
-			if w.Detail = p.in.Volumes.Try(v.ID).Result.Message; !w.Deadline.IsZero() {
-				w.Deadline = latest(w.Deadline, v.Since.Add(p.spec.Deadline.Std()))
-			}
-			p.wait(w)
-			return held
-		case v.State == model.Retained && v.Proof != model.Confirmed && (v.Until.IsZero() || v.Until.After(p.now)) && !borrowed && !p.losesData(m):
-			unproven = append(unproven, fmt.Sprintf("%s of %s/%s", v.Name, v.Group, v.Owner))
-		}
-	}
-	if len(unproven) == 0 || p.lostForGood(m) {
-		return passed
-	}
-	w := p.stepWait(m, model.WaitData, "")
-	w.For, w.Deadline = "holds data that was not moved elsewhere, and that would go with it", time.Time{}
-	w.Detail = strings.Join(unproven[:min(len(unproven), 5)], ", ")
-	w.Remedies = model.Remedies{model.Ebb("To lose that data", append(p.commandFor(m), "--destroy-data")...)}
-	if p.g.Halt == nil {
-		p.fail(w)
-	}
-	return held
-}
-
-// losesData reports whether a person has given up the data on a host, or on one beneath it that is going.
-func (p *planner) losesData(m *member) bool {
-	for in, g := m.Instance, p.in.Group; in != nil && (in.Phase == model.Draining || g.Group.Life != model.Alive); in, g = g.HostOf(in) {
-		if in.DestroyData || g.Group.DestroyData {
-			return true
-		}
-	}
-	return false
-}
-
-// commandFor returns the arguments that would take a host away as it is being taken now.
-func (p *planner) commandFor(m *member) []string {
-	in := m.Instance
-	for host, g := p.hostAndGroup(m); host != nil && host.Phase == model.Draining; host, g = g.HostOf(host) {
-		in = host
-	}
-	switch {
-	case p.g.Life != model.Alive:
-		return []string{"destroy", string(p.g.Key)}
-	case in.Reason == model.ForShrink || in.Reason == model.ForDestroy:
-		return []string{"remove", in.Path()}
-	}
-	return []string{"replace", in.Path()}
-}
-
-// lostForGood reports whether the instance, or a host beneath it, no longer exists at its provider.
-func (p *planner) lostForGood(m *member) bool {
-	for in, g := m.Instance, p.in.Group; in != nil; in, g = g.HostOf(in) {
-		if fact := g.Facts.Of(in.ID); fact.Dead && fact.Presence == model.Missing {
-			return true
-		}
-	}
-	return false
-}
-
 // ProtectedGuest returns an instance of a protected group that runs on the host, at any depth, or nil.
 func (g *Group) ProtectedGuest(host *model.Instance) *model.Instance {
-	for _, other := range g.Dependants {
-		for _, guest := range other.Instances {
-			if guest.Host != host.ID {
-				continue
-			}
-			if other.Group.Spec.Protect {
-				return guest
-			}
-			if deeper := other.ProtectedGuest(guest); deeper != nil {
-				return deeper
-			}
+	for guest, guests := range g.guestsOf(host) {
+		if guests.Group.Spec.Protect {
+			return guest
+		}
+		if deeper := guests.ProtectedGuest(guest); deeper != nil {
+			return deeper
 		}
 	}
 	return nil

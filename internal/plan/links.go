@@ -7,22 +7,19 @@ import (
 )
 
 // awaitNeeds holds new instances back until the groups that it depends on are up.
-func (p *planner) awaitNeeds() *model.Wait {
-	for _, name := range p.spec.DependsOn() {
-		other := p.in.Group.need(name)
+func (s *snapshot) awaitNeeds() *hold {
+	for _, name := range s.spec.DependsOn() {
+		other := s.in.Group.need(name)
 		if other == nil || isUp(other) {
 			continue
 		}
 		// A host may be waiting for these very guests to move, and any open one will do for that.
-		if name != p.spec.Hosts || other.Group.Stopped || !slices.ContainsFunc(p.members, hasServed) {
-			return p.waitOn(other, string(other.Group.Key)+" to be up")
+		if name != s.spec.Hosts || other.Group.Stopped || !s.anyMember((*member).inCluster) {
+			return s.waitOn(nil, other, string(other.Group.Key)+" to be up")
 		}
 	}
 	return nil
 }
-
-// hasServed reports whether the instance has been in service, and has not passed the point of no return.
-func hasServed(m *member) bool { return m.Reached == model.Served && m.Phase.Life() == model.Alive }
 
 // isUp reports whether others can start on a group: all of it serves, or it has settled at this
 // size before and some of it does.
@@ -40,51 +37,43 @@ func isUp(g *Group) bool {
 }
 
 // awaitDependants holds a teardown back until nothing that depends on the group is left.
-func (p *planner) awaitDependants() *model.Wait {
-	for _, other := range p.in.Group.Dependants {
+func (s *snapshot) awaitDependants() *hold {
+	for _, other := range s.in.Group.Dependants {
 		dying := other.Group.Life != model.Alive
-		name := p.g.Key.Name()
+		name := s.g.Key.Name()
 		uses := func(in *model.Instance) bool {
 			return in.Phase != model.Cleaning && (dying || slices.Contains(other.Group.SpecOf(in).DependsOn(), name))
 		}
 		if slices.ContainsFunc(other.Instances, uses) {
-			return p.waitOn(other, string(other.Group.Key)+" to go first")
+			return s.waitOn(nil, other, string(other.Group.Key)+" to go first")
 		}
 	}
 	return nil
 }
 
 // awaitDependantsStopped holds a stop back until the dependants that stop with it have done so.
-func (p *planner) awaitDependantsStopped() *model.Wait {
-	for _, other := range p.in.Group.Dependants {
+func (s *snapshot) awaitDependantsStopped() *hold {
+	for _, other := range s.in.Group.Dependants {
 		runs := func(in *model.Instance) bool { return in.Phase != model.Stopped && !in.Phase.Departed() }
 		if other.Group.Stopped && slices.ContainsFunc(other.Instances, runs) {
-			return p.waitOn(other, string(other.Group.Key)+" to stop first")
+			return s.waitOn(nil, other, string(other.Group.Key)+" to stop first")
 		}
 	}
 	return nil
 }
 
-// waitOn is a wait for another group. It has no deadline, because that group's steps have theirs.
-func (p *planner) waitOn(other *Group, what string) *model.Wait {
-	w := p.restWait(model.WaitGroup, what, seeWhy(other.Group.Key))
-	w.On = other.Group.Key
-	return &w
-}
-
 // awaitUnlink holds a leaver until every instance whose files or hooks follow its group has been
 // told that it is going.
-func (p *planner) awaitUnlink(m *member) progress {
-	if m.Reached < model.Served {
-		return passed
+func (r router) awaitUnlink(m *member) *hold {
+	if m.newcomer() {
+		return nil
 	}
-	for _, other := range slices.Concat(p.in.Group.Dependants, p.in.Group.Needs) {
-		if !other.Group.Watches(p.g) || other.Group.Released {
+	for _, other := range slices.Concat(r.in.Group.Dependants, r.in.Group.Needs) {
+		if !other.Group.Watches(r.g) || other.Group.Released {
 			continue
 		}
 		if m.stored == nil || m.stored.Phase != m.Phase {
-			p.unfinished = true
-			return held // the others have yet to see it go
+			return &hold{} // the others have yet to see it go
 		}
 		digest := other.Scene().Digest()
 		for _, in := range other.Instances {
@@ -99,10 +88,10 @@ func (p *planner) awaitUnlink(m *member) progress {
 			if other.Group.Paused == model.ByUser {
 				detail = string(other.Group.Key) + " is paused"
 			}
-			return p.holdFor(m, model.WaitGroup, in.Path()+" to drop it from its links", detail)
+			return r.await(m, model.WaitGroup, in.Path()+" to drop it from its links").because(detail)
 		}
 	}
-	return passed
+	return nil
 }
 
 // follows reports whether an instance runs with files or links that may name a leaver.

@@ -8,14 +8,14 @@ import (
 )
 
 // openHosts returns the hosts that may take a new guest.
-func (p *planner) openHosts() []*model.Instance {
-	hosts := p.in.Group.need(p.spec.Hosts)
+func (s *snapshot) openHosts() []*model.Instance {
+	hosts := s.in.Group.Hosts()
 	if hosts == nil {
 		return nil
 	}
 	var open []*model.Instance
 	for _, host := range hosts.Instances {
-		healthy := Blind(hosts.Group) || hosts.Facts.Of(host.ID).Health == Healthy
+		healthy := Unobservable(hosts.Group) || hosts.Facts.Of(host.ID).Health == Healthy
 		if host.Phase == model.Serving && healthy && host.Asked != model.ForShrink && host.Asked != model.ForReplace {
 			open = append(open, host)
 		}
@@ -23,57 +23,50 @@ func (p *planner) openHosts() []*model.Instance {
 	return open
 }
 
-// mayLosePlace holds an instance whose replacement would have nowhere to run.
-func (p *planner) mayLosePlace(m *member) *model.Wait {
-	if p.spec.Hosts == "" || m.fate == model.ForShrink || m.fate == model.ForDestroy || p.wanting <= 0 {
-		return nil
+// losesPlace reports whether the instance's replacement would have nowhere to run.
+func (s *snapshot) losesPlace(m *member) bool {
+	if s.spec.Hosts == "" || m.removeReason == model.ForShrink || m.removeReason == model.ForDestroy || s.lacks() <= 0 {
+		return false
 	}
-	needed := 1
-	if p.spec.Traits.Exclusive {
-		needed = p.spec.Size
-	}
-	if len(p.openHosts()) >= needed {
-		return nil
-	}
-	return p.noPlace(m)
+	return len(s.openHosts()) < max(1, s.spec.Size*oneIf(s.spec.Traits.Exclusive))
 }
 
-func (p *planner) noPlace(m *member) *model.Wait {
-	hosts := string(p.g.Key.Sibling(p.spec.Hosts))
+func (s *snapshot) noPlace(m *member) *hold {
+	hosts := string(s.g.Key.Sibling(s.spec.Hosts))
 	what := "a place: " + hosts + " has no healthy host to spare"
-	if p.spec.Traits.Exclusive {
+	if s.spec.Traits.Exclusive {
 		what += ", and with fixed ports each instance needs its own"
 	}
-	return p.blocked(m, model.WaitPlace, what, "", addHost(p.in.Group.Hosts()))
+	return s.blocked(m, model.WaitPlace, what, addHost(s.in.Group.Hosts()))
 }
 
 // places hands out hosts and machines to new instances.
 type places struct {
-	p     *planner
+	*snapshot
 	hosts []*model.Instance
 	// mates counts the cluster's instances on each host or machine, zones those in each zone, and
 	// guests all instances on each host.
 	mates, zones, guests map[string]int
 }
 
-func (p *planner) newPlaces() *places {
-	ps := &places{p: p}
-	if p.spec.Hosts == "" && !p.spec.Traits.Borrowed {
+func (s *snapshot) newPlaces() *places {
+	ps := &places{snapshot: s}
+	if s.spec.Hosts == "" && !s.spec.Traits.Borrowed {
 		return ps
 	}
-	ps.hosts, ps.mates, ps.zones, ps.guests = p.openHosts(), map[string]int{}, map[string]int{}, map[string]int{}
-	for _, m := range p.members {
-		staying := m.fate == "" && m.Phase.Life() == model.Alive
-		if staying || p.occupies(m) && (p.spec.Traits.Exclusive || p.spec.Traits.Borrowed) {
+	ps.hosts, ps.mates, ps.zones, ps.guests = s.openHosts(), map[string]int{}, map[string]int{}, map[string]int{}
+	for _, m := range s.members {
+		staying := m.removeReason == "" && m.alive()
+		if staying || s.occupies(m) && (s.spec.Traits.Exclusive || s.spec.Traits.Borrowed) {
 			ps.mates[cmp.Or(m.Host, m.Address)]++
 		}
 		if staying {
 			ps.zones[m.Zone]++
 		}
 	}
-	if hosts := p.in.Group.need(p.spec.Hosts); hosts != nil {
+	if hosts := s.in.Group.Hosts(); hosts != nil {
 		for _, other := range hosts.Dependants {
-			mate := other != p.in.Group && sameCluster(other.Group, p.g) && !p.spec.Traits.Exclusive
+			mate := other != s.in.Group && sameCluster(other.Group, s.g) && !s.spec.Traits.Exclusive
 			for _, in := range other.Instances {
 				if in.Phase.Life() == model.Alive {
 					ps.guests[in.Host]++
@@ -93,41 +86,38 @@ func sameCluster(a, b *model.Group) bool {
 
 // assign gives a new instance its host or machine: the one with the fewest of its cluster, then in
 // the emptiest zone, then the least busy.
-func (ps *places) assign(in *model.Instance) *model.Wait {
-	p := ps.p
+func (ps *places) assign(m *member) *hold {
+	s, in := ps.snapshot, m.Instance
 	switch {
-	case p.spec.Traits.Borrowed:
-		free := slices.DeleteFunc(slices.Clone(p.spec.Traits.Pool), func(m model.Machine) bool { return ps.mates[m.Address] > 0 })
+	case s.spec.Traits.Borrowed:
+		free := slices.DeleteFunc(slices.Clone(s.spec.Traits.Pool), func(m model.Machine) bool { return ps.mates[m.Address] > 0 })
 		if len(free) == 0 {
-			return p.blocked(nil, model.WaitPlace, "a free machine in the inventory", "", model.Advice("Add one to provider.machines."))
+			return s.blocked(nil, model.WaitPlace, "a free machine in the inventory", say("Add one to provider.machines."))
 		}
 		// One that was given back last may have been given back for a reason.
 		used := func(machine model.Machine) int {
-			return slices.IndexFunc(p.members, func(m *member) bool { return m.Address == machine.Address })
+			return slices.IndexFunc(s.members, func(other *member) bool { return other.Address == machine.Address })
 		}
 		in.Machine = slices.MinFunc(free, func(a, b model.Machine) int { return cmp.Or(used(a)-used(b), ps.zones[a.Zone]-ps.zones[b.Zone]) })
 		ps.mates[in.Address]++
-	case p.spec.Hosts != "":
+	case s.spec.Hosts != "":
 		open := slices.DeleteFunc(slices.Clone(ps.hosts), func(h *model.Instance) bool {
-			return p.spec.Traits.Exclusive && ps.mates[h.ID] > 0 || !p.canRestoreOn(h)
+			return s.spec.Traits.Exclusive && ps.mates[h.ID] > 0 || !s.canRestoreOn(h)
 		})
 		if len(open) == 0 {
-			return p.noPlace(nil)
+			return s.noPlace(nil)
 		}
-		hosts := p.in.Group.need(p.spec.Hosts).Group
+		hosts := s.in.Group.Hosts().Group
 		due := func(h *model.Instance) int { // it would soon have to move again
-			if h.Number <= hosts.Rollout.ReplaceUpTo || h.Revision != hosts.Spec.Revision && hosts.Spec.Strategy() == model.Replace {
-				return 1
-			}
-			return 0
+			return oneIf(h.Number <= hosts.Rollout.ReplaceUpTo || h.Revision != hosts.Spec.Revision && hosts.Spec.Strategy() == model.Replace)
 		}
 		host := slices.MinFunc(open, func(a, b *model.Instance) int {
 			return cmp.Or(ps.mates[a.ID]-ps.mates[b.ID], due(a)-due(b), ps.zones[a.Zone]-ps.zones[b.Zone], ps.guests[a.ID]-ps.guests[b.ID])
 		})
-		if w := p.awaitNewHost(ps.mates[host.ID] > 0); w != nil {
+		if w := s.awaitNewHost(ps.mates[host.ID] > 0); w != nil {
 			return w
 		}
-		in.Host, in.Zone = host.ID, host.Zone
+		in.Host, in.Zone, m.host, m.hosts = host.ID, host.Zone, host, s.in.Group.Hosts()
 		ps.mates[host.ID]++
 		ps.guests[host.ID]++
 	default:
@@ -138,43 +128,33 @@ func (ps *places) assign(in *model.Instance) *model.Wait {
 }
 
 // awaitNewHost keeps the replacement of an evicted guest off a shared host while a new one is on its way.
-func (p *planner) awaitNewHost(shared bool) *model.Wait {
-	hosts := p.in.Group.need(p.spec.Hosts)
+func (s *snapshot) awaitNewHost(shared bool) *hold {
+	hosts := s.in.Group.Hosts()
 	coming := func(host *model.Instance) bool { return host.Phase == model.Creating || host.Phase == model.Joining }
-	if !shared || hosts.Group.Paused != "" || !slices.ContainsFunc(hosts.Instances, coming) || !slices.ContainsFunc(p.members, p.evicted) {
+	if !shared || hosts.Group.Paused != "" || !slices.ContainsFunc(hosts.Instances, coming) || !s.anyMember(s.evicted) {
 		return nil
 	}
-	return p.waitOn(hosts, "a new host to be up")
+	return s.waitOn(nil, hosts, "a new host to be up")
 }
 
-// spread moves one member of a settled cluster off a host that it shares, if another is free and a
-// plan or repair.after allows that.
-func (p *planner) spread() bool {
-	hosts := p.in.Group.need(p.spec.Hosts)
-	if hosts == nil || !p.spec.Flavored() || !p.spec.GrowsFirst() || hosts.Status.State != model.Settled {
-		return false
+// misplaced returns a member of a settled cluster that shares its host while another is free, and
+// whether a plan or repair.after allows it to move.
+func (s *snapshot) misplaced() (mover *member, allowed bool) {
+	hosts := s.in.Group.Hosts()
+	if hosts == nil || !s.spec.Flavored() || !s.spec.GrowsFirst() || hosts.Status.State != model.Settled {
+		return nil, false
 	}
-	ps := p.newPlaces()
+	ps := s.newPlaces()
 	if !slices.ContainsFunc(ps.hosts, func(h *model.Instance) bool { return ps.mates[h.ID] == 0 }) {
-		return false
+		return nil, false
 	}
-	sharing := slices.DeleteFunc(slices.Clone(p.members), func(m *member) bool { return m.Phase != model.Serving || ps.mates[m.Host] < 2 })
-	if slices.Reverse(sharing); len(sharing) == 0 {
-		return false
+	for _, m := range slices.Backward(s.members) {
+		if !m.serving() || ps.mates[m.Host] < 2 {
+			continue
+		}
+		if mover = cmp.Or(mover, m); s.g.Agreed != nil && s.g.Agreed.AllowsRemoving(m.Instance) {
+			return m, true
+		}
 	}
-	m := sharing[0]
-	agreed := slices.IndexFunc(sharing, func(m *member) bool { return p.g.Agreed != nil && p.g.Agreed.AllowsRemoving(m.Instance) })
-	switch {
-	case agreed >= 0:
-		m = sharing[agreed]
-	case p.spec.Repair.After != model.Forever || hosts.Group.Spec.Repair.After != model.Forever:
-		p.editGroup().Agreed = nil // this ends a repair, and is no part of a change
-	default:
-		move := model.Ebb(m.Name+" shares its host with another member while one is free. Move it", "replace", m.Path())
-		p.out.Status.Warnings = []string{move.String()}
-		return false
-	}
-	p.edit(m).Asked = model.ForReplace
-	p.event(model.EventGroup, m.Name, "shares its host with another member while one is free, and will move")
-	return true
+	return mover, mover != nil && (s.spec.Repair.After != model.Forever || hosts.Group.Spec.Repair.After != model.Forever)
 }

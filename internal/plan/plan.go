@@ -1,27 +1,22 @@
 // Package plan makes ebb's decisions. It is pure: records, facts, the time and a seed go in, and
 // record changes, calls, waits and a wake-up time come out.
 //
-// One pass over a group classifies its instances (fate.go), moves each that is under way along its
-// route (walk.go), starts what the budget allows (retire.go, restart.go, grow.go), and sums up
-// (status.go). A call is only ever asked for together with, or after, the record that intends it.
+// A pass over a group has four stages:
+//
+//  1. classify (classify.go) finds who must go or restart and why, and what the group lacks.
+//  2. propose finds the next step of each instance under way (router), and who begins next (chooser).
+//  3. permit (permit.go) holds every rule about taking an instance down or deleting data.
+//  4. report (report.go) turns what is held up into a status, remedies and the next observation.
+//
+// These only read, and answer with a hold or with nil. The type pass carries their answers out, and
+// is alone in changing records and asking for calls. It asks for a call only together with, or after,
+// the record that intends it.
 package plan
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
-	"encoding/hex"
 	"time"
 
 	"example.com/ebb/internal/model"
-)
-
-const (
-	// maxEdits bounds the records that one pass changes. A larger group may change one in editShare,
-	// because each pass reads all of them: the number of passes then stays the same as groups grow.
-	maxEdits  = 1000
-	editShare = 10
-	// maxCalls bounds the calls that one group has under way.
-	maxCalls = 128
 )
 
 // Group is all that is known about one group.
@@ -69,213 +64,39 @@ type Output struct {
 
 // Plan decides the next steps of one group.
 func Plan(in Input) Output {
-	p := newPlanner(in)
-	switch {
-	case p.g.Released:
-		p.release()
-	case p.g.Paused == model.ByUser:
-		p.numberAboveStrays()
-		p.runActions()
-		p.sumUp()
-	default:
-		p.numberAboveStrays()
-		p.classify()
-		p.walkAll()
-		p.decide()
-		p.runActions()
-		p.sumUp()
+	if in.Group.Group.Released {
+		return newPass(newSnapshot(in)).release()
 	}
-	if failure := p.failure; failure != nil {
+	paused := in.Group.Group.Paused == model.ByUser
+	s := newSnapshot(in)
+	if !paused {
+		s = classify(s)
+	}
+	p := newPass(s)
+	p.numberAboveStrays()
+	if !paused {
+		p.advanceAll()
+		p.beginWork()
+	}
+	p.runActions()
+	p.count()
+	p.conclude()
+
+	r := report(s, p.holds, p.edits > 0)
+	if r.failure != nil {
 		// Nothing else that this pass decided may happen beside a halt.
-		p = newPlanner(in)
-		p.giveUp(*failure)
+		return newPass(newSnapshot(in)).giveUp(*r.failure)
+	}
+	p.out.Status, p.out.Wake = r.Status, r.wakeAt
+	p.recordRest(r)
+	if !p.dropped {
+		p.forgetRevisions()
+		p.observe(r.observeBy)
 	}
 	return p.finish()
 }
 
-// decide starts new work.
-func (p *planner) decide() {
-	if p.g.Halt != nil || p.g.Paused != "" {
-		p.retireRegardless()
-		return
-	}
-	p.reconsider()
-	if p.tending() || p.removingStray() || !p.prepared() {
-		return
-	}
-	p.count()
-	p.retire()
-	p.restart()
-	if !p.looking { // or the newcomers would hold back the leavers that may go together with them
-		p.grow()
-	}
-	p.tend()
-}
-
-// planner is the working state of one pass.
-type planner struct {
-	in    Input
-	out   Output
-	now   time.Time
-	g     *model.Group
-	spec  *model.GroupSpec
-	facts *Facts
-	// members has an entry for each instance, oldest first.
-	members []*member
-	tally   tally
-	// blind says that there is nothing to observe: records are all there is.
-	blind bool
-	// watched says that something beyond an instance's own health is known about the group.
-	watched bool
-	digest  string
-
-	// volumes holds those that this pass has changed, and hosts the instances of the group's hosts, by ID.
-	volumes map[string]*model.Volume
-	hosts   map[*Group]map[string]*model.Instance
-
-	edits     int
-	drawn     uint64
-	gone      bool
-	observeAt time.Time
-	// wanting counts the instances that the group lacks, and held those that a canary keeps back.
-	wanting, held int
-	// displaced counts the instances on hosts that restart, once crowded has been asked.
-	displaced int
-	// shrinking says that an instance in service is to go without a replacement.
-	shrinking bool
-	// looking says that a leaver lacks only a fresh observation.
-	looking bool
-	// braked says that so many instances are lost that repair has stopped.
-	braked bool
-	// unfinished says that work is left, even if none is under way.
-	unfinished bool
-	failure    *model.Wait
-	// repairs holds the result of repairRemedies, once that has been asked.
-	repairs *model.Remedies
-}
-
-// member is an instance as this pass sees and changes it.
-type member struct {
-	*model.Instance
-	fact *Fact
-	// stored is the record as it was before this pass, and nil for a new instance.
-	stored *model.Instance
-	// fate is why it must go, and itch why it must restart.
-	fate, itch model.Reason
-	// calling says that this pass has asked for a call on it.
-	calling bool
-}
-
-func newPlanner(in Input) *planner {
-	g := in.Group
-	p := &planner{in: in, now: in.Now, g: g.Group, spec: g.Group.Spec, facts: g.Facts}
-	p.watched = p.spec.HasView()
-	p.blind = Blind(g.Group)
-	if p.spec.HasFiles() || p.spec.HasLinkHooks() {
-		p.digest = g.Scene().Digest()
-	}
-	all := make([]member, len(g.Instances))
-	p.members = make([]*member, len(all))
-	unseen := &Fact{}
-	for i, instance := range g.Instances {
-		all[i] = member{Instance: instance, stored: instance, fact: unseen}
-		if fact := g.Facts.seen[instance.ID]; fact != nil {
-			all[i].fact = fact
-		}
-		p.members[i] = &all[i]
-		if instance.Host != "" {
-			p.inferFromHost(&all[i])
-		}
-	}
-	return p
-}
-
-// Blind reports whether a group has nothing to observe, so that its instances count as healthy.
-func Blind(g *model.Group) bool {
-	for _, older := range g.Older {
-		if !older.Traits.Inert {
-			return false
-		}
-	}
-	return g.Spec.Traits.Inert && g.Spec.Health == nil && !g.Spec.HasView()
-}
-
-// edit returns the member's record for changing. Maps and slices in it are still shared.
-func (p *planner) edit(m *member) *model.Instance {
-	if m.Instance == m.stored {
-		changed := *m.stored
-		m.Instance = &changed
-		p.edits += 1 + len(m.Volumes)
-	}
-	return m.Instance
-}
-
-// editGroup returns the group's record for changing.
-func (p *planner) editGroup() *model.Group {
-	if p.g == p.in.Group.Group {
-		changed := *p.g
-		p.g = &changed
-	}
-	return p.g
-}
-
-// full reports whether this pass has changed all that it may. The next one carries on.
-func (p *planner) full() bool {
-	full := p.edits >= max(maxEdits, max(len(p.in.Group.Instances), p.spec.Size)/editShare)
-	p.unfinished = p.unfinished || full
-	return full
-}
-
-func (p *planner) newID() string {
-	p.drawn++
-	var input [40]byte
-	copy(input[:], p.in.Seed[:])
-	binary.BigEndian.PutUint64(input[32:], p.drawn)
-	sum := sha256.Sum256(input[:])
-	return hex.EncodeToString(sum[:model.IDLength/2])
-}
-
-func (p *planner) wakeAt(t time.Time) {
-	if p.out.Wake.IsZero() || t.Before(p.out.Wake) {
-		p.out.Wake = t
-	}
-}
-
-func (p *planner) event(kind model.EventKind, instance, text string) {
-	p.out.Writes.Events = append(p.out.Writes.Events,
-		model.Event{At: p.now, Group: p.g.Key, Instance: instance, Kind: kind, Text: text})
-}
-
-// finish turns the working state into the output.
-func (p *planner) finish() Output {
-	w := &p.out.Writes
-	p.out.Roster = model.Roster{Group: p.g, Instances: p.in.Group.Instances}
-	if p.edits > 0 {
-		kept := make([]*model.Instance, 0, len(p.members))
-		for _, m := range p.members {
-			switch {
-			case m.Phase != model.Removed:
-				kept = append(kept, m.Instance)
-				if m.Instance != m.stored {
-					w.Instances.Put = append(w.Instances.Put, m.Instance)
-				}
-			case m.stored != nil:
-				w.Instances.Drop = append(w.Instances.Drop, m.stored)
-			}
-		}
-		p.out.Roster.Instances = kept
-	}
-	switch {
-	case p.gone:
-		w.Groups.Drop = append(w.Groups.Drop, p.g)
-		p.out.Roster.Group = nil
-	case p.g != p.in.Group.Group:
-		w.Groups.Put = append(w.Groups.Put, p.g)
-	}
-	return p.out
-}
-
-// Scene returns a snapshot of the group and of those around it.
+// Scene returns the records of the group and of those around it.
 func (g *Group) Scene() *model.Scene {
 	scene := &model.Scene{Roster: g.Roster, Leader: g.Facts.leader}
 	add := func(other *Group) {
@@ -316,4 +137,19 @@ func latest(t time.Time, others ...time.Time) time.Time {
 		}
 	}
 	return t
+}
+
+// earliest takes a zero time for never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func oneIf(yes bool) int {
+	if yes {
+		return 1
+	}
+	return 0
 }

@@ -7,166 +7,242 @@ import (
 	"example.com/ebb/internal/model"
 )
 
-// A remedy is offered only where its command would be accepted, so most of these return none or one.
-
 // maxNamed bounds the instances in one remedy, and the strays that get one each.
 const maxNamed = 10
 
-func noneNeeded() model.Remedy { return model.Advice("None is needed.") }
+// advice returns the remedies for a wait of an instance, or of the group if that is nil. It offers a
+// command only where that would be accepted.
+type advice func(*adviser, *member) model.Remedies
 
-func fixCause() model.Remedy { return model.Advice("Fix the cause.") }
-
-func checkProvider() model.Remedy { return model.Advice("Check the provider.") }
-
-func seeWhy(key model.GroupKey) model.Remedy {
-	return model.Ebb("See what it waits for", "why", string(key))
+// adviser is the part of the fourth stage that finds remedies.
+type adviser struct {
+	*snapshot
+	// knownRepairs keeps the result of repairs, which reads all members.
+	knownRepairs *model.Remedies
 }
 
-func (p *planner) resume(label string) model.Remedy {
-	return model.Ebb(label, "resume", string(p.g.Key))
+// wait returns the wait of a hold, with its remedies. A step that has no advice of its own can be
+// skipped by force once it cannot be undone, and else given up.
+func (a *adviser) wait(h *hold) model.Wait {
+	w, m, all := h.Wait, h.member, h.advice
+	switch {
+	case len(all) > 0:
+	case m.Phase.Life() == model.Dying || a.g.Life != model.Alive || m.Mode == model.Undo:
+		all = []advice{fixCause, force("Skip the step")}
+	default:
+		all = []advice{fixCause, (*adviser).giveUp}
+	}
+	for _, advice := range all {
+		w.Remedies = append(w.Remedies, advice(a, m)...)
+	}
+	return w
+}
+
+func offer(remedies ...model.Remedy) advice {
+	return func(*adviser, *member) model.Remedies { return remedies }
+}
+
+func say(text string) advice { return offer(model.Advice(text)) }
+
+func saying(text string) model.Remedies { return model.Remedies{model.Advice(text)} }
+
+func noneNeeded(*adviser, *member) model.Remedies { return saying("None is needed.") }
+
+func fixCause(*adviser, *member) model.Remedies { return saying("Fix the cause.") }
+
+func checkProvider(*adviser, *member) model.Remedies { return saying("Check the provider.") }
+
+func seeWhy(key model.GroupKey) advice {
+	return offer(model.Ebb("See what it waits for", "why", string(key)))
+}
+
+// onGroup returns a command for the group.
+func (a *adviser) onGroup(label, command string, flags ...string) model.Remedies {
+	return model.Remedies{model.Ebb(label, append([]string{command, string(a.g.Key)}, flags...)...)}
+}
+
+func resume(label string) advice {
+	return func(a *adviser, _ *member) model.Remedies { return a.onGroup(label, "resume") }
+}
+
+func force(label string) advice {
+	return func(a *adviser, m *member) model.Remedies {
+		if a.spec.Protect && a.spec.Size <= 1 || a.in.Group.ProtectedGuest(m.Instance) != nil {
+			return saying("To use --force, apply a spec without `protect` first.")
+		}
+		return model.Remedies{model.Ebb(label, "remove", m.Path(), "--force")}
+	}
 }
 
 // start names the whole stack if the group's hosts are stopped too.
-func (p *planner) start() model.Remedy {
-	if hosts := p.in.Group.Hosts(); hosts != nil && hosts.Group.Stopped {
-		return model.Ebb("Start it with its hosts", "start", p.g.Key.Stack())
+func (a *adviser) start(*member) model.Remedies {
+	if hosts := a.in.Group.Hosts(); hosts != nil && hosts.Group.Stopped {
+		return model.Remedies{model.Ebb("Start it with its hosts", "start", a.g.Key.Stack())}
 	}
-	return model.Ebb("Start it", "start", string(p.g.Key))
+	return a.onGroup("Start it", "start")
 }
 
-func (p *planner) readOutput(m *member) model.Remedies {
-	if !p.g.SiteOf(m.Instance).Traits.RunsUnits {
-		return model.Remedies{model.Advice("Find out why " + m.Name + " is not healthy.")}
+func (a *adviser) readOutput(m *member) model.Remedies {
+	if !a.traitsOf(m).RunsUnits {
+		return saying("Find out why " + m.Name + " is not healthy.")
 	}
 	return model.Remedies{model.Ebb("Read its output", "logs", m.Path())}
 }
 
-func (p *planner) force(m *member, label string) model.Remedies {
-	if p.spec.Protect && p.spec.Size <= 1 || p.in.Group.ProtectedGuest(m.Instance) != nil {
-		return model.Remedies{model.Advice("To use --force, apply a spec without `protect` first.")}
-	}
-	return model.Remedies{model.Ebb(label, "remove", m.Path(), "--force")}
-}
-
-func (p *planner) giveUpChange() model.Remedies {
-	key := string(p.g.Key)
+func (a *adviser) giveUp(*member) model.Remedies {
 	switch {
-	case p.g.Life != model.Alive:
-		return model.Remedies{model.Ebb("Skip what fails", "destroy", key, "--force")}
-	case p.g.Good != nil:
-		return model.Remedies{model.Ebb("Give up the change", "rollback", key)}
-	case p.spec.Protect:
-		return model.Remedies{model.Advice("To give up, apply a spec without `protect`, and destroy the group.")}
-	case len(p.in.Group.Dependants) > 0:
-		return model.Remedies{model.Advice("To give up, destroy the stack.")}
+	case a.g.Life != model.Alive:
+		return a.onGroup("Skip what fails", "destroy", "--force")
+	case a.g.Good != nil:
+		return a.onGroup("Give up the change", "rollback")
+	case a.spec.Protect:
+		return saying("To give up, apply a spec without `protect`, and destroy the group.")
+	case len(a.in.Group.Dependants) > 0:
+		return saying("To give up, destroy the stack.")
 	}
-	return model.Remedies{model.Ebb("Give up", "destroy", key)}
+	return a.onGroup("Give up", "destroy")
 }
 
-// strayRemedies make the records agree with what runs.
-func (p *planner) strayRemedies() (remedies model.Remedies) {
-	if p.g.Life != model.Alive {
+// awaited is for a wait on an instance that has yet to prove healthy.
+func awaited(m *member) advice {
+	return func(a *adviser, _ *member) model.Remedies {
+		if m.serving() {
+			return slices.Concat(a.readOutput(m), a.giveUp(nil), a.repairs(nil))
+		}
+		return a.giveUp(nil)
+	}
+}
+
+func (a *adviser) cannotLeave(m *member) model.Remedies {
+	if m.fact.Failing {
+		return append(saying("Bring "+m.Name+" back."), force("Give its data up")(a, m)...)
+	}
+	return saying("Make room for its data.")
+}
+
+// loseHostedData repeats, with --destroy-data, the command that takes a host away.
+func (a *adviser) loseHostedData(m *member) model.Remedies {
+	const label = "To lose that data"
+	if a.g.Life != model.Alive {
+		return a.onGroup(label, "destroy", "--destroy-data")
+	}
+	in, command := m.Instance, "replace"
+	for host := range m.hosts.downFrom(m.host) {
+		if host.Phase != model.Draining {
+			break
+		}
+		in = host
+	}
+	if in.Reason == model.ForShrink || in.Reason == model.ForDestroy {
+		command = "remove"
+	}
+	return model.Remedies{model.Ebb(label, command, in.Path(), "--destroy-data")}
+}
+
+func (a *adviser) adopt(*member) model.Remedies {
+	if len(a.facts.Strays) == 0 || a.g.Life != model.Alive {
 		return nil
 	}
-	if len(p.facts.Strays) > 0 {
-		remedies = append(remedies, model.Ebb("Take over what runs without a record", "adopt", string(p.g.Key)))
-	}
-	strays := p.view().Strays
-	if !slices.ContainsFunc(p.members, hasServed) {
-		strays = nil // the view is of a cluster that has gone
-	}
-	for _, stray := range strays[:min(len(strays), maxNamed)] {
-		remedies = append(remedies, model.Ebb("Remove member "+stray.ID+" from the cluster", "remove", string(p.g.Key), "--member", stray.ID))
+	return a.onGroup("Take over what runs without a record", "adopt")
+}
+
+// strays make the records agree with what runs.
+func (a *adviser) strays(*member) model.Remedies {
+	remedies := a.adopt(nil)
+	if strays := a.view().Strays; a.g.Life == model.Alive && a.anyMember((*member).inCluster) { // or the view is of a cluster that has gone
+		for _, stray := range strays[:min(len(strays), maxNamed)] {
+			remedies = append(remedies, a.onGroup("Remove member "+stray.ID+" from the cluster", "remove", "--member", stray.ID)...)
+		}
 	}
 	return remedies
 }
 
-// repairRemedies deal with all that keeps the group from being whole. Members that are down are
-// replaced in one command, since a cluster may take no newcomer while any of them is left.
-func (p *planner) repairRemedies() model.Remedies {
-	if p.repairs != nil {
-		return slices.Clip(*p.repairs)
+// repairs deal with all that keeps the group from being whole. Members that are down are replaced in
+// one command, since a cluster may take no newcomer while any of them is left.
+func (a *adviser) repairs(*member) model.Remedies {
+	if a.knownRepairs != nil {
+		return slices.Clip(*a.knownRepairs)
 	}
-	remedies := p.strayRemedies()
-	replace := []string{"replace"}
-	for _, m := range p.members {
-		if m.Phase == model.Stopped && m.Asked == model.ForStop && p.g.Life == model.Alive && len(remedies) < maxNamed {
+	remedies, replace := a.strays(nil), []string{"replace"}
+	for _, m := range a.members {
+		if m.Phase == model.Stopped && m.Asked == model.ForStop && a.g.Life == model.Alive && len(remedies) < maxNamed {
 			remedies = append(remedies, model.Ebb("Start "+m.Name+", which was stopped on request", "start", m.Path()))
 		}
-		stuck := m.Phase == model.Restarting && p.restarted(m) && p.g.Halt != nil && m.Revision == p.spec.Revision && !p.unprovenSpec() && !m.asksToGo()
-		if (m.Phase == model.Serving && m.Asked == "" || stuck) && m.fact.Failing && !m.DiedDraining && len(replace) <= maxNamed {
+		stuck := a.g.Halt != nil && m.restarted() && !a.outdated(m) && !a.unprovenSpec() && !m.asksToGo()
+		if (m.serving() && m.Asked == "" || stuck) && m.fact.Failing && !m.DiedDraining && len(replace) <= maxNamed {
 			replace = append(replace, m.Path())
 		}
 	}
-	if len(replace) > 1 && p.g.Life == model.Alive && !p.g.Stopped && p.view().Available && (p.tally.alive > 0 || !p.spec.SharesData()) {
+	if len(replace) > 1 && a.g.Life == model.Alive && !a.g.Stopped && a.view().Available && (a.tally.alive > 0 || !a.spec.SharesData()) {
 		label := "Swap it for a new one"
 		if len(replace) > 2 {
 			label = "Swap them for new ones"
 		}
 		remedies = append(remedies, model.Ebb(label, replace...))
 	}
-	p.repairs = &remedies
+	a.knownRepairs = &remedies
 	return slices.Clip(remedies)
 }
 
-// asksToGo reports whether a person has named the instance for removal.
-func (m *member) asksToGo() bool { return m.Asked == model.ForReplace || m.Asked == model.ForShrink }
-
 // unprovenSpec reports whether the group has never settled at its present revision.
-func (p *planner) unprovenSpec() bool { return p.g.Good == nil || p.g.Good.Revision != p.spec.Revision }
+func (a *adviser) unprovenSpec() bool { return a.g.Good == nil || a.g.Good.Revision != a.spec.Revision }
 
-func (p *planner) budgetRemedies() model.Remedies {
-	remedies := p.repairRemedies()
-	switch m := p.tally.sick; {
+func (a *adviser) unhealthy(m *member) model.Remedies {
+	usual := slices.Concat(a.repairs(nil), a.readOutput(m))
+	switch {
+	case !a.view().Available || !m.fact.Failing:
+		return a.readOutput(m)
+	case m.DiedDraining:
+		return append(usual, force("Give its data up")(a, m)...)
+	case !a.repairable(m):
+		return usual
+	case a.braked:
+		return append(saying("Repair has stopped, because more are lost than repair.brake allows."), usual...)
+	}
+	return saying("None is needed: it is replaced once it has been unhealthy for " + a.spec.Repair.After.String() + ".")
+}
+
+func (a *adviser) budget(*member) model.Remedies {
+	switch remedies := a.repairs(nil); {
 	case len(remedies) > 0:
 		return remedies
-	case m != nil:
-		return slices.Concat(p.view().Remedies, p.readOutput(m))
+	case a.tally.sick != nil:
+		return slices.Concat(a.view().Remedies, a.readOutput(a.tally.sick))
 	}
-	return model.Remedies{model.Advice("Lower update.minAlive or raise update.maxGrowth to let more move at once.")}
+	return saying("Lower update.minAlive or raise update.maxGrowth to let more move at once.")
 }
 
-func (p *planner) replicationRemedies() model.Remedies {
-	if remedies := slices.Concat(p.view().Remedies, p.repairRemedies()); len(remedies) > 0 {
+func (a *adviser) replication(*member) model.Remedies {
+	if remedies := slices.Concat(a.view().Remedies, a.repairs(nil)); len(remedies) > 0 {
 		return remedies
 	}
-	return model.Remedies{model.Advice("Check the cluster's replication.")}
+	return saying("Check the cluster's replication.")
 }
 
-// outageRemedies are for a cluster that is not available.
-func (p *planner) outageRemedies() model.Remedies {
-	remedies := slices.Clone(p.view().Remedies)
-	if len(p.facts.Strays) > 0 && p.g.Life == model.Alive {
-		remedies = slices.Insert(remedies, 0, p.strayRemedies()[0])
+// outage is for a cluster that is not available.
+func (a *adviser) outage(*member) model.Remedies {
+	remedies := slices.Concat(a.adopt(nil), a.view().Remedies)
+	if down := slices.IndexFunc(a.members, func(m *member) bool { return m.inCluster() && m.fact.Failing }); down >= 0 {
+		remedies = slices.Concat(remedies, saying("Bring back the members that are down. Nothing is deleted or founded anew meanwhile."), a.readOutput(a.members[down]))
 	}
-	down := slices.IndexFunc(p.members, func(m *member) bool { return hasServed(m) && m.fact.Failing })
-	if down >= 0 {
-		remedies = append(remedies, model.Advice("Bring back the members that are down. Nothing is deleted or founded anew meanwhile."))
-		remedies = append(remedies, p.readOutput(p.members[down])...)
-	}
-	if p.g.Life == model.Alive && !p.g.Stopped && p.spec.CanRestart() && len(p.in.Self.Own) == 0 && len(p.view().Remedies) == 0 {
-		remedies = append(remedies, model.Ebb("If it is down for its clients, restart all members together", "restart", string(p.g.Key), "--all-at-once"))
+	if a.g.Life == model.Alive && !a.g.Stopped && a.spec.CanRestart() && len(a.in.Self.Own) == 0 && len(a.view().Remedies) == 0 {
+		remedies = append(remedies, a.onGroup("If it is down for its clients, restart all members together", "restart", "--all-at-once")...)
 	}
 	if len(remedies) == 0 {
-		return model.Remedies{model.Advice("Fix the cause. Nothing is deleted or founded anew meanwhile.")}
+		return saying("Fix the cause. Nothing is deleted or founded anew meanwhile.")
 	}
 	return remedies
 }
 
-// awaitCluster is the wait of work that needs the cluster to be available.
-func (p *planner) awaitCluster(m *member) *model.Wait {
-	return p.blocked(m, model.WaitCluster, "the cluster to be available", p.view().Reason, p.outageRemedies()...)
-}
-
-func addHost(hosts *Group) model.Remedy {
+func addHost(hosts *Group) advice {
 	if hosts == nil {
-		return model.Advice("Add a host.")
+		return say("Add a host.")
 	}
-	larger := *hosts.Group.Spec
-	if larger.Size++; len(larger.Names) > 0 || larger.CheckSize() != nil || hosts.Group.Halt != nil && hosts.Group.Halt.Kind != model.WaitPlace || hosts.Group.Life != model.Alive {
-		return model.Advice("Add a host to " + string(hosts.Group.Key) + ".")
+	g, larger := hosts.Group, *hosts.Group.Spec
+	if larger.Size++; len(larger.Names) > 0 || larger.CheckSize() != nil || g.Halt != nil && g.Halt.Kind != model.WaitPlace || g.Life != model.Alive {
+		return say("Add a host to " + string(g.Key) + ".")
 	}
-	return model.Ebb("Add a host", "scale", string(hosts.Group.Key), strconv.Itoa(larger.Size))
+	return offer(model.Ebb("Add a host", "scale", string(g.Key), strconv.Itoa(larger.Size)))
 }
 
 // lackingHosts returns the group that has too few hosts, if g or its guests have halted for that.
@@ -182,56 +258,48 @@ func (g *Group) lackingHosts() *Group {
 	return g.Hosts()
 }
 
-// haltRemedies lists the ways out of a halt: first those for what is wrong now, since trying again
+// answerHalt lists the ways out of a halt: first those for what is wrong now, since trying again
 // would meet it too.
-func (p *planner) haltRemedies() model.Remedies {
-	key, halt := string(p.g.Key), p.g.Halt
-	remedies := slices.Clone(halt.Remedies)
-	if hosts := p.in.Group.lackingHosts(); hosts != nil {
-		remedies = model.Remedies{addHost(hosts)}
+func (a *adviser) answerHalt(*member) model.Remedies {
+	halt, again := a.g.Halt, a.onGroup("Try again", "resume")
+	first := halt.Remedies
+	if hosts := a.in.Group.lackingHosts(); hosts != nil {
+		first = addHost(hosts)(a, nil)
 	}
-	if p.g.Life != model.Alive {
-		return slices.Concat(remedies, model.Remedies{p.resume("Try again")}, p.giveUpChange())
+	if a.g.Life != model.Alive {
+		return slices.Concat(first, again, a.giveUp(nil))
 	}
-	var last model.Remedies
+	var outage, last model.Remedies
 	badSpec := false
-	for _, m := range p.members {
-		switch try := m.fact.tries.find(m.Step, ""); {
-		case m.Phase == model.Restarting && m.Checkpoint != nil && try != nil && try.Result.Outcome == model.Refused:
-			last = append(last, model.Ebb("Go on without that data", "resume", key, "--accept-data-loss"))
-			badSpec = true
-		case m.Revision == p.spec.Revision && (m.Phase == model.Restarting && p.restarted(m) || m.Proving) && p.health(m) != Healthy:
-			badSpec = true
+	for _, m := range a.members {
+		if try := m.fact.tries.find(m.Step, ""); m.Phase == model.Restarting && m.Checkpoint != nil && try != nil && try.Result.Outcome == model.Refused {
+			last, badSpec = append(last, a.onGroup("Go on without that data", "resume", "--accept-data-loss")...), true
 		}
-		cannotLeave := m.fact.Dead || m.fact.Failing && m.asksToGo()
-		if m.Name == halt.Subject && m.Reached == model.Served && (m.Phase.Life() == model.Dying || m.DiedDraining || cannotLeave) {
-			last = append(last, p.force(m, "Remove "+m.Name+" without its cluster's word")...)
+		badSpec = badSpec || !a.outdated(m) && (m.restarted() || m.Proving) && a.health(m) != Healthy
+		cannotLeave := m.Phase.Life() == model.Dying || m.DiedDraining || m.fact.Dead || m.fact.Failing && m.asksToGo()
+		if m.Name == halt.Subject && !m.newcomer() && cannotLeave {
+			last = append(last, force("Remove "+m.Name+" without its cluster's confirmation")(a, m)...)
 		}
 	}
-	again := model.Remedies{p.resume("Try again")}
-	if badSpec && p.unprovenSpec() && p.g.Good != nil {
-		remedies = slices.Concat(remedies, p.giveUpChange(), again)
-	} else {
-		remedies = slices.Concat(remedies, p.repairRemedies(), again, p.giveUpChange())
+	usual := slices.Concat(a.repairs(nil), again, a.giveUp(nil))
+	if badSpec && a.unprovenSpec() && a.g.Good != nil {
+		usual = slices.Concat(a.giveUp(nil), again)
 	}
-	if !p.facts.Began.IsZero() && !p.view().Available && slices.ContainsFunc(p.members, hasServed) {
-		remedies = append(remedies, p.outageRemedies()...)
+	if !a.facts.Began.IsZero() && !a.view().Available && a.anyMember((*member).inCluster) {
+		outage = a.outage(nil)
 	}
-	return unique(slices.Concat(remedies, model.Remedies{model.Ebb("Fix the spec", "apply", "--resume")}, last))
-}
-
-func unique(remedies model.Remedies) (kept model.Remedies) {
-	for _, r := range remedies {
-		if !slices.ContainsFunc(kept, func(k model.Remedy) bool { return k.String() == r.String() }) {
-			kept = append(kept, r)
+	var unique model.Remedies
+	for _, r := range slices.Concat(first, usual, outage, model.Remedies{model.Ebb("Fix the spec", "apply", "--resume")}, last) {
+		if !slices.ContainsFunc(unique, func(kept model.Remedy) bool { return kept.String() == r.String() }) {
+			unique = append(unique, r)
 		}
 	}
-	return kept
+	return unique
 }
 
 // HaltRemedies lists the ways out of a group's halt.
 func HaltRemedies(g *Group) model.Remedies {
-	p := newPlanner(Input{Group: g})
-	p.count()
-	return p.haltRemedies()
+	s := newSnapshot(Input{Group: g})
+	s.tally = s.newTally()
+	return (&adviser{snapshot: s}).answerHalt(nil)
 }
