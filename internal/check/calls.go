@@ -54,7 +54,8 @@ func (c *Checker) intends(in *model.Instance, call *model.Call) bool {
 	switch call.Op {
 	case model.OpRevive, model.OpPrepareStart:
 		votes := call.Scene.Group.Spec.Traits.Quorum && (in.Phase == model.Draining || in.Step == model.OpLeave)
-		return votes || in.Phase.Life() == model.Alive && in.Phase != model.Stopped && (in.Phase != model.Draining || c.pasts[in.ID].returning || in.Step == model.GateEvicted)
+		holdsData := call.Scene.Group.Spec.DrainsByHook() && in.Phase == model.Draining && in.Step == model.GateCleared
+		return votes || holdsData || in.Phase.Life() == model.Alive && in.Phase != model.Stopped && (in.Phase != model.Draining || c.pasts[in.ID].returning || in.Step == model.GateEvicted)
 	case model.OpSync:
 		return in.Phase.Life() == model.Alive
 	case model.OpAction:

@@ -329,7 +329,7 @@ func refuseHalted(g *plan.Group) error {
 
 // repairs reports whether a command on an instance may be what a halted group needs.
 func repairs(g *plan.Group, in *model.Instance) bool {
-	return in != nil && g.Group.Life == model.Alive && (in.Phase == model.Restarting || !plan.Unobservable(g.Group) && g.Facts.Of(in.ID).Health != plan.Healthy)
+	return in != nil && g.Group.Life == model.Alive && (in.Phase == model.Restarting || in.Phase == model.Stopped || !plan.Unobservable(g.Group) && g.Facts.Of(in.ID).Health != plan.Healthy)
 }
 
 func refuseProtected(g *model.Group) error {

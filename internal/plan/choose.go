@@ -161,9 +161,9 @@ func (c chooser) startOf(m *member) model.Exit {
 }
 
 // mustRestartAgain reports whether an instance was started with a revision that is outdated by now, or
-// cannot start and should be off.
+// should be off and does not become healthy.
 func (c chooser) mustRestartAgain(m *member) bool {
-	return m.restarted() && (m.restartReason == model.ForUpdate || m.restartReason != "" && c.keptOff(m) && m.fact.Dead && m.fact.At.After(m.StepAt))
+	return m.restarted() && (m.restartReason == model.ForUpdate || m.restartReason != "" && c.keptOff(m) && m.fact.Health == Unhealthy && m.fact.At.After(m.StepAt))
 }
 
 // keptOff reports whether a stopped instance must stay so.

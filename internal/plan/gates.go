@@ -212,10 +212,10 @@ func (r router) awaitSettling(m *member) *hold {
 		h.Deadline = r.deadline(latest(m.StepAt, r.facts.Moved)).Add(settleFor.Std() + time.Second)
 	}
 	switch {
+	case r.unobservable:
+		return h
 	case !r.observedSince(m.StepAt):
-		h.observe(m.StepAt)
-	case !r.unobservable:
-		h.observe(r.pace(m.StepAt))
+		return h.observe(m.StepAt)
 	}
-	return h
+	return h.observe(r.pace(m.StepAt))
 }

@@ -40,9 +40,6 @@ func (s *snapshot) pace(t time.Time) time.Time {
 
 // observe makes the observation that the pass has asked for, or the periodic one.
 func (p *pass) observe(by time.Time) {
-	if p.unobservable && by.After(p.now) {
-		p.out.Wake = earliest(p.out.Wake, by)
-	}
 	exists := func(m *member) bool { return m.MayExist() && m.Phase != model.Removed && m.Phase != model.Creating }
 	if try := p.facts.tries.find(model.OpObserve, ""); p.unobservable || try != nil && try.Running || !p.anyMember(exists) {
 		return

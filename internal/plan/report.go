@@ -89,7 +89,11 @@ func (s *snapshot) busy(holds []*hold, edited bool) bool {
 // add lists a wait, and notes a failure if its deadline has passed.
 func (r *reporter) add(h *hold) {
 	r.observeBy, r.wakeAt = earliest(r.observeBy, h.observeBy), earliest(r.wakeAt, h.wakeAt)
-	if last := len(r.Waits) - 1; h.Kind == "" && !h.fatal || last >= 0 && r.Waits[last].Subject == h.Subject && r.Waits[last].For == h.For && r.Waits[last].Detail == h.Detail {
+	if r.unobservable && h.observeBy.After(r.now) {
+		r.wakeAt = earliest(r.wakeAt, h.observeBy) // the time alone counts as its observation
+	}
+	repeats := func(w model.Wait) bool { return w.Kind == h.Kind && w.For == h.For && w.Subject == string(r.g.Key) }
+	if h.Kind == "" && !h.fatal || h.member == nil && h.Detail == "" && h.Deadline.IsZero() && slices.ContainsFunc(r.Waits, repeats) {
 		return
 	}
 	// The budget is short where there is no place for a replacement, and the place is what to fix.

@@ -39,7 +39,7 @@ func (p *pass) keepRunning(m *member) {
 }
 
 // shouldRun reports whether the instance has been started and is meant to stay so. From draining on
-// nothing restarts its units, unless the drain is being undone, or its guests or its quorum need it.
+// nothing restarts its units, unless the drain is being undone, or its guests, quorum or data need it.
 func (r router) shouldRun(m *member) bool {
 	// Without its vote, nobody may be able to vote it out.
 	voteNeeded := r.spec.Traits.Quorum && m.Mode != model.Teardown && !m.Forced && m.Reached >= model.Joined && !r.view().Available
@@ -52,7 +52,8 @@ func (r router) shouldRun(m *member) bool {
 		return m.Mode == model.Undo || m.Route().Index(m.Step) > m.Route().Index(model.OpStart)
 	case model.Draining:
 		holdsGuests := m.Step == model.GateEvicted && !m.Forced && r.in.Group.hasGuests()
-		return m.Mode == model.Undo && (m.removeReason == "" || r.g.Halt != nil) || holdsGuests || (m.Mode == model.Down || m.newcomer()) && voteNeeded
+		holdsData := m.Step == model.GateCleared && !m.Forced && guard(r).mayHoldOnlyCopy(m)
+		return m.Mode == model.Undo && (m.removeReason == "" || r.g.Halt != nil) || holdsGuests || holdsData || (m.Mode == model.Down || m.newcomer()) && voteNeeded
 	case model.Leaving:
 		return m.Step == model.OpLeave && voteNeeded
 	default:

@@ -19,7 +19,7 @@ func TestProbesAndActionsThatHangEndWithAKilledController(t *testing.T) {
 	u.Run("apply")
 	units := slices.Sorted(slices.Values(pidsIn(u.Group("web"))))
 	u.Write("hang", "")
-	u.Run("run", "web-1", "--no-wait", "--", "./hang.sh", "action")
+	u.Run("run", "web-1", "--detach", "--", "./hang.sh", "action")
 	awaitFile(u, "hanging-probe")
 	awaitFile(u, "hanging-action")
 	u.KillController()
