@@ -7,7 +7,6 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 )
 
 // Roster is a group with its instances, oldest first.
@@ -149,15 +148,4 @@ func (s *Scene) Digest() string {
 		return ""
 	}
 	return hex.EncodeToString(sum.Sum(nil)[:8])
-}
-
-func (s *GroupSpec) filesUsePeers() bool {
-	for _, u := range s.Units {
-		for _, text := range u.Files {
-			if strings.Contains(text, "Peers") {
-				return true
-			}
-		}
-	}
-	return false
 }
