@@ -80,32 +80,59 @@ func TestImportsPointTowardModel(t *testing.T) {
 	}
 }
 
-// TestAdaptersStartNoBareGoroutine holds them to package panics, since a panic on any other goroutine
+// TestAdaptersStartNoBareGoroutine holds them to packages panics and conc, since a panic on any other goroutine
 // ends the controller. Packages below an adapter are programs or test tools.
 func TestAdaptersStartNoBareGoroutine(t *testing.T) {
 	sources(t, func(pkg string, file *ast.File, at func(ast.Node) token.Position) {
 		if adapterOf(pkg) != pkg && !slices.Contains([]string{"layout", "unitdir", "scripted", "origin"}, pkg) {
 			return
 		}
-		groups := []string{"panics"}
 		ast.Inspect(file, func(n ast.Node) bool {
-			bare := false
-			switch n := n.(type) {
-			case *ast.ValueSpec:
-				if n.Type != nil && types.ExprString(n.Type) == "panics.Group" {
-					groups = append(groups, n.Names[0].Name)
-				}
-			case *ast.GoStmt:
-				bare = true
-			case *ast.SelectorExpr:
-				bare = n.Sel.Name == "Go" && !slices.Contains(groups, types.ExprString(n.X))
+			_, bare := n.(*ast.GoStmt)
+			if call, ok := n.(*ast.SelectorExpr); ok {
+				bare = types.ExprString(call) == "sync.WaitGroup" || types.ExprString(call.X) == "errgroup"
 			}
 			if bare {
-				t.Errorf("%s: start it with panics.Go or a panics.Group", at(n))
+				t.Errorf("%s: start goroutines with panics.Go or package conc", at(n))
 			}
 			return true
 		})
 	})
+}
+
+// TestStagesOnlyRead keeps effects out of the types that answer questions. They have no way to the
+// output, and may assign neither to the snapshot nor to a member.
+func TestStagesOnlyRead(t *testing.T) {
+	methods := 0
+	sources(t, func(pkg string, file *ast.File, at func(ast.Node) token.Position) {
+		for _, decl := range file.Decls {
+			fn, ok := decl.(*ast.FuncDecl)
+			if pkg != "plan" || !ok || fn.Recv == nil ||
+				!slices.Contains([]string{"*snapshot", "*member", "router", "chooser", "guard"}, types.ExprString(fn.Recv.List[0].Type)) {
+				continue
+			}
+			methods++
+			shared := []string{fn.Recv.List[0].Names[0].Name, "m", "other"}
+			ast.Inspect(fn.Body, func(n ast.Node) bool {
+				var targets []ast.Expr
+				switch n := n.(type) {
+				case *ast.AssignStmt:
+					targets = n.Lhs
+				case *ast.IncDecStmt:
+					targets = []ast.Expr{n.X}
+				}
+				for _, target := range targets {
+					if root, _, field := strings.Cut(types.ExprString(target), "."); field && slices.Contains(shared, root) {
+						t.Errorf("%s: %s may not change %s", at(n), fn.Name, types.ExprString(target))
+					}
+				}
+				return true
+			})
+		}
+	})
+	if methods == 0 {
+		t.Error("no stage was found")
+	}
 }
 
 // TestCoreIsPure keeps the clock, chance, goroutines, globals and I/O out of what the simulator must replay.

@@ -145,19 +145,25 @@ func buildMutants(t *testing.T) string {
 // hunt runs in the mutated build, and looks for a story or a random run that breaks the hunted
 // guarantee. The stories' own expectations are off, so only the checker judges.
 func hunt(t *testing.T) {
-	for _, sc := range readScripts(t) {
-		st := newStory(sc, false)
-		st.triesRemedies = true
-		_ = st.tell() // without the guard it may not get to its end
-		if v := st.check.Violation(); v != nil && v.Guarantee == check.Guarantee(*hunted) {
-			t.Logf("caught at %s: %v", sc.name, v)
+	caught := func(where string, v *check.Violation) bool {
+		if v == nil || v.Guarantee != check.Guarantee(*hunted) {
+			return false
+		}
+		t.Logf("caught at %s: %v", where, v)
+		return true
+	}
+	scripts := readScripts(t)
+	for i := range 5000 {
+		if caught(fmt.Sprint("seed ", i), randomRun(uint64(i), false).check.Violation()) {
 			return
 		}
-	}
-	for seed := range uint64(5000) {
-		if v := randomRun(seed, false).check.Violation(); v != nil && v.Guarantee == check.Guarantee(*hunted) {
-			t.Logf("caught at seed %d: %v", seed, v)
-			return
+		if i < len(scripts) {
+			st := newStory(scripts[i], false)
+			st.triesRemedies = true
+			_ = st.tell() // without the guard it may not get to its end
+			if caught(scripts[i].name, st.check.Violation()) {
+				return
+			}
 		}
 	}
 	t.Fatal("no run broke the guarantee")

@@ -159,6 +159,19 @@ func TestNewerStateIsRefused(t *testing.T) {
 	}
 }
 
+func TestALeaderRaisesTheFormatBeforeItWrites(t *testing.T) {
+	s := open(t, t.TempDir())
+	term := lead(t, s, "a")
+	must(t, term.apply(t.Context(), []write{{Key: formatKey, Value: []byte("1")}}))
+	_, err := term.Load(t.Context())
+	must(t, err)
+	stored, err := s.client.Get(t.Context(), formatKey)
+	must(t, err)
+	if got := string(stored.Kvs[0].Value); got != strconv.Itoa(Format) {
+		t.Errorf("the format is %s", got)
+	}
+}
+
 func TestBlobsOfAnySizeReplaceEachOther(t *testing.T) {
 	s := open(t, t.TempDir())
 	b := lead(t, s, "a").Blobs()
