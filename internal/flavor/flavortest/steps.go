@@ -136,7 +136,9 @@ func (r *Rig) Drain(in *model.Instance, reason model.Reason) {
 	if in.Reached == model.Served {
 		r.Call(model.OpCanLeave, in, r.Flavor.CanLeave)
 	}
-	in.Phase, in.Exit = model.Draining, model.Exit{Reason: reason, WasDown: wasDown}
+	if in.Phase, in.Exit = model.Draining, (model.Exit{Reason: reason}); wasDown {
+		in.Mode = model.Down
+	}
 	r.handoff(in)
 	r.Call(model.OpDrain, in, func(ctx context.Context, c *model.Cluster, in *model.Instance) error {
 		left, err := r.Flavor.Drain(ctx, c, in)
