@@ -4,7 +4,7 @@ export CGO_ENABLED := 0
 export EBB_TEST_BINARY := $(CURDIR)/bin/ebb
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-LDFLAGS := -s -w -X example.com/ebb/internal/cli.release=$(VERSION)
+LDFLAGS := -s -w -X example.com/ebb/internal/ui/cli.release=$(VERSION)
 PREFIX ?= /usr/local
 DIST ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64

@@ -15,8 +15,8 @@ import (
 	"go.uber.org/zap"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/load"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/load"
 )
 
 // BenchmarkEtcdReplace replaces all three members under a writing client: by ebb, and by a careful

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 func TestMain(m *testing.M) { ebbtest.Main(m) }

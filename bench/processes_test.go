@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/proc"
+	"example.com/ebb/internal/command/proc"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 // runner is a tool that keeps processes. Each method returns when the tool says that it is done.

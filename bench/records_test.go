@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 // records is a spec of groups that the none provider keeps. Each rolls by growth at a time.

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/home"
+	"example.com/ebb/internal/control/home"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 // BenchmarkScale takes 10,000 and 100,000 records through their life, as one group and as many.

@@ -10,11 +10,11 @@ import (
 
 	client "github.com/valkey-io/valkey-go"
 
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/flavortest"
 	"example.com/ebb/internal/flavor/valkey"
 	"example.com/ebb/internal/flavor/valkey/valkeytest"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
 )
 
 const keys = 1_000_000

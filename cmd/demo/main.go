@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/load"
-	"example.com/ebb/internal/proc"
+	"example.com/ebb/internal/command/proc"
+	"example.com/ebb/internal/testkit/load"
 )
 
 func main() {

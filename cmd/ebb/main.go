@@ -7,8 +7,8 @@ import (
 	"os/signal"
 	"syscall"
 
-	"example.com/ebb/internal/cli"
 	"example.com/ebb/internal/flavor/etcd/builtin"
+	"example.com/ebb/internal/ui/cli"
 )
 
 func main() {

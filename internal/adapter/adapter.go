@@ -8,7 +8,7 @@ import (
 	"fmt"
 
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // Catalog lists the adapters of a binary by type. Each function returns a pointer to a settings

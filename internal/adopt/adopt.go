@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // World is how adoption reaches providers and flavors. Only Claim and Do change anything.

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"example.com/ebb/internal/adopt"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // world is a stand-in for a provider that lists instances by their machine, and for a flavor whose

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 func (r *review) notef(format string, args ...any) {

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/nap"
-	"example.com/ebb/internal/origin"
+	"example.com/ebb/internal/adapter/origin"
+	"example.com/ebb/internal/adapter/sleep"
+	"example.com/ebb/internal/core/model"
 )
 
 const (
@@ -162,7 +162,7 @@ func (s *search) wake(ctx context.Context, g *Group) error {
 		if err == nil && len(census.Members) >= g.Group.Spec.Size {
 			return s.enlist(g, census)
 		}
-		if nap.For(ctx, wakePace) != nil {
+		if sleep.For(ctx, wakePace) != nil {
 			return errors.Join(fmt.Errorf("the instances of %s were started and have not formed a cluster of %d; once they have, adopt again", g.Group.Key, g.Group.Spec.Size), err)
 		}
 	}

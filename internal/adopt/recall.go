@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // strays returns what the provider lists for the group under an ID of ebb's. It fails if all of a

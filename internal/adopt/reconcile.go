@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // review is the comparison of one group's records with what runs.

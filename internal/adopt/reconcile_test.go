@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"example.com/ebb/internal/adopt"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // recorded returns the record that belongs to a listed instance.

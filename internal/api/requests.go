@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"strings"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // Request asks for a change.

@@ -4,7 +4,7 @@ package api
 import (
 	"time"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // Status is how the stacks stand.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 const (

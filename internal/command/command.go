@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // pipeGrace is how long output is awaited from children that outlive the command.

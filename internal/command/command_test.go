@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 func newRunner(t *testing.T, home string) *command.Runner {

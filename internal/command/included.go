@@ -3,9 +3,9 @@ package command
 import (
 	"fmt"
 
-	"example.com/ebb/internal/bundle"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/shell"
+	"example.com/ebb/internal/command/shell"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/spec/bundle"
 )
 
 // maxParcel bounds what is sent along with every run of a command, packed.

@@ -10,8 +10,8 @@ import (
 	"os/exec"
 	"time"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/shell"
+	"example.com/ebb/internal/command/shell"
+	"example.com/ebb/internal/core/model"
 )
 
 // Pipe starts a command, and returns its standard input and output as a connection that lasts until

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 const (

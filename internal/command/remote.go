@@ -14,8 +14,8 @@ import (
 	"sync"
 	"time"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/shell"
+	"example.com/ebb/internal/command/shell"
+	"example.com/ebb/internal/core/model"
 )
 
 // UnreachableError says that a host did not answer, or stopped answering. A command that was under

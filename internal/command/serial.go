@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"example.com/ebb/internal/proc"
+	"example.com/ebb/internal/command/proc"
 )
 
 // journal has a file for each running command that has a Serial. The files that are there before

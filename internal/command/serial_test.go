@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // doomedJob is what the test binary runs when it stands in for a controller.

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // invocation is how the system's ssh is called for one host. What it leaves unsaid comes from the

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 // whoami logs in afresh, with the pins of the home.

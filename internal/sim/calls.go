@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/sim/world"
 )
 

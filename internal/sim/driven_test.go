@@ -14,8 +14,8 @@ import (
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/driver"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/control/driver"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/sim/world"
 )
 

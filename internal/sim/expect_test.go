@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/plan"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/core/plan"
 	"example.com/ebb/internal/sim/world"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/sim/world"
 )
 

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/ebb/internal/check"
-	"example.com/ebb/internal/engine"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/plan"
+	"example.com/ebb/internal/core/engine"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/core/plan"
+	"example.com/ebb/internal/sim/check"
 )
 
 // finish converges, and demands that all groups settle but those with a just reason not to.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // provide gives a spec the traits of a kind of provider.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/check"
+	"example.com/ebb/internal/sim/check"
 )
 
 var hunted = flag.Int("guarantee", 0, "the guarantee that a build with a missing guard must be seen to break")
@@ -104,7 +104,7 @@ func buildMutants(t *testing.T) string {
 	}
 	for _, m := range mutants() {
 		if sources[m.file] == "" {
-			source, err := os.ReadFile("../" + m.file)
+			source, err := os.ReadFile("../core/" + m.file)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -124,7 +124,7 @@ func buildMutants(t *testing.T) string {
 		return path
 	}
 	for name, source := range sources {
-		original, err := filepath.Abs("../" + name)
+		original, err := filepath.Abs("../core/" + name)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"testing"
 
-	"example.com/ebb/internal/engine"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/engine"
+	"example.com/ebb/internal/core/model"
 )
 
 // race is two things that fall into one pass, which no story can time. Its seed is one whose run has it.

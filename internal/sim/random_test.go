@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"example.com/ebb/internal/check"
-	"example.com/ebb/internal/engine"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/engine"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/sim/check"
 )
 
 // author writes random stacks and random requests about them.

@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"example.com/ebb/internal/engine"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/engine"
+	"example.com/ebb/internal/core/model"
 )
 
 // MaxInstances is the most instances that a rehearsed stack may have.

@@ -3,7 +3,7 @@ package sim
 import (
 	"fmt"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/sim/world"
 )
 

@@ -3,8 +3,8 @@ package sim
 import (
 	"slices"
 
-	"example.com/ebb/internal/engine"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/engine"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/sim/world"
 )
 

@@ -7,9 +7,9 @@ import (
 	"encoding/binary"
 	"time"
 
-	"example.com/ebb/internal/check"
-	"example.com/ebb/internal/engine"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/engine"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/sim/check"
 	"example.com/ebb/internal/sim/world"
 )
 

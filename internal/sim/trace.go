@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/plan"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/core/plan"
 	"example.com/ebb/internal/sim/world"
 )
 

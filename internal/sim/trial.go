@@ -5,10 +5,10 @@ import (
 	"strings"
 	"time"
 
-	"example.com/ebb/internal/check"
-	"example.com/ebb/internal/engine"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/plan"
+	"example.com/ebb/internal/core/engine"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/core/plan"
+	"example.com/ebb/internal/sim/check"
 )
 
 const (

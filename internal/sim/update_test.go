@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"example.com/ebb/internal/engine"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/engine"
+	"example.com/ebb/internal/core/model"
 )
 
 // TestEveryAcceptedUpdateEndsWithinItsLimits draws a size from 1 to 12, both limits and a strategy.

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"example.com/ebb/internal/check"
-	"example.com/ebb/internal/engine"
-	"example.com/ebb/internal/forecast"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/plan"
+	"example.com/ebb/internal/core/engine"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/core/plan"
+	"example.com/ebb/internal/sim/check"
+	"example.com/ebb/internal/sim/forecast"
 )
 
 // ask makes a user's request and waits until it is stored. If the controller dies first, it asks the next.

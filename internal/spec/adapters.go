@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // providerKeys are the keys of a provider that the reader takes itself.

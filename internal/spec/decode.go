@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // field is a key that a user may write, and the field of a struct that takes it.

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // maxShown is the length of the longest value that a line of a diff spells out.

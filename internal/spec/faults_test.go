@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/spec"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // groupDoc is a group as a user writes it. Keys with several forms are left as nodes.

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 const maxPort = 65535

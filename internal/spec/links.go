@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/render"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/spec/render"
 )
 
 // groupSet is the groups of a stack, for the checks that concern more than one.

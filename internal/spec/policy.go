@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 const defaultListLag = model.Duration(time.Minute)

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strconv"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // shape is the hash of what shapes an instance. A change in what it is fed would roll every group of

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // schema is the part of JSON Schema that a spec needs.

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // Version is the version of the spec format that this ebb reads.

@@ -11,8 +11,8 @@ import (
 	"unicode/utf16"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/provider/exec"
 	"example.com/ebb/internal/provider/none"
 	"example.com/ebb/internal/provider/process"

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 // caller is a client of the remote API that is not ebb's own.

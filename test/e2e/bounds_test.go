@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 func TestProbesAndActionsThatHangEndWithAKilledController(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 func volumeIn(u *ebbtest.User, state model.VolumeState) api.Volume {

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/home"
+	"example.com/ebb/internal/control/home"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 func TestARemovalThatIsBlockedNowStillAsks(t *testing.T) {

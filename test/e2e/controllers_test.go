@@ -15,10 +15,10 @@ import (
 	"testing"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/home"
-	"example.com/ebb/internal/load"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/control/home"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/load"
 )
 
 func TestControllersReplaceThemselvesWhileTheyRollEtcd(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 // through runs a changing command while the stand-in kills the controller at each point. The command

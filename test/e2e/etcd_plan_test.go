@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/ebbtest"
 	"example.com/ebb/internal/flavor/flavortest"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 func wantLines(t *testing.T, text string, lines ...string) {

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 func TestAGroupOfControllersKeepsItsStoreAndNamesAMemberAddedByHand(t *testing.T) {

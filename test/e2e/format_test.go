@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 // TestStateOfFormatOneOpensWhole restores a backup that holds each kind of record.

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/home"
+	"example.com/ebb/internal/control/home"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 func TestOneControllerAHomeBehindAPrivateSocket(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 func TestHooksGetTheirVariablesAndInputInOrder(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 // machines is a stand-in for a cloud. Machine vms-N has the address 127.0.0.N. A file bin/ADDRESS.down

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 func TestMain(m *testing.M) { ebbtest.Main(m) }

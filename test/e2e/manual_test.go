@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 const repository = "../.."

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 // firstRemedy returns the arguments of the first command that `why` suggests.

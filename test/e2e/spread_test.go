@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 // A unit notes each start and stop in one file, and is ready while a file named for its version exists.

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 func TestMistakesAreToldWithAWayOn(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // The kinds of fault.

@@ -18,8 +18,8 @@ import (
 	"testing"
 	"time"
 
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 var (

@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // move makes one command, two at once, or a fault.

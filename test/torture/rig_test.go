@@ -18,10 +18,10 @@ import (
 	"time"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/flavortest"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 // program is a cluster as its clients see it. Endpoints are ADDRESS:PORT of members.

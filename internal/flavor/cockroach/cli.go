@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 const (

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"example.com/ebb/internal/access"
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 const (

@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/cockroach"
 	"example.com/ebb/internal/flavor/cockroach/cockroachtest"
 	"example.com/ebb/internal/flavor/flavortest"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
 )
 
 var built string

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 )
 
 // maxSeeds bounds --join. A node needs only one that answers.

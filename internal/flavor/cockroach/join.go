@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"example.com/ebb/internal/access"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 // Join initialises the cluster through its founder. Any other node joins by itself.

@@ -3,8 +3,8 @@ package cockroach
 import (
 	"path"
 
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 )
 
 // skipKeyCheck makes CockroachDB accept keys that others can read. Containers get their files that

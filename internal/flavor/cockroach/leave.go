@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 )
 
 // CanLeave refuses to go below three nodes or any zone's replication factor, and where the cluster

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/ebb/internal/access"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 // CheckUpdate refuses a restart that leaves a store behind, after which the node would join as a

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 )
 
 const (

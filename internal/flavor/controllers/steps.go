@@ -12,11 +12,11 @@ import (
 	"sync"
 	"time"
 
-	"example.com/ebb/internal/access"
+	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/trust"
+	"example.com/ebb/internal/api/trust"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"slices"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // history is why a member is not believed that lists no other, where ebb's records have others in service.

@@ -18,9 +18,9 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/etcd/builtin"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
 )
 
 const (

@@ -18,11 +18,11 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/etcd"
 	"example.com/ebb/internal/flavor/etcd/builtin"
 	"example.com/ebb/internal/flavor/flavortest"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
 )
 
 // withAndWithoutTLS covers etcd's two ways to serve gRPC, which end their connections differently.

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/ebb/internal/access"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 // notes is what a member's record remembers.

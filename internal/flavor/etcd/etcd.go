@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 
-	"example.com/ebb/internal/access"
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/origin"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/adapter/origin"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 const (

@@ -12,11 +12,11 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/etcd"
 	"example.com/ebb/internal/flavor/etcd/builtin"
 	"example.com/ebb/internal/flavor/flavortest"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
 )
 
 func TestMain(m *testing.M) {

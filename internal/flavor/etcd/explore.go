@@ -13,8 +13,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/origin"
+	"example.com/ebb/internal/adapter/origin"
+	"example.com/ebb/internal/core/model"
 )
 
 // Origin returns where the cluster ran before ebb.

@@ -9,9 +9,9 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/etcd"
 	"example.com/ebb/internal/flavor/flavortest"
-	"example.com/ebb/internal/model"
 )
 
 func TestFrozenMajorityLosesQuorumUntilItThaws(t *testing.T) {

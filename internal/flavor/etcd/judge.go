@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // standing says how a member stands, and whose fault that is.

@@ -9,9 +9,9 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc/metadata"
 
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/etcd/builtin"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
 )
 
 // CanLeave refuses if the voters that stay would have no quorum.

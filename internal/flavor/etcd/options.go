@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 )
 
 // options are the flags that a member runs with, whether they come as arguments, as variables or

@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // pool keeps a connection to each member, and a token for each cluster. A login costs the cluster

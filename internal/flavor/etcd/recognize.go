@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/ebb/internal/access"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 // Recognize matches instances with the voters of a quorate cluster by their peer URLs. A learner is

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/ebb/internal/access"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 // CheckUpdate refuses a revision with which a member would start without its data, or as other than

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/etcd"
-	"example.com/ebb/internal/model"
 )
 
 func withArgs(args ...string) func(*model.Subject) {

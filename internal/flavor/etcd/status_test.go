@@ -13,10 +13,10 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc/metadata"
 
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/etcd"
 	"example.com/ebb/internal/flavor/etcd/builtin"
 	"example.com/ebb/internal/flavor/flavortest"
-	"example.com/ebb/internal/model"
 )
 
 func awaitView(r *flavortest.Rig, what string, holds func(model.ClusterView) bool) {

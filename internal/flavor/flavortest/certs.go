@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"example.com/ebb/internal/access"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 // Password is the secret that Secure writes. It has what a careless quoting would break on.

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // Ports come from below the range of outgoing connections, and below the range that ebb picks from.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // Grow adds members in the core's order, and settles.

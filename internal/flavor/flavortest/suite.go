@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // Program is a flavor with the software that it drives.

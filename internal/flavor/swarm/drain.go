@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // Drain takes the node out of scheduling, and counts the tasks that have not moved yet.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // Join founds the swarm, or joins it as a worker. A manager is promoted only once it is ready, so

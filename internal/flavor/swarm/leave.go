@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 )
 
 // CanLeave refuses if the managers that stay would have no quorum.

@@ -8,11 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/flavortest"
 	"example.com/ebb/internal/flavor/swarm"
 	"example.com/ebb/internal/flavor/swarm/swarmtest"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 func TestATaskThatFailsElsewhereCountsAfterSwarmHasForgottenWhereItRan(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"context"
 	"encoding/json"
 
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 )
 
 // CheckUpdate refuses a restart after which the daemon would have forgotten its swarm, or would not

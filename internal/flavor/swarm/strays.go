@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // strays returns the nodes that are no instance of any group of the swarm.

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 )
 
 // maxWitnesses bounds the managers that are asked for the list of nodes.

@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
+	"example.com/ebb/internal/adapter/sleep"
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/nap"
+	"example.com/ebb/internal/core/model"
 )
 
 // named reports whether the instance's address is a name. Nodes know each other by IP address only.
@@ -145,6 +145,6 @@ func (s *survey) updateAddresses(chosen func(w, other *node) bool) *step {
 				return err
 			}
 		}
-		return nap.For(ctx, handshakeTime)
+		return sleep.For(ctx, handshakeTime)
 	}}
 }

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 )
 
 // goal is what the cluster should become.

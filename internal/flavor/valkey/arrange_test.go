@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // fleet returns empty nodes that take turns on the hosts. The first owns all slots.

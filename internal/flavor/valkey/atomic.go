@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"example.com/ebb/internal/nap"
+	"example.com/ebb/internal/adapter/sleep"
 )
 
 const (
@@ -63,7 +63,7 @@ func moveAtomically(ctx context.Context, moves []move) error {
 		return err
 	}
 	for began := time.Now(); time.Since(began) < atomicWait; {
-		if err := nap.For(ctx, pace); err != nil {
+		if err := sleep.For(ctx, pace); err != nil {
 			return err
 		}
 		exports, err := listExports(ctx, from.conn, probeTimeout)

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"strings"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/nap"
+	"example.com/ebb/internal/adapter/sleep"
+	"example.com/ebb/internal/core/model"
 )
 
 // note is what a node held before a planned stop.
@@ -151,7 +151,7 @@ func (n *node) awaitWriters(ctx context.Context) (info, error) {
 		if i["rdb_bgsave_in_progress"] == "0" && i["aof_rewrite_in_progress"] == "0" && (i["aof_rewrite_scheduled"] == "0" || retrying) {
 			return i, nil
 		}
-		if err := nap.For(ctx, pace); err != nil {
+		if err := sleep.For(ctx, pace); err != nil {
 			return nil, fmt.Errorf("%s is still writing its data to disk: %w", n.in.Name, err)
 		}
 	}

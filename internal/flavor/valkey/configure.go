@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 )
 
 const defaultUser = "default"

@@ -14,8 +14,8 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 )
 
 const (

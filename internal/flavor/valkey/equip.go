@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // sharedSettings are those that clients notice, and that have no reason to differ between nodes.

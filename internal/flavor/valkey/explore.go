@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/origin"
+	"example.com/ebb/internal/adapter/origin"
+	"example.com/ebb/internal/core/model"
 )
 
 // maxIncludes bounds the files of one configuration, which may include each other in a circle.

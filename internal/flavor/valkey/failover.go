@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/nap"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/adapter/sleep"
+	"example.com/ebb/internal/core/model"
 )
 
 const (
@@ -130,7 +130,7 @@ func (n *node) await(ctx context.Context, limit time.Duration, reached func(info
 		if i, err := n.replication(ctx); err == nil && reached(i) {
 			return true
 		}
-		if time.Since(began) > limit || nap.For(ctx, pace) != nil {
+		if time.Since(began) > limit || sleep.For(ctx, pace) != nil {
 			return false
 		}
 	}

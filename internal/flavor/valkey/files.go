@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 //go:embed files.sh

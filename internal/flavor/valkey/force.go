@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // successors returns the replicas that have the data of a primary, and could take over from it.

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strconv"
 
-	"example.com/ebb/internal/access"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/nap"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/adapter/sleep"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 // Join gives the first node all slots, and introduces any other to the members as an empty
@@ -112,6 +112,6 @@ func (s *survey) introduce(nodes []*node) *step {
 				return err
 			}
 		}
-		return nap.For(ctx, handshakeTime)
+		return sleep.For(ctx, handshakeTime)
 	}}
 }

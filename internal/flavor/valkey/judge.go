@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // fault says why the node does not do its share, or nothing.

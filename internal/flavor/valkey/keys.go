@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/flavortest"
-	"example.com/ebb/internal/model"
 )
 
 // halfMoved returns two Redis primaries with the first slots open between them.

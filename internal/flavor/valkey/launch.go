@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 )
 
 // launch is the configuration that a unit gives its server.

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 )
 
 // CanLeave refuses if the leavers' keys have nowhere to go, or would not fit there.

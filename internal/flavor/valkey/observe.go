@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/ebb/internal/access"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 // fullWithin is how close to its maxmemory a node must be to refuse a new client's writes.

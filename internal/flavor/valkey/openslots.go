@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // openSlots returns the moves that were begun and not ended. An end is nil if it is no member, and

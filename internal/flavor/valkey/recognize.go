@@ -8,8 +8,8 @@ import (
 	"maps"
 	"slices"
 
-	"example.com/ebb/internal/access"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 // Recognize takes the word of the node that knows most others. One that is down is known by its

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // No PrepareStart can reach the files of a container that does not run.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // start is a node that is about to be started again.

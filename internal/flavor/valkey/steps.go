@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/nap"
+	"example.com/ebb/internal/adapter/sleep"
+	"example.com/ebb/internal/core/model"
 )
 
 const (
@@ -65,7 +65,7 @@ func repeat(ctx context.Context, look func() (*survey, error), choose func(*surv
 			pause = pace
 			continue
 		}
-		if err := nap.For(ctx, pause); err != nil {
+		if err := sleep.For(ctx, pause); err != nil {
 			return err
 		}
 		pause = min(pause*3/2, 10*pace)

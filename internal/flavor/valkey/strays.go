@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // strays returns the nodes that a member lists and that are no instance, by ID. One at the address of

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/core/model"
 )
 
 // node is an instance and what is known of it.

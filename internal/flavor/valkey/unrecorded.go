@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // findUnrecorded returns the entry of a silent node whose join was never recorded, or nil. It asks

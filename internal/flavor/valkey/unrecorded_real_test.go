@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // joining starts a node whose join is not recorded, and returns it with its node ID.

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/ebb/internal/access"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 const orReplace = "or set `update: {strategy: replace}`, which moves the keys to new nodes"

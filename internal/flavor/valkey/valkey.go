@@ -10,12 +10,12 @@ import (
 	"fmt"
 	"strings"
 
-	"example.com/ebb/internal/access"
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/keylock"
-	"example.com/ebb/internal/layout"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/origin"
+	"example.com/ebb/internal/adapter/keylock"
+	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/adapter/origin"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // Verify demands that the node has loaded the files that it left. Counting keys cannot show that,

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // version is a release of either server. The zero value is an unknown one.

@@ -24,7 +24,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // hubServer is the name under which docker login keeps the credentials for Docker Hub.

@@ -17,7 +17,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // daemon is the connection to one Docker Engine.

@@ -15,8 +15,8 @@ import (
 	"github.com/moby/moby/client"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/volumeguard"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/provider/kit/volumeguard"
 )
 
 // The labels of containers and volumes.

@@ -11,9 +11,9 @@ import (
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/provider/providertest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 func TestDescribe(t *testing.T) {

@@ -13,9 +13,9 @@ import (
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/client"
 
+	"example.com/ebb/internal/adapter/panics"
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/panics"
+	"example.com/ebb/internal/core/model"
 )
 
 // Exec runs a command in the main unit's container.

@@ -18,7 +18,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 const filesDir = "/ebb/files"

@@ -19,9 +19,9 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/provider/providertest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 func TestRealDocker(t *testing.T) {

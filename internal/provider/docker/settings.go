@@ -15,7 +15,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 const hostNetwork = "host"

@@ -8,8 +8,8 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/panics"
+	"example.com/ebb/internal/adapter/panics"
+	"example.com/ebb/internal/core/model"
 )
 
 // watch follows a daemon's events about one group. It is never retried: when the stream ends, the

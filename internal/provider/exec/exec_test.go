@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/provider/providertest"
 )
 

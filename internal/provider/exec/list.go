@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/unitdir"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/provider/kit/unitdir"
 )
 
 func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed, error) {

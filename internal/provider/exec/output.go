@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // parseCreated reads the JSON object that create's output may end with. What comes before it is

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 const goodLine = `{"id": "a", "state": "running", "address": "10.0.0.1", "size": 2}` + "\r\n\n"

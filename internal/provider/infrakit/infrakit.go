@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // The tags of an instance.

@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/provider/infrakit/plugintest"
 	"example.com/ebb/internal/provider/providertest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 const withFlavor = `, "flavor": {"plugin": "role", "properties": {"Init": ["a", "b"]}}`

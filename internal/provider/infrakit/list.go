@@ -14,7 +14,7 @@ import (
 
 	"github.com/sourcegraph/conc/iter"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // maxHealthCalls bounds the calls of Flavor.Healthy that one listing has under way.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 type settings struct {

@@ -9,8 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/volumeguard"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/provider/kit/volumeguard"
 )
 
 const defaultSize = "1Gi"

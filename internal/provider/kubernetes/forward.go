@@ -11,7 +11,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"example.com/ebb/internal/panics"
+	"example.com/ebb/internal/adapter/panics"
 )
 
 // refusalWithin is how long a dial waits to hear that nothing listens. The protocol has no word for

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 type provider struct {

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/panics"
+	"example.com/ebb/internal/adapter/panics"
+	"example.com/ebb/internal/core/model"
 )
 
 func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed, error) {

@@ -18,10 +18,10 @@ import (
 	"time"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/provider/kubernetes/kubetest"
 	"example.com/ebb/internal/provider/providertest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 // TestMain lets more cases run at once than there are cores, since they mostly wait for the kubelet.

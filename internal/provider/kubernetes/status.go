@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // pod is what ebb reads of a Pod.

@@ -20,11 +20,11 @@ import (
 	"k8s.io/client-go/rest"
 	upgrade "k8s.io/client-go/transport/websocket"
 
+	"example.com/ebb/internal/adapter/panics"
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/panics"
-	"example.com/ebb/internal/shell"
-	"example.com/ebb/internal/unitdir"
+	"example.com/ebb/internal/command/shell"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/provider/kit/unitdir"
 )
 
 // Each message of a stream begins with the number of its channel.

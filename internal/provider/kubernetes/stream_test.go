@@ -8,7 +8,7 @@ import (
 	"github.com/gorilla/websocket"
 	"k8s.io/client-go/rest"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 func TestAStreamClosedWithoutAStatusIsNotASuccess(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 type provider struct{}

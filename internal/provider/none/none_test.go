@@ -3,7 +3,7 @@ package none_test
 import (
 	"testing"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/provider/none"
 	"example.com/ebb/internal/provider/providertest"
 )

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/scripted"
-	"example.com/ebb/internal/shell"
+	"example.com/ebb/internal/command/shell"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/provider/kit/scripted"
 )
 
 //go:embed detached.sh

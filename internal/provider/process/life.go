@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"time"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/proc"
-	"example.com/ebb/internal/unitdir"
+	"example.com/ebb/internal/command/proc"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/provider/kit/unitdir"
 )
 
 // launch starts a unit that does not run. The caller holds the instance's lock.

@@ -13,11 +13,11 @@ import (
 	"sync"
 
 	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/adapter/keylock"
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/keylock"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/proc"
-	"example.com/ebb/internal/unitdir"
+	"example.com/ebb/internal/command/proc"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/provider/kit/unitdir"
 )
 
 const loopback = "127.0.0.1"

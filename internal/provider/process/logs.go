@@ -10,10 +10,10 @@ import (
 	"slices"
 	"time"
 
+	"example.com/ebb/internal/adapter/sleep"
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/nap"
-	"example.com/ebb/internal/unitdir"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/provider/kit/unitdir"
 )
 
 const (
@@ -91,12 +91,12 @@ func follow(ctx context.Context, path string, size int64, w io.Writer) error {
 	for ; ctx.Err() == nil; size = 0 {
 		f, err := os.Open(path)
 		if errors.Is(err, fs.ErrNotExist) {
-			_ = nap.For(ctx, followEvery)
+			_ = sleep.For(ctx, followEvery)
 			continue
 		} else if err != nil {
 			return err
 		}
-		for current := true; current && err == nil && nap.For(ctx, followEvery) == nil; {
+		for current := true; current && err == nil && sleep.For(ctx, followEvery) == nil; {
 			held, _ := f.Stat()
 			named, _ := os.Stat(path)
 			current = os.SameFile(held, named)

@@ -6,9 +6,9 @@ import (
 	"io"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/scripted"
-	"example.com/ebb/internal/unitdir"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/provider/kit/scripted"
+	"example.com/ebb/internal/provider/kit/unitdir"
 )
 
 type settings struct{}

@@ -5,10 +5,10 @@ package process_test
 import (
 	"testing"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/provider/process"
 	"example.com/ebb/internal/provider/providertest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 func TestRealConformanceOnHosts(t *testing.T) {

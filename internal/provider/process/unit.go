@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/proc"
-	"example.com/ebb/internal/unitdir"
+	"example.com/ebb/internal/command/proc"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/provider/kit/unitdir"
 )
 
 // A note is a file about a unit in its instance's folder, named UNIT.NOTE.

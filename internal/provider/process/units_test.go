@@ -12,11 +12,11 @@ import (
 	"testing"
 	"time"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/proc"
+	"example.com/ebb/internal/command/proc"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/provider/process"
 	"example.com/ebb/internal/provider/providertest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 func TestUnrulyUnits(t *testing.T) { unruly(t, nil) }

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/unitdir"
-	"example.com/ebb/internal/volumeguard"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/provider/kit/unitdir"
+	"example.com/ebb/internal/provider/kit/volumeguard"
 )
 
 // checkPresent fails unless each of the instance's volumes is where its units are told that it is.

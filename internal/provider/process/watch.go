@@ -6,8 +6,8 @@ import (
 	"sync"
 	"syscall"
 
-	"example.com/ebb/internal/panics"
-	"example.com/ebb/internal/proc"
+	"example.com/ebb/internal/adapter/panics"
+	"example.com/ebb/internal/command/proc"
 )
 
 // watch is the wait for one process to end.

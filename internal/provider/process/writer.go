@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"time"
 
-	"example.com/ebb/internal/panics"
-	"example.com/ebb/internal/proc"
+	"example.com/ebb/internal/adapter/panics"
+	"example.com/ebb/internal/command/proc"
 )
 
 //go:embed log-writer.sh

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // WantRefused describes a group with a provider's settings, both as JSON, and checks the keys of the

@@ -19,7 +19,7 @@ import (
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // Rig calls a provider as the controller would. It destroys what it made when the test ends.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // Config says how to run a provider.

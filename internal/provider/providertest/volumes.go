@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // volumeInUse has an instance without a record on a volume that is listed as another's.

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/provider/providertest"
 	"example.com/ebb/internal/provider/systemd"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 func TestRealConformance(t *testing.T) {

@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/scripted"
-	"example.com/ebb/internal/shell"
-	"example.com/ebb/internal/unitdir"
+	"example.com/ebb/internal/command/shell"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/provider/kit/scripted"
+	"example.com/ebb/internal/provider/kit/unitdir"
 )
 
 type settings struct {

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/panics"
+	"example.com/ebb/internal/adapter/panics"
+	"example.com/ebb/internal/core/model"
 )
 
 // checkTimeout bounds one check for drift, during which its instance cannot be changed.

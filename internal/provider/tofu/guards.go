@@ -12,8 +12,8 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/volumeguard"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/provider/kit/volumeguard"
 )
 
 // The group's newest modules decide what prevent_destroy protects, whichever module made a resource.

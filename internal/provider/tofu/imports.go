@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // claimKey names the blob that says which instance took a resource over. It outlasts the instance:

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/ebb/internal/proc"
+	"example.com/ebb/internal/command/proc"
 )
 
 // storeTimeout bounds the storing of a run's outcome, which goes on after the call's time is up.

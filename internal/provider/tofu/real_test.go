@@ -15,10 +15,10 @@ import (
 	"testing"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/proc"
+	"example.com/ebb/internal/command/proc"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/provider/providertest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 const ownVariables = `

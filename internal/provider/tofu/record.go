@@ -10,7 +10,7 @@ import (
 	"io"
 	"strings"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // record is what ebb knows of one state. Its input and the state itself are blobs beside it, so that

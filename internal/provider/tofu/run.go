@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"example.com/ebb/internal/proc"
+	"example.com/ebb/internal/command/proc"
 )
 
 // interruptGrace is how long an interrupted run has to save its state before it is killed.

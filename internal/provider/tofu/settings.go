@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // idMark stands for the name of each state in the settings of a backend.

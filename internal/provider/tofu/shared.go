@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // applyShared brings the group's shared resources up to date, and returns their outputs.

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/provider/providertest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 func describe(t *testing.T, dir, text, group string) (adapter.Description, *model.GroupSpec) {

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/shell"
+	"example.com/ebb/internal/command/shell"
+	"example.com/ebb/internal/core/model"
 )
 
 // The variables that change how a module is run.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // Standing is a node's place in its cluster.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 func done() model.Result { return model.Result{Outcome: model.Done} }

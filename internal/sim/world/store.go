@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // Store is a fake of ebb's store: what has been committed, and nothing else.

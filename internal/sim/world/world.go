@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 )
 
 // World is the truth. Whoever changes a field of it, or of a node, calls Changed.

@@ -10,11 +10,11 @@ import (
 	"unicode/utf8"
 
 	"example.com/ebb/internal/adapter"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/provider/infrakit"
 	"example.com/ebb/internal/provider/systemd"
 	"example.com/ebb/internal/spec"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 // read imports a path of the working folder, and reads the result as `ebb validate` would.

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/spec"
 )
 

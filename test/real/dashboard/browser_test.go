@@ -19,8 +19,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 func TestMain(m *testing.M) { ebbtest.Main(m) }

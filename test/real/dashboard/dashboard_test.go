@@ -10,8 +10,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 // shop has a group whose drain reports what the file left says, and fails with what the file fail says.

@@ -14,10 +14,10 @@ import (
 	"github.com/valkey-io/valkey-go"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"example.com/ebb/internal/ebbtest"
 	"example.com/ebb/internal/flavor/flavortest"
 	"example.com/ebb/internal/flavor/valkey/valkeytest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 const etcdUnit = `[Install]

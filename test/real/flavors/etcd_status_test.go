@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/flavortest"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 // etcdUser has a group kv of the installed etcd.

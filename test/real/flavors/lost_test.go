@@ -13,8 +13,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/home"
+	"example.com/ebb/internal/control/home"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 func loseState(u *ebbtest.User) {

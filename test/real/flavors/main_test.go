@@ -12,9 +12,9 @@ import (
 	"testing"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
 	"example.com/ebb/internal/flavor/flavortest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 func TestMain(m *testing.M) {

@@ -12,9 +12,9 @@ import (
 	"sync"
 	"testing"
 
-	"example.com/ebb/internal/ebbtest"
 	"example.com/ebb/internal/flavor/flavortest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 // demote has an ordinary user run ebb, since PostgreSQL does not run as root.

@@ -10,8 +10,8 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/model"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 // restoreOlderState replaces an instance, and goes back to the records from before that. It follows

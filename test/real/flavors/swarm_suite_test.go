@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/flavortest"
 	"example.com/ebb/internal/flavor/swarm"
 	"example.com/ebb/internal/flavor/swarm/swarmtest"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 // TestSwarmConformance is here, and not with its flavor, to spend its long elections beside other tests.

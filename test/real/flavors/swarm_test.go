@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"example.com/ebb/internal/flavor/swarm/swarmtest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 // watchQuorum asks the swarm, through whichever daemon can answer, until stop is called. It fails

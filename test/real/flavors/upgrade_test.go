@@ -13,11 +13,11 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/flavortest"
 	"example.com/ebb/internal/flavor/valkey/valkeytest"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 // earlierRelease is the commit of a release whose homes every later one must carry on.

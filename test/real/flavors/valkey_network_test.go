@@ -12,12 +12,12 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
-	"example.com/ebb/internal/ebbtest"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/flavortest"
 	valkeyflavor "example.com/ebb/internal/flavor/valkey"
 	"example.com/ebb/internal/flavor/valkey/valkeytest"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 // importServer makes an image of BusyBox, the server and its libraries, each at its path on this machine.

@@ -15,9 +15,9 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
 	"example.com/ebb/internal/flavor/flavortest"
 	"example.com/ebb/internal/flavor/valkey/valkeytest"
+	"example.com/ebb/internal/testkit/ebbtest"
 )
 
 const fewKeys = 300

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 func controllersOn(h *testbed.SSHHost) (pids []int) {

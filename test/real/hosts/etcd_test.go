@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/load"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/load"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 const etcdCommand = ".bin etcd"

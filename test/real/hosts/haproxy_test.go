@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 // fetch uses a connection of its own, so that Go's client retries nothing.

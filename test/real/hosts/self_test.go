@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 // machineFiles is a provider whose machines are files that hold their state, all at one address.

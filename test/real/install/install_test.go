@@ -22,9 +22,9 @@ import (
 	"go.uber.org/zap"
 
 	"example.com/ebb/internal/api"
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/proc"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/command/proc"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 const (

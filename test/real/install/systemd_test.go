@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 // ownFolders lays a scratch layer over the folders that the package writes to, in the host's own

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 func TestEtcdOnDocker(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/ebbtest"
 	"example.com/ebb/internal/provider/infrakit/plugintest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 func TestAnImportedInagoGroupUpdates(t *testing.T) {

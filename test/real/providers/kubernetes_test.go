@@ -9,9 +9,9 @@ import (
 	"sync"
 	"testing"
 
-	"example.com/ebb/internal/ebbtest"
 	"example.com/ebb/internal/provider/kubernetes/kubetest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 func TestOnKubernetes(t *testing.T) {

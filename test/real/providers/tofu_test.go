@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"testing"
 
-	"example.com/ebb/internal/ebbtest"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 // machines is a module whose machine is a file in the folder cloud. The file gate, if there is one,

@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"testing"
 
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/swarm"
-	"example.com/ebb/internal/model"
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 // Bed is what the daemons of one test share.

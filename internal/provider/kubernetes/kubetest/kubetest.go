@@ -16,7 +16,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/ebb/internal/testbed"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 const (

@@ -1,0 +1,152 @@
+package controller
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/core/engine"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/spec"
+	"example.com/ebb/internal/spec/bundle"
+)
+
+// translateRequest turns a request of the API into one for the engine, reading its spec.
+func (c *Controller) translateRequest(in *api.Request, by string) (req engine.Request, err error) {
+	if err := in.Check(); err != nil {
+		return req, err
+	}
+	req = engine.Request{
+		Kind: engine.Kind(in.Kind), Target: in.Target, Command: in.Command, By: by, Key: in.Key,
+		All: in.All, Prune: in.Prune, KeepSize: in.KeepSize, Resume: in.Resume, Force: in.Force, DestroyData: in.DestroyData,
+		More: in.More, Member: in.Member, AllAtOnce: in.AllAtOnce, AcceptDataLoss: in.AcceptDataLoss,
+	}
+	if in.Size != nil {
+		req.Size = *in.Size
+	}
+	if in.Spec == nil || req.Kind != engine.Apply && req.Kind != engine.Update && req.Kind != engine.Adopt {
+		return req, nil
+	}
+	if req.Stack, err = c.readSpec(in.Spec); err != nil {
+		return req, err
+	}
+	if g := req.Stack.Groups[strings.TrimPrefix(in.Target, req.Stack.Name+"/")]; g != nil && req.Kind == engine.Update {
+		err = override(&g.Update, in)
+	}
+	return req, err
+}
+
+func override(policy *model.UpdatePolicy, in *api.Request) (err error) {
+	if in.MaxGrowth != "" {
+		if policy.MaxGrowth, err = model.ParseAmount(in.MaxGrowth); err != nil {
+			return api.Errorf(api.Invalid, "--max-growth: %v", err)
+		}
+	}
+	if in.MinAlive != "" {
+		policy.MinAlive = new(model.Amount)
+		if *policy.MinAlive, err = model.ParseAmount(in.MinAlive); err != nil {
+			return api.Errorf(api.Invalid, "--min-alive: %v", err)
+		}
+	}
+	if in.ReadySecs != nil {
+		policy.ReadyFor = model.Duration(time.Duration(*in.ReadySecs) * time.Second)
+	}
+	return nil
+}
+
+// readSpec reads a spec in its own folder, or, if that is on another machine, among what it includes.
+func (c *Controller) readSpec(file *api.Spec) (*model.StackSpec, error) {
+	opts := spec.Options{Name: file.Name, Dir: file.Dir, Vars: file.Vars, Catalog: c.config.Catalog}
+	if opts.Dir == "" {
+		opts.Dir = c.config.Env.Home
+	}
+	if !filepath.IsAbs(opts.Dir) {
+		return nil, api.Errorf(api.Invalid, "the spec's folder must be an absolute path")
+	}
+	dir := opts.Dir
+	if len(file.Included) > 0 && file.Machine != c.config.Place.Machine {
+		var err error
+		if opts.Dir, err = c.driver.Unpack(dir, file.Included); err != nil {
+			return nil, api.Errorf(api.Invalid, "%v", err)
+		}
+	}
+	stack, err := spec.Parse(append(file.Bytes, file.Text...), opts)
+	if faults := (*spec.Faults)(nil); errors.As(err, &faults) && faults.Unsafe() {
+		return nil, api.Errorf(api.Unsafe, "%v", err)
+	} else if err != nil {
+		return nil, api.Errorf(api.Invalid, "%v", err)
+	}
+	if len(stack.Include) > 0 && len(file.Included) == 0 {
+		return nil, api.Errorf(api.Invalid, "the spec has `include`, and the request does not carry those files")
+	}
+	for name, g := range stack.Groups {
+		if g.Dir = dir; len(stack.Include) > 0 {
+			g.Bundle = model.Bundle{Digest: bundle.Digest(file.Included), Paths: stack.Include, Machine: file.Machine}
+		}
+		if data, _ := json.Marshal(g); len(data) > c.config.MaxSpec {
+			return nil, api.Errorf(api.Invalid, "group %s has %d KiB, and this store takes %d; move large files to `include`", name, len(data)>>10, c.config.MaxSpec>>10)
+		}
+	}
+	return stack, nil
+}
+
+// pinMachines notes, in each group that runs on the controller's machine, which machine that is.
+// The caller holds mu.
+func (c *Controller) pinMachines(stack *model.StackSpec) {
+	for name, g := range stack.Groups {
+		if !g.Traits.Local || g.Hosts != "" {
+			continue
+		}
+		g.Machine = c.config.Place.Machine
+		if old := c.engine.Group(model.KeyOf(stack.Name, name)); old != nil && old.Group.Spec.Machine != "" && len(old.Instances) > 0 {
+			g.Machine = old.Group.Spec.Machine
+		}
+	}
+}
+
+// keepBundle stores what a spec includes, before any record names it.
+func (c *Controller) keepBundle(ctx context.Context, in *api.Request) error {
+	if err := c.config.Writable(); err != nil || in.Spec == nil || len(in.Spec.Included) == 0 {
+		return err
+	}
+	blobs, key := c.config.Term.Blobs(), bundle.Key(bundle.Digest(in.Spec.Included))
+	if known, err := blobs.Keys(ctx, key); err != nil || len(known) > 0 {
+		return err
+	}
+	return blobs.Put(ctx, key, in.Spec.Included)
+}
+
+// dropUnusedBundles runs before the term takes requests, when no bundle can be about to be named.
+func (c *Controller) dropUnusedBundles(ctx context.Context) {
+	blobs := c.config.Term.Blobs()
+	keys, err := blobs.Keys(ctx, bundle.KeyPrefix)
+	if len(keys) == 0 && err == nil {
+		return
+	}
+	used := map[string]bool{}
+	for _, g := range c.engine.Groups() {
+		for _, s := range append(slices.Collect(maps.Values(g.Group.Older)), g.Group.Spec, g.Group.Good) {
+			if s != nil {
+				used[bundle.Key(s.Bundle.Digest)] = true
+			}
+		}
+	}
+	for _, v := range c.engine.Volumes().All() {
+		used[bundle.Key(v.Bundle.Digest)] = true
+	}
+	for _, key := range keys {
+		if !used[key] {
+			err = errors.Join(err, blobs.Delete(ctx, key))
+		}
+	}
+	if err != nil {
+		slog.Warn("cannot drop included files that no spec uses", "error", err)
+	}
+}

@@ -1,0 +1,292 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/core/engine"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/core/plan"
+)
+
+// firstLookPatience is how long a question waits for a controller that has just started to look around.
+const firstLookPatience = 2 * time.Second
+
+// Page selects the instances or volumes that an answer lists.
+type Page struct {
+	Limit int
+	// Cursor is the Next of the page before.
+	Cursor string
+	// Only narrows the list: to instances that are in a phase, moving, ailing or outdated, or to
+	// volumes that are loose. Match narrows instances to those with it in their name, address or host.
+	Only, Match string
+}
+
+func (p Page) admits(g *plan.Group, in *model.Instance, hosts map[string]string) bool {
+	if p.Match != "" && !strings.Contains(in.Name, p.Match) && !strings.Contains(in.Address, p.Match) && !strings.Contains(hosts[in.Host], p.Match) {
+		return false
+	}
+	switch p.Only {
+	case "":
+		return true
+	case "moving":
+		return in.Phase != model.Serving
+	case "ailing":
+		return in.Phase == model.Serving && !plan.Unobservable(g.Group) && g.Facts.Of(in.ID).Health != plan.Healthy
+	case "outdated":
+		return in.Revision != g.Group.Spec.Revision
+	}
+	return in.Phase == model.Phase(p.Only)
+}
+
+// target resolves what a user has named. Nothing at all is every group. The caller holds mu.
+func (c *Controller) target(text string) (engine.Target, error) {
+	if text == "" {
+		return engine.Target{Level: engine.AtStack, Groups: c.engine.Groups()}, nil
+	}
+	return c.engine.Resolve(text, engine.AtAny)
+}
+
+// current returns a group as it may be shown. If its last observation is old, or the controller
+// cannot take in a new one, nothing is known of its health. The caller holds mu.
+func (c *Controller) current(g *plan.Group) *plan.Group {
+	if !g.Observable() || c.trouble == nil && !g.Facts.Old(g.Group.Spec, c.clock.now()) {
+		return g
+	}
+	w := model.Wait{
+		Kind: model.WaitProvider, Subject: string(g.Group.Key), For: "a fresh look at its instances", Since: cmp.Or(g.Facts.Ended, c.engine.Now()),
+		Detail: "the last one is overdue", Remedies: model.Remedies{model.Advice("Check the provider and the health probes.")},
+	}
+	if c.trouble != nil {
+		w.Detail, w.Remedies = c.trouble.Error(), model.Remedies{model.Advice("Make room on the controller's disk.")}
+	}
+	unseen := *g
+	unseen.Facts = plan.NewFacts()
+	if unseen.Status.Waits = append(slices.Clone(g.Status.Waits), w); g.Status.State == model.Settled || g.Status.State == model.Degraded {
+		unseen.Status.State, unseen.Status.Reason, unseen.Status.Waits = model.Degraded, "its health is unknown: "+w.Detail, []model.Wait{w}
+	}
+	return &unseen
+}
+
+// awaitFirstLook waits until the target's groups have been planned and observed in this term.
+func (c *Controller) awaitFirstLook(ctx context.Context, text string) error {
+	return c.await(ctx, firstLookPatience, func() (bool, error) {
+		t, err := c.target(text)
+		unseen := slices.ContainsFunc(t.Groups, func(g *plan.Group) bool {
+			unplanned := g.Status.State == model.Working && len(g.Status.Waits) == 0 && g.Status.Reason == ""
+			return unplanned || g.Facts.Began.IsZero() && g.Observable()
+		})
+		return !unseen || c.trouble != nil, err
+	})
+}
+
+// Status returns how a target stands. Each page has all of its groups, and some of their instances.
+func (c *Controller) Status(ctx context.Context, text string, page Page) (*api.Status, error) {
+	if err := c.awaitFirstLook(ctx, text); err != nil {
+		return nil, err
+	}
+	fromKey, digits, _ := strings.Cut(page.Cursor, ":")
+	fromNumber, _ := strconv.Atoi(digits) // the first page has none
+	status := &api.Status{Stacks: []api.Stack{}, Trouble: c.Trouble()}
+	return status, c.read(func() error {
+		t, err := c.target(text)
+		for _, g := range t.Groups {
+			g = c.current(g)
+			key, view := string(g.Group.Key), groupView(g)
+			hosts := hostNames(g)
+			for _, in := range g.Instances {
+				switch {
+				case status.Next != "" || page.Limit < 0 || key < fromKey:
+				case t.Instance != nil && in != t.Instance || key == fromKey && in.Number < fromNumber || !page.admits(g, in, hosts):
+					continue
+				case page.Limit == 0:
+					status.Next = key + ":" + strconv.Itoa(in.Number)
+				default:
+					view.Instances, page.Limit = append(view.Instances, instanceView(g, in, hosts[in.Host])), page.Limit-1
+					continue
+				}
+				break
+			}
+			if n := len(status.Stacks); n == 0 || status.Stacks[n-1].Name != g.Group.Key.Stack() {
+				status.Stacks = append(status.Stacks, api.Stack{Name: g.Group.Key.Stack(), Life: model.Dying})
+			}
+			stack := &status.Stacks[len(status.Stacks)-1]
+			if stack.Groups = append(stack.Groups, view); view.Life == model.Alive {
+				stack.Life = model.Alive
+			}
+		}
+		return err
+	})
+}
+
+func groupView(g *plan.Group) api.Group {
+	spec := g.Group.Spec
+	view := api.Group{
+		Name: g.Group.Key.Name(), Life: g.Group.Life, Size: g.Group.Size(), Revision: spec.Revision, State: g.Status.State, Reason: g.Status.Reason,
+		Provider: spec.Provider.Type, Flavor: spec.Flavor.Type, Hosts: spec.Hosts, Cluster: spec.Cluster, Needs: spec.Needs,
+		Counts: counts(g), Instances: []api.Instance{},
+	}
+	view.Remedies, view.Warnings = remediesOf(g), g.Status.Warnings
+	view.Remedy = view.Remedies.String()
+	for _, l := range g.Facts.Strays[:min(len(g.Facts.Strays), 20)] {
+		view.Strays = append(view.Strays, strayName(l))
+	}
+	return view
+}
+
+// remediesOf returns what to do about a group that does not get on by itself.
+func remediesOf(g *plan.Group) model.Remedies {
+	if s := g.Status; len(s.Waits) > 0 && s.State != model.Settled && s.State != model.Working {
+		return s.Waits[0].Remedies
+	}
+	return nil
+}
+
+func strayName(l model.Listed) string {
+	if l.Name == "" {
+		return l.ID
+	}
+	return l.Name + " (" + l.ID + ")"
+}
+
+// Summary is the whole state in numbers.
+type Summary struct {
+	Groups             map[model.GroupKey]api.Group
+	Retained, Cleanups int
+}
+
+// Summary returns it.
+func (c *Controller) Summary() (*Summary, error) {
+	sum := &Summary{Groups: map[model.GroupKey]api.Group{}}
+	return sum, c.read(func() error {
+		sum.Retained = len(c.engine.Volumes().Loose())
+		for _, g := range c.engine.Groups() {
+			sum.Groups[g.Group.Key] = groupView(c.current(g))
+			for _, in := range g.Instances {
+				sum.Cleanups += len(in.Cleanups)
+			}
+		}
+		return nil
+	})
+}
+
+// Empty reports whether there are neither groups nor volumes.
+func (c *Controller) Empty() bool {
+	sum, err := c.Summary()
+	return err == nil && len(sum.Groups)+sum.Retained == 0
+}
+
+func counts(g *plan.Group) api.Counts {
+	n, blind := api.Counts{Instances: len(g.Instances), Phases: map[model.Phase]int{}}, plan.Unobservable(g.Group)
+	serving := 0
+	for _, in := range g.Instances {
+		if in.Revision != g.Group.Spec.Revision {
+			n.Outdated++
+		}
+		if in.Phase != model.Serving {
+			n.Phases[in.Phase]++
+		} else if serving++; blind || g.Facts.Of(in.ID).Health == plan.Healthy {
+			n.Healthy++
+		}
+	}
+	if serving > 0 {
+		n.Phases[model.Serving] = serving
+	}
+	return n
+}
+
+func hostNames(g *plan.Group) map[string]string {
+	names := map[string]string{}
+	for _, other := range g.Needs {
+		for _, in := range other.Instances {
+			names[in.ID] = in.Name
+		}
+	}
+	return names
+}
+
+func instanceView(g *plan.Group, in *model.Instance, host string) api.Instance {
+	fact := g.Facts.Of(in.ID)
+	view := api.Instance{
+		Name: in.Name, ID: in.ID, Life: in.Phase.Life(), Phase: in.Phase, Since: in.Since, Revision: in.Revision,
+		Address: in.Address, Zone: in.Zone, Host: host, Ports: in.Ports, Units: fact.Units, Health: "unknown", Detail: fact.Detail,
+		Leader: fact.Member.Leader && in.Phase.Life() == model.Alive, Reason: in.Reason, Remaining: in.Remaining,
+	}
+	switch off := in.Phase.Departed() || in.Phase == model.Stopped; {
+	case off:
+		view.Health, view.Detail, view.Leader, view.Units = "unhealthy", "", false, nil
+		for _, u := range fact.Units {
+			view.Units = append(view.Units, model.UnitState{Name: u.Name, State: model.Off, Exit: u.Exit})
+		}
+	case fact.Health == plan.Healthy || plan.Unobservable(g.Group):
+		view.Health, view.Healthy = "healthy", true
+	case fact.Health == plan.Unhealthy:
+		view.Health = "unhealthy"
+	}
+	if view.Ports == nil {
+		view.Ports = map[string]int{}
+	}
+	if view.Units == nil {
+		view.Units = []model.UnitState{}
+	}
+	for name, v := range in.Volumes {
+		if view.Volumes == nil {
+			view.Volumes = map[string]string{}
+		}
+		view.Volumes[name] = v.Path
+	}
+	return view
+}
+
+// Why explains what a target waits for, and follows its waits into other groups.
+func (c *Controller) Why(ctx context.Context, text string) (*api.Why, error) {
+	if err := c.awaitFirstLook(ctx, text); err != nil {
+		return nil, err
+	}
+	why := &api.Why{Groups: []api.Explained{}}
+	return why, c.read(func() error {
+		t, err := c.target(text)
+		chain := slices.Clone(t.Groups)
+		for i := 0; i < len(chain); i++ {
+			explained := explain(c.current(chain[i]))
+			if i == 0 && t.Instance != nil {
+				explained.Waits = slices.DeleteFunc(explained.Waits, func(w model.Wait) bool {
+					return w.Subject != t.Instance.Name && w.Subject != string(t.Instance.Group)
+				})
+			}
+			for _, w := range explained.Waits {
+				if other := c.engine.Group(w.On); other != nil && !slices.Contains(chain, other) {
+					chain = append(chain, other)
+				}
+			}
+			why.Groups = append(why.Groups, explained)
+		}
+		return err
+	})
+}
+
+func explain(g *plan.Group) api.Explained {
+	s := g.Status
+	explained := api.Explained{Group: g.Group.Key, State: s.State, Reason: s.Reason, Waits: append([]model.Wait{}, s.Waits...), More: s.MoreWaits}
+	explained.Remedies = remediesOf(g)
+	for i, w := range explained.Waits {
+		explained.Waits[i].Remedy = w.Remedies.String()
+	}
+	if halt := g.Group.Halt; halt != nil {
+		explained.Safe = "Nothing more is removed or replaced, and no data is deleted, until a person answers."
+		for _, in := range g.Instances {
+			if in.Name == halt.Subject && in.Phase == model.Serving && g.Facts.Of(in.ID).Health == plan.Healthy {
+				explained.Safe = fmt.Sprintf("%s is in service. %s", in.Name, explained.Safe)
+			} else if in.Name == halt.Subject {
+				explained.Safe = fmt.Sprintf("%s is %s. %s", in.Name, in.Phase, explained.Safe)
+			}
+		}
+	}
+	return explained
+}

@@ -1,0 +1,174 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+
+	"example.com/ebb/internal/core/model"
+)
+
+// step takes an instance through one step that its flavor, a hook or both have a part in. On the
+// way in the flavor goes first, and on the way out the hook, while the member is still there.
+func (j *job) step(ctx context.Context, result *model.Result) error {
+	spec := j.group.Spec
+	var parts []func(context.Context, *model.Result) error
+	if spec.FlavorTakes(j.Op, j.Instance) {
+		parts = append(parts, j.flavorStep)
+	}
+	if spec.HookTakes(j.Op, j.Instance) {
+		parts = append(parts, j.hookStep)
+	}
+	if j.Op == model.OpDrain || j.Op == model.OpLeave {
+		slices.Reverse(parts)
+	}
+	for _, part := range parts {
+		if err := part(ctx, result); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *job) flavorStep(ctx context.Context, result *model.Result) error {
+	flavor, err := j.flavor(j.group.Spec.Flavor)
+	if err != nil {
+		return err
+	}
+	c, in := j.cluster(), j.Instance
+	switch j.Op {
+	case model.OpEnroll:
+		result.Membership, err = flavor.Enroll(ctx, c, in)
+	case model.OpJoin:
+		result.Membership, err = flavor.Join(ctx, c, in)
+	case model.OpCanLeave:
+		err = flavor.CanLeave(ctx, c, in)
+	case model.OpHandoff:
+		err = flavor.Handoff(ctx, c, in, j.Successor)
+	case model.OpDrain:
+		var left int64
+		left, err = flavor.Drain(ctx, c, in)
+		result.Remaining += left
+	case model.OpUndrain:
+		err = flavor.Undrain(ctx, c, in)
+	case model.OpLeave:
+		err = flavor.Leave(ctx, c, in)
+	case model.OpHasLeft:
+		err = flavor.HasLeft(ctx, c, in)
+	case model.OpQuiesce:
+		err = flavor.Quiesce(ctx, c, in)
+	case model.OpRejoin:
+		err = flavor.Rejoin(ctx, c, in)
+	default:
+		err = fmt.Errorf("a flavor has no step %s", j.Op)
+	}
+	return err
+}
+
+func (j *job) tend(ctx context.Context) error {
+	flavor, err := j.flavor(j.group.Spec.Flavor)
+	if err != nil {
+		return err
+	}
+	return flavor.Tend(ctx, j.cluster())
+}
+
+func (j *job) removeStray(ctx context.Context) error {
+	flavor, err := j.flavor(j.group.Spec.Flavor)
+	if err != nil {
+		return err
+	}
+	remover, ok := flavor.(model.StrayRemover)
+	if !ok {
+		return model.Refusef("the %s flavor cannot remove a member that is not an instance", j.group.Spec.Flavor.Type)
+	}
+	return remover.RemoveStray(ctx, j.cluster(), j.group.RemoveMember)
+}
+
+func (j *job) canDestroy(ctx context.Context) error {
+	provider, s, err := j.locate(j.Instance)
+	if checker, ok := provider.(model.DestroyChecker); ok && err == nil {
+		return checker.CanDestroy(ctx, s, j.group.Spec)
+	}
+	return err
+}
+
+// cluster returns what the flavor is told.
+func (j *job) cluster() *model.Cluster {
+	g := j.group
+	c := &model.Cluster{
+		Group: g.Key, Spec: g.Spec, ID: g.ClusterID, Members: present(j.Scene.Instances), Leavers: j.Leavers, Dir: j.dir,
+		Resolve: func(v model.Value) (string, error) { return j.resolve(j.dir, v) },
+		Dial:    j.dial, Exec: j.exec,
+	}
+	for _, r := range j.Scene.Related {
+		leads, follows := r.Group.Key.Name() == g.Spec.Cluster, r.Group.Spec.Cluster
+		if leads || follows != "" && (follows == g.Key.Name() || follows == g.Spec.Cluster) {
+			c.Others = append(c.Others, present(r.Instances)...)
+		}
+		if leads {
+			c.ID = r.Group.ClusterID
+		}
+	}
+	return c
+}
+
+func present(instances []*model.Instance) []*model.Instance {
+	return slices.DeleteFunc(slices.Clone(instances), func(in *model.Instance) bool { return in.Phase.Departed() })
+}
+
+// dial connects to a port of an instance, through its provider if that is the only way.
+func (j *job) dial(ctx context.Context, in *model.Instance, port int) (net.Conn, error) {
+	provider, s, err := j.locate(in)
+	if err != nil {
+		return nil, err
+	}
+	if dialer, ok := provider.(model.Dialer); ok {
+		return dialer.Dial(ctx, s, port)
+	}
+	if in.Address == "" { // an empty host would mean this machine
+		return nil, fmt.Errorf("%s has no address", in.Name)
+	}
+	var direct net.Dialer
+	return direct.DialContext(ctx, "tcp", net.JoinHostPort(in.Address, strconv.Itoa(port)))
+}
+
+// sync refreshes an instance's files, and tells it which peers have gone and come.
+func (j *job) sync(ctx context.Context) error {
+	provider, s, err := j.locate(j.Instance)
+	if err != nil {
+		return err
+	}
+	if refresher, ok := provider.(model.Refresher); ok && s.Spec.HasFiles() {
+		if err := j.equip(provider, s); err != nil {
+			return err
+		}
+		if err := refresher.Refresh(ctx, s); err != nil {
+			return err
+		}
+	}
+	peers := j.Scene.LinkPeers()
+	if err := j.tell(ctx, s, model.OpLinkDeparted, s.Told, peers); err != nil {
+		return err
+	}
+	return j.tell(ctx, s, model.OpLinkJoined, peers, s.Told)
+}
+
+// tell runs a link hook for each of peers that is not surely among others.
+func (j *job) tell(ctx context.Context, s *model.Subject, op model.Op, peers, others []model.LinkPeer) error {
+	if !j.group.Spec.HasHook(op) {
+		return nil
+	}
+	for _, peer := range peers {
+		if slices.ContainsFunc(others, func(other model.LinkPeer) bool { return other.ID == peer.ID && !other.Unsure }) {
+			continue
+		}
+		env := []string{"EBB_PEER=" + peer.Name, "EBB_PEER_GROUP=" + peer.Group, "EBB_PEER_ID=" + peer.ID, "EBB_PEER_ADDRESS=" + peer.Address}
+		if err := j.hook(ctx, op, s, env...); err != nil {
+			return err
+		}
+	}
+	return nil
+}

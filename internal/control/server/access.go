@@ -1,0 +1,235 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"os"
+	"os/user"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/api/trust"
+)
+
+const (
+	// askerHeader carries, from one controller to another, who has asked.
+	askerHeader = "Ebb-Asker"
+	// forwardedHeader keeps a request from going round among controllers that disagree on the leader.
+	forwardedHeader = "Ebb-Forwarded"
+	// leaderPatience is how long a request waits for there to be a leader.
+	leaderPatience = 5 * time.Second
+)
+
+// asker is who has sent a request.
+type asker struct {
+	name string
+	role api.Role
+}
+
+type (
+	askerKey struct{}
+	reignKey struct{}
+)
+
+func askerOf(ctx context.Context) asker {
+	who, _ := ctx.Value(askerKey{}).(asker)
+	return who
+}
+
+func unavailable(reason string) *api.Error { return api.Errorf(api.Unavailable, "%s", reason) }
+
+func refuse(w http.ResponseWriter, err *api.Error) {
+	w.Header().Set("Content-Type", "application/json")
+	if err.Code == api.Unauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	w.WriteHeader(err.GetStatus())
+	_ = json.NewEncoder(w).Encode(err) // the asker has gone
+}
+
+func ownedByUs(info os.FileInfo) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && int(stat.Uid) == os.Geteuid()
+}
+
+// local serves the socket, which only the home's owner can open.
+func (s *server) local(next http.Handler) http.Handler {
+	owner := asker{name: "user " + strconv.Itoa(os.Geteuid()), role: api.Admin}
+	if u, err := user.Current(); err == nil {
+		owner.name = u.Username
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.dispatch(w, r.WithContext(context.WithValue(r.Context(), askerKey{}, owner)), next)
+	})
+}
+
+// remote serves the network. Controllers show a certificate and all others a token, on every route.
+func (s *server) remote(next http.Handler) http.Handler {
+	// Wrong tokens are limited by address, and valid ones by name: many clients may share an address.
+	failures, requests := &limiter{rate: 2, burst: 20}, &limiter{rate: 200, burst: 1000}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		who, refusal := s.identify(r, failures, requests)
+		if refusal == nil && !allowed(who.role, r) {
+			refusal = api.Errorf(api.Forbidden, "%s has the role %s, which does not allow this", who.name, who.role)
+		}
+		if refusal != nil {
+			refuse(w, refusal)
+			return
+		}
+		s.dispatch(w, r.WithContext(context.WithValue(r.Context(), askerKey{}, who)), next)
+	})
+}
+
+func (s *server) identify(r *http.Request, failures, requests *limiter) (asker, *api.Error) {
+	source, _, _ := net.SplitHostPort(r.RemoteAddr)
+	busy := api.Errorf(api.Busy, "too many requests; try again shortly")
+	switch {
+	case len(r.TLS.VerifiedChains) > 0:
+		return asker{name: cmp.Or(r.Header.Get(askerHeader), r.TLS.VerifiedChains[0][0].Subject.CommonName), role: api.Admin}, nil
+	case r.Header.Get("Authorization") == "":
+		return asker{}, api.Errorf(api.Unauthorized, "this needs a token; set EBB_TOKEN")
+	}
+	r.Header.Del(forwardedHeader)
+	who, refusal := s.authenticate(r)
+	wrong := refusal != nil && refusal.Code == api.Unauthorized
+	if wrong && !failures.of(source).Allow() || refusal == nil && !requests.of(who.name).Allow() {
+		return asker{}, busy
+	}
+	return who, refusal
+}
+
+func (s *server) authenticate(r *http.Request) (asker, *api.Error) {
+	secret := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	ctx, cancel := context.WithTimeout(r.Context(), leaderPatience)
+	defer cancel()
+	tokens, err := s.tokens(ctx)
+	if err != nil {
+		return asker{}, unavailable("the store does not answer, so no token can be checked")
+	}
+	hash := trust.HashToken(secret)
+	for _, token := range tokens {
+		if token.Hash == hash {
+			return asker{name: "token " + token.Name, role: token.Role}, nil
+		}
+	}
+	return asker{}, api.Errorf(api.Unauthorized, "the token is unknown, or has been revoked")
+}
+
+// allowed says what a role may ask. A backup holds the controllers' key, so reading it is for admins.
+func allowed(role api.Role, r *http.Request) bool {
+	switch role {
+	case api.Admin:
+		return true
+	case api.Joiner:
+		return r.Method == http.MethodPost && r.URL.Path == "/v1/controllers"
+	case api.ReadOnly:
+		return r.Method == http.MethodGet && !strings.HasPrefix(r.URL.Path, "/v1/admin/")
+	}
+	return false
+}
+
+// limiter keeps a rate for each of a bounded number of keys.
+type limiter struct {
+	rate  rate.Limit
+	burst int
+	mu    sync.Mutex
+	byKey map[string]*rate.Limiter
+}
+
+func (l *limiter) of(key string) *rate.Limiter {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.byKey[key] == nil {
+		if l.byKey == nil || len(l.byKey) >= 10_000 {
+			l.byKey = map[string]*rate.Limiter{}
+		}
+		l.byKey[key] = rate.NewLimiter(l.rate, l.burst)
+	}
+	return l.byKey[key]
+}
+
+// ownAffair reports whether a request concerns this process, whoever leads.
+func ownAffair(r *http.Request) bool {
+	path := r.URL.Path
+	return path == "/v1/controller" || path == "/v1/controller/lacks" || path == "/v1/shutdown" || path == "/metrics" || strings.HasPrefix(path, "/openapi")
+}
+
+// dispatch answers a request here if this controller leads, and otherwise passes it to the leader.
+func (s *server) dispatch(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	if ownAffair(r) {
+		next.ServeHTTP(w, r)
+		return
+	}
+	limit := time.NewTimer(leaderPatience)
+	defer limit.Stop()
+	for {
+		now, changed := s.role.get()
+		switch {
+		case now.reign != nil && now.reign.term.Certain():
+			if list := s.addresses(r.Context()); list != "" {
+				w.Header().Set(api.ControllersHeader, list)
+			}
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), reignKey{}, now.reign)))
+			return
+		case now.leader != nil && r.Header.Get(forwardedHeader) == "":
+			s.forward(w, r, now)
+			return
+		}
+		select {
+		case <-changed:
+		case <-r.Context().Done():
+			return
+		case <-limit.C:
+			refuse(w, unavailable(s.leaderless(now)))
+			return
+		}
+	}
+}
+
+func (s *server) leaderless(now standing) string {
+	switch {
+	case now.present:
+		return "no controller leads at the moment"
+	case s.Peer != "":
+		return "the controllers' store has no quorum; bring the others back, or `ebb restore --new-store` a backup"
+	case now.trouble != nil:
+		return "the controller cannot work: " + now.trouble.Error()
+	}
+	return "the controller is still starting"
+}
+
+func (s *server) forward(w http.ResponseWriter, r *http.Request, now standing) {
+	c, err := s.credentials(r.Context())
+	if now.leader.Address == "" {
+		err = errors.Join(err, errors.New("it was started without --listen"))
+	}
+	failed := func(w http.ResponseWriter, _ *http.Request, err error) {
+		refuse(w, unavailable("cannot reach the leading controller "+now.leader.Name+": "+err.Error()))
+	}
+	if err != nil {
+		failed(w, r, err)
+		return
+	}
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	// The answer to a handover comes just after the leader has changed.
+	defer context.AfterFunc(now.following, func() { time.AfterFunc(200*time.Millisecond, cancel) })()
+	proxy := httputil.ReverseProxy{Transport: c.peers, ErrorHandler: failed, FlushInterval: -1, Rewrite: func(p *httputil.ProxyRequest) {
+		p.Out.URL.Scheme, p.Out.URL.Host = "https", now.leader.Address
+		p.Out.Header.Del("Authorization")
+		p.Out.Header.Set(askerHeader, askerOf(ctx).name)
+		p.Out.Header.Set(forwardedHeader, s.Name)
+	}}
+	proxy.ServeHTTP(w, r.WithContext(ctx))
+}

@@ -1,0 +1,101 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"regexp"
+	"time"
+
+	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/api/trust"
+)
+
+// The names of the store's settings.
+const (
+	tokenSetting      = "token/"
+	machineSetting    = "machine/"
+	tokensUsedSetting = "tokens-used"
+	sharedSetting     = "shared"
+	// retiredSetting says that the records belong to a controller outside now, and heirSetting to which.
+	retiredSetting = "retired"
+	heirSetting    = "heir"
+	// handoverSetting names the handover that the records came by.
+	handoverSetting = "handover"
+)
+
+// storedToken is a token without its secret.
+type storedToken struct {
+	api.Token
+	Hash string `json:"hash"`
+}
+
+func (s *server) tokens(ctx context.Context) ([]storedToken, error) {
+	values, err := s.store.Settings(ctx, tokenSetting)
+	tokens := make([]storedToken, len(values))
+	for i := 0; i < len(values) && err == nil; i++ {
+		err = json.Unmarshal(values[i], &tokens[i])
+	}
+	return tokens, err
+}
+
+func (s *server) listTokens(ctx context.Context) (*api.Tokens, error) {
+	c, err := s.credentials(ctx)
+	if err != nil {
+		return nil, err
+	}
+	tokens, err := s.tokens(ctx)
+	list := &api.Tokens{Tokens: []api.Token{}, Authority: string(c.authority.Certificate())}
+	for _, token := range tokens {
+		list.Tokens = append(list.Tokens, token.Token)
+	}
+	return list, err
+}
+
+func (s *server) createToken(ctx context.Context, in api.Token) (*api.Token, error) {
+	if !regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}$`).MatchString(in.Name) {
+		return nil, api.Errorf(api.Invalid, "a token's name is up to 64 letters, digits and _ . @ -")
+	}
+	c, err := s.credentials(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := s.store.Establish(ctx, tokensUsedSetting, []byte("true")); err != nil {
+		return nil, err
+	}
+	secret := c.authority.NewToken()
+	token := api.Token{Name: in.Name, Role: in.Role, Created: time.Now().UTC().Truncate(time.Second)}
+	value, _ := json.Marshal(storedToken{Token: token, Hash: trust.HashToken(secret)}) // plain data
+	stands, err := s.store.Establish(ctx, tokenSetting+in.Name, value)
+	if err != nil {
+		return nil, err
+	}
+	if !bytes.Equal(stands, value) {
+		return nil, api.Errorf(api.Invalid, "there is a token named %s already; revoke it first", in.Name)
+	}
+	audit(ctx, "made the "+string(in.Role)+" token "+in.Name)
+	token.Secret = secret
+	return &token, nil
+}
+
+func (s *server) revokeToken(ctx context.Context, name string) error {
+	existed, err := s.store.Unset(ctx, tokenSetting+name)
+	if err == nil && !existed {
+		return api.Errorf(api.NotFound, "there is no token %q; `ebb token list` lists them", name)
+	}
+	if err == nil {
+		audit(ctx, "revoked the token "+name)
+	}
+	return err
+}
+
+// audit adds to the events what somebody has done to the controllers themselves.
+func audit(ctx context.Context, deed string) {
+	text := askerOf(ctx).name + " " + deed
+	if c := reignOf(ctx).controller; c != nil {
+		c.Note(text)
+	} else {
+		slog.Info(text)
+	}
+}

@@ -1,0 +1,289 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"example.com/ebb/internal/core/model"
+)
+
+// advanceAll moves each instance along its route as far as the evidence allows.
+func (p *pass) advanceAll() {
+	p.count()
+	for _, m := range p.members {
+		atRest := m.serving() && m.Step == "" && !m.Proving && !m.DiedDraining && m.Synced == p.digest && p.health(m) == Healthy
+		if m.Phase == model.Stopped || atRest {
+			continue
+		}
+		if !p.takeRoom() {
+			return
+		}
+		p.changeMode(m)
+		p.keepRunning(m)
+		p.advance(m)
+	}
+}
+
+// advance takes the steps of one instance until one is held.
+func (p *pass) advance(m *member) {
+	for m.Phase != model.Removed && m.Phase != model.Stopped && (!m.serving() || m.Step != "") {
+		route := m.Route()
+		if m.Step == "" {
+			p.stepTo(m, route.Steps[0].Op)
+		}
+		p.noteProgress(m)
+		h := guard{p.snapshot}.permit(takedown{member: m, at: stepping})
+		if h == nil {
+			h = router{p.snapshot}.next(m)
+		}
+		switch {
+		case h != nil && h.detour != skipStep:
+			if !p.takeDetour(m, h) {
+				return
+			}
+			continue
+		case h != nil:
+			p.skip(m, m.Step)
+		case m.Step == model.OpCleanup && !p.cleanUp(m):
+			return
+		default:
+			p.recordStep(m)
+		}
+		switch i := route.Index(m.Step) + 1; {
+		case i == len(route.Steps):
+			p.arrive(m, route.To)
+		case m.Step == model.GateSurvived && !p.spec.Takes(model.OpBeforeStop, m.Instance):
+			// No call comes between these two gates, so one observation serves both.
+			p.edit(m).Step = model.GateCleared
+		default:
+			p.stepTo(m, route.Steps[i].Op)
+		}
+	}
+}
+
+// takeDetour does what a hold asks for, and reports whether the instance goes on from somewhere else.
+func (p *pass) takeDetour(m *member, h *hold) bool {
+	switch h.detour {
+	case drainAsUp:
+		p.edit(m).Mode = model.Failing
+	case drainAsDown:
+		p.edit(m).Mode = model.Down
+	case drainAgain:
+	case undo:
+		p.edit(m).Mode = model.Undo
+		p.stepTo(m, "")
+		return true
+	case stayStopped:
+		if p.g.Stopped && m.Mode == model.Again {
+			p.edit(m).Mode = model.Together
+		}
+		p.move(m, model.Stopped)
+		return true
+	case giveUpHost:
+		p.edit(m).GivenUp = true
+		fallthrough
+	default:
+		return !p.hold(h)
+	}
+	p.stepTo(m, model.OpDrain)
+	return true
+}
+
+func (p *pass) skip(m *member, step model.Op) {
+	if !slices.Contains(m.Skipped, step) {
+		p.edit(m).Skipped = append(slices.Clone(m.Skipped), step)
+	}
+}
+
+// intend records what may have happened once a call is made.
+func (p *pass) intend(m *member, op model.Op) {
+	switch {
+	case op == model.OpCreate && m.Reached < model.Made:
+		p.edit(m).Reached = model.Made
+	case (op == model.OpEnroll || op == model.OpStart) && m.Reached < model.Enrolled:
+		p.edit(m).Reached = model.Enrolled
+	case (op == model.OpDrain || op == model.OpBeforeStop) && !m.HasBegun(op):
+		p.edit(m).Begun = append(slices.Clone(m.Begun), op)
+	case op == model.OpRevive:
+		p.intendRevive(m)
+	case op == model.OpSync: // until the call has succeeded, the files may hold anything
+		in := p.edit(m)
+		if in.Synced = syncing(p.now); p.spec.HasLinkHooks() {
+			in.Told = model.Telling(in.Told, p.in.Group.Scene().LinkPeers())
+		}
+	}
+}
+
+// noteProgress records what an unfinished step has shown so far, and brings the tally up to date for
+// the step that asks the budget.
+func (p *pass) noteProgress(m *member) {
+	switch try := m.fact.tries.since(m.Step, m.StepAt); m.Step {
+	case model.OpCreate:
+		p.noteDoubt(m)
+	case model.GateListed, model.GateDestroyed:
+		if !m.Listed && m.fact.present() {
+			p.edit(m).Listed = true
+		}
+	case model.OpDrain:
+		if !try.done() || m.Remaining != nil && try.Result.Remaining >= *m.Remaining {
+			return // only a new low is progress
+		}
+		if p.edit(m).Remaining = new(try.Result.Remaining); *m.Remaining > 0 {
+			p.stepTo(m, model.OpDrain)
+		}
+	case model.GateCleared:
+		if (router{p.snapshot}).applies(m, m.Step) {
+			p.count()
+		}
+	default:
+	}
+}
+
+// noteDoubt records that a create call may yet take effect: one that failed, or that an earlier
+// controller may have made. It goes by the phase's start, because force restarts the step's clock.
+func (p *pass) noteDoubt(m *member) {
+	if m.Step != model.OpCreate || m.Reached < model.Made || p.traitsOf(m).Exact {
+		return
+	}
+	var doubt time.Time
+	if m.StepAt.Before(p.in.Started) || m.Forced && m.Since.Before(p.in.Started) {
+		doubt = p.in.Started
+	}
+	if try := m.fact.tries.since(model.OpCreate, m.Since); try != nil && try.Result.Outcome == model.Failed {
+		doubt = try.Ended
+	}
+	if doubt.After(m.Doubt) {
+		p.edit(m).Doubt = doubt
+	}
+}
+
+// recordStep records what a step that has passed has brought.
+func (p *pass) recordStep(m *member) {
+	if m.Step == model.GateRevised {
+		p.takeRevision(m)
+	}
+	try := m.fact.tries.since(m.Step, m.StepAt)
+	if !try.done() {
+		return
+	}
+	in, result := p.edit(m), &try.Result
+	switch m.Step {
+	case model.OpReserve:
+		in.Ports = result.Ports
+	case model.OpCreate:
+		p.recordPlacement(m, result.Placement)
+	case model.OpStart:
+		// A start that is repeated may find the units running, with the files of an earlier one.
+		if in.Synced = ""; !p.spec.HasLinkHooks() && try.Count == 1 && !m.StepAt.Before(p.in.Started) {
+			in.Synced = try.digest
+		}
+	case model.OpCheckpoint:
+		in.Checkpoint = result.Checkpoint
+	case model.OpVerify:
+		in.Checkpoint = nil
+	case model.OpEnroll, model.OpJoin:
+		joined := result.Membership
+		if in.Member = cmp.Or(joined.Member, in.Member); len(joined.Notes) > 0 {
+			in.Notes = joined.Notes
+		}
+		if joined.ClusterID != "" && p.g.ClusterID == "" {
+			p.editGroup().ClusterID = joined.ClusterID
+		}
+	default:
+	}
+}
+
+func (p *pass) recordPlacement(m *member, placed model.Placement) {
+	in := p.edit(m)
+	in.NewVolumes, in.MadeAt = false, cmp.Or(in.MadeAt, p.now)
+	in.Address, in.Zone, in.Handle = cmp.Or(placed.Address, in.Address), cmp.Or(placed.Zone, in.Zone), cmp.Or(placed.Handle, in.Handle)
+	in.SSHAddress, in.HostKey = cmp.Or(placed.SSHAddress, in.SSHAddress), cmp.Or(placed.HostKey, in.HostKey)
+	in.Volumes = maps.Clone(in.Volumes)
+	for _, name := range sortedKeys(in.Volumes) {
+		if attached, path := in.Volumes[name], placed.Volumes[name]; path != "" && path != attached.Path {
+			in.Volumes[name] = model.Attachment{ID: attached.ID, Path: path}
+			p.editVolume(attached.ID).Path = path
+		}
+	}
+}
+
+// takeRevision gives a stopped instance the revision that it will start with, which answers its reason
+// to restart.
+func (p *pass) takeRevision(m *member) {
+	in := p.edit(m)
+	if in.RestartRound = p.g.RestartRound; in.Asked == model.ForRestart {
+		in.Asked = ""
+	}
+	if m.restartReason == model.ForUpdate && p.g.Halt == nil {
+		in.Ports = portsFor(p.spec, p.g.SpecOf(in), in.Ports)
+		in.Reason, in.Revision, in.Proving = model.ForUpdate, p.spec.Revision, p.spec.Update.ReadyFor > 0
+		in.Volumes = maps.Clone(in.Volumes)
+		for _, name := range sortedKeys(in.Volumes) {
+			if _, wanted := p.spec.Volumes[name]; !wanted {
+				p.detach(m, in.Volumes[name].ID, model.Ordered)
+				delete(in.Volumes, name)
+			}
+		}
+		in.NewVolumes = p.attachVolumes(m) || in.NewVolumes
+	}
+	m.restartReason = ""
+}
+
+// portsFor returns the ports that need no picking: the fixed ones, and those that were picked before.
+func portsFor(spec, old *model.GroupSpec, had map[string]int) (ports map[string]int) {
+	for name, port := range spec.Ports {
+		if port == 0 && old != nil && old.Ports[name] == 0 {
+			port = had[name]
+		}
+		if port != 0 {
+			if ports == nil {
+				ports = map[string]int{}
+			}
+			ports[name] = port
+		}
+	}
+	return ports
+}
+
+// arrive ends a phase whose steps have all passed.
+func (p *pass) arrive(m *member, next model.Phase) {
+	if m.Phase == next {
+		p.stepTo(m, "")
+		return
+	}
+	p.move(m, next)
+	switch in := p.edit(m); next {
+	case model.Joining:
+		in.Reached, in.MadeAt = model.Joined, cmp.Or(in.MadeAt, p.now)
+	case model.Serving:
+		in.Reached, in.Exit, in.Checkpoint, in.Listed = model.Served, model.Exit{}, nil, in.Listed || !p.unobservable
+	case model.Destroying:
+		in.Proof = proofOf(p.spec, in)
+	case model.Cleaning:
+		p.releaseVolumes(m)
+		p.queueCleanups(m)
+		if m.Forced {
+			p.event(model.EventWarning, m.Name, describeForce(p.g, in))
+		}
+	default:
+	}
+}
+
+// proofOf returns the evidence that a leaver has gathered by the time that it has settled.
+func proofOf(spec *model.GroupSpec, in *model.Instance) model.Proof {
+	switch {
+	case in.Forced, len(in.Skipped) > 0:
+		return ""
+	case in.Mode == model.Teardown && in.Reason != model.ForDestroy && !in.Bootstrap:
+		return "" // it was the last of a cluster that nobody ordered down
+	case in.Mode == model.Teardown:
+		return model.Ordered
+	case in.Checkpoint != nil:
+		return "" // it may have come back from a restart without its data, and been drained of nothing
+	case !spec.VouchesForData() && in.Reached == model.Served:
+		return model.Unmoved
+	}
+	return model.Confirmed
+}

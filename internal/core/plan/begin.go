@@ -1,0 +1,166 @@
+package plan
+
+import (
+	"example.com/ebb/internal/core/model"
+)
+
+// beginWork starts what the guard permits. A halt or a pause holds all but the removal of newcomers
+// that never served, and removals by force.
+func (p *pass) beginWork() {
+	if p.g.Halt != nil || p.g.Paused != "" {
+		p.count()
+		p.beginRemovals()
+		return
+	}
+	p.restartAgain()
+	if p.finishChore() || p.removeStray() || p.prepareChange() {
+		return
+	}
+	p.count()
+	onlyStale := p.beginRemovals()
+	p.beginRestarts()
+	if !onlyStale { // or the newcomers would hold back the leavers that may go together with them
+		p.grow()
+	}
+	p.beginChore()
+}
+
+// beginRemovals takes leavers in order, and reports whether one lacks only a new observation.
+func (p *pass) beginRemovals() (onlyStale bool) {
+	leavers := p.inOrder(func(m *member) bool { return m.removeReason != "" && m.alive() && !m.draining() && p.mayBegin(m) })
+	if len(leavers) == 0 {
+		return false
+	}
+	p.hold(&hold{working: true})
+	if p.g.Life != model.Alive && !p.g.Forced && p.g.Halt == nil && p.hold(p.awaitDependants()) {
+		return false
+	}
+	blocked := false
+	for _, m := range leavers {
+		if !p.takeRoom() {
+			break
+		}
+		// Those that need no budget may pass one that is held. Others may not, or the order would change.
+		if blocked && !p.skipsBudget(m) {
+			continue
+		}
+		if h := (chooser{p.snapshot}).mayRemove(m); p.hold(h) {
+			blocked, onlyStale = blocked || !p.skipsBudget(m), onlyStale || h.onlyStale
+		} else {
+			p.beginRemoval(m)
+		}
+	}
+	return onlyStale
+}
+
+// beginRemoval records the intent to remove an instance, and takes its first steps.
+func (p *pass) beginRemoval(m *member) {
+	p.noteDoubt(m)
+	mode, forced, unverified := chooser{p.snapshot}.removalMode(m), p.forced(m), m.unverified()
+	p.tally = p.without(m)
+	in := p.edit(m)
+	if try := m.fact.tries.busy(); try != nil && try.Op == model.OpCreate {
+		in.Doubt = p.now // only force goes on beside a create call
+	}
+	in.Exit, in.Forced, in.Proving = model.Exit{Reason: m.removeReason, Mode: mode, Begun: m.Begun}, forced, false
+	if mode == model.Teardown && !m.newcomer() {
+		p.clearCluster()
+	}
+	if m.Phase == model.Draining {
+		p.stepTo(m, "")
+	} else {
+		if !unverified {
+			in.Checkpoint = nil
+		}
+		p.tally.leaving++
+		p.move(m, model.Draining)
+	}
+	if p.advance(m); m.Phase.Departed() || m.Phase == model.Removed {
+		p.tally.leaving--
+		p.tally.occupying -= oneIf(!p.occupies(m))
+	}
+}
+
+// clearCluster marks all present members to go, since those that stop without leaving cannot be a
+// cluster again.
+func (p *pass) clearCluster() {
+	if p.spec.Flavored() && p.g.ClearUpTo < p.g.Numbered {
+		p.editGroup().ClearUpTo = p.g.Numbered
+	}
+}
+
+// beginRestarts starts the stopped instances that should run, and takes those in order that must
+// restart or stop.
+func (p *pass) beginRestarts() {
+	c := chooser{p.snapshot}
+	for _, m := range p.members {
+		switch {
+		case m.Phase != model.Stopped:
+		case c.mustStart(m):
+			if p.hold(&hold{working: true}); p.takeRoom() && (m.Mode != model.Together || !p.hold(p.awaitNeeds())) {
+				p.beginRestart(m, c.startOf(m))
+			}
+		case p.in.Group.awaitsHost(m):
+			p.hold(p.waitOn(m, m.hosts, "its host "+m.host.Name+" to be back").work())
+		}
+	}
+	for _, m := range p.inOrder(func(m *member) bool { return m.serving() && m.restartReason != "" && !m.startedNow() }) {
+		if p.hold(&hold{working: true}); !p.takeRoom() || p.hold(c.mayRestart(m)) {
+			return
+		}
+		p.beginRestart(m, model.Exit{Reason: m.restartReason, Mode: c.restartMode(m)})
+	}
+}
+
+// startedNow reports whether the instance was stopped when this pass began.
+func (m *member) startedNow() bool { return m.stored != nil && m.stored.Phase == model.Stopped }
+
+func (p *pass) beginRestart(m *member, exit model.Exit) {
+	p.tally = p.without(m)
+	p.tally.restarting++
+	in := p.edit(m)
+	in.Exit, in.Proving = exit, false
+	p.move(m, model.Restarting)
+	p.advance(m)
+}
+
+// restartAgain begins anew the restarts that can no longer end as wanted. The next pass takes their steps.
+func (p *pass) restartAgain() {
+	for _, m := range p.members {
+		switch {
+		case !(chooser{p.snapshot}).mustRestartAgain(m) || !p.takeRoom():
+		case m.called:
+			p.hold(&hold{wakeAt: p.now})
+		default:
+			in := p.edit(m)
+			in.Reason, in.Mode = m.restartReason, model.Again
+			p.move(m, model.Restarting)
+		}
+	}
+}
+
+// changeMode passes force on to a removal under way, and turns a removal or restart into what is wanted now.
+func (p *pass) changeMode(m *member) {
+	c := chooser{p.snapshot}
+	if (m.draining() || m.Phase.Life() == model.Dying) && !m.Forced && p.forced(m) {
+		p.edit(m).Forced = true
+		p.stepTo(m, m.Step)
+		return
+	}
+	mode := c.modeNow(m)
+	if mode == m.Mode {
+		return
+	}
+	in := p.edit(m)
+	switch {
+	case mode == model.Teardown && c.tornDown(m):
+		in.Reason = model.ForDestroy
+		p.clearCluster()
+	case mode == model.Undo && m.Phase == model.Draining:
+		in.DiedDraining = m.DiedDraining || p.spec.DrainsByHook() && m.HasBegun(model.OpDrain) && m.Mode != model.Down && !m.fact.Up && !p.unobservable
+		p.event(model.EventPhase, m.Name, "returning to service")
+	}
+	if in.Mode = mode; mode == model.Undo {
+		p.stepTo(m, "")
+	}
+}

@@ -1,0 +1,202 @@
+package plan
+
+import (
+	"time"
+
+	"example.com/ebb/internal/core/model"
+)
+
+// startTimeout is how long a leaver that is being started gets to come up.
+const startTimeout = 10 * time.Second
+
+// chooser is the part of the second stage that proposes who begins next, and in which mode.
+type chooser struct{ *snapshot }
+
+// removalMode returns how an instance would be removed now.
+func (c chooser) removalMode(m *member) model.Mode {
+	switch {
+	case m.removeReason == model.ForDestroy && c.noneStays() || c.alone(m):
+		return model.Teardown
+	case m.newcomer():
+		return model.Withdrawal
+	case !m.free():
+		return model.Graceful
+	case !c.unobservable && !m.fact.Up && c.health(m) != Unknown || m.Phase == model.Stopped:
+		return model.Down
+	}
+	return model.Failing
+}
+
+// restartMode returns how a serving instance would be restarted or stopped now.
+func (c chooser) restartMode(m *member) model.Mode {
+	switch allAtOnce := c.g.Agreed != nil && c.g.Agreed.AllAtOnce && m.RestartRound < c.g.RestartRound; {
+	case c.g.Stopped || allAtOnce:
+		return model.Together
+	case m.fact.Dead:
+		return model.Down
+	case m.fact.Failing:
+		return model.Failing
+	}
+	return model.Graceful
+}
+
+// alone reports whether a newcomer has no cluster that it could leave: it was to found one, or all
+// that served have been forced out and no other newcomer stays in it.
+func (c chooser) alone(m *member) bool {
+	if !m.newcomer() || m.Bootstrap {
+		return m.newcomer()
+	}
+	return c.spec.Flavored() && c.spec.Cluster == "" && !c.anyMember(func(other *member) bool {
+		carriesOn := other != m && other.Phase == model.Joining && other.removeReason == "" && !other.Bootstrap
+		return carriesOn || !other.newcomer() && !other.Phase.Departed() && other.Phase != model.Removed
+	})
+}
+
+// mayRemove returns why the instance's removal cannot begin now.
+func (c chooser) mayRemove(m *member) *hold {
+	t := takedown{member: m, at: choosing, how: model.Replace, free: m.free()}
+	teardown := m.removeReason == model.ForDestroy && c.noneStays()
+	if teardown || c.skipsBudget(m) {
+		t.at = choosingExempt
+	}
+	switch try := m.fact.tries.busy(); {
+	case m.called:
+		return &hold{wakeAt: c.now}
+	case c.forced(m):
+	case m.newcomer() && try != nil && try.Op == model.OpCreate:
+		return c.callWait(m, model.OpCreate, try) // what it makes must be known before it can be removed
+	case m.newcomer():
+	case !c.turnToLeave(m, teardown):
+		return &hold{}
+	case teardown:
+	case c.g.Stopped:
+		return c.atRest(nil, model.WaitPerson, "a start, before it can remove "+m.Name, (*adviser).start)
+	default:
+		if h := c.comingBack(m); h != nil {
+			return h
+		}
+		if !t.free && c.losesPlace(m) {
+			return c.noPlace(m)
+		}
+	}
+	return guard(c).permit(t)
+}
+
+// turnToLeave applies removal.parallel.
+func (c chooser) turnToLeave(m *member, teardown bool) bool {
+	limit, leaving := c.spec.Removal.Parallel, c.tally.leaving-oneIf(m.Phase == model.Draining)
+	switch {
+	case teardown && !c.spec.HasHook(model.OpDrain) && !c.spec.HasHook(model.OpLeave):
+		return true
+	case teardown:
+	case m.free():
+		leaving -= c.tally.stalled
+	case c.spec.Traits.OneAtATime && c.tally.coming+c.tally.restarting > 0:
+		return false
+	case leaving > 0 && c.tally.ready <= c.g.Size() && c.in.Group.hasGuests():
+		return false // the guests of two hosts could each need the other as their place
+	}
+	return limit == 0 || leaving < limit
+}
+
+// comingBack holds an instance that is down only by ebb's doing, and should be up again before it
+// goes. Were it taken for lost, a group that has just been started could drain all its members at once.
+func (c chooser) comingBack(m *member) *hold {
+	limit := m.StepAt.Add(min(startTimeout, c.spec.Deadline.Std()/2))
+	switch dead, _ := m.deadHost(); {
+	case dead:
+	case m.Phase == model.Stopped && m.Mode == model.Together:
+		return &hold{}
+	case m.Phase == model.Restarting && !m.restarted() && (!m.fact.Dead || m.fact.Presence == model.Off):
+		return &hold{}
+	case m.restarted() && limit.After(c.now) && m.fact.crashes == 0:
+		return &hold{wakeAt: limit}
+	}
+	return nil
+}
+
+// mayRestart returns why a serving instance cannot be restarted or stopped now.
+func (c chooser) mayRestart(m *member) *hold {
+	t, n := takedown{member: m, at: choosing, how: model.Restart, free: m.free()}, &c.tally
+	switch {
+	case m.called:
+		return &hold{wakeAt: c.now}
+	case c.restartMode(m) == model.Together:
+		if t.at = choosingExempt; !c.g.Stopped {
+			break
+		}
+		if h := c.awaitDependantsStopped(); h != nil {
+			return h
+		}
+		if n.leaving+n.coming > 0 {
+			return &hold{} // the steps under way need the survivors
+		}
+	case t.free:
+	case c.shrinking && m.restartReason != model.ForStop:
+		return &hold{} // leavers go first: while they counted as alive, all that stay could restart at once
+	case c.spec.Traits.OneAtATime && n.coming+n.restarting+n.leaving > 0, m.fact.Member.Leader && n.restarting > 0:
+		return &hold{}
+	case n.restarting > 0 && c.in.Group.hasGuests():
+		return &hold{} // two hosts could each wait for guests whose budget the other has spent
+	}
+	return guard(c).permit(t)
+}
+
+// mustStart reports whether a stopped instance is to be started. A leaver is, if the survivors that
+// its removal needs were stopped with it.
+func (c chooser) mustStart(m *member) bool {
+	return !c.keptOff(m) && (m.removeReason == "" || (m.Mode == model.Together || c.tally.alive == 0) && !c.endsCluster())
+}
+
+// startOf returns the restart that starts a stopped instance.
+func (c chooser) startOf(m *member) model.Exit {
+	switch {
+	case m.restartReason != model.ForUpdate:
+		return model.Exit{Reason: model.ForRestart, Mode: model.Start}
+	case m.fact.Presence == model.Running && m.fact.At.After(m.Since):
+		// Something has started it, and a start would leave it at its old revision.
+		return model.Exit{Reason: model.ForUpdate, Mode: model.Again}
+	}
+	return model.Exit{Reason: model.ForUpdate, Mode: model.Start}
+}
+
+// mustRestartAgain reports whether an instance was started with a revision that is outdated by now, or
+// should be off and does not become healthy.
+func (c chooser) mustRestartAgain(m *member) bool {
+	return m.restarted() && (m.restartReason == model.ForUpdate || m.restartReason != "" && c.keptOff(m) && m.fact.Health == Unhealthy && m.fact.At.After(m.StepAt))
+}
+
+// keptOff reports whether a stopped instance must stay so.
+func (s *snapshot) keptOff(m *member) bool {
+	if s.g.Stopped || m.Asked == model.ForStop || !m.hostRestarts() {
+		return s.g.Stopped || m.Asked == model.ForStop
+	}
+	// Its host may wait for a leaver beside it, which cannot leave a cluster that is down.
+	return m.host.Step != model.GateEvicted || s.view().Available || !s.anyMember(func(other *member) bool {
+		return other.Host == m.Host && !other.Forced && other.Mode != model.Teardown && (other.draining() || other.Phase == model.Leaving)
+	})
+}
+
+// modeNow returns the mode that an instance under way should have, given what is wanted now.
+func (c chooser) modeNow(m *member) model.Mode {
+	// A halt takes back what is under way. A dying group's undoes nothing.
+	haltUndoes := c.g.Halt != nil && c.g.Life == model.Alive && m.Number > c.g.ClearUpTo
+	leaving := (m.draining() || m.Phase.Life() == model.Dying) && m.Mode != model.Teardown
+	switch {
+	case leaving && (c.tornDown(m) && m.Proof == "" || !m.Phase.Departed() && c.alone(m)):
+		return model.Teardown
+	case m.Forced || m.GivenUp || m.newcomer():
+	case m.Phase == model.Draining && (m.removeReason == "" || haltUndoes):
+		return model.Undo
+	case m.Phase == model.Draining && m.Mode == model.Teardown && m.removeReason != model.ForDestroy:
+		return model.Undo // the group is wanted again, so this one's leave needs survivors after all
+	case m.Phase == model.Restarting && (m.restartReason == "" || haltUndoes) && m.Route().Index(m.Step) < m.Route().Index(model.OpStop):
+		if m.Mode == model.Graceful || m.Mode == model.Together && m.Reason == model.ForStop && !m.fact.Failing {
+			return model.Undo
+		}
+	}
+	return m.Mode
+}
+
+// tornDown reports whether a person has ordered the instance's whole cluster down.
+func (c chooser) tornDown(m *member) bool { return m.Number <= c.g.ClearUpTo || c.endsCluster() }

@@ -1,0 +1,188 @@
+package plan
+
+import (
+	"slices"
+
+	"example.com/ebb/internal/core/model"
+)
+
+// classifier is the first stage. It alone sets the classification of a snapshot.
+type classifier struct{ *snapshot }
+
+// classify finds why each living instance must go or restart, and counts what the group lacks.
+func classify(s *snapshot) *snapshot {
+	c := classifier{s}
+	s.braked, s.crowded = c.wideLoss(), c.hostsCrowd()
+	names := make(map[string]bool, len(s.spec.Names))
+	for _, name := range s.spec.Names {
+		names[name] = true
+	}
+	keepers := make([]*member, 0, len(s.members))
+	for _, m := range s.members {
+		if !m.alive() {
+			continue
+		}
+		if m.removeReason = c.removeReason(m, names); m.removeReason != "" {
+			continue
+		}
+		if keepers = append(keepers, m); c.mayBeRepaired(m) {
+			s.nextRepair = earliest(s.nextRepair, c.repairAt(m))
+		}
+	}
+	// Leavers are chosen before updates, so that none is updated only to be removed.
+	s.lacking = max(s.g.Size()-len(keepers), 0)
+	c.markSurplus(keepers)
+	outdated := slices.DeleteFunc(keepers, func(m *member) bool { return m.removeReason != "" || !s.outdated(m) })
+	for _, m := range c.pastCanary(outdated) {
+		if s.replaces(m) {
+			m.removeReason = model.ForUpdate
+			s.lacking++
+		} else {
+			m.restartReason = model.ForUpdate
+		}
+	}
+	for _, m := range s.members {
+		s.shrinking = s.shrinking || m.removeReason == model.ForShrink && (m.serving() || m.Phase == model.Draining && !m.newcomer())
+		if m.alive() {
+			m.restartReason = c.restartReason(m)
+		}
+	}
+	return s
+}
+
+// removeReason returns why an instance must go whatever the size and the revision, if it must.
+func (c classifier) removeReason(m *member, names map[string]bool) model.Reason {
+	switch {
+	case m.Number <= c.g.ClearUpTo || c.g.Life != model.Alive || c.endsCluster():
+		return model.ForDestroy
+	case m.Phase == model.Draining && (m.newcomer() || m.GivenUp || m.Forced):
+		return m.Reason
+	case m.Asked == model.ForShrink || len(names) > 0 && !names[m.Name]:
+		return model.ForShrink
+	case m.Asked == model.ForReplace || m.Number <= c.g.Rollout.ReplaceUpTo || c.evicted(m) || c.offInventory(m):
+		return model.ForReplace
+	case m.newcomer() && c.outdated(m):
+		return model.ForUpdate
+	case m.newcomer() && c.g.Halt != nil:
+		return model.ForShrink
+	case m.draining() && m.Reason == model.ForRepair, c.mayBeRepaired(m) && c.observedSince(c.repairAt(m)):
+		return model.ForRepair
+	}
+	return ""
+}
+
+// restartReason returns why an instance must be restarted or stopped, if it must.
+func (c classifier) restartReason(m *member) model.Reason {
+	switch {
+	case m.removeReason != "" && c.g.Stopped && !c.endsCluster() && !c.skipsBudget(m):
+		return model.ForStop // its removal needs the survivors, so it waits for the start
+	case m.removeReason != "":
+		return ""
+	case c.g.Stopped || m.Asked == model.ForStop:
+		return model.ForStop
+	case m.restartReason != "":
+		return m.restartReason
+	case m.Asked == model.ForRestart || m.RestartRound < c.g.RestartRound || m.hostRestarts():
+		return model.ForRestart
+	}
+	return ""
+}
+
+// markSurplus gives a reason to go to the keepers above the size.
+func (c classifier) markSurplus(keepers []*member) {
+	excess := len(keepers) - c.g.Size()
+	if excess <= 0 {
+		return
+	}
+	candidates := slices.Clone(keepers)
+	c.sortCandidates(candidates)
+	if agreed := c.g.Agreed; agreed != nil && c.g.Rollout.RolledBack == "" {
+		// A change of health or leadership must not change who goes. A rollback has other leavers.
+		sortByRank(candidates, func(m *member) int { return oneIf(c.classOf(m) != classChosen) + oneIf(!agreed.Remove.Has(m.Number)) })
+	}
+	// An outdated instance beside its replacement is part of an update, not of a shrink.
+	shrinks := c.g.Good == nil || c.g.Good.Size > c.spec.Size
+	for _, m := range candidates[:excess] {
+		if m.removeReason = model.ForShrink; !shrinks && c.outdated(m) && c.replaces(m) {
+			m.removeReason = model.ForUpdate
+		}
+	}
+}
+
+// pastCanary returns the outdated instances that may be updated now, and counts the others.
+func (c classifier) pastCanary(outdated []*member) []*member {
+	if c.spec.Update.Canary == 0 || c.g.Rollout.PastCanary {
+		return outdated
+	}
+	c.behindCanary = min(max(c.g.Size()-c.spec.Update.Canary, 0), len(outdated))
+	c.sortCandidates(outdated)
+	sortByRank(outdated, func(m *member) int { return oneIf(m.Phase != model.Restarting || m.Reason != model.ForUpdate) })
+	return outdated[:len(outdated)-c.behindCanary]
+}
+
+func (c classifier) offInventory(m *member) bool {
+	t := &c.spec.Traits
+	return t.Borrowed && !slices.ContainsFunc(t.Pool, func(machine model.Machine) bool { return machine.Address == m.Address })
+}
+
+func (c classifier) mayBeRepaired(m *member) bool {
+	return !c.braked && !c.g.Stopped && c.repairable(m)
+}
+
+// wideLoss reports whether so many instances are lost that the cause is likely not in them.
+func (c classifier) wideLoss() bool {
+	lost := 0
+	for _, m := range c.members {
+		// One that goes as surplus because the brake holds must not lift the brake by going.
+		surplus := m.Phase == model.Draining && m.Reason == model.ForShrink && m.wasFree()
+		lost += oneIf((m.serving() || surplus) && c.health(m) != Healthy && m.Asked == "")
+	}
+	return lost > 1 && c.spec.Repair.Brake.ExceededBy(lost, c.g.Size())
+}
+
+func (c classifier) hostsCrowd() bool {
+	left := c.spec.Size
+	for _, m := range c.members {
+		left -= oneIf(m.alive() && m.hostRestarts())
+	}
+	return left < c.spec.Floor(false) || c.spec.GuardsQuorum() && left < model.Quorum(c.spec.Size)
+}
+
+// Work is what is left to do in a group, whether or not it can be done now.
+type Work struct {
+	// Remove and Restart hold the instances as they will be once chosen: with their Reason and Mode.
+	Remove, Restart []*model.Instance
+	Create          int
+}
+
+// Remaining returns the work that a group has yet to begin or to finish, were it not halted or held
+// by a canary. Repairs are left out.
+func Remaining(input Input) Work {
+	p := newPass(newSnapshot(input))
+	g := p.editGroup()
+	g.Halt, g.Rollout.PastCanary = nil, true
+	work := Work{Create: classify(p.snapshot).lacking}
+	var going []*member
+	for _, m := range p.members {
+		switch {
+		case m.removeReason == model.ForRepair:
+			work.Create = max(work.Create-1, 0)
+		case m.removeReason != "":
+			going = append(going, m)
+		case m.serving() && m.restartReason != "":
+			p.edit(m).Reason = m.restartReason
+			work.Restart = append(work.Restart, m.Instance)
+		case m.Phase == model.Stopped && p.outdated(m):
+			p.edit(m).Reason = model.ForUpdate
+			work.Restart = append(work.Restart, m.Instance)
+		}
+	}
+	p.sortCandidates(going)
+	for _, m := range going {
+		mode, forced := chooser{p.snapshot}.removalMode(m), p.forced(m)
+		in := p.edit(m)
+		in.Reason, in.Mode, in.Forced = m.removeReason, mode, forced
+		work.Remove = append(work.Remove, in)
+	}
+	return work
+}

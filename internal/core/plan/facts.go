@@ -1,0 +1,282 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"strings"
+	"time"
+
+	"example.com/ebb/internal/core/model"
+)
+
+const (
+	// A unit that has crashed flapLimit times is unhealthy until it has stayed up for stableAfter.
+	flapLimit   = 3
+	stableAfter = 10 * time.Second
+	// oldAfter is how long an observation may be overdue before the last one counts as old.
+	oldAfter = 10 * time.Second
+	flapping = "it runs again, but keeps crashing: "
+)
+
+// Health is what the evidence says about an instance.
+type Health int8
+
+// The kinds of health. An Unknown instance neither counts as alive nor is free to be taken out.
+const (
+	Unknown Health = iota
+	Healthy
+	Unhealthy
+)
+
+// Facts is what a controller has found out about a group since it started. None of it is stored.
+// The engine feeds it, and the planner reads it.
+type Facts struct {
+	// Began and Ended bound the last observation, and Err is why its listing failed.
+	Began, Ended time.Time
+	Err          string
+	// View is the cluster's own word. Without one, the group counts as available and settled.
+	View model.ClusterView
+	// Strays are listed instances that carry an ID of ebb's and have no record.
+	Strays []model.Listed
+	// Moved is when a record of the group last changed.
+	Moved time.Time
+
+	seen   map[string]*Fact
+	leader string
+	// wholeSince is when the group began to be healthy and replicated without a break.
+	wholeSince time.Time
+	// choreSince is when the view began to name its present chore.
+	choreSince time.Time
+	// took is how long the last observation with a listing took.
+	took time.Duration
+	// stale says that something has happened since the last observation began.
+	stale bool
+	// doubted says that it was stale when the observation under way began.
+	doubted bool
+	tries   tries
+	running int
+}
+
+// Fact is what is known about one instance.
+type Fact struct {
+	// At is when the observation began that the rest comes from.
+	At       time.Time
+	Presence model.Presence
+	Units    []model.UnitState
+	Health   Health
+	// Since is when Health became what it is.
+	Since time.Time
+	// Detail says why it is not healthy.
+	Detail string
+	// Up says that it runs and answers, healthy or not. Dead says that its provider is sure that it
+	// does not run.
+	Up, Dead bool
+	// Failing says that it is unhealthy by itself: not for want of quorum, and not by a probe that is
+	// meant for another revision. Only then does taking it out cost nothing.
+	Failing bool
+	Member  model.MemberView
+
+	missingSince time.Time
+	// silentSince is when it stopped answering, and lastSilent the last time that it did not.
+	silentSince, lastSilent time.Time
+	crashes                 int
+	revivedAt               time.Time
+	tries                   tries
+}
+
+// NewFacts returns facts that know nothing yet.
+func NewFacts() *Facts { return &Facts{seen: map[string]*Fact{}} }
+
+// Of returns what is known about an instance.
+func (f *Facts) Of(id string) Fact {
+	if fact := f.seen[id]; fact != nil {
+		return *fact
+	}
+	return Fact{}
+}
+
+// Known returns a copy of the observations, without the calls.
+func (f *Facts) Known() *Facts {
+	known := &Facts{Began: f.Began, Ended: f.Ended, Err: f.Err, View: f.View, Strays: f.Strays, leader: f.leader, seen: maps.Clone(f.seen)}
+	for id, fact := range f.seen {
+		copied := *fact
+		copied.tries = nil
+		known.seen[id] = &copied
+	}
+	return known
+}
+
+// Old reports whether the last observation is too old to say how the group stands now.
+func (f *Facts) Old(spec *model.GroupSpec, now time.Time) bool {
+	return !f.Ended.IsZero() && now.Sub(f.Ended)-spec.Poll.Std() > max(oldAfter, 3*f.took)
+}
+
+// Hint says that the group has changed, so that it is observed again at once.
+func (f *Facts) Hint() { f.stale = true }
+
+// Forget drops what is known about an instance whose record is gone.
+func (f *Facts) Forget(id string) { delete(f.seen, id) }
+
+func (f *Facts) fact(id string) *Fact {
+	fact := f.seen[id]
+	if fact == nil {
+		fact = &Fact{}
+		f.seen[id] = fact
+	}
+	return fact
+}
+
+// absorb takes in an observation. It vouches only for instances that existed when it began.
+func (f *Facts) absorb(call *model.Call, obs *model.Observation, now time.Time) {
+	g := call.Scene.Group
+	if took := now.Sub(call.Began); obs.ListErr == "" {
+		// News that took far longer than usual, as across a freeze of the controller, is old news.
+		f.stale = f.stale || took > 2*max(f.took, recentFor)
+		f.took = took
+	}
+	f.Began, f.Ended, f.Err, f.leader, f.doubted = call.Began, now, obs.ListErr, "", false
+	view := obs.View
+	switch {
+	case !g.Spec.HasView():
+		view = model.ClusterView{Available: true, Settled: true}
+	case obs.ViewErr != "":
+		view = model.ClusterView{Available: !g.Spec.Flavored(), Reason: obs.ViewErr}
+	}
+	if view.Chore != f.View.Chore {
+		f.choreSince = call.Began
+	}
+	f.View = view
+
+	listed := make(map[string]model.Listed, len(obs.Listed))
+	for _, l := range obs.Listed {
+		listed[l.ID] = l
+	}
+	whole, serving := view.Settled && view.Available, 0
+	for _, in := range call.Scene.Instances {
+		l, found := listed[in.ID]
+		delete(listed, in.ID)
+		fact := f.seen[in.ID]
+		if !in.MayExist() || fact == nil {
+			continue
+		}
+		switch {
+		case obs.ListErr != "":
+			l = model.Listed{Presence: model.Unreachable, Detail: obs.ListErr}
+		case !found:
+			l = model.Listed{Presence: model.Missing, Detail: "the provider does not list it"}
+		}
+		fact.absorb(call.Began, g, in, l, obs)
+		if fact.Member.Leader && f.leader == "" {
+			f.leader = in.ID
+		}
+		if in.Phase == model.Serving {
+			serving++
+			whole = whole && fact.Health == Healthy
+		}
+	}
+	switch {
+	case !whole || serving == 0 && g.Size() > 0 && g.Spec.HasView():
+		f.wholeSince = time.Time{}
+	case f.wholeSince.IsZero():
+		f.wholeSince = call.Began
+	}
+	f.Strays = nil
+	for _, l := range obs.Listed {
+		if _, stray := listed[l.ID]; stray && model.IsID(l.ID) && obs.ListErr == "" {
+			f.Strays = append(f.Strays, l)
+		}
+	}
+}
+
+func (fact *Fact) absorb(at time.Time, g *model.Group, in *model.Instance, l model.Listed, obs *model.Observation) {
+	spec, probe := g.SiteOf(in), obs.Probes[in.ID]
+	fact.At, fact.Presence, fact.Units = at, l.Presence, l.Units
+	member, inView := obs.View.Members[in.ID]
+	fact.Member = member
+	judged := spec.Flavored() && obs.ViewErr == "" && !member.Unknown
+	if probe.PassesEarlier && in.Revision != g.Spec.Revision {
+		probe = model.Probe{Verdict: model.Pass}
+	}
+
+	if l.Presence != model.Missing {
+		fact.missingSince = time.Time{}
+	} else if fact.missingSince.IsZero() {
+		fact.missingSince = at
+	}
+	answers := probe.Verdict == model.Pass || probe.Verdict == model.Unready || probe.PassesEarlier || obs.ViewErr == "" && member.Up
+	lost := l.Presence == model.Missing && !answers && missingForGood(spec, in, fact)
+	fact.Dead = l.Presence == model.Off || l.Presence == model.Vanished || lost
+	silent := fact.Dead || probe.Verdict == model.Silent && !probe.PassesEarlier || judged && !member.Up
+	fact.Up = l.Presence == model.Running && !silent && probe.Verdict != model.Inconclusive && (judged || !spec.Flavored())
+	if !silent {
+		fact.silentSince = time.Time{}
+	} else if fact.lastSilent = at; fact.silentSince.IsZero() {
+		fact.silentSince = at
+	}
+	crashed := crashedUnit(l.Units)
+	if l.Presence == model.Running && crashed == "" && at.Sub(fact.revivedAt) >= stableAfter {
+		fact.crashes = 0
+	}
+
+	// A member that answers is to blame only while its cluster works.
+	health, detail, itself := Unhealthy, "", !spec.Flavored() || judged && !member.Dependent && (obs.View.Available || inView && !member.Up)
+	switch {
+	case fact.Dead || l.Presence == model.Starting:
+		detail, itself = cmp.Or(l.Detail, "it is "+string(l.Presence)), true
+		if try := fact.tries.find(model.OpRevive, ""); fact.Dead && try != nil && try.Failures > 0 && !try.done() {
+			detail = "it cannot be started: " + try.Result.Message
+		}
+	case crashed != "":
+		detail, itself = cmp.Or(l.Detail, "unit "+crashed+" does not run"), true
+	case probe.Verdict == model.Unready || probe.Verdict == model.Silent:
+		detail, itself = probe.Detail, itself && !probe.PassesEarlier
+	case judged && !inView:
+		detail = cmp.Or(obs.View.Reason, "the cluster does not know it")
+	case judged && !member.Healthy:
+		detail = cmp.Or(member.Detail, "the cluster calls it unhealthy")
+	case l.Presence != model.Running:
+		health, detail = Unknown, l.Detail
+	case probe.Verdict == model.Inconclusive:
+		health, detail = Unknown, probe.Detail
+	case spec.Flavored() && !judged:
+		health, detail = Unknown, cmp.Or(obs.ViewErr, member.Detail)
+	case fact.crashes >= flapLimit:
+		detail, itself = flapping+strings.TrimPrefix(fact.Detail, flapping), true
+	default:
+		health = Healthy
+	}
+	failing := health == Unhealthy && itself
+	if health != fact.Health || failing && !fact.Failing {
+		fact.Since = at
+		if lost {
+			fact.Since = fact.missingSince
+		}
+	}
+	fact.Health, fact.Detail, fact.Failing = health, detail, failing
+}
+
+// missingForGood reports whether an instance has been left out of listings for long enough to
+// count as lost. A listing may lag behind a create, and may be short for a while.
+func missingForGood(spec *model.GroupSpec, in *model.Instance, fact *Fact) bool {
+	if spec.Traits.Exact {
+		return true
+	}
+	if !in.Listed && fact.At.Sub(latest(in.MadeAt, in.Doubt, in.Since)) < spec.ListLag.Std() {
+		return false
+	}
+	return fact.At.After(fact.missingSince) && fact.At.Sub(fact.missingSince) >= min(spec.ListLag, spec.Repair.After).Std()
+}
+
+func crashedUnit(units []model.UnitState) string {
+	for _, u := range units {
+		if u.State == model.Off {
+			return u.Name
+		}
+	}
+	return ""
+}
+
+// present reports whether the provider has listed the instance as existing.
+func (fact *Fact) present() bool {
+	return fact.Presence == model.Running || fact.Presence == model.Starting || fact.Presence == model.Off
+}

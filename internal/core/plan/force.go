@@ -1,0 +1,61 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"example.com/ebb/internal/core/model"
+)
+
+const (
+	// forceTimeout is how long force tries a step before it passes over it.
+	forceTimeout = 10 * time.Second
+	// forceAttempts is how often force tries to destroy an instance, or to clean up after it.
+	forceAttempts = 3
+)
+
+// StopTimeout returns how long the instance's units get to stop gracefully.
+func StopTimeout(spec *model.GroupSpec, in *model.Instance) time.Duration {
+	if in.Forced {
+		return min(spec.Removal.StopTimeout.Std(), forceTimeout)
+	}
+	return spec.Removal.StopTimeout.Std()
+}
+
+// forceGivesUp reports whether force has tried a call in vain.
+func (r router) forceGivesUp(m *member, try *Try) bool {
+	if try == nil || try.Running {
+		return false
+	}
+	overdue := r.now.Sub(try.First) >= min(forceTimeout, r.spec.Deadline.Std()/2)
+	if try.Op == model.OpDestroy {
+		return !r.outlastsForce(m) && (try.Failures >= forceAttempts || overdue && try.Failures > 0)
+	}
+	return try.Failures > 0 || overdue
+}
+
+// outlastsForce reports whether the instance's record must stay until its provider confirms that it
+// is gone. That is so for a host of ebb's making, because its guests have been forgotten on the
+// strength of its destruction, unless a forced host beneath it stands for it in turn.
+func (r router) outlastsForce(m *member) bool {
+	covered := m.host != nil && (m.host.Forced || m.hosts.Group.Forced)
+	return !covered && !r.spec.Traits.Borrowed && (r.spec.SSH != nil || r.in.Group.hasGuests())
+}
+
+// describeForce says what force passed over, and what may have been left behind.
+func describeForce(g *model.Group, in *model.Instance) string {
+	text, joint := "removed by force", "; skipped: "
+	for _, op := range in.Skipped {
+		text, joint = text+joint+describeSkip(op), ", "
+	}
+	if slices.Contains(in.Skipped, model.OpLeave) {
+		text += "; the cluster may still list it as a member"
+	}
+	if slices.Contains(in.Skipped, model.OpDestroy) || slices.Contains(in.Skipped, model.GateDestroyed) {
+		text += "; it may have leaked: look for ID " + in.ID + " at provider " + g.SiteOf(in).Provider.Type
+	}
+	if len(in.Volumes) > 0 && !in.DestroyData && !g.DestroyData {
+		text += "; its data is kept until purged"
+	}
+	return text
+}

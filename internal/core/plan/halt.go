@@ -1,0 +1,77 @@
+package plan
+
+import (
+	"maps"
+
+	"example.com/ebb/internal/core/model"
+)
+
+// giveUp rolls a failed update back if the spec asks for that, and otherwise halts the group.
+// Later passes undo what can be undone.
+func (p *pass) giveUp(w model.Wait) Output {
+	reason := w.Subject + " " + w.For
+	if !w.Deadline.IsZero() {
+		reason = w.Subject + " waited for " + w.For + ", and made no progress for " + p.spec.Deadline.String()
+	}
+	if w.Detail != "" {
+		reason += ": " + w.Detail
+	}
+	g := p.editGroup()
+	g.Step, g.RemoveMember = "", ""
+	if len(w.Remedies) == 0 {
+		w.Remedies = model.Remedies{model.Ebb("Go on without that", "resume", string(g.Key))}
+	}
+	p.out.Status = Status{State: model.Halted, Reason: reason, Waits: []model.Wait{w}}
+	if good := g.Good; good != nil && good.Revision != p.spec.Revision && p.spec.Update.OnFailure == "rollback" && g.Life == model.Alive && !p.in.Forecast {
+		SetSpec(g, good)
+		g.Rollout.RolledBack, g.Rollout.PastCanary, g.Rollout.Prepared, g.Edited = reason, true, true, p.now
+		p.out.Status.State = model.Working
+		p.out.Status.Waits[0] = (&adviser{snapshot: p.snapshot}).wait(p.atRest(nil, model.WaitTime, "its rollback to begin", noneNeeded))
+		p.event(model.EventWarning, "", "rolling back to revision "+good.Revision+": "+reason)
+		return p.finish()
+	}
+	g.Halt = &model.Halt{At: p.now, Reason: reason, Kind: w.Kind}
+	if w.Kind == model.WaitData || w.Kind == model.WaitPlace {
+		g.Halt.Remedies = w.Remedies
+	}
+	if w.Subject != string(g.Key) {
+		g.Halt.Subject = w.Subject
+	}
+	if g.Life == model.Alive {
+		g.Halt.Size = p.inService()
+	}
+	p.event(model.EventHalt, "", "halted: "+reason)
+	return p.finish()
+}
+
+// inService returns the size that a halted shrink falls back to: the members that serve or will
+// again, not counting the growth of an update.
+func (p *pass) inService() int {
+	n := 0
+	for _, m := range p.members {
+		if m.inCluster() && m.Number > p.g.ClearUpTo {
+			n++
+		}
+	}
+	if p.g.Good != nil && p.rolling() {
+		n = min(n, max(p.g.Good.Size, p.spec.Size))
+	}
+	return n
+}
+
+// SetSpec gives a group's record a new spec, and keeps the old one for the instances that have it.
+func SetSpec(g *model.Group, spec *model.GroupSpec) {
+	if spec.Equal(g.Good) {
+		spec = g.Good // so that comparing the pointers is enough
+	}
+	if g.Spec != nil && g.Spec.Revision != spec.Revision {
+		g.Older = maps.Clone(g.Older)
+		if g.Older == nil {
+			g.Older = map[string]*model.GroupSpec{}
+		}
+		g.Older[g.Spec.Revision] = g.Spec
+		delete(g.Older, spec.Revision)
+		g.Rollout.PastCanary = false
+	}
+	g.Spec = spec
+}

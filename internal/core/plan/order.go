@@ -1,0 +1,125 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"example.com/ebb/internal/core/model"
+)
+
+// The classes of candidate for removal or restart, from first to last.
+const (
+	classChosen = iota
+	classDead
+	classUnhealthy
+	classTroubled
+	classOutdated
+	// An instance that must be replaced anyway never displaces one that is up to date.
+	classOutdatedLeader
+	classOutdatedSelf
+	classNewcomer
+	classSound
+	classLeader
+	classSelf
+)
+
+func (s *snapshot) classOf(m *member) int {
+	old := s.outdated(m)
+	switch {
+	case m.draining(), m.removeReason != "" && s.forced(m):
+		return classChosen
+	case s.isSelf(m) && old && s.replaces(m):
+		return classOutdatedSelf
+	case s.isSelf(m):
+		return classSelf
+	case m.removeReason == "" && m.Phase == model.Restarting && m.Checkpoint != nil:
+		return classLeader // its data may be only in its old files
+	case m.serving() && m.fact.Dead, m.Phase == model.Stopped && m.Mode != model.Together:
+		return classDead
+	case m.serving() && m.fact.Failing:
+		return classUnhealthy
+	case m.restarted() && (m.fact.crashes > 0 || old), m.newcomer() && old:
+		return classTroubled
+	case m.Phase == model.Restarting && m.Reason == model.ForUpdate && !s.replaces(m):
+		return classSound // it is as good as up to date, or the leavers would change with each restart
+	case old && !m.fact.Member.Leader:
+		return classOutdated
+	case old && s.replaces(m):
+		return classOutdatedLeader
+	case m.newcomer():
+		return classNewcomer
+	case !m.fact.Member.Leader:
+		return classSound
+	}
+	return classLeader
+}
+
+// sortCandidates orders by class, then by the flavor's wish, then so as to keep zones even, and then
+// the newest first.
+func (s *snapshot) sortCandidates(ms []*member) {
+	if len(ms) < 2 {
+		return
+	}
+	type ranked struct {
+		*member
+		class, crowd int
+	}
+	rs, zoned := make([]ranked, len(ms)), false
+	for i, m := range ms {
+		rs[len(ms)-1-i], zoned = ranked{member: m, class: s.classOf(m)}, zoned || m.zone() != ""
+	}
+	order := func(a, b ranked) int {
+		return cmp.Or(a.class-b.class, a.fact.Member.Keep-b.fact.Member.Keep, b.crowd-a.crowd, b.Number-a.Number)
+	}
+	slices.SortFunc(rs, order)
+	if zoned {
+		// An instance's crowd is how many its zone would hold just before it went.
+		left := map[string]int{}
+		for _, m := range s.members {
+			left[m.zone()] += oneIf(m.alive())
+		}
+		for i, r := range rs {
+			rs[i].crowd = left[r.zone()]
+			left[r.zone()]--
+		}
+		slices.SortFunc(rs, order)
+	}
+	for i, r := range rs {
+		ms[i] = r.member
+	}
+}
+
+func (m *member) zone() string { return cmp.Or(m.Zone, m.Host) }
+
+func sortByRank(ms []*member, rank func(*member) int) {
+	slices.SortStableFunc(ms, func(a, b *member) int { return rank(a) - rank(b) })
+}
+
+// inOrder returns the matching instances in the order in which they are taken. One that trouble holds
+// does not stand in the way of one that it does not, and the controller's own come last.
+func (s *snapshot) inOrder(such func(*member) bool) (ms []*member) {
+	for _, m := range s.members {
+		if such(m) {
+			ms = append(ms, m)
+		}
+	}
+	if s.sortCandidates(ms); s.tally.sick != nil {
+		sortByRank(ms, func(m *member) int { return oneIf(s.classOf(m) != classChosen && !s.mayGoInTrouble(m)) })
+	}
+	if len(s.in.Self.Own) > 0 {
+		sortByRank(ms, func(m *member) int { return oneIf(s.isSelf(m)) })
+	}
+	return ms
+}
+
+// successor returns the instance best fit to lead in place of m: a healthy one that stays as it is.
+func (s *snapshot) successor(m *member) (best *model.Instance) {
+	lowest := 0
+	for _, other := range s.members {
+		rank := oneIf(!other.unchanged()) + oneIf(other.removeReason != "")
+		if other != m && other.serving() && s.health(other) == Healthy && (best == nil || rank < lowest) {
+			best, lowest = other.Instance, rank
+		}
+	}
+	return best
+}

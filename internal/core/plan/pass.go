@@ -1,0 +1,152 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"time"
+
+	"example.com/ebb/internal/core/model"
+)
+
+const (
+	// maxEdits bounds the records that one pass changes. A larger group may change one in editShare,
+	// because each pass reads all of them: the number of passes then stays the same as groups grow.
+	maxEdits  = 1000
+	editShare = 10
+	// maxCalls bounds the calls that one group has under way.
+	maxCalls = 128
+)
+
+// pass carries out what the stages answer, and collects the output.
+type pass struct {
+	*snapshot
+	out   Output
+	holds []*hold
+	// volumes holds those that this pass has changed.
+	volumes map[string]*model.Volume
+	edits   int
+	drawn   uint64
+	// dropped says that the group's record is gone.
+	dropped bool
+}
+
+func newPass(s *snapshot) *pass { return &pass{snapshot: s, holds: []*hold{{observeBy: s.nextRepair}}} }
+
+func (p *pass) count() { p.tally = p.newTally() }
+
+// hold does what a hold asks for, keeps it for the report, and reports whether there was one.
+func (p *pass) hold(h *hold) bool {
+	if h == nil {
+		return false
+	}
+	if h.call != nil {
+		p.call(h.member, *h.call)
+	}
+	if h.cancel != nil {
+		p.cancel(h.cancel)
+	}
+	p.out.Yield, p.holds = p.out.Yield || h.yield, append(p.holds, h)
+	return true
+}
+
+// call records the intent of a call and asks for it, unless the group has as many under way as it may.
+func (p *pass) call(m *member, call model.Call) bool {
+	if p.facts.running+len(p.out.Calls) >= maxCalls && call.Op != model.OpObserve {
+		return false
+	}
+	if m != nil {
+		p.intend(m, call.Op)
+		call.Instance, m.called = m.Instance, m.called || call.Name == ""
+	}
+	if call.Timeout == 0 {
+		call.Timeout = p.spec.Deadline.Std()
+	}
+	p.out.Calls = append(p.out.Calls, call)
+	return true
+}
+
+func (p *pass) cancel(try *Try) { p.out.Cancel = append(p.out.Cancel, try.Seq) }
+
+// edit returns the member's record for changing. Maps and slices in it are still shared.
+func (p *pass) edit(m *member) *model.Instance {
+	if m.Instance == m.stored {
+		changed := *m.stored
+		m.Instance = &changed
+		p.edits += 1 + len(m.Volumes)
+	}
+	return m.Instance
+}
+
+// editGroup returns the group's record for changing.
+func (p *pass) editGroup() *model.Group {
+	if p.g == p.in.Group.Group {
+		changed := *p.g
+		p.g = &changed
+	}
+	return p.g
+}
+
+func (p *pass) stepTo(m *member, step model.Op) {
+	in := p.edit(m)
+	in.Step, in.StepAt = step, p.now
+}
+
+// move takes an instance along one edge of the phase table. There is no other way to change phase.
+func (p *pass) move(m *member, to model.Phase) {
+	from := m.Phase
+	if !from.CanBecome(to) {
+		panic("plan: the phase table has no edge from " + string(from) + " to " + string(to))
+	}
+	in := p.edit(m)
+	in.Phase, in.Since = to, p.now
+	p.stepTo(m, "")
+	p.out.Moves = append(p.out.Moves, model.Move{Instance: in, From: from, To: to, Reason: in.Reason})
+}
+
+// takeRoom reports whether this pass may change another record. If not, it leaves the work to the next.
+func (p *pass) takeRoom() bool {
+	room := p.edits < max(maxEdits, max(len(p.in.Group.Instances), p.spec.Size)/editShare)
+	if !room {
+		p.hold(&hold{working: true})
+	}
+	return room
+}
+
+func (p *pass) newID() string {
+	p.drawn++
+	sum := sha256.Sum256(binary.BigEndian.AppendUint64(p.in.Seed[:], p.drawn))
+	return hex.EncodeToString(sum[:model.IDLength/2])
+}
+
+func (p *pass) event(kind model.EventKind, instance, text string) {
+	p.out.Writes.Events = append(p.out.Writes.Events, model.Event{At: p.now, Group: p.g.Key, Instance: instance, Kind: kind, Text: text})
+}
+
+// finish turns the changed records into the output.
+func (p *pass) finish() Output {
+	w := &p.out.Writes
+	p.out.Roster = model.Roster{Group: p.g, Instances: p.in.Group.Instances}
+	if p.edits > 0 {
+		kept := make([]*model.Instance, 0, len(p.members))
+		for _, m := range p.members {
+			switch {
+			case m.Phase != model.Removed:
+				if kept = append(kept, m.Instance); m.Instance != m.stored {
+					w.Instances.Put = append(w.Instances.Put, m.Instance)
+				}
+			case m.stored != nil:
+				w.Instances.Drop = append(w.Instances.Drop, m.stored)
+			}
+		}
+		p.out.Roster.Instances = kept
+	}
+	switch {
+	case p.dropped:
+		w.Groups.Drop = append(w.Groups.Drop, p.g)
+		p.out.Roster.Group, p.out.Status, p.out.Wake = nil, Status{State: model.Working, Outcome: model.ChangeDone}, time.Time{}
+	case p.g != p.in.Group.Group:
+		w.Groups.Put = append(w.Groups.Put, p.g)
+	}
+	return p.out
+}

@@ -1,0 +1,306 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/ebb/internal/core/model"
+)
+
+// guard is the third stage. It decides nothing by itself, and can only hold a step back.
+type guard struct{ *snapshot }
+
+// moment is when the guard is asked.
+type moment int
+
+const (
+	// choosing: before an instance is taken out of service. choosingExempt is for one that needs no
+	// budget: it has never served, it is forced, or all of its cluster goes or stops with it.
+	choosing moment = 1 << iota
+	choosingExempt
+	// committing: before the leave or the stop, which cannot be undone. Others may have died since.
+	committing
+	// stepping: before each step of an instance under way.
+	stepping
+	// emptied: before a host whose guests have gone is drained.
+	emptied
+)
+
+// takedown is a step toward stopping or removing an instance.
+type takedown struct {
+	*member
+	at moment
+	// how is Replace for a removal, and Restart for a restart or a stop.
+	how model.Strategy
+	// free says that it fails by itself, so that taking it out costs nothing.
+	free bool
+}
+
+// permit returns why a step may not be taken. No instance is drained, stopped or destroyed without
+// it. The numbers are those of the guarantees.
+func (g guard) permit(t takedown) *hold {
+	for _, rule := range [...]struct {
+		at    moment
+		check func(guard, takedown) *hold
+	}{
+		{choosing | choosingExempt | stepping, guard.notHalted}, // 5
+		{choosing | choosingExempt, guard.hasSuccessor},         // 4
+		{stepping, guard.notItself},                             // 4
+		{choosing, guard.agreedTo},                              // 13
+		{choosing | committing, guard.stateKnown},               // 7
+		{choosing | committing, guard.dataSurvives},             // 1, 2
+		{emptied, guard.hostedDataProven},                       // 2
+		{choosing | committing, guard.withinBudget},             // 3, 13
+		{choosing, guard.noNewTrouble},                          // 14
+		{choosing | committing, guard.evidenceFresh},            // 1, 3
+	} {
+		if rule.at&t.at != 0 {
+			if h := rule.check(g, t); h != nil {
+				return h
+			}
+		}
+	}
+	return nil
+}
+
+// permitDeletion reports whether a retained volume may be deleted without an order (2). g is the
+// living group of its key, or nil.
+func permitDeletion(v *model.Volume, g *Group, now time.Time) bool {
+	return v.Proof != "" && !v.Until.IsZero() && !v.Until.After(now) && Held(v, g) == ""
+}
+
+// notHalted lets only newcomers and forced instances go in a halted group. What is being undone goes on.
+func (g guard) notHalted(t takedown) *hold {
+	m := t.member
+	if !g.frozen(m) {
+		if t.at != stepping && !g.mayBegin(m) {
+			return &hold{}
+		}
+		return nil
+	}
+	h := &hold{}
+	if m.Phase == model.Draining || !m.alive() {
+		h = g.atRest(m, model.WaitPerson, "an answer to the halt, held at "+string(m.Phase), resume("Try again"))
+		h.Since = g.g.Halt.At
+	}
+	if try := m.fact.tries.busy(); try != nil && try.Op != model.OpCreate && try.Op != model.OpRevive && try.Op != model.OpSync {
+		h.cancel = try
+	}
+	return h
+}
+
+// mayBegin reports whether a halt or a pause lets the instance be chosen.
+func (s *snapshot) mayBegin(m *member) bool {
+	return s.g.Halt == nil && s.g.Paused == "" || s.skipsBudget(m)
+}
+
+// frozen reports whether a halt holds the instance where it is.
+func (g guard) frozen(m *member) bool {
+	switch {
+	case g.g.Halt == nil || m.Mode == model.Undo || m.Phase == model.Cleaning:
+		return false
+	case g.g.Life != model.Alive:
+		return true
+	}
+	return (m.Phase == model.Draining || !m.alive()) && !g.skipsBudget(m)
+}
+
+// agreedTo holds an instance whose removal nobody has agreed to.
+func (g guard) agreedTo(t takedown) *hold {
+	if t.how == model.Restart || g.g.Agreed.AllowsRemoving(t.Instance) || t.removeReason == model.ForDestroy || t.repairing() {
+		return nil
+	}
+	return g.atRest(t.member, model.WaitConsent, "a person to agree to its removal, which was not in the plan",
+		resume("See the new plan, and agree to it"), (*adviser).giveUp)
+}
+
+// stateKnown needs a listing that can be believed, and a cluster that can act.
+func (g guard) stateKnown(t takedown) (h *hold) {
+	switch m := t.member; {
+	case g.facts.Err != "":
+		h = g.blocked(m, model.WaitProvider, "the provider's listing", checkProvider).because(g.facts.Err)
+	case m.fact.Presence == model.Missing && !m.fact.Dead && m.serving():
+		h = g.blocked(m, model.WaitProvider, "the provider to list it again, or to keep leaving it out", checkProvider).extend(g.spec.ListLag.Std())
+	case !g.view().Available && (t.how == model.Replace || !t.free):
+		h = g.awaitCluster(m)
+	}
+	return g.watching(h)
+}
+
+// watching keeps the group under observation while a rule holds.
+func (s *snapshot) watching(h *hold) *hold {
+	if h == nil {
+		return nil
+	}
+	return h.observe(s.pace(s.facts.Moved))
+}
+
+// dataSurvives holds a leaver that may have the last copy of some data.
+func (g guard) dataSurvives(t takedown) (h *hold) {
+	m, giveUpData := t.member, force("Give its data up")
+	switch shared := g.spec.SharesData(); {
+	case t.how == model.Restart:
+	case shared && (g.spec.Flavored() || g.spec.Size > 1 || g.growsFirst()) && !g.hasSurvivor(m):
+		h = g.blocked(m, model.WaitBudget, "another member to take over its data", say("Let the group grow first, or bring "+m.Name+" back.")).because(m.fact.Detail)
+	case shared && t.free && g.tally.alive == 0:
+		h = g.blocked(m, model.WaitBudget, "a healthy member, since its data may be all that is left", say("Bring a member back."), giveUpData).because(m.fact.Detail)
+	case g.mayHoldOnlyCopy(m):
+		what := "its return, since it died in mid-drain and may hold the only copy of some data"
+		if g.spec.HasHook(model.OpSettled) {
+			what = "its return, or for the settled hook to pass, since it may hold the only copy of some data"
+		}
+		h = g.blocked(m, model.WaitCluster, what, say("Bring "+m.Name+" back."), giveUpData).because(cmp.Or(g.view().Reason, m.fact.Detail))
+	}
+	return g.watching(h)
+}
+
+// hasSurvivor reports whether a member that has served stays behind, for now, when m goes.
+func (g guard) hasSurvivor(m *member) bool {
+	return g.anyMember(func(other *member) bool { return other != m && other.inCluster() && !other.draining() })
+}
+
+// mayHoldOnlyCopy reports whether a leaver that is down must stay, because a drain hook may take it
+// for empty. The settled hook must vouch for its data after the drain. For one that died in
+// mid-drain, and so is known to have had data left, it must do so before the drain too.
+func (g guard) mayHoldOnlyCopy(m *member) bool {
+	switch {
+	case !g.spec.DrainsByHook() || m.fact.Up || !m.DiedDraining && (m.Phase != model.Draining || m.Mode != model.Down):
+		return false
+	case g.spec.HasHook(model.OpSettled):
+		return !g.view().Settled
+	}
+	return m.DiedDraining
+}
+
+// hostedDataProven holds a host that would take with it data whose owner's departure is unproven.
+func (g guard) hostedDataProven(t takedown) *hold {
+	m := t.member
+	var unproven []string
+	for _, v := range g.in.Volumes.OnHost(m.ID) {
+		if v.State == model.Retained && v.Proof != model.Confirmed && (v.Until.IsZero() || v.Until.After(g.now)) {
+			unproven = append(unproven, fmt.Sprintf("%s of %s/%s", v.Name, v.Group, v.Owner))
+		}
+	}
+	if len(unproven) == 0 || g.traitsOf(m).Borrowed || g.in.Group.losesData(m.Instance) || g.in.Group.lostForGood(m.Instance) {
+		return nil
+	}
+	return g.atStep(m, model.WaitData, "").halt("holds data that was not moved elsewhere, and that would go with it").
+		because(strings.Join(unproven[:min(len(unproven), 5)], ", ")).advise((*adviser).loseHostedData)
+}
+
+// withinBudget holds an instance in service while the group cannot do without it.
+func (g guard) withinBudget(t takedown) (h *hold) {
+	if t.free {
+		return nil
+	}
+	m, view, left := t.member, g.view(), g.without(t.member)
+	voters, working := left.voters-oneIf(t.how == model.Replace), left.alive
+	for _, stray := range view.Strays {
+		voters, working = voters+oneIf(stray.Voter), working+oneIf(stray.Voter && stray.Working)
+	}
+	switch floor, agreed := g.floor(t), g.g.Agreed; {
+	case left.ready < floor:
+		what := fmt.Sprintf("the budget: without it %d would be ready, and minAlive is %d", left.ready, floor)
+		h = g.blocked(m, model.WaitBudget, what, (*adviser).budget).because(g.sickness())
+	case g.spec.GuardsQuorum() && working < model.Quorum(voters):
+		what := fmt.Sprintf("the budget: without it %d of %d members would be healthy, which is no quorum", working, voters)
+		h = g.blocked(m, model.WaitBudget, what, (*adviser).budget).because(cmp.Or(g.sickness(), describeStrays(view.Strays, 1)))
+	case agreed != nil && left.alive < agreed.Floor:
+		what := fmt.Sprintf("the budget: without it %d would be healthy, and the plan promised %d", left.alive, agreed.Floor)
+		h = g.blocked(m, model.WaitBudget, what, (*adviser).repairs, resume("Agree to fewer")).because(g.sickness())
+	case m.serving() && !view.Settled:
+		h = g.blocked(m, model.WaitCluster, fullyReplicated, (*adviser).replication).because(view.Reason)
+	}
+	return g.watching(h)
+}
+
+// floor returns minAlive for a step.
+func (g guard) floor(t takedown) int {
+	spec, shrink := g.spec, t.removeReason == model.ForShrink
+	switch {
+	case g.g.Size() == 0:
+		return 0
+	case t.how == model.Restart:
+		return spec.Floor(false)
+	case shrink && g.rolling():
+		return spec.Floor(spec.Strategy() == model.Replace && g.growsFirst())
+	}
+	// An instance of another name can come before one whose name is dropped goes.
+	renamed := len(spec.Names) > 0 && !slices.Contains(spec.Names, t.Name) && spec.MaxGrowth() > 0 && !spec.Traits.Exclusive && !spec.Traits.Borrowed
+	return spec.Floor(shrink && (g.lacks() <= 0 || renamed) || g.growsFirst())
+}
+
+// growsFirst is the spec's GrowsFirst, given the hosts that there are.
+func (g guard) growsFirst() bool {
+	return g.spec.GrowsFirst() && (!g.spec.Traits.Exclusive || len(g.openHosts()) > g.spec.Size)
+}
+
+// noNewTrouble lets a change take no further instance while one that took it has not proved healthy,
+// or while the cluster is down.
+func (g guard) noNewTrouble(t takedown) (h *hold) {
+	m, unproven, reason := t.member, g.tally.unproven, t.removeReason
+	if t.how == model.Restart {
+		reason = t.restartReason
+	}
+	if reason == model.ForUpdate {
+		unproven = cmp.Or(unproven, g.tally.unprovenRevision)
+	}
+	switch {
+	case !m.serving() || g.mayGoInTrouble(m):
+	case unproven != nil && unproven != m:
+		h = g.blocked(m, model.WaitHealth, unproven.Name+" to prove healthy after the change", awaited(unproven)).because(unproven.fact.Detail)
+	case !g.facts.Began.IsZero() && !g.view().Available:
+		h = g.awaitCluster(m)
+	}
+	return g.watching(h)
+}
+
+// evidenceFresh needs a recent observation and, for a removal, a recent yes from the cluster.
+func (g guard) evidenceFresh(t takedown) (h *hold) {
+	if t.at == choosing && t.how == model.Replace {
+		h = g.clusterAgrees(t.member)
+	}
+	need, ok := g.recent()
+	if ok {
+		return h
+	}
+	if h == nil {
+		h = g.awaitObservation(t.member)
+		h.onlyStale = true
+	}
+	return h.observe(need)
+}
+
+func (s *snapshot) awaitObservation(m *member) *hold {
+	return s.blocked(m, model.WaitProvider, newObservation, say("Check the provider and the health probes."))
+}
+
+// clusterAgrees asks the flavor and the hook. A yes holds only if no other leaver was chosen after it.
+func (g guard) clusterAgrees(m *member) *hold {
+	if !g.spec.Takes(model.OpCanLeave, m.Instance) {
+		return nil
+	}
+	// The cluster must be able to spare those on their way out, and those that nothing will replace.
+	var going []*model.Instance
+	since, unreplaced := latest(g.g.Edited, g.tally.lastMove), m.removeReason == model.ForShrink && g.lacks() <= 0 || m.removeReason == model.ForDestroy
+	for _, other := range g.members {
+		if other.Phase == model.Draining {
+			since = latest(since, other.Since)
+		}
+		if other == m || other.draining() || other.Phase == model.Leaving || other.Phase == model.Stopping || unreplaced && other.removeReason == m.removeReason {
+			going = append(going, other.Instance)
+		}
+	}
+	try := m.fact.tries.since(model.OpCanLeave, since)
+	if try.done() && g.now.Sub(try.Ended) <= recentFor+g.facts.Ended.Sub(g.facts.Began) {
+		return nil
+	}
+	h := g.blocked(m, model.WaitCluster, "the cluster to agree that it can leave", (*adviser).cannotLeave, (*adviser).giveUp).attempts(try)
+	if m.fact.tries.busy() != nil {
+		return h
+	}
+	return g.attempt(h, try, model.Call{Op: model.OpCanLeave, Leavers: going})
+}

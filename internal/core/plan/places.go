@@ -1,0 +1,160 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"example.com/ebb/internal/core/model"
+)
+
+// openHosts returns the hosts that may take a new guest.
+func (s *snapshot) openHosts() []*model.Instance {
+	hosts := s.in.Group.Hosts()
+	if hosts == nil {
+		return nil
+	}
+	var open []*model.Instance
+	for _, host := range hosts.Instances {
+		healthy := Unobservable(hosts.Group) || hosts.Facts.Of(host.ID).Health == Healthy
+		if host.Phase == model.Serving && healthy && host.Asked != model.ForShrink && host.Asked != model.ForReplace {
+			open = append(open, host)
+		}
+	}
+	return open
+}
+
+// losesPlace reports whether the instance's replacement would have nowhere to run.
+func (s *snapshot) losesPlace(m *member) bool {
+	if s.spec.Hosts == "" || m.removeReason == model.ForShrink || m.removeReason == model.ForDestroy || s.lacks() <= 0 {
+		return false
+	}
+	return len(s.openHosts()) < max(1, s.spec.Size*oneIf(s.spec.Traits.Exclusive))
+}
+
+func (s *snapshot) noPlace(m *member) *hold {
+	hosts := string(s.g.Key.Sibling(s.spec.Hosts))
+	what := "a place: " + hosts + " has no healthy host to spare"
+	if s.spec.Traits.Exclusive {
+		what += ", and with fixed ports each instance needs its own"
+	}
+	return s.blocked(m, model.WaitPlace, what, addHost(s.in.Group.Hosts()))
+}
+
+// places hands out hosts and machines to new instances.
+type places struct {
+	*snapshot
+	hosts []*model.Instance
+	// mates counts the cluster's instances on each host or machine, zones those in each zone, and
+	// guests all instances on each host.
+	mates, zones, guests map[string]int
+}
+
+func (s *snapshot) newPlaces() *places {
+	ps := &places{snapshot: s}
+	if s.spec.Hosts == "" && !s.spec.Traits.Borrowed {
+		return ps
+	}
+	ps.hosts, ps.mates, ps.zones, ps.guests = s.openHosts(), map[string]int{}, map[string]int{}, map[string]int{}
+	for _, m := range s.members {
+		staying := m.removeReason == "" && m.alive()
+		if staying || s.occupies(m) && (s.spec.Traits.Exclusive || s.spec.Traits.Borrowed) {
+			ps.mates[cmp.Or(m.Host, m.Address)]++
+		}
+		if staying {
+			ps.zones[m.Zone]++
+		}
+	}
+	if hosts := s.in.Group.Hosts(); hosts != nil {
+		for _, other := range hosts.Dependants {
+			mate := other != s.in.Group && sameCluster(other.Group, s.g) && !s.spec.Traits.Exclusive
+			for _, in := range other.Instances {
+				if in.Phase.Life() == model.Alive {
+					ps.guests[in.Host]++
+					if mate {
+						ps.mates[in.Host]++
+					}
+				}
+			}
+		}
+	}
+	return ps
+}
+
+func sameCluster(a, b *model.Group) bool {
+	return cmp.Or(a.Spec.Cluster, a.Key.Name()) == cmp.Or(b.Spec.Cluster, b.Key.Name())
+}
+
+// assign gives a new instance its host or machine: the one with the fewest of its cluster, then in
+// the emptiest zone, then the least busy.
+func (ps *places) assign(m *member) *hold {
+	s, in := ps.snapshot, m.Instance
+	switch {
+	case s.spec.Traits.Borrowed:
+		free := slices.DeleteFunc(slices.Clone(s.spec.Traits.Pool), func(m model.Machine) bool { return ps.mates[m.Address] > 0 })
+		if len(free) == 0 {
+			return s.blocked(nil, model.WaitPlace, "a free machine in the inventory", say("Add one to provider.machines."))
+		}
+		// One that was given back last may have been given back for a reason.
+		used := func(machine model.Machine) int {
+			return slices.IndexFunc(s.members, func(other *member) bool { return other.Address == machine.Address })
+		}
+		in.Machine = slices.MinFunc(free, func(a, b model.Machine) int { return cmp.Or(used(a)-used(b), ps.zones[a.Zone]-ps.zones[b.Zone]) })
+		ps.mates[in.Address]++
+	case s.spec.Hosts != "":
+		open := slices.DeleteFunc(slices.Clone(ps.hosts), func(h *model.Instance) bool {
+			return s.spec.Traits.Exclusive && ps.mates[h.ID] > 0 || !s.canRestoreOn(h)
+		})
+		if len(open) == 0 {
+			return s.noPlace(nil)
+		}
+		hosts := s.in.Group.Hosts().Group
+		due := func(h *model.Instance) int { // it would soon have to move again
+			return oneIf(h.Number <= hosts.Rollout.ReplaceUpTo || h.Revision != hosts.Spec.Revision && hosts.Spec.Strategy() == model.Replace)
+		}
+		host := slices.MinFunc(open, func(a, b *model.Instance) int {
+			return cmp.Or(ps.mates[a.ID]-ps.mates[b.ID], due(a)-due(b), ps.zones[a.Zone]-ps.zones[b.Zone], ps.guests[a.ID]-ps.guests[b.ID])
+		})
+		if w := s.awaitNewHost(ps.mates[host.ID] > 0); w != nil {
+			return w
+		}
+		in.Host, in.Zone, m.host, m.hosts = host.ID, host.Zone, host, s.in.Group.Hosts()
+		ps.mates[host.ID]++
+		ps.guests[host.ID]++
+	default:
+		return nil
+	}
+	ps.zones[in.Zone]++
+	return nil
+}
+
+// awaitNewHost keeps the replacement of an evicted guest off a shared host while a new one is on its way.
+func (s *snapshot) awaitNewHost(shared bool) *hold {
+	hosts := s.in.Group.Hosts()
+	coming := func(host *model.Instance) bool { return host.Phase == model.Creating || host.Phase == model.Joining }
+	if !shared || hosts.Group.Paused != "" || !slices.ContainsFunc(hosts.Instances, coming) || !s.anyMember(s.evicted) {
+		return nil
+	}
+	return s.waitOn(nil, hosts, "a new host to be up")
+}
+
+// misplaced returns a member of a settled cluster that shares its host while another is free, and
+// whether a plan or repair.after allows it to move.
+func (s *snapshot) misplaced() (mover *member, allowed bool) {
+	hosts := s.in.Group.Hosts()
+	if hosts == nil || !s.spec.Flavored() || !s.spec.GrowsFirst() || hosts.Status.State != model.Settled {
+		return nil, false
+	}
+	ps := s.newPlaces()
+	if !slices.ContainsFunc(ps.hosts, func(h *model.Instance) bool { return ps.mates[h.ID] == 0 }) {
+		return nil, false
+	}
+	for _, m := range slices.Backward(s.members) {
+		if !m.serving() || ps.mates[m.Host] < 2 {
+			continue
+		}
+		if mover = cmp.Or(mover, m); s.g.Agreed != nil && s.g.Agreed.AllowsRemoving(m.Instance) {
+			return m, true
+		}
+	}
+	return mover, mover != nil && (s.spec.Repair.After != model.Forever || hosts.Group.Spec.Repair.After != model.Forever)
+}

@@ -1,0 +1,155 @@
+// Package plan makes ebb's decisions. It is pure: records, facts, the time and a seed go in, and
+// record changes, calls, waits and a wake-up time come out.
+//
+// A pass over a group has four stages:
+//
+//  1. classify (classify.go) finds who must go or restart and why, and what the group lacks.
+//  2. propose finds the next step of each instance under way (router), and who begins next (chooser).
+//  3. permit (permit.go) holds every rule about taking an instance down or deleting data.
+//  4. report (report.go) turns what is held up into a status, remedies and the next observation.
+//
+// These only read, and answer with a hold or with nil. The type pass carries their answers out, and
+// is alone in changing records and asking for calls. It asks for a call only together with, or after,
+// the record that intends it.
+package plan
+
+import (
+	"time"
+
+	"example.com/ebb/internal/core/model"
+)
+
+// Group is all that is known about one group.
+type Group struct {
+	model.Roster
+	Actions []*model.Action
+	Facts   *Facts
+	// Status is the result of the last pass.
+	Status Status
+	// Needs are the groups that this one depends on, and Dependants those that depend on it.
+	Needs      []*Group
+	Dependants []*Group
+}
+
+// Input is what one pass may read. It changes none of it.
+type Input struct {
+	Group   *Group
+	Volumes *Volumes
+	Now     time.Time
+	// Started is when this controller took over. Time before it counts toward no deadline.
+	Started time.Time
+	Self    Self
+	// Forecast says that the world is a fake one. A canary then makes no pause, and a failure halts
+	// whatever onFailure says.
+	Forecast bool
+	// Seed is the source of new IDs. It must never be used twice.
+	Seed [32]byte
+}
+
+// Output is the result of one pass. Calls may be made only once Writes are committed.
+type Output struct {
+	Writes model.Writes
+	// Roster is the group after Writes. Its Group is nil if the record is gone.
+	Roster model.Roster
+	Moves  []model.Move
+	Calls  []model.Call
+	// Cancel lists calls under way that are no longer wanted.
+	Cancel []uint64
+	// Yield asks for another controller to lead, because this one's instance is next to go.
+	Yield  bool
+	Status Status
+	// Wake is when to plan again if nothing happens first. Zero is never.
+	Wake time.Time
+}
+
+// Plan decides the next steps of one group.
+func Plan(in Input) Output {
+	if in.Group.Group.Released {
+		return newPass(newSnapshot(in)).release()
+	}
+	paused := in.Group.Group.Paused == model.ByUser
+	s := newSnapshot(in)
+	if !paused {
+		s = classify(s)
+	}
+	p := newPass(s)
+	p.numberAboveStrays()
+	if !paused {
+		p.advanceAll()
+		p.beginWork()
+	}
+	p.runActions()
+	p.count()
+	p.conclude()
+
+	r := report(s, p.holds, p.edits > 0)
+	if r.failure != nil {
+		// Nothing else that this pass decided may happen beside a halt.
+		return newPass(newSnapshot(in)).giveUp(*r.failure)
+	}
+	p.out.Status, p.out.Wake = r.Status, r.wakeAt
+	p.recordRest(r)
+	if !p.dropped {
+		p.forgetRevisions()
+		p.observe(r.observeBy)
+	}
+	return p.finish()
+}
+
+// Scene returns the records of the group and of those around it.
+func (g *Group) Scene() *model.Scene {
+	scene := &model.Scene{Roster: g.Roster, Leader: g.Facts.leader}
+	add := func(other *Group) {
+		if _, known := scene.Sibling(other.Group.Key.Name()); !known && other != g {
+			scene.Related = append(scene.Related, other.Roster)
+		}
+	}
+	for _, other := range g.Needs {
+		add(other)
+	}
+	for _, other := range g.Dependants {
+		add(other)
+	}
+	if lead := g.need(g.Group.Spec.Cluster); lead != nil {
+		for _, other := range lead.Dependants {
+			if other.Group.Spec.Cluster == g.Group.Spec.Cluster {
+				add(other)
+			}
+		}
+	}
+	return scene
+}
+
+// need returns the group of this name that g depends on, or nil.
+func (g *Group) need(name string) *Group {
+	for _, other := range g.Needs {
+		if other.Group.Key.Name() == name {
+			return other
+		}
+	}
+	return nil
+}
+
+func latest(t time.Time, others ...time.Time) time.Time {
+	for _, other := range others {
+		if other.After(t) {
+			t = other
+		}
+	}
+	return t
+}
+
+// earliest takes a zero time for never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func oneIf(yes bool) int {
+	if yes {
+		return 1
+	}
+	return 0
+}

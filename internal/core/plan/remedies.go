@@ -1,0 +1,305 @@
+package plan
+
+import (
+	"slices"
+	"strconv"
+
+	"example.com/ebb/internal/core/model"
+)
+
+// maxNamed bounds the instances in one remedy, and the strays that get one each.
+const maxNamed = 10
+
+// advice returns the remedies for a wait of an instance, or of the group if that is nil. It offers a
+// command only where that would be accepted.
+type advice func(*adviser, *member) model.Remedies
+
+// adviser is the part of the fourth stage that finds remedies.
+type adviser struct {
+	*snapshot
+	// knownRepairs keeps the result of repairs, which reads all members.
+	knownRepairs *model.Remedies
+}
+
+// wait returns the wait of a hold, with its remedies. A step that has no advice of its own can be
+// skipped by force once it cannot be undone, and else given up.
+func (a *adviser) wait(h *hold) model.Wait {
+	w, m, all := h.Wait, h.member, h.advice
+	switch {
+	case len(all) > 0:
+	case m.Phase.Life() == model.Dying || a.g.Life != model.Alive || m.Mode == model.Undo:
+		all = []advice{fixCause, force("Skip the step")}
+	default:
+		all = []advice{fixCause, (*adviser).giveUp}
+	}
+	for _, advice := range all {
+		w.Remedies = append(w.Remedies, advice(a, m)...)
+	}
+	return w
+}
+
+func offer(remedies ...model.Remedy) advice {
+	return func(*adviser, *member) model.Remedies { return remedies }
+}
+
+func say(text string) advice { return offer(model.Advice(text)) }
+
+func saying(text string) model.Remedies { return model.Remedies{model.Advice(text)} }
+
+func noneNeeded(*adviser, *member) model.Remedies { return saying("None is needed.") }
+
+func fixCause(*adviser, *member) model.Remedies { return saying("Fix the cause.") }
+
+func checkProvider(*adviser, *member) model.Remedies { return saying("Check the provider.") }
+
+func seeWhy(key model.GroupKey) advice {
+	return offer(model.Ebb("See what it waits for", "why", string(key)))
+}
+
+// onGroup returns a command for the group.
+func (a *adviser) onGroup(label, command string, flags ...string) model.Remedies {
+	return model.Remedies{model.Ebb(label, append([]string{command, string(a.g.Key)}, flags...)...)}
+}
+
+func resume(label string) advice {
+	return func(a *adviser, _ *member) model.Remedies { return a.onGroup(label, "resume") }
+}
+
+func force(label string) advice {
+	return func(a *adviser, m *member) model.Remedies {
+		if a.spec.Protect && a.spec.Size <= 1 || a.in.Group.ProtectedGuest(m.Instance) != nil {
+			return saying("To use --force, apply a spec without `protect` first.")
+		}
+		return model.Remedies{model.Ebb(label, "remove", m.Path(), "--force")}
+	}
+}
+
+// start names the whole stack if the group's hosts are stopped too.
+func (a *adviser) start(*member) model.Remedies {
+	if hosts := a.in.Group.Hosts(); hosts != nil && hosts.Group.Stopped {
+		return model.Remedies{model.Ebb("Start it with its hosts", "start", a.g.Key.Stack())}
+	}
+	return a.onGroup("Start it", "start")
+}
+
+func (a *adviser) readOutput(m *member) model.Remedies {
+	if !a.traitsOf(m).RunsUnits {
+		return saying("Find out why " + m.Name + " is not healthy.")
+	}
+	return model.Remedies{model.Ebb("Read its output", "logs", m.Path())}
+}
+
+func (a *adviser) giveUp(*member) model.Remedies {
+	switch {
+	case a.g.Life != model.Alive:
+		return a.onGroup("Skip what fails", "destroy", "--force")
+	case a.g.Good != nil:
+		return a.onGroup("Give up the change", "rollback")
+	case a.spec.Protect:
+		return saying("To give up, apply a spec without `protect`, and destroy the group.")
+	case len(a.in.Group.Dependants) > 0:
+		return saying("To give up, destroy the stack.")
+	}
+	return a.onGroup("Give up", "destroy")
+}
+
+// awaited is for a wait on an instance that has yet to prove healthy.
+func awaited(m *member) advice {
+	return func(a *adviser, _ *member) model.Remedies {
+		if m.serving() {
+			return slices.Concat(a.readOutput(m), a.giveUp(nil), a.repairs(nil))
+		}
+		return a.giveUp(nil)
+	}
+}
+
+func (a *adviser) cannotLeave(m *member) model.Remedies {
+	if m.fact.Failing {
+		return append(saying("Bring "+m.Name+" back."), force("Give its data up")(a, m)...)
+	}
+	return saying("Make room for its data.")
+}
+
+// loseHostedData repeats, with --destroy-data, the command that takes a host away.
+func (a *adviser) loseHostedData(m *member) model.Remedies {
+	const label = "To lose that data"
+	if a.g.Life != model.Alive {
+		return a.onGroup(label, "destroy", "--destroy-data")
+	}
+	in, command := m.Instance, "replace"
+	for host := range m.hosts.downFrom(m.host) {
+		if host.Phase != model.Draining {
+			break
+		}
+		in = host
+	}
+	if in.Reason == model.ForShrink || in.Reason == model.ForDestroy {
+		command = "remove"
+	}
+	return model.Remedies{model.Ebb(label, command, in.Path(), "--destroy-data")}
+}
+
+func (a *adviser) adopt(*member) model.Remedies {
+	if len(a.facts.Strays) == 0 || a.g.Life != model.Alive {
+		return nil
+	}
+	return a.onGroup("Take over what runs without a record", "adopt")
+}
+
+// strays make the records agree with what runs.
+func (a *adviser) strays(*member) model.Remedies {
+	remedies := a.adopt(nil)
+	if strays := a.view().Strays; a.g.Life == model.Alive && a.anyMember((*member).inCluster) { // or the view is of a cluster that has gone
+		for _, stray := range strays[:min(len(strays), maxNamed)] {
+			remedies = append(remedies, a.onGroup("Remove member "+stray.ID+" from the cluster", "remove", "--member", stray.ID)...)
+		}
+	}
+	return remedies
+}
+
+// repairs deal with all that keeps the group from being whole. Members that are down are replaced in
+// one command, since a cluster may take no newcomer while any of them is left.
+func (a *adviser) repairs(*member) model.Remedies {
+	if a.knownRepairs != nil {
+		return slices.Clip(*a.knownRepairs)
+	}
+	remedies, replace := a.strays(nil), []string{"replace"}
+	for _, m := range a.members {
+		if m.Phase == model.Stopped && m.Asked == model.ForStop && a.g.Life == model.Alive && len(remedies) < maxNamed {
+			remedies = append(remedies, model.Ebb("Start "+m.Name+", which was stopped on request", "start", m.Path()))
+		}
+		stuck := a.g.Halt != nil && m.restarted() && !a.outdated(m) && !a.unprovenSpec() && !m.asksToGo()
+		if (m.serving() && m.Asked == "" || stuck) && m.fact.Failing && !m.DiedDraining && len(replace) <= maxNamed {
+			replace = append(replace, m.Path())
+		}
+	}
+	if len(replace) > 1 && a.g.Life == model.Alive && !a.g.Stopped && a.view().Available && (a.tally.alive > 0 || !a.spec.SharesData()) {
+		label := "Swap it for a new one"
+		if len(replace) > 2 {
+			label = "Swap them for new ones"
+		}
+		remedies = append(remedies, model.Ebb(label, replace...))
+	}
+	a.knownRepairs = &remedies
+	return slices.Clip(remedies)
+}
+
+// unprovenSpec reports whether the group has never settled at its present revision.
+func (a *adviser) unprovenSpec() bool { return a.g.Good == nil || a.g.Good.Revision != a.spec.Revision }
+
+func (a *adviser) unhealthy(m *member) model.Remedies {
+	usual := slices.Concat(a.repairs(nil), a.readOutput(m))
+	switch {
+	case !a.view().Available || !m.fact.Failing:
+		return a.readOutput(m)
+	case m.DiedDraining:
+		return append(usual, force("Give its data up")(a, m)...)
+	case !a.repairable(m):
+		return usual
+	case a.braked:
+		return append(saying("Repair has stopped, because more are lost than repair.brake allows."), usual...)
+	}
+	return saying("None is needed: it is replaced once it has been unhealthy for " + a.spec.Repair.After.String() + ".")
+}
+
+func (a *adviser) budget(*member) model.Remedies {
+	switch remedies := a.repairs(nil); {
+	case len(remedies) > 0:
+		return remedies
+	case a.tally.sick != nil:
+		return slices.Concat(a.view().Remedies, a.readOutput(a.tally.sick))
+	}
+	return saying("Lower update.minAlive or raise update.maxGrowth to let more move at once.")
+}
+
+func (a *adviser) replication(*member) model.Remedies {
+	if remedies := slices.Concat(a.view().Remedies, a.repairs(nil)); len(remedies) > 0 {
+		return remedies
+	}
+	return saying("Check the cluster's replication.")
+}
+
+// outage is for a cluster that is not available.
+func (a *adviser) outage(*member) model.Remedies {
+	remedies := slices.Concat(a.adopt(nil), a.view().Remedies)
+	if down := slices.IndexFunc(a.members, func(m *member) bool { return m.inCluster() && m.fact.Failing }); down >= 0 {
+		remedies = slices.Concat(remedies, saying("Bring back the members that are down. Nothing is deleted or founded anew meanwhile."), a.readOutput(a.members[down]))
+	}
+	if a.g.Life == model.Alive && !a.g.Stopped && a.spec.CanRestart() && len(a.in.Self.Own) == 0 && len(a.view().Remedies) == 0 {
+		remedies = append(remedies, a.onGroup("If it is down for its clients, restart all members together", "restart", "--all-at-once")...)
+	}
+	if len(remedies) == 0 {
+		return saying("Fix the cause. Nothing is deleted or founded anew meanwhile.")
+	}
+	return remedies
+}
+
+func addHost(hosts *Group) advice {
+	if hosts == nil {
+		return say("Add a host.")
+	}
+	g, larger := hosts.Group, *hosts.Group.Spec
+	if larger.Size++; len(larger.Names) > 0 || larger.CheckSize() != nil || g.Halt != nil && g.Halt.Kind != model.WaitPlace || g.Life != model.Alive {
+		return say("Add a host to " + string(g.Key) + ".")
+	}
+	return offer(model.Ebb("Add a host", "scale", string(g.Key), strconv.Itoa(larger.Size)))
+}
+
+// lackingHosts returns the group that has too few hosts, if g or its guests have halted for that.
+func (g *Group) lackingHosts() *Group {
+	if g.Group.Halt == nil || g.Group.Halt.Kind != model.WaitPlace {
+		return nil
+	}
+	for _, guests := range g.Dependants {
+		if guests.Hosts() == g && guests.lackingHosts() != nil {
+			return guests.lackingHosts()
+		}
+	}
+	return g.Hosts()
+}
+
+// answerHalt lists the ways out of a halt: first those for what is wrong now, since trying again
+// would meet it too.
+func (a *adviser) answerHalt(*member) model.Remedies {
+	halt, again := a.g.Halt, a.onGroup("Try again", "resume")
+	first := halt.Remedies
+	if hosts := a.in.Group.lackingHosts(); hosts != nil {
+		first = addHost(hosts)(a, nil)
+	}
+	if a.g.Life != model.Alive {
+		return slices.Concat(first, again, a.giveUp(nil))
+	}
+	var outage, last model.Remedies
+	badSpec := false
+	for _, m := range a.members {
+		if try := m.fact.tries.find(m.Step, ""); m.Phase == model.Restarting && m.Checkpoint != nil && try != nil && try.Result.Outcome == model.Refused {
+			last, badSpec = append(last, a.onGroup("Go on without that data", "resume", "--accept-data-loss")...), true
+		}
+		badSpec = badSpec || !a.outdated(m) && (m.restarted() || m.Proving) && a.health(m) != Healthy
+		cannotLeave := m.Phase.Life() == model.Dying || m.DiedDraining || m.fact.Dead || m.fact.Failing && m.asksToGo()
+		if m.Name == halt.Subject && !m.newcomer() && cannotLeave {
+			last = append(last, force("Remove "+m.Name+" without its cluster's confirmation")(a, m)...)
+		}
+	}
+	usual := slices.Concat(a.repairs(nil), again, a.giveUp(nil))
+	if badSpec && a.unprovenSpec() && a.g.Good != nil {
+		usual = slices.Concat(a.giveUp(nil), again)
+	}
+	if !a.facts.Began.IsZero() && !a.view().Available && a.anyMember((*member).inCluster) {
+		outage = a.outage(nil)
+	}
+	var unique model.Remedies
+	for _, r := range slices.Concat(first, usual, outage, model.Remedies{model.Ebb("Fix the spec", "apply", "--resume")}, last) {
+		if !slices.ContainsFunc(unique, func(kept model.Remedy) bool { return kept.String() == r.String() }) {
+			unique = append(unique, r)
+		}
+	}
+	return unique
+}
+
+// HaltRemedies lists the ways out of a group's halt.
+func HaltRemedies(g *Group) model.Remedies {
+	s := newSnapshot(Input{Group: g})
+	s.tally = s.newTally()
+	return (&adviser{snapshot: s}).answerHalt(nil)
+}

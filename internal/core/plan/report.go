@@ -1,0 +1,294 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"example.com/ebb/internal/core/model"
+)
+
+const (
+	// maxWaits bounds the waits that a status lists.
+	maxWaits = 50
+	// undoTimeout is how long a halted change waits for its steps to be undone before it ends.
+	undoTimeout = 15 * time.Second
+)
+
+// Status is how a group stands after a pass.
+type Status struct {
+	State  model.State
+	Reason string
+	Waits  []model.Wait
+	// Warnings are risks that do not keep it from settling.
+	Warnings []string
+	// MoreWaits counts those left out.
+	MoreWaits int
+	// Outcome, if set, ends the changes that wait for the group.
+	Outcome model.ChangeState
+	// Stuck says that nothing moves until a person answers here or in a group that this one waits
+	// for. It is ChangeHalted or ChangePaused, or empty.
+	Stuck model.ChangeState
+	// timed says that a wait has a deadline, and deferred that one is for another group.
+	timed, deferred bool
+}
+
+// Idle reports whether the group has no work of its own that could be overdue.
+func (s *Status) Idle() bool { return !s.timed && (s.Outcome != "" || s.deferred) }
+
+// reporter is the fourth stage, and its result.
+type reporter struct {
+	adviser
+	Status
+	observeBy, wakeAt time.Time
+	// failure is the first wait that halts the group.
+	failure *model.Wait
+	// resting says that nothing is left to do, and mover is a member that is then to move to a free host.
+	resting bool
+	mover   *member
+}
+
+// report says how the group stands. edited says that the pass has changed an instance.
+func report(s *snapshot, holds []*hold, edited bool) *reporter {
+	r := &reporter{adviser: adviser{snapshot: s}}
+	for _, h := range holds {
+		r.add(h)
+	}
+	switch {
+	case s.g.Paused != "":
+		r.paused()
+	case s.g.Halt != nil:
+		r.halted()
+	case s.busy(holds, edited):
+		r.working(edited)
+	case s.g.Life != model.Alive:
+		r.State, r.Outcome = model.Degraded, model.ChangeDone // only failing cleanups are left
+	default:
+		r.idle()
+	}
+	if r.Warnings = append(r.Warnings, s.view().Warnings...); r.Stuck != "" && s.facts.Err != "" {
+		r.add(r.listingWait()) // whoever is about to resume it should know
+	}
+	if r.Reason == "" && len(r.Waits) > 0 && r.State != model.Settled {
+		if r.Reason = r.Waits[0].Subject + " waits for " + r.Waits[0].For; r.Waits[0].Detail != "" {
+			r.Reason += ": " + r.Waits[0].Detail
+		}
+	}
+	return r
+}
+
+// busy reports whether the group has work left. A stopped group that only waits for a person has none.
+func (s *snapshot) busy(holds []*hold, edited bool) bool {
+	working, people, others := s.anyMember((*member).moving), false, edited
+	for _, h := range holds {
+		working, people, others = working || h.working, people || h.Kind == model.WaitPerson, others || h.Kind != "" && h.Kind != model.WaitPerson
+	}
+	return working && (!s.g.Stopped || !people || others)
+}
+
+// add lists a wait, and notes a failure if its deadline has passed.
+func (r *reporter) add(h *hold) {
+	r.observeBy, r.wakeAt = earliest(r.observeBy, h.observeBy), earliest(r.wakeAt, h.wakeAt)
+	if r.unobservable && h.observeBy.After(r.now) {
+		r.wakeAt = earliest(r.wakeAt, h.observeBy) // the time alone counts as its observation
+	}
+	repeats := func(w model.Wait) bool { return w.Kind == h.Kind && w.For == h.For && w.Subject == string(r.g.Key) }
+	if h.Kind == "" && !h.fatal || h.member == nil && h.Detail == "" && h.Deadline.IsZero() && slices.ContainsFunc(r.Waits, repeats) {
+		return
+	}
+	// The budget is short where there is no place for a replacement, and the place is what to fix.
+	deeper := r.failure != nil && r.failure.Kind == model.WaitBudget && h.Kind == model.WaitPlace
+	switch {
+	case h.Deadline.After(r.now):
+		r.wakeAt = earliest(r.wakeAt, h.Deadline)
+	case (h.fatal || !h.Deadline.IsZero()) && (r.failure == nil || deeper) && r.g.Halt == nil:
+		r.failure = new(r.wait(h))
+	}
+	if r.timed, r.deferred = r.timed || !h.Deadline.IsZero(), r.deferred || h.On != ""; len(r.Waits) < maxWaits {
+		r.Waits = append(r.Waits, r.wait(h))
+	} else {
+		r.MoreWaits++
+	}
+}
+
+func (r *reporter) end(state model.State, outcome model.ChangeState, reason string) {
+	r.State, r.Outcome, r.Stuck, r.Reason = state, outcome, outcome, reason
+}
+
+func (r *reporter) paused() {
+	h := r.atRest(nil, model.WaitPerson, "a person to resume it", resume("Go on"))
+	switch {
+	case r.g.Halt != nil:
+		r.end(model.Halted, model.ChangeHalted, r.g.Halt.Reason)
+	case r.g.Paused == model.ByCanary:
+		r.end(model.Paused, model.ChangePaused, "paused after its canary")
+		h.advice = append(h.advice, (*adviser).giveUp)
+	default:
+		r.end(model.Paused, model.ChangePaused, "paused on request")
+	}
+	if r.g.FromBackup {
+		h.Remedies = r.adopt(nil)
+	}
+	r.Waits = slices.Insert(r.Waits, 0, r.wait(h))
+}
+
+func (r *reporter) halted() {
+	halt := r.g.Halt
+	r.end(model.Halted, model.ChangeHalted, halt.Reason)
+	undoing := r.anyMember(func(m *member) bool {
+		return m.Mode == model.Undo || m.newcomer() && !m.Phase.Departed() && m.Phase != model.Removed && r.g.Life == model.Alive
+	})
+	if limit := halt.At.Add(undoTimeout); undoing && limit.After(r.now) {
+		r.Outcome, r.wakeAt = "", earliest(r.wakeAt, limit)
+	}
+	h := r.atRest(nil, model.WaitPerson, "a person to answer its halt", (*adviser).answerHalt).because(halt.Reason)
+	h.Since = halt.At
+	r.Waits = slices.Insert(r.Waits, 0, r.wait(h))
+}
+
+func (r *reporter) working(edited bool) {
+	if r.State = model.Working; len(r.Waits) == 0 {
+		r.add(r.blocked(nil, model.WaitProvider, "its next step", noneNeeded))
+		return
+	}
+	moving := r.anyMember((*member).moving)
+	if i := slices.IndexFunc(r.Waits, func(w model.Wait) bool { return w.Kind == model.WaitConsent }); i >= 0 && !edited && !moving {
+		r.end(model.Paused, model.ChangePaused, "paused, because it would have to remove "+r.Waits[i].Subject+", which was not in the plan")
+		r.Waits, r.timed = r.Waits[i:i+1], false
+		return
+	}
+	if r.timed || edited {
+		return
+	}
+	// Work that only waits for people, here or in other groups, is not under way.
+	var stuck model.ChangeState
+	for _, w := range r.Waits {
+		switch behind := r.stuckBehind(w.On); {
+		case behind == model.ChangeHalted, behind != "" && stuck == "":
+			stuck = behind
+		case behind != "":
+		case w.On != "" || slices.Contains([]model.WaitKind{model.WaitCall, model.WaitCleanup, model.WaitTime, model.WaitOutside, model.WaitData}, w.Kind):
+			return
+		}
+	}
+	if stuck != "" {
+		r.end(model.Degraded, stuck, "")
+	} else if !moving {
+		r.State, r.Outcome = model.Degraded, model.ChangeDone
+	}
+}
+
+// stuckBehind says how a related group is stuck, if it is.
+func (r *reporter) stuckBehind(key model.GroupKey) model.ChangeState {
+	for i, other := range slices.Concat(r.in.Group.Needs, r.in.Group.Dependants) {
+		switch state, needed := other.Status.State, i < len(r.in.Group.Needs); {
+		case other.Group.Key != key:
+		case other.Status.Stuck != "":
+			return other.Status.Stuck
+		case state == model.StateStopped, needed && state == model.Degraded:
+			return model.ChangePaused
+		}
+	}
+	return ""
+}
+
+// idle judges a group that has no step left to take.
+func (r *reporter) idle() {
+	view, serving, since := r.view(), r.anyMember((*member).serving), r.g.Edited
+	if r.State = model.Working; r.hasView {
+		since = latest(since, r.tally.lastMove)
+	}
+	switch {
+	case serving && !r.observedSince(since):
+		r.add(r.atRest(nil, model.WaitProvider, newObservation, noneNeeded).observe(since))
+		return
+	case serving && r.tally.sick == nil && view.Available && !view.Settled && len(r.g.Changes) > 0:
+		r.add(r.watching(r.blocked(nil, model.WaitCluster, fullyReplicated, (*adviser).replication).because(view.Reason)))
+		return
+	}
+	if r.resting, r.Outcome = true, model.ChangeDone; r.g.Rollout.RolledBack != "" {
+		r.Outcome, r.Reason = model.ChangeRolledBack, r.g.Rollout.RolledBack
+	}
+	if r.g.Stopped {
+		if r.State, r.Reason = model.StateStopped, "stopped on request"; r.lacks() > 0 || r.anyMember(r.changeDue) {
+			r.Outcome, r.Reason = model.ChangePaused, "stopped on request, and a change waits for its start"
+		}
+		r.add(r.atRest(nil, model.WaitPerson, "a person to start it", (*adviser).start))
+		return
+	}
+	if r.listTrouble(serving); len(r.Waits) > 0 {
+		r.State = model.Degraded
+		return
+	}
+	switch mover, allowed := r.misplaced(); {
+	case allowed:
+		r.Outcome, r.mover = "", mover
+		r.add(r.atRest(nil, model.WaitTime, "a member to move to a free host", noneNeeded))
+	case mover != nil:
+		r.Warnings = []string{model.Ebb(mover.Name+" shares its host with another member while one is free. Move it", "replace", mover.Path()).String()}
+		fallthrough
+	default:
+		r.State = model.Settled
+	}
+}
+
+// listTrouble lists what is wrong in a group that ebb can do nothing about now.
+func (r *reporter) listTrouble(serving bool) {
+	if serving && r.facts.Err != "" {
+		r.Reason = "its instances cannot be listed: " + r.facts.Err
+		r.add(r.listingWait())
+		return
+	}
+	if serving {
+		r.listClusterTrouble(r.view())
+	}
+	for _, m := range r.members {
+		var h *hold
+		switch {
+		case m.Phase == model.Stopped && m.Asked != model.ForStop && m.host != nil:
+			h = r.atRest(m, model.WaitGroup, "its host "+m.host.Name+" to be back", seeWhy(m.host.Group))
+		case m.Phase == model.Stopped:
+			h = r.atRest(m, model.WaitPerson, "a person to start it", offer(model.Ebb("Start it", "start", m.Path())))
+		case m.serving() && r.health(m) != Healthy:
+			h = r.atRest(m, model.WaitHealth, "its health to return", (*adviser).unhealthy).because(m.fact.Detail)
+			if try := m.fact.tries.since(model.OpPrepareStart, m.fact.Since); try != nil && m.fact.Dead && try.Result.Outcome != model.Done && try.Result.Message != "" {
+				h.Detail += "; it is not started again yet: " + try.Result.Message
+			}
+			r.Reason = cmp.Or(r.Reason, m.Name+" is not healthy: "+h.Detail)
+		default:
+			continue
+		}
+		if h.Since = m.Since; m.serving() {
+			h.Since = latest(m.fact.Since, m.Since)
+		}
+		r.add(h)
+	}
+}
+
+// listClusterTrouble lists what keeps a new client from using the cluster, and the members without a record.
+func (r *reporter) listClusterTrouble(view *model.ClusterView) {
+	switch {
+	case !view.Available:
+		r.Reason = view.Reason
+		r.add(r.atRest(nil, model.WaitCluster, "the cluster to be available", (*adviser).outage).because(view.Reason))
+	case !view.Settled && (r.tally.sick == nil || len(view.Remedies) > 0):
+		r.add(r.atRest(nil, model.WaitCluster, fullyReplicated, (*adviser).replication).because(view.Reason))
+	}
+	list := func(what, reason string, remedies model.Remedies) {
+		h := r.atRest(nil, model.WaitCluster, what, offer(remedies...)).because(reason)
+		if r.Reason = cmp.Or(r.Reason, reason); len(remedies) == 0 {
+			h.advise(fixCause)
+		}
+		r.add(h)
+	}
+	for _, problem := range view.Problems {
+		list("the cluster to serve new clients", problem.Reason, problem.Remedies)
+	}
+	if len(view.Strays) > 0 {
+		list("its records to agree with the cluster's membership", describeStrays(view.Strays, maxNamed), r.strays(nil))
+	}
+}
+
+func (r *reporter) listingWait() *hold {
+	return r.atRest(nil, model.WaitProvider, "the provider's listing", say("Check the provider. Nothing is replaced meanwhile.")).because(r.facts.Err)
+}

@@ -1,0 +1,204 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"example.com/ebb/internal/core/model"
+)
+
+// snapshot is what the stages read. Its classification is fixed before any step is proposed. Its
+// records and its tally follow the steps that the pass has taken, so a recorded intent counts as done.
+type snapshot struct {
+	in    Input
+	now   time.Time
+	g     *model.Group
+	spec  *model.GroupSpec
+	facts *Facts
+	// members has an entry for each instance, oldest first.
+	members []*member
+	tally   tally
+	// unobservable says that records are all there is, and hasView that a flavor or hook reports on
+	// the group as a whole.
+	unobservable, hasView bool
+	digest                string
+
+	// lacking counts the instances that the group lacked when the pass began, and behindCanary those
+	// that a canary keeps back.
+	lacking, behindCanary int
+	// shrinking says that an instance in service is to go without a replacement.
+	shrinking bool
+	// braked says that so many instances are lost that repair has stopped.
+	braked bool
+	// crowded says that more instances are on hosts that restart than the group can spare at once.
+	crowded bool
+	// nextRepair is when an observation could make the next repair due.
+	nextRepair time.Time
+}
+
+// member is an instance as one pass sees it.
+type member struct {
+	*model.Instance
+	fact *Fact
+	// stored is the record as it was before this pass, and nil for a new instance.
+	stored *model.Instance
+	// host is the instance that it runs on, and hosts the group of that.
+	host  *model.Instance
+	hosts *Group
+
+	removeReason, restartReason model.Reason
+	// called says that this pass has asked for a call on it. Its record must then stay as that call
+	// needs it.
+	called bool
+}
+
+func newSnapshot(in Input) *snapshot {
+	g := in.Group
+	s := &snapshot{in: in, now: in.Now, g: g.Group, spec: g.Group.Spec, facts: g.Facts}
+	s.hasView, s.unobservable = s.spec.HasView(), Unobservable(g.Group)
+	if s.spec.HasFiles() || s.spec.HasLinkHooks() {
+		s.digest = g.Scene().Digest()
+	}
+	all, unseen, hosts := make([]member, len(g.Instances)), &Fact{}, hostIndex{}
+	s.members = make([]*member, len(all))
+	for i, instance := range g.Instances {
+		m := &all[i]
+		*m, s.members[i] = member{Instance: instance, stored: instance, fact: unseen}, m
+		if fact := g.Facts.seen[instance.ID]; fact != nil {
+			m.fact = fact
+		}
+		if instance.Host != "" {
+			m.host, m.hosts = hosts.find(g, instance)
+			m.fact = m.factGivenHost()
+		}
+	}
+	return s
+}
+
+// Unobservable reports whether a group has nothing to observe, so that its instances count as healthy.
+func Unobservable(g *model.Group) bool {
+	for _, older := range g.Older {
+		if !older.Traits.Inert {
+			return false
+		}
+	}
+	return g.Spec.Traits.Inert && g.Spec.Health == nil && !g.Spec.HasView()
+}
+
+func (s *snapshot) anyMember(such func(*member) bool) bool {
+	return slices.ContainsFunc(s.members, such)
+}
+
+func (s *snapshot) health(m *member) Health {
+	switch {
+	case s.unobservable:
+		return Healthy
+	case m.fact.At.IsZero():
+		return Unknown
+	}
+	return m.fact.Health
+}
+
+// view returns the cluster's own report, or a good one for a group that has none.
+func (s *snapshot) view() *model.ClusterView {
+	if !s.hasView {
+		return &model.ClusterView{Available: true, Settled: true}
+	}
+	return &s.facts.View
+}
+
+// lacks returns how many instances the group still lacks.
+func (s *snapshot) lacks() int { return s.lacking - (len(s.members) - len(s.in.Group.Instances)) }
+
+// endsCluster reports whether the group is to have no instances, and its cluster ends with it.
+func (s *snapshot) endsCluster() bool { return s.g.Size() == 0 && s.noneStays() }
+
+// noneStays reports whether no other group keeps the cluster going.
+func (s *snapshot) noneStays() bool {
+	lead := s.in.Group.need(s.spec.Cluster)
+	return lead == nil || lead.Group.Size() == 0
+}
+
+// forced reports whether force covers the instance: its own, its group's, or that of its host.
+func (s *snapshot) forced(m *member) bool {
+	return m.Forced || s.g.Forced || m.host != nil && m.host.Forced && m.host.Phase == model.Draining
+}
+
+// skipsBudget reports whether the instance may go without the budget or the cluster being asked.
+func (s *snapshot) skipsBudget(m *member) bool { return m.newcomer() || s.forced(m) }
+
+// rolling reports whether instances are being restarted or replaced for a new revision.
+func (s *snapshot) rolling() bool {
+	return len(s.g.Older) > 0 && s.anyMember(func(m *member) bool { return s.outdated(m) && m.Phase != model.Removed })
+}
+
+func (s *snapshot) outdated(m *member) bool { return m.Revision != s.spec.Revision }
+
+// replaces reports whether an outdated instance is updated by replacing it.
+func (s *snapshot) replaces(m *member) bool {
+	return s.spec.Strategy() == model.Replace || !s.g.SpecOf(m.Instance).SameSite(s.spec)
+}
+
+func (s *snapshot) traitsOf(m *member) *model.Traits { return &s.g.SiteOf(m.Instance).Traits }
+
+// goingOrAbout returns the instances that are going or about to go, for a flavor to plan around.
+func (s *snapshot) goingOrAbout() (leavers []*model.Instance) {
+	if !s.spec.Flavored() {
+		return nil
+	}
+	for _, m := range s.members {
+		if m.removeReason != "" || m.Phase == model.Leaving || m.Phase == model.Stopping {
+			leavers = append(leavers, m.Instance)
+		}
+	}
+	return leavers
+}
+
+func (m *member) alive() bool { return m.Phase.Life() == model.Alive }
+
+func (m *member) serving() bool { return m.Phase == model.Serving }
+
+// newcomer reports whether the instance has never served.
+func (m *member) newcomer() bool { return m.Reached < model.Served }
+
+// inCluster reports whether the instance has served, and has not passed the point of no return.
+func (m *member) inCluster() bool { return !m.newcomer() && m.alive() }
+
+// draining reports whether the instance is in a drain that is not being taken back.
+func (m *member) draining() bool { return m.Phase == model.Draining && m.Mode != model.Undo }
+
+// asksToGo reports whether a person has named the instance for removal.
+func (m *member) asksToGo() bool { return m.Asked == model.ForReplace || m.Asked == model.ForShrink }
+
+// unchanged reports whether the instance is to stay as it is.
+func (m *member) unchanged() bool { return m.removeReason == "" && m.restartReason == "" }
+
+// free reports whether taking the instance out costs nothing.
+func (m *member) free() bool { return !m.serving() && m.Phase != model.Draining || m.fact.Failing }
+
+// wasFree reports whether it cost nothing when it was chosen.
+func (m *member) wasFree() bool {
+	return m.Mode == model.Failing || m.Mode == model.Down || m.Mode == model.Start || m.Mode == model.Again
+}
+
+// wasDown reports whether the instance did not run when its restart began.
+func (m *member) wasDown() bool {
+	return m.Mode == model.Down || m.Mode == model.Start || m.Mode == model.Together && m.fact.Dead
+}
+
+// restarted reports whether a restart has passed its stop, and taken on its revision.
+func (m *member) restarted() bool {
+	return m.Phase == model.Restarting && m.Mode != model.Undo && m.Route().Index(m.Step) > m.Route().Index(model.GateRevised)
+}
+
+// moving reports whether the instance has a step under way that has a deadline of its own.
+func (m *member) moving() bool {
+	switch m.Phase {
+	case model.Serving:
+		return m.Proving && m.unchanged()
+	case model.Stopped, model.Cleaning, model.Removed:
+		return false
+	default:
+		return true
+	}
+}

@@ -1,0 +1,106 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"example.com/ebb/internal/core/model"
+)
+
+// deleteTimeout bounds one attempt at deleting a volume, which has no spec to give it a deadline.
+const deleteTimeout = 10 * time.Minute
+
+// Sweep decides about the volumes that no instance has. groupOf returns the living group of a key.
+func Sweep(vs *Volumes, groupOf func(model.GroupKey) *Group, now time.Time) Output {
+	var out Output
+	w := &out.Writes
+	under, due := map[string]bool{}, map[string]*model.Volume{}
+	for _, v := range vs.loose {
+		switch under[v.Within] = true; {
+		case keptLonger(v, groupOf(v.Group)):
+			due[v.ID] = v
+		case v.State == model.Deleting || permitDeletion(v, groupOf(v.Group), now):
+			due[v.ID] = v
+		case v.Until.After(now):
+			out.Wake = earliest(out.Wake, v.Until)
+		}
+	}
+	for _, v := range sorted(due) {
+		if w.Len() >= maxEdits {
+			break
+		}
+		note := func(text string) {
+			w.Events = append(w.Events, model.Event{At: now, Group: v.Group, Instance: v.Owner, Kind: model.EventVolume, Text: "volume " + v.Name + " " + text})
+		}
+		try := vs.Try(v.ID)
+		switch g := groupOf(v.Group); {
+		case keptLonger(v, g):
+			kept := *v
+			kept.Until = Expiry(v, g.Group.Spec)
+			w.Volumes.Put = append(w.Volumes.Put, &kept)
+		case v.State == model.Retained:
+			expired := *v
+			expired.State, expired.Since = model.Deleting, now
+			w.Volumes.Put = append(w.Volumes.Put, &expired)
+		case under[v.ID], try.Running:
+		case try.done():
+			w.Volumes.Drop = append(w.Volumes.Drop, v)
+			note("is deleted")
+		case v.Forced && try.Failures >= forceAttempts:
+			w.Volumes.Drop = append(w.Volumes.Drop, v)
+			note("(" + v.ID + ") is forgotten by force, and may remain at " + cmp.Or(v.Path, "its provider") + ": " + try.Result.Message)
+			w.Events[len(w.Events)-1].Kind = model.EventWarning
+		case InUse(v, g) != "":
+		case try.Count > 0 && try.due().After(now):
+			out.Wake = earliest(out.Wake, try.due())
+		case vs.running+len(out.Calls) < maxCalls:
+			out.Calls = append(out.Calls, model.Call{Op: model.OpDeleteVolume, Volume: v, Timeout: deleteTimeout})
+		}
+	}
+	return out
+}
+
+// Expiry returns when a retained volume is due to be deleted under a spec. Zero is never.
+func Expiry(v *model.Volume, spec *model.GroupSpec) time.Time {
+	if v.Proof == "" || spec.Removal.KeepData == model.Forever {
+		return time.Time{}
+	}
+	return v.Since.Add(spec.Removal.KeepData.Std())
+}
+
+// keptLonger reports whether the present spec of a volume's group keeps it for longer than its record
+// says. A shorter time needs consent, so only a request sets that.
+func keptLonger(v *model.Volume, g *Group) bool {
+	if v.State != model.Retained || v.Until.IsZero() || g == nil || g.Group.ID != v.GroupID {
+		return false
+	}
+	until := Expiry(v, g.Group.Spec)
+	return until.IsZero() || until.After(v.Until)
+}
+
+// InUse says which instance without a record is known to have the volume, if one is.
+func InUse(v *model.Volume, g *Group) string {
+	if g != nil {
+		if stray, sure := g.Facts.StrayOn(v); sure {
+			return cmp.Or(stray.Name, stray.ID) + " has it, and ebb has no record of that instance"
+		}
+	}
+	return ""
+}
+
+// Held returns why an expired volume is still kept, if it is: its group is in doubt.
+func Held(v *model.Volume, g *Group) string {
+	switch {
+	case g == nil || g.Group.ID != v.GroupID || g.Group.Released:
+		return ""
+	case slices.Contains(g.Group.Restore, v.ID):
+		return "it is being restored"
+	case g.Group.Halt != nil || g.Group.Paused != "" || g.Status.State != model.Settled:
+		return "its group has not settled"
+	}
+	if stray, _ := g.Facts.StrayOn(v); stray != nil {
+		return cmp.Or(InUse(v, g), cmp.Or(stray.Name, stray.ID)+" may have it, and ebb has no record of that instance")
+	}
+	return ""
+}

@@ -1,0 +1,166 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/ebb/internal/core/model"
+)
+
+// keepRunning looks after an instance whose units should be running: it restarts crashed units, keeps
+// files and links current, and ends the proving of an updated one.
+func (p *pass) keepRunning(m *member) {
+	r := router{p.snapshot}
+	if !r.shouldRun(m) {
+		return
+	}
+	crashed, since := r.crashed(m), m.lastStart()
+	if crashed && !p.observedSince(since) {
+		crashed = !p.hold((&hold{}).observe(since))
+	}
+	if crashed {
+		p.hold(r.revive(m))
+	} else if m.Phase != model.Draining && m.Phase != model.Leaving {
+		p.sync(m)
+	}
+	if !m.serving() {
+		return
+	}
+	if m.Proving && !p.hold(r.awaitReady(m)) {
+		p.edit(m).Proving = false
+	}
+	if p.health(m) != Healthy {
+		// Observe again soon after trouble begins, and at the usual pace once it has lasted.
+		p.hold(&hold{observeBy: p.facts.Ended.Add(max(p.now.Sub(latest(m.fact.Since, m.fact.revivedAt))/3, 2*steadyFor))})
+	} else if m.DiedDraining {
+		p.edit(m).DiedDraining = false
+	}
+}
+
+// shouldRun reports whether the instance has been started and is meant to stay so. From draining on
+// nothing restarts its units, unless the drain is being undone, or its guests, quorum or data need it.
+func (r router) shouldRun(m *member) bool {
+	// Without its vote, nobody may be able to vote it out.
+	voteNeeded := r.spec.Traits.Quorum && m.Mode != model.Teardown && !m.Forced && m.Reached >= model.Joined && !r.view().Available
+	switch m.Phase {
+	case model.Serving:
+		return true
+	case model.Joining:
+		return m.removeReason == ""
+	case model.Restarting:
+		return m.Mode == model.Undo || m.Route().Index(m.Step) > m.Route().Index(model.OpStart)
+	case model.Draining:
+		holdsGuests := m.Step == model.GateEvicted && !m.Forced && r.in.Group.hasGuests()
+		holdsData := m.Step == model.GateCleared && !m.Forced && guard(r).mayHoldOnlyCopy(m)
+		return m.Mode == model.Undo && (m.removeReason == "" || r.g.Halt != nil) || holdsGuests || holdsData || (m.Mode == model.Down || m.newcomer()) && voteNeeded
+	case model.Leaving:
+		return m.Step == model.OpLeave && voteNeeded
+	default:
+		return false
+	}
+}
+
+func (m *member) lastStart() time.Time {
+	since := m.Since
+	for _, op := range []model.Op{model.OpStart, model.OpRevive} {
+		if try := m.fact.tries.find(op, ""); try != nil {
+			since = latest(since, try.Ended)
+		}
+	}
+	return since
+}
+
+// crashed reports whether the last observation shows a unit that must be started again.
+func (r router) crashed(m *member) bool {
+	units, fact := r.g.SpecOf(m.Instance).Units, m.fact
+	down := fact.Presence == model.Off || fact.Presence == model.Vanished
+	switch {
+	case r.unobservable || !r.traitsOf(m).CanStart || m.hostRestarts() && fact.Dead:
+		return false
+	case down && len(units) > 0 && !units[0].Revives(): // the others end with the main unit
+		return slices.ContainsFunc(fact.Units, func(u model.UnitState) bool { return u.State == model.Running })
+	}
+	return down || slices.ContainsFunc(units, func(u model.UnitSpec) bool {
+		return u.Revives() && slices.ContainsFunc(fact.Units, func(s model.UnitState) bool { return s.Name == u.Name && s.State == model.Off })
+	})
+}
+
+// revive starts crashed units again: at once the first time, then with backoff. A flavor may hold a
+// member back, and its yes holds only briefly.
+func (r router) revive(m *member) *hold {
+	h, due := &hold{member: m}, m.fact.revivedAt.Add(backoff(m.fact.crashes+1))
+	guarded := !m.newcomer() && m.fact.Dead && r.spec.Takes(model.OpPrepareStart, m.Instance)
+	switch try := m.fact.tries.since(model.OpPrepareStart, latest(m.Since, m.fact.Since, m.fact.revivedAt.Add(1))); {
+	case m.fact.tries.busy() != nil || m.removeReason == model.ForDestroy && m.serving() && r.endsCluster():
+	case m.fact.crashes > 0 && due.After(r.now):
+		h.wakeAt = due
+	case guarded && (!try.done() || r.now.Sub(try.Ended) > recentFor):
+		r.attempt(h, try, model.Call{Op: model.OpPrepareStart})
+	default:
+		h.call = &model.Call{Op: model.OpRevive}
+	}
+	return h
+}
+
+func (p *pass) intendRevive(m *member) {
+	if m.serving() && m.Step != model.GateHealthy && p.spec.HasHook(model.OpAfterStart) {
+		p.stepTo(m, model.GateHealthy)
+	}
+	if m.Synced != "" {
+		p.edit(m).Synced = ""
+	}
+	if m.fact.crashes < flapLimit {
+		p.event(model.EventWarning, m.Name, "is down, and is started again: "+m.fact.Detail)
+	}
+}
+
+// sync brings the instance's files and link hooks up to date with its peers.
+func (p *pass) sync(m *member) {
+	if m.Synced == p.digest || m.fact.Dead || m.fact.Presence == model.Unreachable {
+		return
+	}
+	try := m.fact.tries.find(model.OpSync, "")
+	switch {
+	case p.digest == "":
+		p.edit(m).Synced, p.edit(m).Told = "", nil
+	case try.done() && m.Synced == syncing(try.Began):
+		p.edit(m).Synced, p.edit(m).Told = try.digest, try.peers
+	}
+	if m.Synced == p.digest {
+		return
+	}
+	if try.done() {
+		try = nil
+	}
+	h := p.atRest(m, model.WaitCall, describeCall(model.OpSync), say("Check its reload command and link hooks.")).attempts(try)
+	if h.working = try == nil || try.Failures < forceAttempts; m.fact.tries.busy() == nil {
+		p.attempt(h, try, model.Call{Op: model.OpSync})
+	}
+	p.hold(h)
+}
+
+// syncing is the value of Synced while a call is under way. It ties the result to its intent.
+func syncing(began time.Time) string { return fmt.Sprint("since ", began.UnixNano()) }
+
+// awaitReady holds an updated instance until it has been healthy for readyFor without a break.
+func (r router) awaitReady(m *member) *hold {
+	readyFor := r.spec.Update.ReadyFor
+	h := r.atStep(m, model.WaitTime, "its "+readyFor.String()+" of good health to pass").advise(say("None is needed. To wait less, lower update.readyFor."))
+	switch due := latest(m.Since, m.fact.Since).Add(readyFor.Std()); {
+	case r.health(m) != Healthy:
+		h.Kind, h.For = model.WaitHealth, "its health check to pass again"
+		h.because(m.fact.Detail).advise((*adviser).readOutput)
+	case r.observedSince(due):
+		return nil
+	default:
+		h.observe(due)
+	}
+	if h.Since = m.Since; r.g.Halt == nil && m.unchanged() {
+		h.Deadline = r.deadline(m.Since).Add(readyFor.Std())
+	}
+	if !r.unobservable {
+		h.observe(r.pace(m.Since))
+	}
+	return h.work()
+}

@@ -1,0 +1,114 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"example.com/ebb/internal/core/model"
+)
+
+// editVolume returns a volume's record for changing.
+func (p *pass) editVolume(id string) *model.Volume {
+	if v := p.volumes[id]; v != nil {
+		return v
+	}
+	changed := *p.in.Volumes.Get(id)
+	return p.putVolume(&changed)
+}
+
+func (p *pass) putVolume(v *model.Volume) *model.Volume {
+	if p.volumes == nil {
+		p.volumes = map[string]*model.Volume{}
+	}
+	p.volumes[v.ID], p.out.Writes.Volumes.Put = v, append(p.out.Writes.Volumes.Put, v)
+	return v
+}
+
+// attachVolumes gives the instance the volumes of the spec that it lacks: fresh ones, unless a
+// person has asked for retained ones. It reports whether there were any.
+func (p *pass) attachVolumes(m *member) bool {
+	added := false
+	for _, name := range sortedKeys(p.spec.Volumes) {
+		if _, has := m.Volumes[name]; has {
+			continue
+		}
+		v := p.takeRestored(m, name)
+		if v == nil {
+			v = p.putVolume(&model.Volume{ID: p.newID(), Name: name})
+		}
+		*v = model.Volume{
+			ID: v.ID, Name: name, Path: v.Path, Restored: v.Restored, State: model.Attached,
+			Group: p.g.Key, GroupID: p.g.ID, Instance: m.ID, Owner: m.Name,
+		}
+		if m.Volumes == nil {
+			m.Volumes = map[string]model.Attachment{}
+		}
+		m.Volumes[name], added = model.Attachment{ID: v.ID, Path: v.Path}, true
+	}
+	for _, name := range sortedKeys(p.spec.Volumes) {
+		if within := p.spec.Volumes[name].Within; within != "" && added {
+			p.editVolume(m.Volumes[name].ID).Within = m.Volumes[within].ID
+		}
+	}
+	return added
+}
+
+func (p *pass) takeRestored(m *member, name string) *model.Volume {
+	for i, id := range p.g.Restore {
+		if v := p.in.Volumes.Get(id); v != nil && v.Name == name && v.State == model.Retained && m.Phase == model.Creating {
+			p.editGroup().Restore = slices.Delete(slices.Clone(p.g.Restore), i, i+1)
+			taken := p.editVolume(id)
+			taken.Restored = true
+			return taken
+		}
+	}
+	return nil
+}
+
+// canRestoreOn reports whether the volumes that the next instance takes are on this host.
+func (s *snapshot) canRestoreOn(host *model.Instance) bool {
+	for _, id := range s.g.Restore {
+		if v := s.in.Volumes.Get(id); v != nil && v.Host != nil && v.Host.ID != host.ID {
+			return false
+		}
+	}
+	return true
+}
+
+// releaseVolumes retains the volumes of a destroyed instance, and forgets those that went with it.
+func (p *pass) releaseVolumes(m *member) {
+	for _, name := range sortedKeys(m.Volumes) {
+		p.detach(m, m.Volumes[name].ID, m.Proof)
+	}
+	if p.g.SiteOf(m.Instance).Traits.Borrowed {
+		return
+	}
+	for _, v := range p.in.Volumes.OnHost(m.ID) {
+		p.out.Writes.Volumes.Drop = append(p.out.Writes.Volumes.Drop, v)
+		p.event(model.EventVolume, m.Name, "took volume "+v.Name+" of "+string(v.Group)+"/"+v.Owner+" with it")
+	}
+}
+
+func (p *pass) detach(m *member, id string, proof model.Proof) {
+	v, site := p.editVolume(id), p.g.SiteOf(m.Instance)
+	if v.Restored && m.newcomer() {
+		proof = "" // its data has been nowhere else
+	}
+	v.State, v.Since, v.Proof, v.Handle = model.Retained, p.now, proof, m.Handle
+	v.Provider, v.Properties, v.Dir, v.Bundle, v.Machine = site.Provider, p.g.SpecOf(m.Instance).Properties, site.Dir, site.Bundle, site.Machine
+	if m.host != nil {
+		v.Host = m.hosts.Reach(m.host)
+	}
+	if m.DestroyData || p.g.DestroyData || m.Reached < model.Made && !v.Restored {
+		v.State = model.Deleting
+	} else {
+		v.Until = Expiry(v, p.spec)
+	}
+}
+
+func sortedKeys[V any](m map[string]V) []string {
+	if len(m) == 0 {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(m))
+}

@@ -1,0 +1,234 @@
+package forecast
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"example.com/ebb/internal/core/model"
+)
+
+// foldAbove is the number of alike steps in a group that are still listed one by one.
+const foldAbove = 12
+
+// entry is a step before folding. Its text is the verb, whom it concerns, the rest and the data.
+type entry struct {
+	group          model.GroupKey
+	instance       string
+	do, verb, rest string
+	// data says what becomes of its volumes.
+	data string
+	// grave, blocked and agreed are as in Step.
+	grave, blocked, agreed bool
+	// more is how many instances it stands for, if it is an estimate.
+	more int
+}
+
+func (l *ledger) add(e entry) { l.entries = append(l.entries, e) }
+
+func (l *ledger) describe(a *account, move model.Move) {
+	in, g := move.Instance, a.g.Group
+	e := entry{group: a.Key, instance: in.Name}
+	switch {
+	case move.To == model.Creating:
+		e.do, e.verb = "create", "create"
+		if len(g.Older) > 0 {
+			e.rest = " at revision " + in.Revision
+		}
+		if in.Bootstrap && g.Spec.Flavored() {
+			e.rest += ", which founds the cluster"
+		}
+		if in.Bootstrap && g.Spec.SharesData() && (g.Good != nil && in.Number > 1 || len(l.fork.Volumes().OfGroup(a.Key)) > 0) {
+			l.warn("%s gets a new, EMPTY cluster: the data of its earlier one is not loaded. `ebb volumes %[1]s` lists what is retained of that.", a.Key)
+		}
+	case move.To == model.Restarting && move.From == model.Stopped:
+		e.do, e.verb = "start", "start"
+	case move.To == model.Restarting && move.Reason == model.ForStop:
+		e.do, e.verb = "stop", "stop"
+	case move.To == model.Restarting:
+		e = restart(e, g, a.before[in.ID], move.Reason)
+	case move.From == model.Draining && move.To == model.Serving:
+		e.do, e.verb, e.rest = "undrain", "take", " back into service"
+	case move.To == model.Leaving:
+		e = l.removal(a, e, in)
+	case move.To == model.Cleaning && l.latest[in.ID] == 0:
+		e.do, e.verb, e.data = "remove", "finish removing", dataFate(g, in)
+	default:
+		return
+	}
+	if move.To != model.Creating && e.do != "undrain" && a.agreed != nil && a.agreed.Failing.Has(in.Number) && a.ailing[in.ID] && a.before[in.ID].Phase == model.Serving {
+		e.rest += ", which is failing already"
+	}
+	if move.To == model.Leaving && (in.DestroyData || g.DestroyData || in.Reached < model.Served) {
+		for _, attached := range in.Volumes {
+			l.doomed[attached.ID] = true
+		}
+	}
+	l.add(e)
+	l.latest[in.ID] = len(l.entries)
+}
+
+func restart(e entry, g *model.Group, in *model.Instance, reason model.Reason) entry {
+	e.do, e.verb, e.rest = "restart", "restart", " in place"
+	if reason != model.ForUpdate {
+		return e
+	}
+	e.rest += " at revision " + g.Spec.Revision
+	if in == nil {
+		return e
+	}
+	for _, name := range slices.Sorted(maps.Keys(in.Volumes)) {
+		if _, kept := g.Spec.Volumes[name]; !kept {
+			e.rest += "; volume " + name + " is detached and " + keeping(g.Spec)
+			e.grave = true
+		}
+	}
+	return e
+}
+
+func (l *ledger) removal(a *account, e entry, in *model.Instance) entry {
+	g := a.g.Group
+	if a.before[in.ID] != nil {
+		a.removed, a.Removed = append(a.removed, in.Number), append(a.Removed, in.ID)
+	}
+	if in.Mode == model.Teardown && in.Reached == model.Served && g.Life == model.Alive && g.Spec.SharesData() {
+		l.warn("this ENDS the cluster of %s: no member is left to hold its data, and growing it again founds an empty one.", a.Key)
+	}
+	e.do, e.grave = "remove", in.Reached == model.Served
+	end := "destroy"
+	if g.SiteOf(in).Traits.Borrowed {
+		end = "give back"
+	}
+	var verbs []string
+	if g.Spec.Takes(model.OpDrain, in) && !in.Forced {
+		verbs = append(verbs, "drain")
+	}
+	if g.Spec.Takes(model.OpLeave, in) {
+		verbs = append(verbs, "remove from the cluster")
+	}
+	if e.verb = end; len(verbs) > 0 {
+		e.verb = strings.Join(verbs, ", ") + " and " + end
+	}
+	if in.Forced {
+		e.rest = " by force"
+	}
+	e.data = dataFate(g, in)
+	return e
+}
+
+func dataFate(g *model.Group, in *model.Instance) string {
+	if len(in.Volumes) == 0 {
+		return ""
+	}
+	subject := "; volume "
+	verb := " is "
+	if len(in.Volumes) > 1 {
+		subject, verb = "; volumes ", " are "
+	}
+	subject += strings.Join(slices.Sorted(maps.Keys(in.Volumes)), ", ") + verb
+	switch {
+	case in.DestroyData || g.DestroyData:
+		return subject + "deleted"
+	case in.Forced, in.Phase.Life() == model.Dead && in.Proof == "":
+		return subject + "kept until purged"
+	}
+	return subject + keeping(g.Spec)
+}
+
+func keeping(spec *model.GroupSpec) string {
+	switch spec.Removal.KeepData {
+	case 0:
+		return "deleted once the group has settled"
+	case model.Forever:
+		return "kept until purged"
+	}
+	return "kept for " + spec.Removal.KeepData.String()
+}
+
+// addRemaining adds the work that the fork has not done, because it was blocked or cut short. Agreeing
+// to a request is agreeing to that too, so no step that cannot be undone goes unmentioned.
+func (l *ledger) addRemaining(keys []model.GroupKey) {
+	left := map[string]bool{}
+	for _, key := range keys {
+		a := l.accounts[key]
+		cut := a.g.Status.Outcome == ""
+		if l.fork.Group(key) == nil || a.agreed == nil && !cut || a.g.Status.State == model.Settled {
+			continue
+		}
+		work, g := l.fork.Remaining(a.g), a.g.Group
+		if work.Create > 0 {
+			l.add(entry{group: key, do: "create", verb: "create", more: work.Create, blocked: !cut})
+		}
+		for _, in := range work.Restart {
+			e := entry{group: key, instance: in.Name, do: "stop", verb: "stop", blocked: !cut}
+			if in.Reason != model.ForStop {
+				e = restart(e, g, in, in.Reason)
+			}
+			l.add(e)
+			if in.Reason == model.ForStop && g.Stopped {
+				a.FewestAlive = 0
+			}
+			a.FewestAlive, a.shown = min(a.FewestAlive, a.floor()), true
+		}
+		for _, in := range work.Remove {
+			l.addRemoval(a, in, !cut, left)
+		}
+	}
+}
+
+// addRemoval adds a removal that is left to do, after those of the instance's guests.
+func (l *ledger) addRemoval(a *account, in *model.Instance, blocked bool, added map[string]bool) {
+	if added[in.ID] {
+		return
+	}
+	added[in.ID] = true
+	for _, guests := range a.g.Dependants {
+		for _, guest := range guests.Instances {
+			if guest.Host == in.ID && guest.Phase.Life() == model.Alive {
+				l.addRemoval(l.accounts[guests.Group.Key], guest, blocked, added)
+			}
+		}
+	}
+	e := l.removal(a, entry{group: a.Key, instance: in.Name, blocked: blocked}, in)
+	e.agreed = blocked && a.stored != nil && a.stored.Remove.Has(in.Number)
+	if held := len(l.fork.Volumes().OnHost(in.ID)); (held > 0 || len(a.g.Dependants) > 0 && a.g.Group.Spec.SSH != nil) && !a.g.Group.SiteOf(in).Traits.Borrowed {
+		e.rest += ", with the volumes that are retained on it"
+	}
+	l.add(e)
+	a.FewestAlive, a.shown = min(a.FewestAlive, a.floor()), true
+}
+
+func (l *ledger) warn(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(l.warnings, text) {
+		l.warnings = append(l.warnings, text)
+	}
+}
+
+// fold turns entries into steps. Many of one kind become one step, where the first of them was.
+func fold(entries []entry) []Step {
+	kindOf := func(e entry) entry {
+		e.instance, e.more = "", 0
+		return e
+	}
+	counts, estimated := map[entry]int{}, map[entry]bool{}
+	for _, e := range entries {
+		counts[kindOf(e)] += max(1, e.more)
+		estimated[kindOf(e)] = estimated[kindOf(e)] || e.more > 0
+	}
+	steps := []Step{}
+	for _, e := range entries {
+		kind := kindOf(e)
+		step := Step{Group: e.group, Count: 1, Do: e.do, Grave: e.grave, Blocked: e.blocked, Agreed: e.agreed}
+		switch n := counts[kind]; {
+		case n == 0:
+			continue
+		case n > foldAbove || estimated[kind]:
+			step.Count, step.Text, counts[kind] = n, e.verb+" "+model.Count(n, "instance")+e.rest+e.data, 0
+		default:
+			step.Instance, step.Text = e.instance, e.verb+" "+e.instance+e.rest+e.data
+		}
+		steps = append(steps, step)
+	}
+	return steps
+}
