@@ -182,8 +182,8 @@ func BenchmarkFailover(b *testing.B) {
 		u.Run("wait", "ctl")
 		until(b, "the handover", 50*time.Millisecond, func() bool { return u.ControllerPID() == 0 })
 		all := ebbtest.JSON[api.Controllers](u, "controllers").Controllers
-		heir := all[slices.IndexFunc(all, func(c api.Controller) bool { return !c.Leading })].Name
-		s.time("handover", func() { u.Run("controllers", "lead", heir); work() })
+		successor := all[slices.IndexFunc(all, func(c api.Controller) bool { return !c.Leading })].Name
+		s.time("handover", func() { u.Run("controllers", "lead", successor); work() })
 
 		members := u.Group("ctl").Instances
 		leader := members[slices.IndexFunc(members, func(in api.Instance) bool { return in.Leader })]

@@ -67,7 +67,7 @@ func running(b *testing.B) *ebbtest.User {
 // until spins on a condition, finely enough not to add to what is measured.
 func until(b *testing.B, what string, pace time.Duration, holds func() bool) {
 	b.Helper()
-	for limit := time.Now().Add(ebbtest.Patience); !holds(); time.Sleep(pace) {
+	for limit := time.Now().Add(ebbtest.Timeout); !holds(); time.Sleep(pace) {
 		if time.Now().After(limit) {
 			b.Fatal("waited in vain for", what)
 		}

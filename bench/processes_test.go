@@ -215,8 +215,8 @@ func exercise(s *samples, tool string, r runner, u *ebbtest.User) {
 	lines.Scan()
 	await(1, 4)
 	time.Sleep(time.Second)
-	victims, _ := workload(u.Root, 4)
-	s.time(tool+"-revive", func() { kill(s.b, victims[0]); lines.Scan() })
+	candidates, _ := workload(u.Root, 4)
+	s.time(tool+"-revive", func() { kill(s.b, candidates[0]); lines.Scan() })
 	r.stop()
 	await(0, 0)
 }

@@ -132,14 +132,14 @@ func (s *search) enlist(g *Group, census model.Census) error {
 			in.Member, in.Notes = m.Member, m.Notes
 			members = append(members, in)
 		} else if !g.Group.Spec.Traits.Borrowed {
-			s.notef("%s (%s) is no working member, and is left alone with its data", in.Path(), in.ID)
+			s.notef("%s (%s) is not a working member, and is left alone with its data", in.Path(), in.ID)
 		}
 	}
 	if len(members) != g.Group.Spec.Size {
 		return wrongSize(g, members)
 	}
 	if len(census.Strangers) > 0 {
-		s.notef("the cluster of %s also has members that are no instances, which ebb leaves alone: %s", g.Group.Key, strings.Join(census.Strangers, ", "))
+		s.notef("the cluster of %s also has members that are not instances, which ebb leaves alone: %s", g.Group.Key, strings.Join(census.Strangers, ", "))
 	}
 	if g.Instances = members; g.Group.Spec.Cluster == "" {
 		g.Group.ClusterID = census.ClusterID

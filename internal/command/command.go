@@ -48,8 +48,8 @@ type Request struct {
 	// Host is that machine. Nil is the controller's, where the command inherits the controller's
 	// environment without its EBB_ variables.
 	Host *model.Host
-	// Parcel, if set, is a bundle. A command on a host runs in a temporary folder that holds its files.
-	Parcel []byte
+	// Included, if set, is a bundle. A command on a host runs in a temporary folder that holds its files.
+	Included []byte
 	// Serial, if set, keeps the command from overlapping with one that had the same Serial and that
 	// a controller left running when it died. It is a file name, such as an instance's ID.
 	Serial string

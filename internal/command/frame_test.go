@@ -33,7 +33,7 @@ func FuzzTrust(f *testing.F) {
 		files, _ := parseTrust(config)
 		for _, file := range files {
 			if file[0] != '/' && file[0] != '~' || strings.Contains(file, "\n") {
-				t.Fatalf("%q is no path", file)
+				t.Fatalf("%q is not a path", file)
 			}
 		}
 	})

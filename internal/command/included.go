@@ -8,15 +8,15 @@ import (
 	"example.com/ebb/internal/spec/bundle"
 )
 
-// maxParcel bounds what is sent along with every run of a command, packed.
-const maxParcel = 1 << 20
+// maxIncluded bounds what is sent along with every run of a command, packed.
+const maxIncluded = 1 << 20
 
 // MoveTo sends a request that was to run in the spec's folder to a host. If it names included files,
 // it runs there in a temporary folder that has them, and otherwise in the login's.
 func (req *Request) MoveTo(h *model.Host, included []string) (err error) {
 	if needed := bundle.Named(req.Dir, included, req.Args); len(needed) > 0 {
-		if req.Parcel, err = bundle.Pack(req.Dir, needed); err == nil && len(req.Parcel) > maxParcel {
-			err = fmt.Errorf("the included files that it names are over %d MiB, too much to send to %s at each run; install them there", maxParcel>>20, h.Name)
+		if req.Included, err = bundle.Pack(req.Dir, needed); err == nil && len(req.Included) > maxIncluded {
+			err = fmt.Errorf("the included files that it names are over %d MiB, too much to send to %s at each run; install them there", maxIncluded>>20, h.Name)
 		}
 	}
 	req.Host, req.Dir = h, ""
@@ -25,10 +25,10 @@ func (req *Request) MoveTo(h *model.Host, included []string) (err error) {
 
 // unpack returns commands that enter a fresh folder with the request's parcel, and name it $ebb_folder.
 func unpack(req Request) string {
-	if len(req.Parcel) == 0 {
+	if len(req.Included) == 0 {
 		return "ebb_folder=\n"
 	}
 	// A temporary folder may forbid running programs, so the home comes first.
 	return `ebb_folder=$(mktemp -d "$HOME/.ebb.XXXXXX" 2>/dev/null || mktemp -d) && cd "$ebb_folder" &&
-` + shell.Print(string(req.Parcel)) + " | tar -xzmf - || ebb_broken=1\n"
+` + shell.Print(string(req.Included)) + " | tar -xzmf - || ebb_broken=1\n"
 }

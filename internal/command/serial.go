@@ -77,13 +77,13 @@ func (j *journal) outlast(ctx context.Context, serial string) error {
 // outlast waits for the orphan, and kills it when its time or the caller's is up. A caller that is
 // merely cancelled leaves it to the next.
 func (o orphan) outlast(ctx context.Context) error {
-	patience := ctx
+	timeout := ctx
 	if !o.deadline.IsZero() {
 		var cancel func()
-		patience, cancel = context.WithDeadline(ctx, o.deadline)
+		timeout, cancel = context.WithDeadline(ctx, o.deadline)
 		defer cancel()
 	}
-	if o.Await(patience) != nil && errors.Is(patience.Err(), context.DeadlineExceeded) && o.Alive() {
+	if o.Await(timeout) != nil && errors.Is(timeout.Err(), context.DeadlineExceeded) && o.Alive() {
 		o.Signal(syscall.SIGKILL)
 		_ = o.AwaitGroup(ctx) // its only error is ctx's
 	}

@@ -13,15 +13,15 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-// doomedJob is what the test binary runs when it stands in for a controller.
-type doomedJob struct {
+// failingJob is what the test binary runs when it stands in for a controller.
+type failingJob struct {
 	Home    string
 	Request command.Request
 	Timeout time.Duration
 }
 
 func TestMain(m *testing.M) {
-	var job doomedJob
+	var job failingJob
 	if json.Unmarshal([]byte(os.Getenv("DOOMED_JOB")), &job) != nil {
 		os.Exit(m.Run())
 	}
@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 }
 
 // killWhileRunning has a controller run the job, and kills it once begun returns.
-func killWhileRunning(t *testing.T, job doomedJob, begun func()) {
+func killWhileRunning(t *testing.T, job failingJob, begun func()) {
 	t.Helper()
 	text, _ := json.Marshal(job)
 	controller := exec.Command(os.Args[0])
@@ -53,7 +53,7 @@ func serial(t *testing.T, h *model.Host) {
 	t.Run("WaitsForTheOrphan", func(t *testing.T) {
 		home, dir := t.TempDir(), t.TempDir()
 		orphan := script(h, `: >"$1/begun"; until [ -e "$1/go" ]; do sleep 0.02; done; sleep 0.1; : >"$1/done"`, dir)
-		killWhileRunning(t, doomedJob{home, withSerial("a", orphan), time.Hour}, func() { awaitFile(t, dir+"/begun") })
+		killWhileRunning(t, failingJob{home, withSerial("a", orphan), time.Hour}, func() { awaitFile(t, dir+"/begun") })
 		r := newRunner(t, home)
 		mustRun(t, r, withSerial("b", script(h, `: >"$1/go"`, dir)))
 		mustRun(t, r, withSerial("a", script(h, `[ -e "$1/done" ]`, dir)))
@@ -61,7 +61,7 @@ func serial(t *testing.T, h *model.Host) {
 	t.Run("KillsItAtTheCallersTimeout", func(t *testing.T) {
 		home := t.TempDir()
 		fifo, opened, ended := held(t)
-		killWhileRunning(t, doomedJob{home, withSerial("a", script(h, `sleep 600 >"$1"`, fifo)), time.Hour}, opened)
+		killWhileRunning(t, failingJob{home, withSerial("a", script(h, `sleep 600 >"$1"`, fifo)), time.Hour}, opened)
 		r, next := newRunner(t, home), withSerial("a", script(h, "true"))
 		mustRun(t, r, script(h, "true"))
 		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
@@ -76,7 +76,7 @@ func serial(t *testing.T, h *model.Host) {
 		t.Run("KillsItAtItsOwnTimeout", func(t *testing.T) {
 			home := t.TempDir()
 			fifo, opened, ended := held(t)
-			killWhileRunning(t, doomedJob{home, withSerial("a", script(h, `sleep 600 >"$1"`, fifo)), time.Second}, opened)
+			killWhileRunning(t, failingJob{home, withSerial("a", script(h, `sleep 600 >"$1"`, fifo)), time.Second}, opened)
 			mustRun(t, newRunner(t, home), withSerial("a", script(h, "true")))
 			ended()
 		})
@@ -84,7 +84,7 @@ func serial(t *testing.T, h *model.Host) {
 	}
 	t.Run("WithoutOneACommandOnAHostDiesWithTheController", func(t *testing.T) {
 		fifo, opened, ended := held(t)
-		killWhileRunning(t, doomedJob{t.TempDir(), script(h, `sleep 600 >"$1"`, fifo), time.Hour}, opened)
+		killWhileRunning(t, failingJob{t.TempDir(), script(h, `sleep 600 >"$1"`, fifo), time.Hour}, opened)
 		ended()
 	})
 }

@@ -16,7 +16,7 @@ import (
 
 const internal = "example.com/ebb/internal/"
 
-// sources calls visit for each file of a package under internal that is no test.
+// sources calls visit for each file of a package under internal that is not a test.
 func sources(t *testing.T, visit func(pkg string, file *ast.File, at func(ast.Node) token.Position)) {
 	fset := token.NewFileSet()
 	err := filepath.WalkDir("..", func(path string, d fs.DirEntry, err error) error {

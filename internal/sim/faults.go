@@ -207,10 +207,10 @@ func (s *sim) heal() {
 	s.mishap, s.crashes = func(*model.Call) mishap { return mishap{} }, func() bool { return false }
 	s.untidy = false
 	clear(s.world.Broken)
-	s.mendNodes()
+	s.healNodes()
 }
 
-func (s *sim) mendNodes() {
+func (s *sim) healNodes() {
 	for _, n := range s.world.Nodes {
 		n.Hung, n.Sick, n.Cut, n.Unlisted, n.Wrecked = false, false, false, false, false
 		if n.Cluster != nil {

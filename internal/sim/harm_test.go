@@ -65,14 +65,14 @@ func (st *story) harm(verb string, args []string) (err error) {
 			return fmt.Errorf("no call %s", args[2])
 		}
 		st.rules = append(st.rules, rule{model.Op(args[0]), args[1], mishap{kinds[args[2]], append(args, "")[3]}})
-	case "mend":
+	case "heal":
 		st.rules = nil
 		clear(st.world.Broken)
-		st.mendNodes()
+		st.healNodes()
 	case "crash":
 		st.crash()
 	case "lose-lease": // the calls that it has under way may still land
-		st.seat = st.heirs()[0]
+		st.seat = st.successors()[0]
 		st.crash()
 	case "freeze-controller":
 		var d time.Duration

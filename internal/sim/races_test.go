@@ -3,6 +3,7 @@ package sim
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"example.com/ebb/internal/core/engine"
 	"example.com/ebb/internal/core/model"
@@ -32,9 +33,9 @@ func races() []race {
 			})
 		}},
 		{0, "a pass comes between the old news after a freeze and the look that replaces them", func(p pass) bool {
-			return p.thaw.Equal(p.world.Now) && slices.ContainsFunc(p.Planned, func(key model.GroupKey) bool {
+			return p.world.Now.Sub(p.thaw).Abs() < time.Millisecond && slices.ContainsFunc(p.Planned, func(key model.GroupKey) bool {
 				g := p.engine.Group(key)
-				return g != nil && g.Status.State == model.Working && g.Facts.Ended.Equal(p.thaw) && p.thaw.Sub(g.Facts.Began) > g.Group.Spec.Poll.Std()
+				return g != nil && g.Status.State == model.Working && !g.Facts.Ended.Before(p.thaw) && p.thaw.Sub(g.Facts.Began) > g.Group.Spec.Poll.Std()
 			})
 		}},
 		{0, "a replacement and a shrink begin in one pass", func(p pass) bool {
@@ -125,7 +126,7 @@ func (p pass) hostsOf(g *model.Group) *model.Group {
 }
 
 func (p pass) leadsAlone(in *model.Instance) bool {
-	return p.seat != nil && p.seat.ID == in.ID && in.Reached < model.Served && len(p.heirs()) == 0
+	return p.seat != nil && p.seat.ID == in.ID && in.Reached < model.Served && len(p.successors()) == 0
 }
 
 // runWatching makes a seed's run, and returns the names of those of the races that occur in it.

@@ -265,7 +265,7 @@ func (s *sim) runRandomly() *sim {
 		return s
 	}
 	if d.chance(0.75) {
-		s.run(s.patience(), s.atRest)
+		s.run(s.timeout(), s.atRest)
 	}
 	if !a.stack.Groups["db"].Traits.Inert && d.chance(0.15) {
 		s.moveIn("s/db")

@@ -152,7 +152,7 @@ func (h *rehearser) start(s *sim) error {
 
 // settleCalmly waits for all groups to settle, going on after a canary. It returns why one does not.
 func (s *sim) settleCalmly() error {
-	for s.rest(s.patience()) {
+	for s.rest(s.timeout()) {
 		var stuck error
 		resumed := false
 		for _, g := range s.engine.Groups() {

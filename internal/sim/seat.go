@@ -11,15 +11,15 @@ import (
 // A group can hold the controllers, one on each instance, of which one leads. The store lets only
 // the leader commit, so to the engine a lost lease, a lost seat and a crash are all the same.
 
-// heirs returns the controllers, other than the leader, that are in service.
-func (s *sim) heirs() []*world.Node {
-	var heirs []*world.Node
+// successors returns the controllers, other than the leader, that are in service.
+func (s *sim) successors() []*world.Node {
+	var successors []*world.Node
 	for _, in := range s.store.Of(s.home) {
 		if n := s.world.Node(in.ID); n != nil && n != s.seat && n.Runs() && in.Phase == model.Serving {
-			heirs = append(heirs, n)
+			successors = append(successors, n)
 		}
 	}
-	return heirs
+	return successors
 }
 
 // takeSeat elects a leader: the one that ran before or was named, or after faults any that runs.
@@ -45,7 +45,7 @@ func (s *sim) keepSeat() bool {
 	switch {
 	case s.seat == nil:
 	case s.seat.Runs():
-		s.engine.SetSelf([]string{s.seat.ID}, len(s.heirs()) > 0)
+		s.engine.SetSelf([]string{s.seat.ID}, len(s.successors()) > 0)
 	default:
 		s.crash()
 	}
@@ -57,9 +57,9 @@ func (s *sim) handOver(batch *engine.Batch) {
 	if s.seat == nil {
 		return
 	}
-	if heirs := s.heirs(); batch.Yield && len(heirs) > 0 {
+	if successors := s.successors(); batch.Yield && len(successors) > 0 {
 		s.note("the controller on %s hands over", s.seat.Name)
-		s.seat = heirs[len(heirs)-1]
+		s.seat = successors[len(successors)-1]
 		s.crash()
 	}
 	outside := func(w model.Wait) bool { return w.Kind == model.WaitOutside }

@@ -304,7 +304,7 @@ func (st *story) refusal(args []string) error {
 func (st *story) wait(args []string) error {
 	switch {
 	case len(args) == 0:
-		if !st.rest(st.patience()) {
+		if !st.rest(st.timeout()) {
 			return errors.New("ebb does not come to rest")
 		}
 		for _, g := range st.engine.Groups() {
@@ -313,7 +313,7 @@ func (st *story) wait(args []string) error {
 			}
 		}
 	case args[0] == "until":
-		if !st.run(st.patience(), func() bool { return st.stands(args[1], args[2]) }) {
+		if !st.run(st.timeout(), func() bool { return st.stands(args[1], args[2]) }) {
 			return errors.New("that never happens")
 		}
 	default:
@@ -340,7 +340,7 @@ func (st *story) stands(name, where string) bool {
 // ending sums up the world, and what ebb says of it.
 func (st *story) ending() string {
 	st.run(2*time.Minute, nil) // a crash restarts the clocks of deadlines and repairs
-	st.rest(st.patience())
+	st.rest(st.timeout())
 	if st.check.Accounted(); st.check.Violation() != nil {
 		return st.check.Violation().Error()
 	}

@@ -44,8 +44,8 @@ func (st *storm) idle() {
 	st.run(st.span(), func() bool { return st.commits >= until })
 }
 
-// patience returns how long the stack may take to come to rest once nothing goes wrong.
-func (s *sim) patience() time.Duration {
+// timeout returns how long the stack may take to come to rest once nothing goes wrong.
+func (s *sim) timeout() time.Duration {
 	total := time.Minute
 	for key, g := range s.store.Groups {
 		spec := g.Spec
@@ -60,19 +60,19 @@ func (s *sim) patience() time.Duration {
 func (s *sim) converge() []*plan.Group {
 	s.note("the faults end")
 	s.heal()
-	s.run(s.patience()+time.Hour, func() bool {
+	s.run(s.timeout()+time.Hour, func() bool {
 		return s.awake() && s.late == 0 && !slices.ContainsFunc(s.flights, func(f *flight) bool { return f.mishap.kind != none })
 	})
 	tried := map[string]bool{}
 	for round, last := 0, s.standing(); ; round++ {
 		s.heal()
-		if !s.rest(s.patience()) {
+		if !s.rest(s.timeout()) {
 			s.failRestless()
 			return nil
 		}
 		if slices.ContainsFunc(s.engine.Groups(), func(g *plan.Group) bool { return g.Status.State == model.Degraded }) {
 			s.run(convalescence, nil)
-			if !s.rest(s.patience()) {
+			if !s.rest(s.timeout()) {
 				s.failRestless()
 				return nil
 			}

@@ -68,7 +68,7 @@ func tryUpdate(seed uint64) (accepted bool, err error) {
 	apply := func(g *model.GroupSpec) engine.Request {
 		return engine.Request{Kind: engine.Apply, Stack: &model.StackSpec{Name: "shop", Groups: map[string]*model.GroupSpec{"db": g}}}
 	}
-	if _, err := st.ask(apply(g)); err != nil || !st.rest(st.patience()) {
+	if _, err := st.ask(apply(g)); err != nil || !st.rest(st.timeout()) {
 		return false, fmt.Errorf("it cannot be created: %w", err)
 	}
 	next := *g
@@ -85,7 +85,7 @@ func tryUpdate(seed uint64) (accepted bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	st.rest(st.patience())
+	st.rest(st.timeout())
 	if st.check.Settled("shop/db"); st.check.Violation() != nil {
 		return false, st.check.Violation()
 	}

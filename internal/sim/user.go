@@ -17,7 +17,7 @@ import (
 // ask makes a user's request and waits until it is stored. If the controller dies first, it asks the next.
 func (s *sim) ask(req engine.Request) (*model.Change, error) {
 	for s.run(time.Hour, s.awake) {
-		if s.run(lookPatience, s.hasLooked); !s.awake() || !s.keepSeat() {
+		if s.run(lookTimeout, s.hasLooked); !s.awake() || !s.keepSeat() {
 			continue
 		}
 		order := s.orderOf(req)
@@ -51,8 +51,8 @@ func (s *sim) ask(req engine.Request) (*model.Change, error) {
 	return nil, s.check.Violation()
 }
 
-// lookPatience is how long a request waits until enough is known for a plan.
-const lookPatience = 4 * time.Second
+// lookTimeout is how long a request waits until enough is known for a plan.
+const lookTimeout = 4 * time.Second
 
 func (s *sim) hasLooked() bool {
 	return s.awake() && !slices.ContainsFunc(s.engine.Groups(), func(g *plan.Group) bool { return forecast.TooEarly(g, s.world.Now) })
@@ -83,7 +83,7 @@ func (s *sim) orderOf(req engine.Request) check.Order {
 
 // foresee returns the forecast of a request, and the refusal that the server would give it.
 func (s *sim) foresee(req engine.Request) (forecast.Outlook, error) {
-	s.run(lookPatience, s.hasLooked)
+	s.run(lookTimeout, s.hasLooked)
 	s.run(time.Hour, func() bool { return s.awake() && s.keepSeat() })
 	outlook, ed, err := s.forecast(req)
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// maxFaults bounds a report, so that a file that is no spec at all gives a readable one.
+// maxFaults bounds a report, so that a file that is not a spec at all gives a readable one.
 const maxFaults = 200
 
 // Fault is one thing that is wrong with a spec.

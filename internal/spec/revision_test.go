@@ -88,7 +88,7 @@ func TestAllElseKeepsTheRevision(t *testing.T) {
 		}
 	}
 	const cloud = "size: 1, provider: {type: exec, create: [c], list: [l], destroy: [d], properties: {a: 16, b: 2}}"
-	same := strings.NewReplacer("[c]", "[mended]", "a: 16, b: 2", "b: 2, a: 0x10").Replace(cloud)
+	same := strings.NewReplacer("[c]", "[fixed]", "a: 16, b: 2", "b: 2, a: 0x10").Replace(cloud)
 	if groupOf(t, cloud, options(t)).Revision != groupOf(t, same, options(t)).Revision {
 		t.Errorf("%s changes the revision", same)
 	}

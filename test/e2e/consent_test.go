@@ -107,7 +107,7 @@ func TestASpecInAnotherFolderWithTheSameStackNameAsks(t *testing.T) {
 	u.Expect(3, "was applied from ANOTHER FOLDER, "+u.Dir+".", "apply", "-f", "other/ebb.yaml", "--var", "version=2")
 	wantList(t, "processes", u.Processes(), before...)
 
-	t.Log("a folder that has moved is no second project")
+	t.Log("a folder that has moved is not a second project")
 	u.Run("apply", "-f", "other/ebb.yaml")
 	if err := os.Rename(filepath.Join(u.Dir, "other"), filepath.Join(u.Dir, "moved")); err != nil {
 		t.Fatal(err)

@@ -147,10 +147,10 @@ func TestEtcdUnderRandomKills(t *testing.T) {
 		u.Run(append(changes[round%len(changes)], "--yes", "--detach")...)
 		for g, n := u.Group("kv"), 0; g.State == "working" && n < 4; g, n = u.Group("kv"), n+1 {
 			time.Sleep(time.Duration(random.IntN(400)) * time.Millisecond) // to strike at a random moment
-			victim := g.Instances[random.IntN(len(g.Instances))]
+			candidate := g.Instances[random.IntN(len(g.Instances))]
 			if random.IntN(2) == 0 && u.KillController() {
 				controllers++
-			} else if len(victim.Units) > 0 && slices.Contains(u.Processes(), victim.Units[0].PID) && syscall.Kill(victim.Units[0].PID, syscall.SIGKILL) == nil {
+			} else if len(candidate.Units) > 0 && slices.Contains(u.Processes(), candidate.Units[0].PID) && syscall.Kill(candidate.Units[0].PID, syscall.SIGKILL) == nil {
 				members++
 			}
 		}

@@ -169,7 +169,7 @@ func TestAdoptRefusesWhereItCannotSee(t *testing.T) {
 
 func TestAMovedHomeStartsNothingOnAnEmptyVolume(t *testing.T) {
 	u := withKeepers(t)
-	v, victim := volumeOf(u, "g-1"), u.Group("g").Instances[0]
+	v, candidate := volumeOf(u, "g-1"), u.Group("g").Instances[0]
 	awaitOwners(u, v.Path, "g-1")
 	u.Run("shutdown")
 	moved := u.WithHome("moved")
@@ -177,7 +177,7 @@ func TestAMovedHomeStartsNothingOnAnEmptyVolume(t *testing.T) {
 	if err := os.Rename(u.Home, moved.Home); err != nil {
 		t.Fatal(err)
 	}
-	signalUnit(t, victim, syscall.SIGKILL)
+	signalUnit(t, candidate, syscall.SIGKILL)
 	moved.Await("the reason", func() bool {
 		return strings.Contains(strings.Join(strings.Fields(moved.Run("why")), " "), "symbolic link to "+moved.Home)
 	})

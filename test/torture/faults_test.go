@@ -24,26 +24,26 @@ const homeSize = "4g"
 // fault has one thing go wrong. It never takes the last copy of any data without telling the writer,
 // nor an etcd's quorum for good: no tool could make that good.
 func (r *rig) fault() {
-	victim := r.member()
+	candidate := r.member()
 	switch roll := r.choices.IntN(20); {
 	case roll < 4:
 		r.killController()
 	case roll < 8 && (r.isEtcd() || r.durable):
-		r.kill(victim)
+		r.kill(candidate)
 	case roll < 8 && !r.busy:
-		r.loseData(victim, r.kill)
+		r.loseData(candidate, r.kill)
 	case roll < 11 && !r.thinned && (r.isEtcd() || !r.busy):
 		r.thinned = true
-		r.loseData(victim, r.wipe)
+		r.loseData(candidate, r.wipe)
 	case roll < 13 && !r.busy && !r.thinned:
 		r.thinned = true
 		r.tamper()
 	case roll < 14 && !r.controllers:
 		r.fillDisk()
 	case roll < 17 && r.overSSH:
-		r.partition(victim)
+		r.partition(candidate)
 	default:
-		r.freeze(victim)
+		r.freeze(candidate)
 		if chance(r.choices, 0.3) {
 			r.freeze(r.member())
 		}

@@ -31,8 +31,8 @@ const (
 	workLimit   = 3 * time.Minute
 	// grace is how long the operator lets a degraded group be, since a crash or a failover ends by itself.
 	grace = 15 * time.Second
-	// clientPatience is how long a new client tries before it calls a cluster unusable.
-	clientPatience = 12 * time.Second
+	// clientTimeout is how long a new client tries before it calls a cluster unusable.
+	clientTimeout = 12 * time.Second
 )
 
 // awaitEnd returns once ebb is no longer at work on the group.
@@ -96,8 +96,8 @@ func (r *rig) recover() {
 
 // patiently repeats a question of a new client until it is answered.
 func (r *rig) patiently(ask func(context.Context) error) (err error) {
-	for limit := time.Now().Add(clientPatience); time.Now().Before(limit); time.Sleep(lookPace) {
-		ctx, cancel := context.WithTimeout(r.Context(), clientPatience/2)
+	for limit := time.Now().Add(clientTimeout); time.Now().Before(limit); time.Sleep(lookPace) {
+		ctx, cancel := context.WithTimeout(r.Context(), clientTimeout/2)
 		err = ask(ctx)
 		if cancel(); err == nil {
 			return nil

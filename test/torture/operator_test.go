@@ -99,9 +99,9 @@ func (r *rig) bookkeeping() {
 			r.fail(noWayOut, "what was released cannot be adopted: %s", result.Stderr)
 		}
 	case roll < 9 && !r.busy && r.db.Size > r.sizes()[0] && r.replicas == 0:
-		victim := r.member()
-		r.writer.giveUp(victim)
-		r.change("remove", group+"/"+victim.Name, "--force")
+		candidate := r.member()
+		r.writer.giveUp(candidate)
+		r.change("remove", group+"/"+candidate.Name, "--force")
 		r.thinned = true
 	default:
 		r.plain("run", group+"/"+r.member().Name, "--timeout", "2s", "--", "true")

@@ -132,7 +132,7 @@ func (o *Options) tellFlavor(ctx context.Context, c *model.Cluster) (string, err
 
 // local reports whether an address can only mean this machine.
 func local(address string) bool {
-	ip, _ := netip.ParseAddr(address) // a name is no loopback address
+	ip, _ := netip.ParseAddr(address) // a name is not a loopback address
 	return address == "localhost" || ip.IsLoopback()
 }
 

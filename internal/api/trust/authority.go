@@ -136,7 +136,7 @@ func pinned(want string) *tls.Config {
 			}
 		}
 		if _, err := state.PeerCertificates[0].Verify(x509.VerifyOptions{Roots: roots, DNSName: ServerName}); err != nil {
-			return &tls.CertificateVerificationError{Err: errors.New("the server is no controller of the store that this token is from")}
+			return &tls.CertificateVerificationError{Err: errors.New("the server is not a controller of the store that this token is from")}
 		}
 		return nil
 	}

@@ -11,8 +11,8 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-// adoptPatience bounds the look for what runs without a record, and its taking over.
-const adoptPatience = 10 * time.Minute
+// adoptTimeout bounds the look for what runs without a record, and its taking over.
+const adoptTimeout = 10 * time.Minute
 
 // gather gives an adoption the records of what it takes over. how is Search.Find for a plan, and
 // Search.Take just before the records are stored.
@@ -20,7 +20,7 @@ func (c *Controller) gather(ctx context.Context, d *draft, how func(adopt.Search
 	if d.req.Kind != engine.Adopt {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, adoptPatience)
+	ctx, cancel := context.WithTimeout(ctx, adoptTimeout)
 	defer cancel()
 	defer context.AfterFunc(c.calls.ctx, cancel)()
 	if !c.config.Term.Certain() {
@@ -88,7 +88,7 @@ func (c *Controller) checkPurge(ctx context.Context, req engine.Request) error {
 	}); err != nil || v == nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, lookPatience)
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
 	if refusal, refused := errors.AsType[*model.RefusedError](c.driver.CanDeleteVolume(ctx, *v)); refused {
 		return api.Errorf(api.Unsafe, "%v\nNothing was changed.", refusal)

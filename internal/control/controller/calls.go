@@ -14,8 +14,8 @@ const (
 	// freshFor, so that calls that hang in one group keep no other group waiting.
 	maxFresh = 128
 	freshFor = 200 * time.Millisecond
-	// stopPatience is how long the end of a term waits for its cancelled calls to return.
-	stopPatience = 3 * time.Second
+	// stopTimeout is how long the end of a term waits for its cancelled calls to return.
+	stopTimeout = 3 * time.Second
 )
 
 var errUnwanted = errors.New("it is no longer wanted")
@@ -98,6 +98,6 @@ func (cs *calls) stop() {
 	}()
 	select {
 	case <-returned:
-	case <-time.After(stopPatience):
+	case <-time.After(stopTimeout):
 	}
 }

@@ -37,13 +37,13 @@ type Config struct {
 	// Env is lent to the adapters. The controller fills in what is its own.
 	Env   adapter.Env
 	Place driver.Place
-	// Self names the instances that the controller runs in, and Company is as it stands at the start.
-	Self    []string
-	Company Company
+	// Self names the instances that the controller runs in, and Peers is as it stands at the start.
+	Self  []string
+	Peers Peers
 	// Lone says that no other controller can use its store, and Reachable that it has a remote API.
 	Lone, Reachable bool
-	// Look returns the company as it stands now.
-	Look func(context.Context) (Company, error)
+	// Look returns the peers as it stands now.
+	Look func(context.Context) (Peers, error)
 	// Spare readies the store for the end of a peer, for good or for a restart, or says why it must wait.
 	Spare func(ctx context.Context, peer api.Controller, forGood bool) error
 	// Writable returns why the store must not be written now, and MaxSpec bounds a group's spec.
@@ -115,7 +115,7 @@ func New(ctx context.Context, config Config) (*Controller, error) {
 	if config.Place.Shared {
 		c.engine.Sign(config.Name)
 	}
-	c.self = self{company: config.Company, stale: true}
+	c.self = self{peers: config.Peers, stale: true}
 	c.noteControllers(records.Groups)
 	c.dropUnusedBundles(ctx)
 	c.runner.KeepKeys(ctx, env.Blobs, records.Instances, records.Volumes)
@@ -239,9 +239,9 @@ func (c *Controller) read(look func() error) error {
 	return c.await(context.Background(), 0, func() (bool, error) { return true, look() })
 }
 
-// await runs look on the committed state after each turn, until it is satisfied or patience runs out.
-func (c *Controller) await(ctx context.Context, patience time.Duration, look func() (satisfied bool, err error)) error {
-	limit := time.NewTimer(patience)
+// await runs look on the committed state after each turn, until it is satisfied or the time is up.
+func (c *Controller) await(ctx context.Context, timeout time.Duration, look func() (satisfied bool, err error)) error {
+	limit := time.NewTimer(timeout)
 	defer limit.Stop()
 	for {
 		turned, satisfied, err := c.lookOnce(look)

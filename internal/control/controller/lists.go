@@ -147,7 +147,7 @@ func (c *Controller) Changes(text string) (*api.Changes, error) {
 // Events returns the newest of a target's events above a number, waiting for one if asked to.
 func (c *Controller) Events(ctx context.Context, w Watch, limit int) (*api.Events, error) {
 	list := &api.Events{Events: []model.Event{}}
-	return list, c.await(ctx, w.Patience, func() (bool, error) {
+	return list, c.await(ctx, w.Timeout, func() (bool, error) {
 		matches, err := c.filter(w.Target)
 		if err != nil {
 			return false, err
@@ -197,10 +197,10 @@ func (c *Controller) during(id uint64) (func(model.Event) bool, error) {
 	}, nil
 }
 
-// Actions lists a target's actions, or those of one change. With patience, it waits until none of them is open.
+// Actions lists a target's actions, or those of one change. With a time-out, it waits until none of them is open.
 func (c *Controller) Actions(ctx context.Context, w Watch) (*api.Actions, error) {
 	list := &api.Actions{}
-	return list, c.await(ctx, w.Patience, func() (bool, error) {
+	return list, c.await(ctx, w.Timeout, func() (bool, error) {
 		t, err := c.target(w.Target)
 		change := c.engine.Change(w.Change)
 		if change == nil && w.Change != 0 {

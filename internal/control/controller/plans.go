@@ -90,7 +90,7 @@ func confirmedBy(in *api.Request, plan *api.Plan) bool {
 	return in.Yes || covers(in.Confirm, plan.Consent) && (in.Confirm == "" || covers(in.Confirm, plan.Basis))
 }
 
-// consent is a word for the wishes that a plan builds on, and one for each thing in it that cannot
+// consent is a word for the requests that a plan builds on, and one for each thing in it that cannot
 // be undone.
 func consent(basis string, grave []string) string {
 	words := []string{basis}

@@ -18,10 +18,10 @@ import (
 )
 
 const (
-	// lookPatience is how long a request waits for a fresh observation before it makes do with the last.
-	lookPatience = 4 * time.Second
-	// askPatience bounds a question that is asked before a request is stored.
-	askPatience = time.Minute
+	// lookTimeout is how long a request waits for a fresh observation before it makes do with the last.
+	lookTimeout = 4 * time.Second
+	// askTimeout bounds a question that is asked before a request is stored.
+	askTimeout = time.Minute
 	// maxAsked bounds the leavers that are asked about beforehand. Each is asked again at its turn.
 	maxAsked = 32
 )
@@ -29,7 +29,7 @@ const (
 // refresh has groups observed now, and waits for that.
 func (c *Controller) refresh(ctx context.Context, keys []model.GroupKey) error {
 	var asked time.Time
-	return c.await(ctx, lookPatience, func() (bool, error) {
+	return c.await(ctx, lookTimeout, func() (bool, error) {
 		keys = slices.DeleteFunc(keys, func(key model.GroupKey) bool {
 			g := c.engine.Group(key)
 			return g == nil || !g.Observable() || !asked.IsZero() && g.Facts.Began.After(asked) && !forecast.TooEarly(g, c.clock.now())
@@ -85,7 +85,7 @@ func (c *Controller) preflight(ctx context.Context, d *draft) error {
 	if d.req.Kind == engine.PurgeVolume {
 		return c.checkPurge(ctx, d.req)
 	}
-	ctx, cancel := context.WithTimeout(ctx, askPatience)
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	if err := d.outlook.Refusal(d.edit, d.req); err != nil {
 		return translate(err)
@@ -205,7 +205,7 @@ func (c *Controller) checkUpdates(ctx context.Context, d *draft, g forecast.Grou
 
 // askEach puts a question about each of the first instances.
 func (c *Controller) askEach(ctx context.Context, question model.Call, instances []*model.Instance) []model.Result {
-	question.Timeout = min(question.Scene.Group.Spec.Deadline.Std(), askPatience/2)
+	question.Timeout = min(question.Scene.Group.Spec.Deadline.Std(), askTimeout/2)
 	return layout.Each(instances[:min(len(instances), maxAsked)], func(in *model.Instance) model.Result {
 		call := question
 		call.Instance = in

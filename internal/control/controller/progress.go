@@ -30,21 +30,21 @@ type Watch struct {
 	// After is the number of the last event that the asker has, and Version that of its last answer.
 	After   uint64
 	Version string
-	// Patience is how long to wait for news.
-	Patience time.Duration
+	// Timeout is how long to wait for news.
+	Timeout time.Duration
 }
 
 // Progress returns once there is news. The end of a change is told at once.
 func (c *Controller) Progress(ctx context.Context, w Watch) (p *api.Progress, err error) {
 	if w.Version == "" && w.Change == 0 {
 		err = c.refreshTarget(ctx, w.Target)
-	} else if w.Patience > 0 {
-		err = c.await(ctx, min(progressPace, w.Patience), func() (bool, error) { return c.over(w), nil })
+	} else if w.Timeout > 0 {
+		err = c.await(ctx, min(progressPace, w.Timeout), func() (bool, error) { return c.over(w), nil })
 	}
 	if err != nil {
 		return nil, err
 	}
-	err = c.await(ctx, w.Patience, func() (bool, error) {
+	err = c.await(ctx, w.Timeout, func() (bool, error) {
 		var err error
 		p, err = c.progress(w)
 		return err != nil || p.Version != w.Version || len(p.Events) > 0, err

@@ -15,8 +15,8 @@ import (
 	"example.com/ebb/internal/core/plan"
 )
 
-// Company is the other controllers, and the store that they share.
-type Company struct {
+// Peers is the other controllers, and the store that they share.
+type Peers struct {
 	// Peers are those that could lead now.
 	Peers []api.Controller
 	// Voters counts the members of the embedded store, and Endpoints are those of an external one.
@@ -26,21 +26,21 @@ type Company struct {
 
 // self is what the controller knows about where it and its peers run. The controller's lock guards it.
 type self struct {
-	company Company
+	peers Peers
 	// found holds the IDs of machines that have turned out to be this one.
 	found []string
-	// heir is the peer that would take over, and held the instances that the engine must not end.
-	heir string
-	held []string
+	// successor is the peer that would take over, and held the instances that the engine must not end.
+	successor string
+	held      []string
 	// seats holds the voters of the embedded store, by the IDs of the instances that they end with.
 	seats map[string]api.Controller
 	// stale says that these three must be worked out again.
 	stale bool
 }
 
-// SetCompany tells the controller of a change among its peers.
-func (c *Controller) SetCompany(company Company) {
-	c.inbox.post(func() { c.self.company, c.self.stale = company, true })
+// SetPeers tells the controller of a change among its peers.
+func (c *Controller) SetPeers(peers Peers) {
+	c.inbox.post(func() { c.self.peers, c.self.stale = peers, true })
 }
 
 // placed is an instance with its group.
@@ -75,16 +75,16 @@ func (c *Controller) machinesAt(address string) (found []placed) {
 // lookAround asks afresh who the peers and the store's members are, because one may have only just
 // joined. It comes before each request is stored, and before each call that takes a member away.
 func (c *Controller) lookAround(ctx context.Context) error {
-	if c.config.Company.Voters+len(c.config.Company.Endpoints) == 0 {
+	if c.config.Peers.Voters+len(c.config.Peers.Endpoints) == 0 {
 		return nil
 	}
-	company, err := c.config.Look(ctx)
+	peers, err := c.config.Look(ctx)
 	if err != nil {
 		return api.Errorf(api.Unavailable, "the store does not say who its members are: %v", err)
 	}
 	return c.read(func() error {
-		if !reflect.DeepEqual(company, c.self.company) {
-			c.self.company = company
+		if !reflect.DeepEqual(peers, c.self.peers) {
+			c.self.peers = peers
 			c.placeSelf()
 			c.inbox.wake()
 		}
@@ -125,20 +125,20 @@ func doomed(p placed) bool {
 // destroyed, that is all that holds the store, and only a controller outside can take over.
 func (c *Controller) placeSelf() {
 	s := &c.self
-	s.stale, s.heir, s.held = false, "", slices.Clone(s.found)
+	s.stale, s.successor, s.held = false, "", slices.Clone(s.found)
 	own, staying := c.locate(slices.Concat(c.config.Self, s.found)), 0
 	if !slices.ContainsFunc(own, doomed) {
 		staying++
 	}
 	for _, name := range c.config.Self {
 		if !model.IsID(name) && len(c.engine.Instances(name)) == 0 && len(c.engine.Groups()) > 0 {
-			c.warn("", "--self names "+name+", which is no instance; this controller cannot spare it")
+			c.warn("", "--self names "+name+", which is not an instance; this controller cannot spare it")
 		}
 	}
 	going, best := c.storeMembers(), -1
 	storeGoes := len(going) > 0
 	s.seats = map[string]api.Controller{}
-	for _, peer := range s.company.Peers {
+	for _, peer := range s.peers.Peers {
 		theirs := append(c.locate(peer.Instances), c.machinesAt(peer.Address)...)
 		for _, p := range theirs {
 			if peer.Peer != "" && !p.group.Group.Spec.Traits.Controllers { // that flavor sees to its own
@@ -150,18 +150,18 @@ func (c *Controller) placeSelf() {
 			continue
 		}
 		if staying++; fitness(theirs, own) > best {
-			s.heir, best = peer.Name, fitness(theirs, own)
+			s.successor, best = peer.Name, fitness(theirs, own)
 		}
 	}
-	if storeGoes || staying == 0 || staying < model.Quorum(s.company.Voters) && len(going) > 0 {
-		own, s.heir = append(own, going...), ""
+	if storeGoes || staying == 0 || staying < model.Quorum(s.peers.Voters) && len(going) > 0 {
+		own, s.successor = append(own, going...), ""
 	}
 	for _, p := range own {
 		s.held = append(s.held, p.ID)
 	}
 	slices.Sort(s.held)
 	s.held = slices.Compact(s.held)
-	c.engine.SetSelf(s.held, s.heir != "")
+	c.engine.SetSelf(s.held, s.successor != "")
 }
 
 // fitness ranks a peer as a successor: one that is up to date before one that is not. One that is on
@@ -184,7 +184,7 @@ func fitness(theirs, own []placed) int {
 // storeMembers returns the instances of a group that is the external store and is being destroyed.
 func (c *Controller) storeMembers() (members []placed) {
 	var addresses []string
-	for _, endpoint := range c.self.company.Endpoints {
+	for _, endpoint := range c.self.peers.Endpoints {
 		if parsed, err := url.Parse(endpoint); err == nil && parsed.Host != "" {
 			endpoint = parsed.Host
 		}
@@ -207,7 +207,7 @@ func (c *Controller) storeMembers() (members []placed) {
 // alone reports whether there is nothing to know about where controllers run.
 func (c *Controller) alone() bool {
 	s := &c.self
-	return len(c.config.Self)+len(s.found)+len(s.company.Peers)+len(s.company.Endpoints)+len(s.held) == 0
+	return len(c.config.Self)+len(s.found)+len(s.peers.Peers)+len(s.peers.Endpoints)+len(s.held) == 0
 }
 
 // checkControllers refuses a group of controllers that could not become the only one in charge.

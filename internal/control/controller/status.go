@@ -15,8 +15,8 @@ import (
 	"example.com/ebb/internal/core/plan"
 )
 
-// firstLookPatience is how long a question waits for a controller that has just started to look around.
-const firstLookPatience = 2 * time.Second
+// firstLookTimeout is how long a question waits for a controller that has just started to look around.
+const firstLookTimeout = 2 * time.Second
 
 // Page selects the instances or volumes that an answer lists.
 type Page struct {
@@ -76,7 +76,7 @@ func (c *Controller) current(g *plan.Group) *plan.Group {
 
 // awaitFirstLook waits until the target's groups have been planned and observed in this term.
 func (c *Controller) awaitFirstLook(ctx context.Context, text string) error {
-	return c.await(ctx, firstLookPatience, func() (bool, error) {
+	return c.await(ctx, firstLookTimeout, func() (bool, error) {
 		t, err := c.target(text)
 		unseen := slices.ContainsFunc(t.Groups, func(g *plan.Group) bool {
 			unplanned := g.Status.State == model.Working && len(g.Status.Waits) == 0 && g.Status.Reason == ""
@@ -183,7 +183,7 @@ func (c *Controller) Empty() bool {
 }
 
 func counts(g *plan.Group) api.Counts {
-	n, blind := api.Counts{Instances: len(g.Instances), Phases: map[model.Phase]int{}}, plan.Unobservable(g.Group)
+	n, unobservable := api.Counts{Instances: len(g.Instances), Phases: map[model.Phase]int{}}, plan.Unobservable(g.Group)
 	serving := 0
 	for _, in := range g.Instances {
 		if in.Revision != g.Group.Spec.Revision {
@@ -191,7 +191,7 @@ func counts(g *plan.Group) api.Counts {
 		}
 		if in.Phase != model.Serving {
 			n.Phases[in.Phase]++
-		} else if serving++; blind || g.Facts.Of(in.ID).Health == plan.Healthy {
+		} else if serving++; unobservable || g.Facts.Of(in.ID).Health == plan.Healthy {
 			n.Healthy++
 		}
 	}

@@ -200,7 +200,7 @@ func (j *job) quote(stdout []byte) string {
 	return fmt.Sprintf("%.80q", command.LastLines(j.secrets.mask(string(stdout)), 1))
 }
 
-// cleanUp prefers the spec's present command, so that a broken one can be mended.
+// cleanUp prefers the spec's present command, so that a broken one can be fixed.
 func (j *job) cleanUp(ctx context.Context) error {
 	s, err := j.subject(j.Instance)
 	if err != nil {

@@ -64,7 +64,7 @@ func New(catalog adapter.Catalog, env adapter.Env, place Place) *Driver {
 	d.folders = folders{home: env.Home, machine: place.Machine, blobs: env.Blobs}
 	warn := env.Warn
 	env.Resolve = d.resolve
-	env.Warn = func(group model.GroupKey, message string) { warn(group, abridge(d.secrets.mask(message))) }
+	env.Warn = func(group model.GroupKey, message string) { warn(group, shorten(d.secrets.mask(message))) }
 	d.env = env
 	return d
 }
@@ -90,12 +90,12 @@ func (d *Driver) Do(ctx context.Context, call *model.Call) (result model.Result)
 	if call.Scene != nil && result.Outcome != model.Pending {
 		d.Learn(call.Scene.Group) // one may have been rotated
 	}
-	result.Message = abridge(d.secrets.mask(err.Error()))
+	result.Message = shorten(d.secrets.mask(err.Error()))
 	return result
 }
 
-// abridge bounds a message that may quote a program's output. It keeps both ends.
-func abridge(text string) string {
+// shorten bounds a message that may quote a program's output. It keeps both ends.
+func shorten(text string) string {
 	const keep = 2 << 10
 	if len(text) <= 2*keep {
 		return text

@@ -141,7 +141,7 @@ func (j *job) leader(ctx context.Context) (*model.Instance, error) {
 			return in, nil
 		}
 	}
-	return nil, fmt.Errorf("%s printed %s, which is no instance of %s", c.name, j.quote(out.Stdout), j.group.Key)
+	return nil, fmt.Errorf("%s printed %s, which is not an instance of %s", c.name, j.quote(out.Stdout), j.group.Key)
 }
 
 // maskAll hides secrets in all that an observation says, which includes the last words of units.
@@ -152,7 +152,7 @@ func (j *job) maskAll(obs *model.Observation) {
 			j.Learn(j.group)
 			learned = true
 		}
-		return abridge(j.secrets.mask(text))
+		return shorten(j.secrets.mask(text))
 	}
 	obs.ListErr, obs.ViewErr, obs.View.Reason = mask(obs.ListErr), mask(obs.ViewErr), mask(obs.View.Reason)
 	for i := range obs.Listed {

@@ -52,7 +52,7 @@ func readSecret(dir, path string) (string, error) {
 	if info, err := os.Stat(path); err != nil {
 		return "", err
 	} else if !info.Mode().IsRegular() || info.Size() > maxSecret {
-		return "", fmt.Errorf("%s is no plain file of up to 1 MiB", path)
+		return "", fmt.Errorf("%s is not a plain file of up to 1 MiB", path)
 	}
 	data, err := os.ReadFile(path)
 	return strings.TrimRight(string(data), "\r\n"), err

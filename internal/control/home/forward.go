@@ -8,8 +8,8 @@ import (
 const (
 	// ForwardFile is in a home whose state has gone to a group of controllers.
 	ForwardFile = "forward.json"
-	// ParcelFile holds the state of controllers that are being destroyed, until this home's takes it in.
-	ParcelFile = "handover.gz"
+	// HandoverFile holds the state of controllers that are being destroyed, until this home's takes it in.
+	HandoverFile = "handover.gz"
 )
 
 // Forward says where they are.
@@ -22,7 +22,7 @@ type Forward struct {
 // ReadForward returns where the home's state has gone, or nil if it is here or has come back. A file that cannot be
 // read still says that it has gone.
 func ReadForward(d Dir) *Forward {
-	if !d.Has(ForwardFile) || d.Has(ParcelFile) {
+	if !d.Has(ForwardFile) || d.Has(HandoverFile) {
 		return nil
 	}
 	data, err := os.ReadFile(d.Path(ForwardFile))

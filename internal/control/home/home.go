@@ -57,7 +57,7 @@ func (d Dir) Make() error {
 		err = syscall.Access(string(d), readWriteSearch)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot use %s as ebb's home: %w; mend that, or set EBB_HOME", d, err)
+		return fmt.Errorf("cannot use %s as ebb's home: %w; fix that, or set EBB_HOME", d, err)
 	}
 	return nil
 }

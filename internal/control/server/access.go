@@ -27,8 +27,8 @@ const (
 	askerHeader = "Ebb-Asker"
 	// forwardedHeader keeps a request from going round among controllers that disagree on the leader.
 	forwardedHeader = "Ebb-Forwarded"
-	// leaderPatience is how long a request waits for there to be a leader.
-	leaderPatience = 5 * time.Second
+	// leaderTimeout is how long a request waits for there to be a leader.
+	leaderTimeout = 5 * time.Second
 )
 
 // asker is who has sent a request.
@@ -38,8 +38,8 @@ type asker struct {
 }
 
 type (
-	askerKey struct{}
-	reignKey struct{}
+	askerKey      struct{}
+	leadershipKey struct{}
 )
 
 func askerOf(ctx context.Context) asker {
@@ -111,7 +111,7 @@ func (s *server) identify(r *http.Request, failures, requests *limiter) (asker, 
 
 func (s *server) authenticate(r *http.Request) (asker, *api.Error) {
 	secret := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
-	ctx, cancel := context.WithTimeout(r.Context(), leaderPatience)
+	ctx, cancel := context.WithTimeout(r.Context(), leaderTimeout)
 	defer cancel()
 	tokens, err := s.tokens(ctx)
 	if err != nil {
@@ -171,16 +171,16 @@ func (s *server) dispatch(w http.ResponseWriter, r *http.Request, next http.Hand
 		next.ServeHTTP(w, r)
 		return
 	}
-	limit := time.NewTimer(leaderPatience)
+	limit := time.NewTimer(leaderTimeout)
 	defer limit.Stop()
 	for {
 		now, changed := s.role.get()
 		switch {
-		case now.reign != nil && now.reign.term.Certain():
+		case now.leadership != nil && now.leadership.term.Certain():
 			if list := s.addresses(r.Context()); list != "" {
 				w.Header().Set(api.ControllersHeader, list)
 			}
-			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), reignKey{}, now.reign)))
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), leadershipKey{}, now.leadership)))
 			return
 		case now.leader != nil && r.Header.Get(forwardedHeader) == "":
 			s.forward(w, r, now)

@@ -36,7 +36,7 @@ func (s *server) adminRoutes(routes huma.API) {
 		return done(s.expel(ctx, in.Name))
 	})
 	handle(routes, "POST /v1/controllers/{name}/lead", "Hand the lead to a controller", func(ctx context.Context, in *named) (*api.Nothing, error) {
-		return done(s.bequeath(ctx, reignOf(ctx), in.Name))
+		return done(s.transferLeadership(ctx, leadershipOf(ctx), in.Name))
 	})
 	handle(routes, "GET /v1/admin/tokens", "List tokens", func(ctx context.Context, _ *api.Nothing) (*api.Tokens, error) {
 		return s.listTokens(ctx)

@@ -22,8 +22,8 @@ import (
 	"example.com/ebb/internal/control/store"
 )
 
-// lendAuthority gives the controllers' authority to the flavor that makes more of them.
-func (s *server) lendAuthority(ctx context.Context) ([]byte, error) {
+// authorityForFlavor gives the controllers' authority to the flavor that makes more of them.
+func (s *server) authorityForFlavor(ctx context.Context) ([]byte, error) {
 	c, err := s.credentials(ctx)
 	if err != nil {
 		return nil, err
@@ -31,29 +31,29 @@ func (s *server) lendAuthority(ctx context.Context) ([]byte, error) {
 	return c.authority.PEM, nil
 }
 
-// watchOver carries out what the controller asks for on its own behalf.
-func (s *server) watchOver(ctx context.Context, r *reign) {
+// serveSelfRequests carries out what the controller asks for on its own behalf.
+func (s *server) serveSelfRequests(ctx context.Context, r *leadership) {
 	for ctx.Err() == nil {
-		wish, err := r.controller.AwaitWish(ctx)
+		selfRequest, err := r.controller.AwaitSelfRequest(ctx)
 		if err != nil {
 			return
 		}
-		switch wish.Kind {
+		switch selfRequest.Kind {
 		case controller.Yield:
-			err = s.bequeath(ctx, r, wish.Heir)
+			err = s.transferLeadership(ctx, r, selfRequest.Successor)
 		case controller.MoveIn:
-			if err = s.checkEquipped(ctx, wish.Addresses, wish.Needs); err == nil {
-				err = s.checkVacant(ctx, wish.Addresses)
+			if err = s.checkEquipped(ctx, selfRequest.Addresses, selfRequest.Needs); err == nil {
+				err = s.checkVacant(ctx, selfRequest.Addresses)
 			}
 			if err == nil {
-				err = r.between(ctx, func(ctx context.Context, _ *store.Term) error { return s.beginHandover(ctx, wish.Addresses) })
+				err = r.between(ctx, func(ctx context.Context, _ *store.Term) error { return s.beginHandover(ctx, selfRequest.Addresses) })
 			}
 		case controller.MoveOut:
 			err = r.between(ctx, func(ctx context.Context, _ *store.Term) error { return s.retire(ctx) })
 		}
 		if err != nil && ctx.Err() == nil {
-			r.controller.HoldBack(wish, "cannot hand over: "+err.Error())
-			_ = sleep.For(ctx, leaderPatience/5)
+			r.controller.HoldBack(selfRequest, "cannot hand over: "+err.Error())
+			_ = sleep.For(ctx, leaderTimeout/5)
 		}
 	}
 }
@@ -65,7 +65,7 @@ func (s *server) nameHandover(ctx context.Context) error {
 	if _, err := s.store.Unset(ctx, handoverSetting); err != nil {
 		return err
 	}
-	_, err := s.store.Establish(ctx, handoverSetting, []byte(rand.Text()))
+	_, err := s.store.PutIfAbsent(ctx, handoverSetting, []byte(rand.Text()))
 	return err
 }
 
@@ -75,7 +75,7 @@ func (s *server) checkEquipped(ctx context.Context, addresses []string, needs ap
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, leaderPatience)
+	ctx, cancel := context.WithTimeout(ctx, leaderTimeout)
 	defer cancel()
 	return cmp.Or(layout.Each(addresses, func(address string) error {
 		client := api.Remote([]string{address}, c.identity.Client(), "")
@@ -166,27 +166,27 @@ func (s *server) dropStore() error {
 func (s *server) retire(ctx context.Context) error {
 	err := s.nameHandover(ctx)
 	if err == nil {
-		_, err = s.store.Establish(ctx, retiredSetting, []byte("true"))
+		_, err = s.store.PutIfAbsent(ctx, retiredSetting, []byte("true"))
 	}
 	return err
 }
 
-// appoint makes one home the heir of a store that has retired, so that no two carry on with it.
+// appoint makes one home the successor of a store that has retired, so that no two carry on with it.
 func (s *server) appoint(ctx context.Context, name string) error {
-	if reignOf(ctx).controller != nil {
+	if leadershipOf(ctx).controller != nil {
 		return api.Errorf(api.Unsafe, "these controllers are at work, and hand nothing over")
 	}
-	heir, err := s.store.Establish(ctx, heirSetting, []byte(name))
-	if err == nil && string(heir) != name {
-		err = api.Errorf(api.Unsafe, "the controller %s has taken the records, and finishes from outside; go on there", heir)
+	successor, err := s.store.PutIfAbsent(ctx, successorSetting, []byte(name))
+	if err == nil && string(successor) != name {
+		err = api.Errorf(api.Unsafe, "the controller %s has taken the records, and finishes from outside; go on there", successor)
 	}
 	return err
 }
 
-// takeParcel takes in the records that a command has fetched from controllers that are being
+// importHandover takes in the records that a command has fetched from controllers that are being
 // destroyed. It runs before this controller answers anything, and may be repeated.
-func (s *server) takeParcel(ctx context.Context, term *store.Term) error {
-	data, err := os.ReadFile(s.Home.Path(home.ParcelFile))
+func (s *server) importHandover(ctx context.Context, term *store.Term) error {
+	data, err := os.ReadFile(s.Home.Path(home.HandoverFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -197,10 +197,10 @@ func (s *server) takeParcel(ctx context.Context, term *store.Term) error {
 		err = restoreInto(ctx, term, snapshot, false)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot take in %s: %w", s.Home.Path(home.ParcelFile), err)
+		return fmt.Errorf("cannot take in %s: %w", s.Home.Path(home.HandoverFile), err)
 	}
 	if err := s.Home.Remove(home.ForwardFile); err != nil {
 		return err
 	}
-	return s.Home.Remove(home.ParcelFile)
+	return s.Home.Remove(home.HandoverFile)
 }

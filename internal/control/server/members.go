@@ -21,14 +21,14 @@ func (s *server) describe() *api.Controller {
 	now, _ := s.role.get()
 	me := &api.Controller{
 		Name: s.Name, Version: s.Version, PID: os.Getpid(), Address: s.advertised(s.Listen), Peer: s.advertised(s.Peer),
-		Leading: now.reign != nil && now.reign.term.Certain(), Present: now.present, Instances: s.Self,
+		Leading: now.leadership != nil && now.leadership.term.Certain(), Present: now.present, Instances: s.Self,
 	}
 	if s.opened.Load() {
 		me.Store = s.store.ID()
 	}
 	switch {
-	case me.Leading && now.reign.controller != nil:
-		me.Trouble = now.reign.controller.Trouble()
+	case me.Leading && now.leadership.controller != nil:
+		me.Trouble = now.leadership.controller.Trouble()
 	case !now.present:
 		me.Trouble = s.leaderless(now)
 	}
@@ -65,37 +65,37 @@ func (s *server) listControllers(ctx context.Context) (*api.Controllers, error) 
 	return &api.Controllers{Controllers: all}, nil
 }
 
-// company returns the peers that could lead.
-func (s *server) company(ctx context.Context) (company controller.Company, err error) {
+// peers returns the peers that could lead.
+func (s *server) peers(ctx context.Context) (peers controller.Peers, err error) {
 	if !s.store.Shared() {
-		return company, nil
+		return peers, nil
 	}
 	list, err := s.listControllers(ctx)
 	if err != nil {
-		return company, err
+		return peers, err
 	}
 	if err := s.store.FollowMembers(ctx); err != nil {
-		return company, err
+		return peers, err
 	}
-	company.Endpoints = s.store.Endpoints()
+	peers.Endpoints = s.store.Endpoints()
 	for _, c := range list.Controllers {
 		if c.Peer != "" && !c.Learner {
-			company.Voters++
+			peers.Voters++
 		}
 		if c.Present && !c.Leading {
-			company.Peers = append(company.Peers, c)
+			peers.Peers = append(peers.Peers, c)
 		}
 	}
-	return company, nil
+	return peers, nil
 }
 
-// watchCompany tells the controller of each change among its peers.
-func (s *server) watchCompany(ctx context.Context, c *controller.Controller) {
-	var last controller.Company
+// watchPeers tells the controller of each change among its peers.
+func (s *server) watchPeers(ctx context.Context, c *controller.Controller) {
+	var last controller.Peers
 	for ; ctx.Err() == nil && s.store.Shared(); _ = sleep.For(ctx, 250*time.Millisecond) {
-		if company, err := s.company(ctx); err == nil && !reflect.DeepEqual(company, last) {
-			last = company
-			c.SetCompany(company)
+		if peers, err := s.peers(ctx); err == nil && !reflect.DeepEqual(peers, last) {
+			last = peers
+			c.SetPeers(peers)
 		}
 	}
 }
@@ -145,7 +145,7 @@ func (s *server) expel(ctx context.Context, name string) error {
 	case len(members) == 1:
 		return api.Errorf(api.Unsafe, "%s is the only controller, and holds the only copy of the state", name)
 	case members[i].Name == s.Name:
-		if err := s.bequeath(ctx, reignOf(ctx), ""); err != nil {
+		if err := s.transferLeadership(ctx, leadershipOf(ctx), ""); err != nil {
 			return err
 		}
 		return unavailable(name + " has handed the lead over; ask again")
@@ -157,7 +157,7 @@ func (s *server) expel(ctx context.Context, name string) error {
 	if !api.KeepsQuorum(list.Controllers, members[i].Peer) {
 		return api.Errorf(api.Unsafe, "without %s, too few controllers are in touch with the store for a quorum; remove those that are absent first", name)
 	}
-	if err := reignOf(ctx).term.RemoveMember(ctx, members[i]); err != nil {
+	if err := leadershipOf(ctx).term.RemoveMember(ctx, members[i]); err != nil {
 		return unavailable("the store cannot do without " + name + " yet: " + err.Error())
 	}
 	audit(ctx, "removed the controller "+name)
@@ -182,7 +182,7 @@ func (s *server) spare(ctx context.Context, term *store.Term, peer api.Controlle
 		return err
 	}
 	for n, c := range list.Controllers {
-		list.Controllers[n].Present = c.Present && c.Name != peer.Name && time.Since(s.spared.at[c.Name]) > leaderPatience
+		list.Controllers[n].Present = c.Present && c.Name != peer.Name && time.Since(s.spared.at[c.Name]) > leaderTimeout
 	}
 	without := map[bool]string{true: peer.Peer}[forGood]
 	if !api.KeepsQuorum(list.Controllers, without) {
@@ -198,8 +198,8 @@ func (s *server) spare(ctx context.Context, term *store.Term, peer api.Controlle
 	return nil
 }
 
-// bequeath hands the lead to the controller with this name, or to any other that is present.
-func (s *server) bequeath(ctx context.Context, r *reign, name string) error {
+// transferLeadership hands the lead to the controller with this name, or to any other that is present.
+func (s *server) transferLeadership(ctx context.Context, r *leadership, name string) error {
 	if name == s.Name {
 		return nil
 	}
@@ -211,6 +211,6 @@ func (s *server) bequeath(ctx context.Context, r *reign, name string) error {
 	if i < 0 {
 		return api.Errorf(api.Unsafe, "no such controller is present to take the lead; `ebb controllers` lists them")
 	}
-	heir := list.Controllers[i].Name
-	return r.between(ctx, func(ctx context.Context, term *store.Term) error { return term.Bequeath(ctx, heir) })
+	successor := list.Controllers[i].Name
+	return r.between(ctx, func(ctx context.Context, term *store.Term) error { return term.TransferLeadership(ctx, successor) })
 }

@@ -57,16 +57,16 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	truth := map[bool]int64{true: 1}
 	now, _ := m.server.role.get()
-	gauge("ebb_leader", "1 if this controller leads.", truth[now.reign != nil], nil)
-	gauge("ebb_has_leader", "1 if this controller leads, or knows one that does.", truth[now.reign != nil || now.leader != nil], nil)
-	if now.reign == nil || now.reign.controller == nil {
+	gauge("ebb_leader", "1 if this controller leads.", truth[now.leadership != nil], nil)
+	gauge("ebb_has_leader", "1 if this controller leads, or knows one that does.", truth[now.leadership != nil || now.leader != nil], nil)
+	if now.leadership == nil || now.leadership.controller == nil {
 		return
 	}
 	size, used := m.server.store.Size()
 	gauge("ebb_store_bytes", "The size of the embedded store's file.", size, nil)
 	gauge("ebb_store_used_bytes", "How much of that is in use.", used, nil)
 	gauge("ebb_store_writable", "0 while the store's disk is full.", truth[m.server.store.Writable() == nil], nil)
-	summary, err := now.reign.controller.Summary()
+	summary, err := now.leadership.controller.Summary()
 	if err != nil {
 		return // its term has just ended
 	}

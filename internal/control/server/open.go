@@ -26,8 +26,8 @@ const (
 	// The authority is a setting of the store, and a file beside an embedded one, which needs it to open.
 	authoritySetting = "authority"
 	authorityFile    = "trust/authority.pem"
-	// joinPatience is how long a new controller keeps asking for admission.
-	joinPatience = time.Minute
+	// joinTimeout is how long a new controller keeps asking for admission.
+	joinTimeout = time.Minute
 )
 
 // credentials are made when they are first needed. A lone controller may never have any.
@@ -70,7 +70,7 @@ func (s *server) authorityPEM(ctx context.Context) ([]byte, error) {
 		}
 	}
 	if err == nil && s.store != nil {
-		data, err = s.store.Establish(ctx, authoritySetting, data)
+		data, err = s.store.PutIfAbsent(ctx, authoritySetting, data)
 	}
 	if err == nil && !known && len(s.Etcd) == 0 {
 		err = s.Home.Write(authorityFile, data)
@@ -103,7 +103,7 @@ func (s *server) openStore(ctx context.Context) (err error) {
 			err = opened.Announce(ctx, opts.Peer.Advertise)
 		}
 		if err == nil {
-			_, err = opened.Establish(ctx, authoritySetting, s.creds.authority.PEM)
+			_, err = opened.PutIfAbsent(ctx, authoritySetting, s.creds.authority.PEM)
 		}
 		if err != nil {
 			opened.Close()
@@ -179,7 +179,7 @@ func (s *server) askAdmission(ctx context.Context, address string) (*api.Admissi
 		client = api.Remote(s.Join, config, s.Token)
 	}
 	defer client.Close()
-	for limit, said := time.Now().Add(joinPatience), ""; ; _ = sleep.For(ctx, 100*time.Millisecond) {
+	for limit, said := time.Now().Add(joinTimeout), ""; ; _ = sleep.For(ctx, 100*time.Millisecond) {
 		admission, err := api.Send[api.Admission](ctx, client, http.MethodPost, "/v1/controllers", api.Join{Name: s.Name, Peer: address})
 		if !api.Passing(err) || ctx.Err() != nil || time.Now().After(limit) {
 			return admission, err

@@ -29,7 +29,7 @@ func (s *server) restore(ctx context.Context, in *restoreRequest) error {
 	if snapshot == nil {
 		return err
 	}
-	r := reignOf(ctx)
+	r := leadershipOf(ctx)
 	if r.controller != nil && !in.Replace && !r.controller.Empty() {
 		return errOccupied()
 	}
@@ -84,7 +84,7 @@ func (s *server) prepareRestore(ctx context.Context, in *restoreRequest) (*store
 		err = s.keepTokens(ctx, snapshot)
 	}
 	snapshot.Set(retiredSetting, nil)
-	snapshot.Set(heirSetting, nil)
+	snapshot.Set(successorSetting, nil)
 	if err := errors.Join(err, s.keepAuthority(ctx, snapshot)); err != nil {
 		return nil, err
 	}

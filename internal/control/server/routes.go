@@ -46,7 +46,7 @@ type (
 )
 
 func (f *Followed) watch() controller.Watch {
-	return controller.Watch{Target: f.Target, After: f.After, Patience: time.Duration(f.Wait) * time.Second}
+	return controller.Watch{Target: f.Target, After: f.After, Timeout: time.Duration(f.Wait) * time.Second}
 }
 
 // routes returns the whole API. Who may ask has been settled before a request comes here.
@@ -104,10 +104,10 @@ func asAPIError(err error) *api.Error {
 	return &api.Error{Code: api.Failed, Message: err.Error()}
 }
 
-func reignOf(ctx context.Context) *reign { return ctx.Value(reignKey{}).(*reign) }
+func leadershipOf(ctx context.Context) *leadership { return ctx.Value(leadershipKey{}).(*leadership) }
 
 func controllerOf(ctx context.Context) (*controller.Controller, error) {
-	if c := reignOf(ctx).controller; c != nil {
+	if c := leadershipOf(ctx).controller; c != nil {
 		return c, nil
 	}
 	return nil, api.Errorf(api.Outside, "the controllers are being destroyed, and one outside has to finish that; run the destroy again, on a machine that stays")

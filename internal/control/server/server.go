@@ -135,7 +135,7 @@ func (s *server) serve(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}()
-	return s.govern(ctx)
+	return s.runElections(ctx)
 }
 
 // watchHome stops a controller whose home or store has been deleted or moved. Another could start

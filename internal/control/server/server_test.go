@@ -24,7 +24,7 @@ import (
 	"example.com/ebb/internal/provider/none"
 )
 
-const patience = time.Minute
+const timeout = time.Minute
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
@@ -89,7 +89,7 @@ type caller struct {
 
 func (r *running) caller(base, token string, transport *http.Transport) caller {
 	r.t.Cleanup(transport.CloseIdleConnections)
-	return caller{r.t, &http.Client{Transport: transport, Timeout: patience}, base, token}
+	return caller{r.t, &http.Client{Transport: transport, Timeout: timeout}, base, token}
 }
 
 // remote returns a caller on the network.
@@ -153,7 +153,7 @@ func answer[T any](c caller, route, body string) (value T) {
 func (c caller) change(body string) *model.Change {
 	c.t.Helper()
 	id := answer[api.Accepted](c, "POST /v1/changes", body).Change.ID
-	for limit, version := time.Now().Add(patience), ""; time.Now().Before(limit); {
+	for limit, version := time.Now().Add(timeout), ""; time.Now().Before(limit); {
 		p := answer[api.Progress](c, fmt.Sprintf("GET /v1/progress?change=%d&wait=1&version=%s", id, version), "")
 		if version = p.Version; p.Change.State == model.ChangeDone {
 			return p.Change

@@ -18,9 +18,9 @@ const (
 	machineSetting    = "machine/"
 	tokensUsedSetting = "tokens-used"
 	sharedSetting     = "shared"
-	// retiredSetting says that the records belong to a controller outside now, and heirSetting to which.
-	retiredSetting = "retired"
-	heirSetting    = "heir"
+	// retiredSetting says that the records belong to a controller outside now, and successorSetting to which.
+	retiredSetting   = "retired"
+	successorSetting = "heir"
 	// handoverSetting names the handover that the records came by.
 	handoverSetting = "handover"
 )
@@ -61,13 +61,13 @@ func (s *server) createToken(ctx context.Context, in api.Token) (*api.Token, err
 	if err != nil {
 		return nil, err
 	}
-	if _, err := s.store.Establish(ctx, tokensUsedSetting, []byte("true")); err != nil {
+	if _, err := s.store.PutIfAbsent(ctx, tokensUsedSetting, []byte("true")); err != nil {
 		return nil, err
 	}
 	secret := c.authority.NewToken()
 	token := api.Token{Name: in.Name, Role: in.Role, Created: time.Now().UTC().Truncate(time.Second)}
 	value, _ := json.Marshal(storedToken{Token: token, Hash: trust.HashToken(secret)}) // plain data
-	stands, err := s.store.Establish(ctx, tokenSetting+in.Name, value)
+	stands, err := s.store.PutIfAbsent(ctx, tokenSetting+in.Name, value)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func (s *server) revokeToken(ctx context.Context, name string) error {
 // audit adds to the events what somebody has done to the controllers themselves.
 func audit(ctx context.Context, deed string) {
 	text := askerOf(ctx).name + " " + deed
-	if c := reignOf(ctx).controller; c != nil {
+	if c := leadershipOf(ctx).controller; c != nil {
 		c.Note(text)
 	} else {
 		slog.Info(text)

@@ -62,7 +62,7 @@ type Snapshot struct {
 
 // ReadBackup reads a whole backup.
 func ReadBackup(r io.Reader) (*Snapshot, error) {
-	damaged := func(err error) error { return fmt.Errorf("this is no whole backup of ebb: %w", err) }
+	damaged := func(err error) error { return fmt.Errorf("this is not a whole backup of ebb: %w", err) }
 	unzipped, err := gzip.NewReader(bufio.NewReader(r))
 	if err != nil {
 		return nil, damaged(err)

@@ -42,9 +42,9 @@ type Session struct {
 	end     context.CancelCauseFunc
 }
 
-// Attend begins a session. With a store of its own a controller needs no lease: the lock on its
+// OpenSession begins a session. With a store of its own a controller needs no lease: the lock on its
 // home keeps others away.
-func (s *Store) Attend(ctx context.Context, me Controller) (*Session, error) {
+func (s *Store) OpenSession(ctx context.Context, me Controller) (*Session, error) {
 	session := &Session{store: s, me: me}
 	session.ctx, session.end = context.WithCancelCause(ctx)
 	if !s.shared {
@@ -119,11 +119,11 @@ func (s *Session) Close() {
 func (s *Session) Campaign(follow func(*Controller)) (*Term, error) {
 	client := s.store.client
 	for {
-		resp, err := client.Txn(s.ctx).Then(clientv3.OpGet(leaderKey), clientv3.OpGet(heirKey)).Commit()
+		resp, err := client.Txn(s.ctx).Then(clientv3.OpGet(leaderKey), clientv3.OpGet(successorKey)).Commit()
 		if err != nil {
 			return nil, err
 		}
-		leaders, heirs := resp.Responses[0].GetResponseRange().Kvs, resp.Responses[1].GetResponseRange().Kvs
+		leaders, successors := resp.Responses[0].GetResponseRange().Kvs, resp.Responses[1].GetResponseRange().Kvs
 		var leader *Controller
 		var held int64
 		if len(leaders) > 0 {
@@ -133,7 +133,7 @@ func (s *Session) Campaign(follow func(*Controller)) (*Term, error) {
 			}
 		}
 		unleased := len(leaders) > 0 && leaders[0].Lease == 0 // left from when the store had one controller
-		if !s.store.shared || unleased || leader == nil && (len(heirs) == 0 || string(heirs[0].Value) == s.me.Name) {
+		if !s.store.shared || unleased || leader == nil && (len(successors) == 0 || string(successors[0].Value) == s.me.Name) {
 			if term, err := s.claim(held); term != nil || err != nil {
 				return term, err
 			}
@@ -158,7 +158,7 @@ func (s *Session) claim(held int64) (*Term, error) {
 		return nil, err
 	}
 	resp, err := client.Txn(s.ctx).If(clientv3.Compare(clientv3.CreateRevision(leaderKey), "=", 0)).
-		Then(clientv3.OpPut(leaderKey, s.card(), clientv3.WithLease(s.lease)), clientv3.OpDelete(heirKey)).Commit()
+		Then(clientv3.OpPut(leaderKey, s.card(), clientv3.WithLease(s.lease)), clientv3.OpDelete(successorKey)).Commit()
 	if err != nil || !resp.Succeeded {
 		return nil, err
 	}
@@ -166,13 +166,13 @@ func (s *Session) claim(held int64) (*Term, error) {
 	return term, s.store.checkFormat(s.ctx)
 }
 
-// awaitChange returns once the leader or the heir may have changed.
+// awaitChange returns once the leader or the successor may have changed.
 func (s *Session) awaitChange(since int64) error {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
 	select {
 	case <-s.store.client.Watch(ctx, leaderKey, clientv3.WithRev(since+1)):
-	case <-s.store.client.Watch(ctx, heirKey, clientv3.WithRev(since+1)):
+	case <-s.store.client.Watch(ctx, successorKey, clientv3.WithRev(since+1)):
 	case <-ctx.Done():
 	}
 	return context.Cause(s.ctx)
@@ -202,12 +202,12 @@ func (t *Term) Certain() bool { return t.session.certain() }
 // Context ends with the term.
 func (t *Term) Context() context.Context { return t.session.ctx }
 
-// Bequeath ends the term, and keeps the lead free for one controller for the length of a lease.
-func (t *Term) Bequeath(ctx context.Context, heir string) error {
+// TransferLeadership ends the term, and keeps the lead free for one controller for the length of a lease.
+func (t *Term) TransferLeadership(ctx context.Context, successor string) error {
 	defer t.session.end(ErrDeposed)
 	lease, err := t.store.client.Grant(ctx, int64(leaseTTL/time.Second))
 	if err == nil {
-		_, err = t.fenced(ctx, clientv3.OpDelete(leaderKey), clientv3.OpPut(heirKey, heir, clientv3.WithLease(lease.ID)))
+		_, err = t.fenced(ctx, clientv3.OpDelete(leaderKey), clientv3.OpPut(successorKey, successor, clientv3.WithLease(lease.ID)))
 	}
 	return err
 }

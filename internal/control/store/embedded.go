@@ -60,12 +60,12 @@ func openEmbedded(ctx context.Context, opts Options) (s *Store, err error) {
 	if len(server.Cluster().Members()) > 1 && opts.Peer == nil {
 		err = errors.New("this home is one of several controllers; start it with the --listen and --peer that it had")
 	}
-	for patience := time.After(10 * time.Second); err == nil; patience = nil {
+	for timeout := time.After(10 * time.Second); err == nil; timeout = nil {
 		select {
 		case <-server.ReadyNotify():
 			s.client = v3client.New(server)
 			return s, nil
-		case <-patience:
+		case <-timeout:
 			slog.Warn("the store waits for a quorum of its members; if most are gone for good, `ebb restore` a backup")
 		case <-server.StopNotify():
 			err = ErrRemoved

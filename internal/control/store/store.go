@@ -25,7 +25,7 @@ const (
 	rootPrefix       = "/ebb/"
 	formatKey        = rootPrefix + "format"
 	leaderKey        = rootPrefix + "leader"
-	heirKey          = rootPrefix + "heir"
+	successorKey     = rootPrefix + "heir"
 	controllerPrefix = rootPrefix + "controller/"
 	journalPrefix    = rootPrefix + "journal/"
 	keptPrefix       = rootPrefix + "kept/"
@@ -176,8 +176,8 @@ func (s *Store) Setting(ctx context.Context, name string) ([]byte, error) {
 	return resp.Kvs[0].Value, nil
 }
 
-// Establish stores a setting unless it exists, and returns the value that stands.
-func (s *Store) Establish(ctx context.Context, name string, value []byte) ([]byte, error) {
+// PutIfAbsent stores a setting unless it exists, and returns the value that stands.
+func (s *Store) PutIfAbsent(ctx context.Context, name string, value []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	key := settingPrefix + name

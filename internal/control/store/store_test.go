@@ -26,7 +26,7 @@ func open(t *testing.T, dir string) *Store {
 
 func lead(t *testing.T, s *Store, name string) *Term {
 	t.Helper()
-	session, err := s.Attend(t.Context(), Controller{Name: name})
+	session, err := s.OpenSession(t.Context(), Controller{Name: name})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -43,7 +43,7 @@ func (k Kind) TakesSteps() bool {
 	return !slices.Contains([]Kind{Pause, Release, PurgeVolume, Run, CancelAction}, k)
 }
 
-// Request is one wish of a user.
+// Request is one request of a user.
 type Request struct {
 	Kind Kind
 	// Target is a stack, a group or an instance, or the ID of a volume or an action.
@@ -129,7 +129,7 @@ type GroupEdit struct {
 	// Before is nil for a new group.
 	Before, After      *model.Group
 	instances, dropped []*model.Instance
-	// changed says that it asks for something new, and supersedes that it overrides earlier wishes.
+	// changed says that it asks for something new, and supersedes that it overrides earlier requests.
 	changed, supersedes bool
 }
 
@@ -201,7 +201,7 @@ func (e *Engine) Submit(req Request, now time.Time) (*model.Change, *Edit, error
 	return change, ed, nil
 }
 
-// Basis sums up the earlier wishes that the edit builds on.
+// Basis sums up the earlier requests that the edit builds on.
 func (ed *Edit) Basis() string {
 	sum := sha256.New()
 	for _, ge := range ed.Groups {

@@ -230,7 +230,7 @@ type Exec struct {
 	Tail bool
 }
 
-// Output is how a command ended. An exit code other than 0 is no error of the call.
+// Output is how a command ended. An exit code other than 0 is not an error of the call.
 type Output struct {
 	Code   int
 	Stdout []byte

@@ -78,7 +78,7 @@ type Recognizer interface {
 // Census is a cluster's own list of its members, matched with instances.
 type Census struct {
 	ClusterID string
-	// Members maps an instance's ID to its membership. An instance that is no member is left out.
+	// Members maps an instance's ID to its membership. An instance that is not a member is left out.
 	Members map[string]Membership
 	// Strangers describes the members that are none of the instances.
 	Strangers []string

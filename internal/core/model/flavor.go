@@ -81,7 +81,7 @@ type UpdateChecker interface {
 	CheckUpdate(ctx context.Context, c *Cluster, now, next *Subject, inPlace bool) error
 }
 
-// StrayRemover is a flavor that can remove a member that is no instance, on a person's order.
+// StrayRemover is a flavor that can remove a member that is not an instance, on a person's order.
 type StrayRemover interface {
 	// RemoveStray takes the Stray with this ID out of the membership. It succeeds if there is none,
 	// and is Refused if the ID is an instance's, or if the member has data that no other has.

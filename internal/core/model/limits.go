@@ -91,7 +91,7 @@ func (s *GroupSpec) CheckStep(how Strategy) error {
 		case s.Floor(false) > n-1:
 			return fmt.Errorf("a restart leaves %d of %d serving, and minAlive is %d; %s, or use update.strategy: replace", n-1, n, s.Floor(false), lower)
 		case s.GuardsQuorum() && n-1 < Quorum(n):
-			return fmt.Errorf("a restart leaves %d of %d serving, which is no quorum; %s, or use update.strategy: replace", n-1, n, lower)
+			return fmt.Errorf("a restart leaves %d of %d serving, which is not a quorum; %s, or use update.strategy: replace", n-1, n, lower)
 		}
 		return nil
 	}

@@ -29,7 +29,7 @@ type GroupSpec struct {
 	Revision string `json:"revision"`
 	// Dir is the spec file's folder: the base of relative paths, and where commands run.
 	Dir string `json:"dir,omitempty"`
-	// Bundle is what the spec includes. The controller sets it, and it is no part of the revision.
+	// Bundle is what the spec includes. The controller sets it, and it is not part of the revision.
 	Bundle Bundle `json:"bundle,omitzero"`
 	// Machine is the ID of the controller's machine, if the group's instances run there.
 	Machine string `json:"machine,omitempty"`

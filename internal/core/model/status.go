@@ -23,7 +23,7 @@ type Wait struct {
 	// For completes the sentence "SUBJECT waits for ...".
 	For   string    `json:"for"`
 	Since time.Time `json:"since"`
-	// Deadline is when the group halts, unless there is progress. Zero: it is no step under way.
+	// Deadline is when the group halts, unless there is progress. Zero: it is not a step under way.
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Detail is the last error, or the last lines of a failing unit's log.
 	Detail   string `json:"detail,omitempty"`

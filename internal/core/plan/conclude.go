@@ -108,7 +108,7 @@ func (p *pass) recordRest(r *reporter) {
 	}
 	if m := r.mover; m != nil {
 		if !p.g.Agreed.AllowsRemoving(m.Instance) {
-			p.editGroup().Agreed = nil // this ends a repair, and is no part of a change
+			p.editGroup().Agreed = nil // this ends a repair, and is not part of a change
 		}
 		p.edit(m).Asked = model.ForReplace
 		p.event(model.EventGroup, m.Name, "shares its host with another member while one is free, and will move")

@@ -83,7 +83,7 @@ func (s *snapshot) deadline(t time.Time) time.Time { return s.clockStart(t).Add(
 func (s *snapshot) clockStart(t time.Time) time.Time { return latest(t, s.in.Started, s.g.Edited) }
 
 // atStep is the wait of a step under way. Only a group that has halted already gives it no deadline,
-// and an afterStart hook that follows a crash, which is no part of a change.
+// and an afterStart hook that follows a crash, which is not part of a change.
 func (s *snapshot) atStep(m *member, kind model.WaitKind, what string) *hold {
 	h := &hold{Wait: model.Wait{Kind: kind, Subject: m.Name, For: what, Since: m.StepAt}, member: m}
 	if s.g.Halt == nil && !m.serving() {
@@ -109,7 +109,7 @@ func (s *snapshot) atRest(m *member, kind model.WaitKind, what string, advice ..
 func (s *snapshot) blocked(m *member, kind model.WaitKind, what string, advice ...advice) *hold {
 	h := s.atRest(m, kind, what, advice...)
 	if needs := s.awaitNeeds(); needs != nil && s.lacks() > 0 {
-		h.On = needs.On // its replacements cannot come yet, which is no fault of this group
+		h.On = needs.On // its replacements cannot come yet, which is not this group's fault
 	} else if s.moreThanRepair(m) && !s.anyMember((*member).moving) {
 		if s.in.Group.Status.Idle() {
 			h.Since = s.now // the work is new, as when a host asks its guests to go

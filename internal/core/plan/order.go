@@ -54,7 +54,7 @@ func (s *snapshot) classOf(m *member) int {
 	return classLeader
 }
 
-// sortCandidates orders by class, then by the flavor's wish, then so as to keep zones even, and then
+// sortCandidates orders by class, then by the flavor's request, then so as to keep zones even, and then
 // the newest first.
 func (s *snapshot) sortCandidates(ms []*member) {
 	if len(ms) < 2 {

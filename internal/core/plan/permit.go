@@ -206,7 +206,7 @@ func (g guard) withinBudget(t takedown) (h *hold) {
 		what := fmt.Sprintf("the budget: without it %d would be ready, and minAlive is %d", left.ready, floor)
 		h = g.blocked(m, model.WaitBudget, what, (*adviser).budget).because(g.sickness())
 	case g.spec.GuardsQuorum() && working < model.Quorum(voters):
-		what := fmt.Sprintf("the budget: without it %d of %d members would be healthy, which is no quorum", working, voters)
+		what := fmt.Sprintf("the budget: without it %d of %d members would be healthy, which is not a quorum", working, voters)
 		h = g.blocked(m, model.WaitBudget, what, (*adviser).budget).because(cmp.Or(g.sickness(), describeStrays(view.Strays, 1)))
 	case agreed != nil && left.alive < agreed.Floor:
 		what := fmt.Sprintf("the budget: without it %d would be healthy, and the plan promised %d", left.alive, agreed.Floor)

@@ -239,7 +239,9 @@ func addHost(hosts *Group) advice {
 		return say("Add a host.")
 	}
 	g, larger := hosts.Group, *hosts.Group.Spec
-	if larger.Size++; len(larger.Names) > 0 || larger.CheckSize() != nil || g.Halt != nil && g.Halt.Kind != model.WaitPlace || g.Life != model.Alive {
+	larger.Size = max(larger.Size+1, g.Size())
+	cannotRoll := len(g.Older) > 0 && larger.CheckStep(larger.Strategy()) != nil
+	if len(larger.Names) > 0 || larger.CheckSize() != nil || cannotRoll || g.Halt != nil && g.Halt.Kind != model.WaitPlace || g.Life != model.Alive {
 		return say("Add a host to " + string(g.Key) + ".")
 	}
 	return offer(model.Ebb("Add a host", "scale", string(g.Key), strconv.Itoa(larger.Size)))
@@ -275,7 +277,7 @@ func (a *adviser) answerHalt(*member) model.Remedies {
 		if try := m.fact.tries.find(m.Step, ""); m.Phase == model.Restarting && m.Checkpoint != nil && try != nil && try.Result.Outcome == model.Refused {
 			last, badSpec = append(last, a.onGroup("Go on without that data", "resume", "--accept-data-loss")...), true
 		}
-		badSpec = badSpec || !a.outdated(m) && (m.restarted() || m.Proving) && a.health(m) != Healthy
+		badSpec = badSpec || !a.outdated(m) && (m.restarted() || m.serving() && m.Proving) && a.health(m) != Healthy
 		cannotLeave := m.Phase.Life() == model.Dying || m.DiedDraining || m.fact.Dead || m.fact.Failing && m.asksToGo()
 		if m.Name == halt.Subject && !m.newcomer() && cannotLeave {
 			last = append(last, force("Remove "+m.Name+" without its cluster's confirmation")(a, m)...)

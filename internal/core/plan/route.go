@@ -248,7 +248,7 @@ func (s *snapshot) callWait(m *member, op model.Op, try *Try) *hold {
 	case try != nil && m.Phase == model.Joining && m.fact.Dead:
 		h.Detail = m.fact.Detail
 	}
-	// The wait for a turn among the group's calls is no fault of its own.
+	// The wait for a turn among the group's calls is not its own fault.
 	if try != nil {
 		h.extend(max(0, try.First.Sub(s.clockStart(m.StepAt))))
 	} else if m.fact.tries.busy() == nil {

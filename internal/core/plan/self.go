@@ -90,7 +90,7 @@ func (g guard) notItself(t takedown) *hold {
 		return nil
 	}
 	// A peer that stops without leaving takes a vote from the store.
-	teardown := m.Mode == model.Teardown && m.Reason == model.ForDestroy
+	teardown := m.Mode == model.Teardown && (m.Reason == model.ForDestroy || g.endsCluster())
 	if peer := teardown && g.spec.Flavored() && !m.Phase.Departed() && g.own() != nil; !peer && !g.isSelf(m) {
 		return nil
 	}

@@ -80,7 +80,7 @@ func TestClassification(t *testing.T) {
 		{"a lost one is repaired", "unready ok ok ok", 4, with(repairing), "db-1 repair, db-5 creating", ""},
 		{"one that cannot be seen is not lost", "unseen ok ok ok", 4, with(repairing), "", ""},
 		{"a wide loss stops repair", "unready unready ok ok", 4, with(repairing), "", ""},
-		{"want of quorum is no loss of a member", "dependent ok ok", 3, with(repairing, quorum), "", ""},
+		{"want of quorum is not a loss of a member", "dependent ok ok", 3, with(repairing, quorum), "", ""},
 		{"size 0 takes all", "ok ok", 0, nil, "db-1 destroy, db-2 destroy", ""},
 	})
 }

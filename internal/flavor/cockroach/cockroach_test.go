@@ -87,7 +87,7 @@ func TestConformanceOnARealBinary(t *testing.T) {
 		Size: 3, Step: 1,
 		Rig: func(t *testing.T) *flavortest.Rig {
 			r := newRig(t, program, false)
-			r.Patience, r.KillLeaverAfter = 15*time.Minute, time.Minute
+			r.Timeout, r.KillLeaverAfter = 15*time.Minute, time.Minute
 			return r
 		},
 		Write: func(r *flavortest.Rig) { sql(r, "CREATE TABLE kept AS SELECT generate_series(1, 1000) AS n") },

@@ -134,7 +134,7 @@ func (f *flavor) HasLeft(ctx context.Context, c *model.Cluster, in *model.Instan
 	return nil
 }
 
-// RemoveStray decommissions a node that is no instance, which first moves its replicas to the others.
+// RemoveStray decommissions a node that is not an instance, which first moves its replicas to the others.
 func (f *flavor) RemoveStray(ctx context.Context, c *model.Cluster, id string) error {
 	s, err := f.working(ctx, c)
 	if err != nil {

@@ -38,8 +38,8 @@ type node struct {
 	gauges         gauges
 	// license is what parseLicense returns.
 	license *float64
-	// blind says why gauges means nothing.
-	blind error
+	// unobservable says why gauges means nothing.
+	unobservable error
 }
 
 // survey is the word of each node, and through one of them that of the cluster.
@@ -97,7 +97,7 @@ func (s *survey) hear(ctx context.Context, witness cli) error {
 
 // probe fails only where the fault is the controller's, such as a certificate that cannot be read.
 func (f *flavor) probe(ctx context.Context, c *model.Cluster, n *node) error {
-	n.trouble, n.blind = "not started", errors.New("it does not answer")
+	n.trouble, n.unobservable = "not started", errors.New("it does not answer")
 	if n.in.Address == "" || n.in.Ports[httpPort] == 0 {
 		return nil
 	}
@@ -134,11 +134,11 @@ func (f *flavor) probe(ctx context.Context, c *model.Cluster, n *node) error {
 	}
 	switch code, text, err := get(ctx, transport, base+"/_status/vars"); {
 	case err != nil:
-		n.blind = err
+		n.unobservable = err
 	case code != http.StatusOK:
-		n.blind = fmt.Errorf("its metrics gave HTTP %d", code)
+		n.unobservable = fmt.Errorf("its metrics gave HTTP %d", code)
 	default:
-		n.gauges, n.blind = parseGauges(text)
+		n.gauges, n.unobservable = parseGauges(text)
 		n.license = parseLicense(text)
 	}
 	return nil
@@ -279,9 +279,9 @@ func (s *survey) unsettled() string {
 		switch n := s.nodeOf(e); {
 		case !e.live || e.membership == decommissioned:
 		case n == nil:
-			return fmt.Sprintf("node %s at %s is no instance of the group, so its ranges cannot be counted", e.id, e.address)
-		case n.blind != nil:
-			return fmt.Sprintf("the ranges of %s cannot be counted: %v", n.in.Name, n.blind)
+			return fmt.Sprintf("node %s at %s is not an instance of the group, so its ranges cannot be counted", e.id, e.address)
+		case n.unobservable != nil:
+			return fmt.Sprintf("the ranges of %s cannot be counted: %v", n.in.Name, n.unobservable)
 		case n.gauges.uptime < warmUp.Seconds():
 			return n.in.Name + " has only just started, so its count of ranges means nothing yet"
 		}

@@ -69,7 +69,7 @@ func talk[T any](ctx context.Context, f *flavor, c *model.Cluster, in *model.Ins
 	return api.Send[T](ctx, client, method, path, api.Nothing{})
 }
 
-// standing asks a controller about itself. One of another store is no member, whatever it says.
+// standing asks a controller about itself. One of another store is not a member, whatever it says.
 func (f *flavor) standing(ctx context.Context, c *model.Cluster, in *model.Instance) (*api.Controller, model.MemberView) {
 	began := time.Now()
 	own, err := talk[api.Controller](ctx, f, c, in, http.MethodGet, "/v1/controller")
@@ -212,7 +212,7 @@ func instanceAt(c *model.Cluster, peer string) *model.Instance {
 	return nil
 }
 
-// RemoveStray removes a member of the store that is no instance. Its ID is its peer address.
+// RemoveStray removes a member of the store that is not an instance. Its ID is its peer address.
 func (f *flavor) RemoveStray(ctx context.Context, c *model.Cluster, peer string) error {
 	if in := instanceAt(c, peer); in != nil {
 		return model.Refusef("the member at %s is the instance %s: remove it with `ebb remove %s`", peer, in.Name, in.Path())

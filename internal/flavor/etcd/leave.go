@@ -38,7 +38,7 @@ func (s *survey) needs(in *model.Instance, goes func(*model.Instance) bool) stri
 	case voters == 0:
 		return in.Name + " is the last voter"
 	case working <= voters/2:
-		return fmt.Sprintf("without %s only %d of %d voters would work, which is no quorum", in.Name, working, voters)
+		return fmt.Sprintf("without %s only %d of %d voters would work, which is not a quorum", in.Name, working, voters)
 	}
 	return ""
 }
@@ -59,8 +59,8 @@ func (s *survey) depose(ctx context.Context, c *model.Cluster, leader *probe, su
 	if !leader.leads() || s.leader() != leader.id {
 		return nil
 	}
-	heir := s.heir(c, leader, successor)
-	if heir == nil {
+	next := s.nextLeader(c, leader, successor)
+	if next == nil {
 		if voters, _ := s.votes(func(in *model.Instance) bool { return in == leader.in }); voters == 0 {
 			return nil
 		}
@@ -71,27 +71,27 @@ func (s *survey) depose(ctx context.Context, c *model.Cluster, leader *probe, su
 	// Raft drops the writes that reach a leader while it hands over, so members hold them back.
 	working := slices.DeleteFunc(slices.Clone(s.probes), func(p *probe) bool { return s.fault(p) != "" })
 	layout.Each(working, func(p *probe) error { return p.order(ctx, builtin.Hold) })
-	_, err := pb.NewMaintenanceClient(leader.client).MoveLeader(ctx, &pb.MoveLeaderRequest{TargetID: heir.id})
+	_, err := pb.NewMaintenanceClient(leader.client).MoveLeader(ctx, &pb.MoveLeaderRequest{TargetID: next.id})
 	if err != nil && !is(err, rpctypes.ErrNotLeader) {
-		return changeError("move leadership to "+heir.in.Name, err)
+		return changeError("move leadership to "+next.in.Name, err)
 	}
 	return nil
 }
 
-// heir prefers the given successor, then the newest member that stays: in a rolling change that
+// nextLeader prefers the given successor, then the newest member that stays: in a rolling change that
 // one will not have to hand over again.
-func (s *survey) heir(c *model.Cluster, leader *probe, successor *model.Instance) *probe {
-	var heir *probe
+func (s *survey) nextLeader(c *model.Cluster, leader *probe, successor *model.Instance) *probe {
+	var next *probe
 	for _, p := range s.probes {
 		switch {
 		case p == leader || s.fault(p) != "" || p.in.Phase.Life() != model.Alive:
 		case successor != nil && p.in.ID == successor.ID && !layout.Going(c, p.in):
 			return p
-		case heir == nil || !layout.Going(c, p.in):
-			heir = p
+		case next == nil || !layout.Going(c, p.in):
+			next = p
 		}
 	}
-	return heir
+	return next
 }
 
 // order asks the built-in server to spare its clients a change. Any other etcd sees a request for
@@ -127,7 +127,7 @@ func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance
 	}
 	survivor := s.witness
 	if survivor == p {
-		survivor = s.heir(c, p, nil)
+		survivor = s.nextLeader(c, p, nil)
 	}
 	if survivor == nil {
 		return model.Pendingf("no member that stays can remove %s", in.Name)

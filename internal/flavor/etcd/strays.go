@@ -16,10 +16,10 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-// strayTimeout bounds a question to a member that is no instance.
+// strayTimeout bounds a question to a member that is not an instance.
 const strayTimeout = time.Second
 
-// stray is a member that is no instance.
+// stray is a member that is not an instance.
 type stray struct {
 	model.Stray
 	id uint64
@@ -27,7 +27,7 @@ type stray struct {
 	answers bool
 }
 
-// findStrays asks each member that is no instance whether it works.
+// findStrays asks each member that is not an instance whether it works.
 func (s *survey) findStrays(ctx context.Context) {
 	session := s.f.session(s.c.Group)
 	members := slices.DeleteFunc(slices.Clone(s.roster()), func(m *pb.Member) bool {
@@ -94,7 +94,7 @@ func (s *survey) stray(id string) *stray {
 	return nil
 }
 
-// RemoveStray removes a member that is no instance, if the voters that stay have a quorum.
+// RemoveStray removes a member that is not an instance, if the voters that stay have a quorum.
 func (f *flavor) RemoveStray(ctx context.Context, c *model.Cluster, id string) error {
 	s, err := f.quorate(ctx, c)
 	if err != nil {
@@ -110,7 +110,7 @@ func (f *flavor) RemoveStray(ctx context.Context, c *model.Cluster, id string) e
 		return nil
 	}
 	if voters, working := s.votes(func(*model.Instance) bool { return false }); found.Voter && found.Working && working-1 <= (voters-1)/2 {
-		return model.Refusef("without member %s only %d of %d voters would work, which is no quorum: repair the others first", id, working-1, voters-1)
+		return model.Refusef("without member %s only %d of %d voters would work, which is not a quorum: repair the others first", id, working-1, voters-1)
 	}
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()

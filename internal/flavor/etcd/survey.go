@@ -117,7 +117,7 @@ func (s *survey) entry(in *model.Instance) *pb.Member {
 	return nil
 }
 
-// probeOf returns the probe of a member, or nil if it is no instance of the group.
+// probeOf returns the probe of a member, or nil if it is not an instance of the group.
 func (s *survey) probeOf(m *pb.Member) *probe {
 	for _, p := range s.probes {
 		if s.member(p.in) == m {

@@ -211,7 +211,7 @@ func (r *Rig) end(name string, sig syscall.Signal) {
 	p.signal(sig)
 	select {
 	case <-p.done:
-	case <-time.After(r.Patience):
+	case <-time.After(r.Timeout):
 		r.T.Fatalf("%s does not end on %v", name, sig)
 	}
 }

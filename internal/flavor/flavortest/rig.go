@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	patience = 90 * time.Second
-	pace     = 25 * time.Millisecond
+	timeout = 90 * time.Second
+	pace    = 25 * time.Millisecond
 )
 
 // Rig is one group of real members. Its methods fail the test if a step does not end well.
@@ -44,8 +44,8 @@ type Rig struct {
 	DialHost string
 	// Once makes each call once, as the core does when nothing crashes. The default is twice.
 	Once bool
-	// Patience is how long a step may take.
-	Patience time.Duration
+	// Timeout is how long a step may take.
+	Timeout time.Duration
 	// KillLeaverAfter, if set, is how long a member that has left gets to stop before it is killed.
 	// Otherwise one that does not stop fails the test.
 	KillLeaverAfter time.Duration
@@ -59,7 +59,7 @@ type Rig struct {
 // runs the test's own binary.
 func New(t testing.TB, settings adapter.FlavorSettings, spec *model.GroupSpec) *Rig {
 	t.Helper()
-	r := &Rig{T: t, Spec: spec, Dir: spec.Dir, Patience: patience, processes: map[string]*process{}}
+	r := &Rig{T: t, Spec: spec, Dir: spec.Dir, Timeout: timeout, processes: map[string]*process{}}
 	if r.Dir == "" {
 		r.Dir = t.TempDir()
 		spec.Dir = r.Dir
@@ -137,7 +137,7 @@ func (r *Rig) Leader() *model.Instance {
 // Until repeats try until it succeeds. A refusal fails the test at once.
 func (r *Rig) Until(what string, try func() error) {
 	r.T.Helper()
-	deadline := time.Now().Add(r.Patience)
+	deadline := time.Now().Add(r.Timeout)
 	for {
 		err := try()
 		var refused *model.RefusedError

@@ -43,7 +43,7 @@ func (s *state) needsNode(leaver *node, name string, going []*model.Instance) st
 	case voters == 0:
 		return name + " is the last manager"
 	case reachable < model.Quorum(voters):
-		return fmt.Sprintf("without %s only %d of %d managers would be reachable, which is no quorum", name, reachable, voters)
+		return fmt.Sprintf("without %s only %d of %d managers would be reachable, which is not a quorum", name, reachable, voters)
 	}
 	return ""
 }

@@ -7,7 +7,7 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-// strays returns the nodes that are no instance of any group of the swarm.
+// strays returns the nodes that are not an instance of any group of the swarm.
 func (s *state) strays(c *model.Cluster) (found []model.Stray) {
 	// Every node joins as a worker, and gets its label afterwards.
 	joining := slices.ContainsFunc(slices.Concat(c.Members, c.Others), func(in *model.Instance) bool { return in.Member == "" })
@@ -32,7 +32,7 @@ func instanceOf(c *model.Cluster, n *node) *model.Instance {
 	return nil
 }
 
-// RemoveStray demotes and removes a node that is no instance. One that runs tasks must be drained first.
+// RemoveStray demotes and removes a node that is not an instance. One that runs tasks must be drained first.
 func (f *flavor) RemoveStray(ctx context.Context, c *model.Cluster, id string) error {
 	s, err := survey(ctx, c)
 	switch {

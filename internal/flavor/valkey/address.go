@@ -101,7 +101,7 @@ func parseHostIP(text string) (netip.Addr, error) {
 // Rejoin corrects the addresses that a restarted node and the members have of each other. A container
 // may get a new IP address at each start, and two nodes that both did cannot find each other.
 func (f *flavor) Rejoin(ctx context.Context, c *model.Cluster, in *model.Instance) error {
-	if in.Undo || !named(in) {
+	if in.Mode == model.Undo || !named(in) {
 		return nil
 	}
 	s, err := f.surveyAll(ctx, c)

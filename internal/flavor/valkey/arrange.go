@@ -91,7 +91,7 @@ func (s *survey) arrange(g goal) *arrangement {
 		}), neediest)
 	}
 	if len(a.dissolving) == 0 {
-		a.findHeirs(g)
+		a.findSuccessors(g)
 		a.separate(g)
 	}
 	return a
@@ -139,8 +139,8 @@ func (a *arrangement) members(g goal, primary *node) []*node {
 	return nodes
 }
 
-// findHeirs takes a replica from another shard for one that would be left without any node.
-func (a *arrangement) findHeirs(g goal) {
+// findSuccessors takes a replica from another shard for one that would be left without any node.
+func (a *arrangement) findSuccessors(g goal) {
 	for _, primary := range a.primaries {
 		if len(a.members(g, primary)) > 0 || len(a.replicas) == 0 {
 			continue

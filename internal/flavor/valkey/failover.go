@@ -33,7 +33,7 @@ func (f *flavor) Handoff(ctx context.Context, c *model.Cluster, in, _ *model.Ins
 func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instance) error {
 	return f.workAlone(ctx, c, func(s *survey) (*step, error) {
 		n := s.of(in)
-		if n.trouble == noAnswer && n.owns() && in.Reason != model.ForStop && len(s.heirs(n)) > 0 {
+		if n.trouble == noAnswer && n.owns() && in.Reason != model.ForStop && len(s.failoverTargets(n)) > 0 {
 			// It may only be busy. If it hangs, the cluster fails over by itself.
 			return &step{what: in.Name + " does not answer, and is still the primary", blocked: true}, nil
 		}
@@ -43,14 +43,14 @@ func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instan
 		if !n.owns() {
 			return s.demotion(n), nil
 		}
-		heirs := s.heirs(n)
-		if len(heirs) == 0 {
+		successors := s.failoverTargets(n)
+		if len(successors) == 0 {
 			return nil, nil
 		}
-		if back := slices.DeleteFunc(slices.Clone(heirs), func(r *node) bool { return r.in.Phase != model.Serving }); len(back) > 0 {
-			heirs = back
+		if back := slices.DeleteFunc(slices.Clone(successors), func(r *node) bool { return r.in.Phase != model.Serving }); len(back) > 0 {
+			successors = back
 		} else {
-			return &step{what: fmt.Sprintf("%s stays the primary until its replica %s has restarted", in.Name, heirs[0].in.Name), blocked: true}, nil
+			return &step{what: fmt.Sprintf("%s stays the primary until its replica %s has restarted", in.Name, successors[0].in.Name), blocked: true}, nil
 		}
 		if next := s.finishOpenSlots(); next != nil {
 			return next, nil
@@ -58,13 +58,13 @@ func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instan
 		if reason := s.discord(); reason != "" {
 			return waitFor(reason), nil
 		}
-		slices.SortStableFunc(heirs, func(x, y *node) int { return rank(layout.Going(c, x.in)) - rank(layout.Going(c, y.in)) })
-		return failoverStep(n, heirs), nil
+		slices.SortStableFunc(successors, func(x, y *node) int { return rank(layout.Going(c, x.in)) - rank(layout.Going(c, y.in)) })
+		return failoverStep(n, successors), nil
 	})
 }
 
-// heirs returns the replicas that a primary must fail over to before it stops.
-func (s *survey) heirs(primary *node) []*node {
+// failoverTargets returns the replicas that a primary must fail over to before it stops.
+func (s *survey) failoverTargets(primary *node) []*node {
 	return slices.DeleteFunc(s.followers(primary), func(r *node) bool {
 		// A stop is an order, and does not wait for a replica that may never return.
 		if primary.in.Reason == model.ForStop {
@@ -77,7 +77,7 @@ func (s *survey) heirs(primary *node) []*node {
 // leads reports whether a Handoff has anything to do for the node. The core repeats that call for as
 // long as the node leads.
 func (s *survey) leads(n *node) bool {
-	return n.up && n.owns() && n.in.Phase != model.Draining && len(s.heirs(n)) > 0 && s.outage() == ""
+	return n.up && n.owns() && n.in.Phase != model.Draining && len(s.failoverTargets(n)) > 0 && s.outage() == ""
 }
 
 // demotion waits while any node would still send clients to n.
@@ -90,14 +90,14 @@ func (s *survey) demotion(n *node) *step {
 	return nil
 }
 
-func failoverStep(primary *node, heirs []*node) *step {
+func failoverStep(primary *node, successors []*node) *step {
 	return &step{what: "fail over from " + primary.in.Name, do: func(ctx context.Context) error {
-		for _, heir := range heirs {
-			if heir.linked() && heir.caughtUp(ctx, primary) {
-				return heir.takeOver(ctx, primary)
+		for _, successor := range successors {
+			if successor.linked() && successor.caughtUp(ctx, primary) {
+				return successor.takeOver(ctx, primary)
 			}
 		}
-		return model.Pendingf("%s stays the primary until its replica %s has caught up", primary.in.Name, heirs[0].in.Name)
+		return model.Pendingf("%s stays the primary until its replica %s has caught up", primary.in.Name, successors[0].in.Name)
 	}}
 }
 

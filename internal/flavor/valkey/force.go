@@ -38,11 +38,11 @@ func (f *flavor) forceOut(ctx context.Context, c *model.Cluster, in *model.Insta
 		if len(survivors) == 0 {
 			return &step{what: "no other node answers", blocked: true}, nil
 		}
-		if heirs := s.successors(n); s.stillOwns(n) && len(heirs) > 0 {
-			if n.up && heirs[0].linked() && s.outage() == "" {
-				return failoverStep(n, heirs), nil
+		if successors := s.successors(n); s.stillOwns(n) && len(successors) > 0 {
+			if n.up && successors[0].linked() && s.outage() == "" {
+				return failoverStep(n, successors), nil
 			}
-			return s.promoteStep(n, heirs), nil
+			return s.promoteStep(n, successors), nil
 		}
 		if n.owns() && !s.stillOwns(n) {
 			return waitFor("the nodes have not all heard who took over from " + in.Name), nil

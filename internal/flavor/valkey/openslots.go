@@ -12,7 +12,7 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-// openSlots returns the moves that were begun and not ended. An end is nil if it is no member, and
+// openSlots returns the moves that were begun and not ended. An end is nil if it is not a member, and
 // follows its shard to a new primary.
 func (s *survey) openSlots() []move {
 	ends := map[int]move{}
@@ -52,7 +52,7 @@ func (s *survey) finishOpenSlots() *step {
 	}
 	switch {
 	case m.from == nil || m.to == nil || m.from == m.to:
-		return stuck("its other end is no primary of the group: run valkey-cli --cluster fix")
+		return stuck("its other end is not a primary of the group: run valkey-cli --cluster fix")
 	case !m.from.up || !m.to.up:
 		return stuck("its other end is down")
 	}
@@ -88,9 +88,9 @@ func (s *survey) finish(ctx context.Context, m move) error {
 	}
 	// What is left has keys on both sides, and no client is served well until it has moved.
 	if largest := sizes.largest(given).largest; largest > m.from.keyLimit() {
-		patience := 4 * time.Second * time.Duration(1+largest/bytesPerSecond)
+		timeout := 4 * time.Second * time.Duration(1+largest/bytesPerSecond)
 		for _, n := range s.witnesses() {
-			restore, err := n.override(ctx, "cluster-node-timeout", max(patience, n.nodeTimeout()).Milliseconds())
+			restore, err := n.override(ctx, "cluster-node-timeout", max(timeout, n.nodeTimeout()).Milliseconds())
 			if err != nil {
 				return err
 			}

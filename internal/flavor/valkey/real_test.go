@@ -162,11 +162,11 @@ func TestAMoveIsFinishedAfterEitherEndHasFailedOver(t *testing.T) {
 			c.ask(from, "MIGRATE", to.Address, fmt.Sprint(to.Ports["client"]), key, "0", "5000")
 
 			replicas := c.ask(from, "CLUSTER", "REPLICAS", primaries[end].Member)
-			heir := c.Members[slices.IndexFunc(c.Members, func(in *model.Instance) bool { return strings.HasPrefix(replicas, "["+in.Member) })]
-			c.Until("await the replica", func() error { return c.caughtUp(heir, primaries[end]) })
-			c.ask(heir, "CLUSTER", "FAILOVER", "TAKEOVER")
+			successor := c.Members[slices.IndexFunc(c.Members, func(in *model.Instance) bool { return strings.HasPrefix(replicas, "["+in.Member) })]
+			c.Until("await the replica", func() error { return c.caughtUp(successor, primaries[end]) })
+			c.ask(successor, "CLUSTER", "FAILOVER", "TAKEOVER")
 			c.Until("fail over", func() error {
-				if valkeytest.ShapeOf(c.ask(primaries[1-end], "CLUSTER", "NODES")).Replicas[heir.Member] == 0 {
+				if valkeytest.ShapeOf(c.ask(primaries[1-end], "CLUSTER", "NODES")).Replicas[successor.Member] == 0 {
 					return errors.New("the other end has not heard of it")
 				}
 				return nil

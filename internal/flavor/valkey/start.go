@@ -207,21 +207,21 @@ func (f *flavor) handOverFirst(s *survey, n *node, st *start) *step {
 // promoteStep makes the most advanced of the replicas take over from a primary that is down. Where too
 // few primaries are left to vote on it, it does so without a vote.
 func (s *survey) promoteStep(primary *node, replicas []*node) *step {
-	heir := slices.MaxFunc(replicas, func(x, y *node) int {
+	successor := slices.MaxFunc(replicas, func(x, y *node) int {
 		return int(x.info.number("slave_repl_offset") - y.info.number("slave_repl_offset"))
 	})
 	how := "TAKEOVER"
 	if voters := s.where(func(n *node) bool { return n.owns() && n.up }); 2*len(voters) > len(s.owners()) {
 		how = "FORCE"
 	}
-	what := fmt.Sprintf("its replica %s has to take over first", heir.in.Name)
+	what := fmt.Sprintf("its replica %s has to take over first", successor.in.Name)
 	return &step{what: what, do: func(ctx context.Context) error {
 		// One that is a primary by now was elected by the cluster.
-		if err := heir.conn.cluster(ctx, "FAILOVER", how); err != nil && !said(err, "to a replica") {
+		if err := successor.conn.cluster(ctx, "FAILOVER", how); err != nil && !said(err, "to a replica") {
 			return err
 		}
-		if !heir.await(ctx, failoverWithin, func(i info) bool { return i["role"] == "master" }) {
-			return model.Pendingf("%s has not taken over from %s yet", heir.in.Name, primary.in.Name)
+		if !successor.await(ctx, failoverWithin, func(i info) bool { return i["role"] == "master" }) {
+			return model.Pendingf("%s has not taken over from %s yet", successor.in.Name, primary.in.Name)
 		}
 		return nil
 	}}

@@ -116,8 +116,8 @@ func (s *survey) next(g goal) *step {
 		return s.moveStep(moves)
 	}
 	for _, primary := range a.primaries {
-		if heirs := a.members(g, primary); g.going(primary) && len(heirs) > 0 {
-			return failoverStep(primary, heirs)
+		if successors := a.members(g, primary); g.going(primary) && len(successors) > 0 {
+			return failoverStep(primary, successors)
 		}
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-// strays returns the nodes that a member lists and that are no instance, by ID. One at the address of
+// strays returns the nodes that a member lists and that are not an instance, by ID. One at the address of
 // an instance whose join is not recorded yet is that instance.
 func (s *survey) strays() map[string]*entry {
 	strays := map[string]*entry{}
@@ -77,7 +77,7 @@ func (f *flavor) RemoveStray(ctx context.Context, c *model.Cluster, id string) e
 			return nil, model.Refusef("node %.8s has a copy of the keys of %s, which is down: start that first", id, primary.in.Name)
 		}
 		if slices.ContainsFunc(s.openSlots(), func(m move) bool { return m.from == nil || m.to == nil }) {
-			return nil, model.Refusef("a slot is half moved to or from a node that is no instance: run `valkey-cli --cluster fix` first")
+			return nil, model.Refusef("a slot is half moved to or from a node that is not an instance: run `valkey-cli --cluster fix` first")
 		}
 		if next := s.detachFrom(id); next != nil {
 			return next, nil

@@ -46,7 +46,7 @@ func (d *daemon) exec(ctx context.Context, id string, e model.Exec) (model.Outpu
 	defer stream.Close()
 	defer context.AfterFunc(ctx, stream.Close)()
 	if len(e.Stdin) > 0 {
-		// A command need not read its input, so failing to send it is no error.
+		// A command need not read its input, so failing to send it is not an error.
 		panics.Go(func() {
 			_, _ = stream.Conn.Write(e.Stdin)
 			_ = stream.CloseWrite()

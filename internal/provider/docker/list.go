@@ -15,8 +15,8 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-// hostPatience keeps one silent host from holding up the listing of the others.
-const hostPatience = 10 * time.Second
+// hostTimeout keeps one silent host from holding up the listing of the others.
+const hostTimeout = 10 * time.Second
 
 func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed, error) {
 	hosts := map[string]*model.Host{}
@@ -38,7 +38,7 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 		return p.listOn(ctx, nil, scope.Group, scope.Members)
 	}
 	p.dropHosts(scope.Group, hosts)
-	ctx, cancel := context.WithTimeout(ctx, hostPatience)
+	ctx, cancel := context.WithTimeout(ctx, hostTimeout)
 	defer cancel()
 	found := layout.Each(slices.Sorted(maps.Keys(hosts)), func(id string) []model.Listed {
 		listed, err := p.listOn(ctx, hosts[id], scope.Group, members[id])

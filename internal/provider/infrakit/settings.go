@@ -49,7 +49,7 @@ func (c *settings) Describe(g *model.GroupSpec) (d adapter.Description) {
 		}
 	}
 	if top, rest, _ := strings.Cut(c.Address, "."); c.Address != "" && c.Address != "ID" && c.Address != "LogicalID" && (rest == "" || top != "Tags" && top != "Properties") {
-		d.Refuse("provider.address", fmt.Sprintf("%q is no part of an instance's description", c.Address), "write ID, LogicalID, Tags.NAME or Properties.PATH")
+		d.Refuse("provider.address", fmt.Sprintf("%q is not part of an instance's description", c.Address), "write ID, LogicalID, Tags.NAME or Properties.PATH")
 	}
 	if len(g.Units) > 0 {
 		d.Refuse("units", "the infrakit provider makes machines and runs no units", "put the units in another group whose hosts is this one")

@@ -25,7 +25,7 @@ type claim struct {
 }
 
 // mountedAt prefers the recorded path, which is the one that units are told. A new path in the spec
-// is no new revision, and applies to new instances.
+// is not a new revision, and applies to new instances.
 func mountedAt(s *model.Subject, volume string) string {
 	return cmp.Or(s.Volumes[volume].Path, mountPoint(s.Spec, volume))
 }

@@ -64,7 +64,7 @@ func waiter(name, script string) model.Unit {
 func (k kube) config(more string, units ...model.Unit) providertest.Config {
 	return providertest.Config{
 		Type: "kubernetes", New: New, Settings: fmt.Sprintf(`{"kubeconfig": %q%s}`, k.Kubeconfig, more), Units: units,
-		Parallel: true, Patience: 2 * time.Minute,
+		Parallel: true, Timeout: 2 * time.Minute,
 		Volumes: providertest.Folders(func(v *model.Volume) string { return cmp.Or(k.Folder(claimName(v.ID)), "/run/no-such-claim") }),
 	}
 }
@@ -279,7 +279,7 @@ func (k kube) reclaim(t *testing.T) {
 		k.Create(t, "/api/v1/persistentvolumes", fmt.Sprintf(`{metadata: {name: %s}, spec: {storageClassName: %[1]s, persistentVolumeReclaimPolicy: %s,
 			capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: %q}}}`, class, policy, testbed.Scratch(t)))
 		config := k.config(`, "storageClass": "`+class+`"`, waiter("main", ""))
-		config.Lend = func(env *adapter.Env) {
+		config.AdjustEnv = func(env *adapter.Env) {
 			env.Warn = func(_ model.GroupKey, message string) {
 				mu.Lock()
 				defer mu.Unlock()

@@ -96,7 +96,7 @@ func (c *cluster) exec(ctx context.Context, pod, container string, e model.Exec)
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	if len(stdin) > 0 {
-		// A command need not read its input, so failing to send it is no error.
+		// A command need not read its input, so failing to send it is not an error.
 		panics.Go(func() {
 			_, _ = io.Copy(channelWriter{conn, stdinChannel}, bytes.NewReader(stdin))
 			_ = conn.WriteMessage(websocket.BinaryMessage, []byte{closeChannel, stdinChannel})

@@ -73,7 +73,7 @@ func (p *local) stop(ctx context.Context, u unit, timeout time.Duration) error {
 	alive := id.Alive()
 	switch {
 	case !alive && !u.left(id):
-		return p.bury(ctx, u, id)
+		return p.dropRecord(ctx, u, id)
 	case alive && !asked:
 		// A full disk must not prevent a stop.
 		_ = u.write(stoppingNote, strconv.FormatInt(began.UnixMilli(), 10))
@@ -92,7 +92,7 @@ func (p *local) stop(ctx context.Context, u unit, timeout time.Duration) error {
 	if err := id.AwaitGroup(ctx); err != nil {
 		return fmt.Errorf("process %d has not ended: %w", id.PID, err)
 	}
-	return p.bury(ctx, u, id)
+	return p.dropRecord(ctx, u, id)
 }
 
 // stoppingSince returns when a stop began, or else the present.
@@ -103,8 +103,8 @@ func (u unit) stoppingSince() (began time.Time, asked bool) {
 	return time.Now(), false
 }
 
-// bury notes that the process and its group have ended. The caller holds the instance's lock.
-func (p *local) bury(ctx context.Context, u unit, id proc.ID) error {
+// dropRecord notes that the process and its group have ended. The caller holds the instance's lock.
+func (p *local) dropRecord(ctx context.Context, u unit, id proc.ID) error {
 	if exit := p.exitOf(ctx, id); exit != "" {
 		_ = u.write(exitNote, exit) // only for people to read
 	}

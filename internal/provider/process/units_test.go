@@ -32,7 +32,7 @@ func startScript(t *testing.T, hosts []*model.Host, script string) *scriptUnit {
 	t.Parallel()
 	u := &scriptUnit{shared: t.TempDir()}
 	u.Rig = providertest.NewRig(t, providertest.Config{
-		Type: "process", New: process.New, Hosts: hosts, Patience: 90 * time.Second,
+		Type: "process", New: process.New, Hosts: hosts, Timeout: 90 * time.Second,
 		Units: []model.Unit{{Name: "web", Command: []string{"sh", "-c", script, "sh", u.shared}}},
 	})
 	u.s = u.Record()

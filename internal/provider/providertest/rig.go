@@ -41,8 +41,8 @@ type Rig struct {
 // NewRig describes a group with the provider, and opens it on a fresh home.
 func NewRig(t *testing.T, c Config) *Rig {
 	t.Helper()
-	if c.Patience == 0 {
-		c.Patience = 30 * time.Second
+	if c.Timeout == 0 {
+		c.Timeout = 30 * time.Second
 	}
 	r := &Rig{t: t, config: c, Group: model.KeyOf("t"+NewID()[:8], "web"), Notified: make(chan model.GroupKey, 1024)}
 	r.Spec = &model.GroupSpec{Size: 2, Revision: "0a1b2c3d", Dir: t.TempDir(), Provider: model.Adapter{Type: c.Type}}
@@ -93,8 +93,8 @@ func (r *Rig) settings() adapter.ProviderSettings {
 func (r *Rig) open() {
 	r.t.Helper()
 	r.Env.Runner = command.NewRunner(r.Env.Home)
-	if r.config.Lend != nil {
-		r.config.Lend(&r.Env)
+	if r.config.AdjustEnv != nil {
+		r.config.AdjustEnv(&r.Env)
 	}
 	var err error
 	if r.Provider, err = r.settings().Open(r.Env); err != nil {
@@ -195,7 +195,7 @@ func (r *Rig) Forget(s *model.Subject) {
 
 // settle repeats a call for as long as it is pending.
 func (r *Rig) settle(call func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), r.config.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), r.config.Timeout)
 	defer cancel()
 	for {
 		var pending *model.PendingError
@@ -328,7 +328,7 @@ func (r *Rig) Await(s *model.Subject, want model.Presence) (l model.Listed) {
 // Until waits for the check to pass, and otherwise fails the test with its last error.
 func (r *Rig) Until(check func() error) {
 	r.t.Helper()
-	deadline := time.Now().Add(r.config.Patience)
+	deadline := time.Now().Add(r.config.Timeout)
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) {
 			r.t.Fatal(err)

@@ -31,10 +31,10 @@ type Config struct {
 	Binary string
 	// Prepare may change the group before the provider describes it, and write files in its Dir.
 	Prepare func(*testing.T, *model.GroupSpec)
-	// Lend may change what the provider is opened with.
-	Lend func(*adapter.Env)
-	// Patience bounds each call and each wait. The default is 30 s.
-	Patience time.Duration
+	// AdjustEnv may change what the provider is opened with.
+	AdjustEnv func(*adapter.Env)
+	// Timeout bounds each call and each wait. The default is 30 s.
+	Timeout time.Duration
 	// Parallel lets the cases run at once.
 	Parallel bool
 }
@@ -328,11 +328,11 @@ func volumesOutlive(t *testing.T, r *Rig) {
 }
 
 func volumeRestored(t *testing.T, r *Rig) {
-	first, heir := r.Record(), r.Record()
+	first, successor := r.Record(), r.Record()
 	r.Up(first)
 	r.config.Volumes.Mark(t, r.Volume(first, "data"))
 	r.Down(first)
-	heir.Volumes["data"], heir.On, heir.Host = first.Volumes["data"], first.On, first.Host
-	r.Up(heir)
-	expectVolume(t, r, r.Volume(heir, "data"), true)
+	successor.Volumes["data"], successor.On, successor.Host = first.Volumes["data"], first.On, first.Host
+	r.Up(successor)
+	expectVolume(t, r, r.Volume(successor, "data"), true)
 }

@@ -10,14 +10,14 @@ import (
 
 // volumeInUse has an instance without a record on a volume that is listed as another's.
 func volumeInUse(t *testing.T, r *Rig) {
-	first, heir := r.Record(), r.Record()
+	first, successor := r.Record(), r.Record()
 	r.Up(first)
 	retained := r.Volume(first, "data")
 	r.config.Volumes.Mark(t, retained)
 	r.Down(first)
-	heir.Volumes["data"], heir.On, heir.Host = first.Volumes["data"], first.On, first.Host
-	r.Up(heir)
-	r.Forget(heir)
+	successor.Volumes["data"], successor.On, successor.Host = first.Volumes["data"], first.On, first.Host
+	r.Up(successor)
+	r.Forget(successor)
 	r.Reopen()
 	refused := func(when string) {
 		t.Helper()
@@ -30,10 +30,10 @@ func volumeInUse(t *testing.T, r *Rig) {
 	}
 	refused("runs")
 	if r.Spec.Traits.CanStop {
-		r.Must(r.Provider.Stop, heir)
+		r.Must(r.Provider.Stop, successor)
 		refused("is stopped")
 	}
-	r.Down(heir)
+	r.Down(successor)
 	if err := r.DeleteVolume(retained); err != nil {
 		t.Fatal(err)
 	}

@@ -73,13 +73,13 @@ func (line logLine) complaint() string {
 		text = fmt.Sprintf("%s:%d: %s", d.Range.Filename, d.Range.Start.Line, text)
 	}
 	if detail := strings.Join(strings.Fields(d.Detail), " "); detail != "" {
-		text += ": " + abridge(detail)
+		text += ": " + shorten(detail)
 	}
 	return text
 }
 
-// abridge keeps both ends of a long text. A provisioner's error begins with its whole script.
-func abridge(text string) string {
+// shorten keeps both ends of a long text. A provisioner's error begins with its whole script.
+func shorten(text string) string {
 	const keep = 300
 	if runes := []rune(text); len(runes) > 2*keep {
 		return string(runes[:keep]) + " ... " + string(runes[len(runes)-keep:])

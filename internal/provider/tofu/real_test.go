@@ -88,7 +88,7 @@ func newCloud(t *testing.T, more string, modules map[string]string) *cloud {
 	if modules["volumeModule"] != "" {
 		config.Volumes = &providertest.VolumeAccess{}
 	}
-	config.Lend = func(env *adapter.Env) {
+	config.AdjustEnv = func(env *adapter.Env) {
 		env.Warn = func(_ model.GroupKey, message string) {
 			c.mu.Lock()
 			defer c.mu.Unlock()

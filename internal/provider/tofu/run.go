@@ -95,13 +95,13 @@ func complaintOf(stdout, stderr []byte, failure error) string {
 	}
 	text := strings.Join(strings.Fields(strings.NewReplacer("│", "", "╷", "", "╵", "").Replace(string(stderr))), " ")
 	if _, said, found := strings.Cut(text, "Error: "); found {
-		return abridge(said)
+		return shorten(said)
 	}
 	var exit *exec.ExitError
 	if text == "" || errors.As(failure, &exit) && !exit.Exited() {
 		return failure.Error()
 	}
-	return abridge(text)
+	return shorten(text)
 }
 
 // read makes a run that changes nothing.

@@ -61,7 +61,7 @@ func (c *Checker) remember(before, after *model.Instance, moves []model.Move, pr
 	}
 	if after.GivenUp && !p.givenUp {
 		if p.givenUp = true; !c.mayBeFailing(after.ID) || stage(after.Phase) == 0 {
-			c.Fail(UnknownIsNotGone, "%s is given up with its guests, and it is no dead leaver", after.Path())
+			c.Fail(UnknownIsNotGone, "%s is given up with its guests, and it is not a dead leaver", after.Path())
 		}
 	}
 	c.pasts[after.ID] = p

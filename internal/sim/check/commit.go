@@ -243,7 +243,7 @@ func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
 	spec := g.Spec
 	acceptsOutage := spec.Update.MinAlive != nil && min(spec.Update.MinAlive.Of(spec.Size), spec.Size) <= spec.Size/2
 	if spec.Traits.Quorum && !acceptsOutage && alive <= voters/2 {
-		c.Fail(OneBudget, "without %s, %d of %d members are healthy, which is no quorum", in.Path(), alive, voters)
+		c.Fail(OneBudget, "without %s, %d of %d members are healthy, which is not a quorum", in.Path(), alive, voters)
 	}
 }
 

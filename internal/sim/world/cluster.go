@@ -204,8 +204,8 @@ func (w *World) step(call *model.Call) model.Result {
 	case model.OpCanLeave:
 		return w.canLeave(c, n, call.Leavers)
 	case model.OpHandoff:
-		if heir := w.nodes[call.Successor.ID]; c.Leader == n && heir != nil && heir.Answers() && heir.Standing == Member {
-			c.Leader = heir
+		if successor := w.nodes[call.Successor.ID]; c.Leader == n && successor != nil && successor.Answers() && successor.Standing == Member {
+			c.Leader = successor
 		}
 	case model.OpDrain:
 		return drain(n, in)

@@ -60,7 +60,7 @@ func (d *draft) readInago(dir string, size int) error {
 	case slices.ContainsFunc(services, func(s service) bool { return s.isTemplate() != services[0].isTemplate() }):
 		return fmt.Errorf("%s is no Inago group: either all its units are templates, named NAME@.service, or none is", dir)
 	case size > 1 && !services[0].isTemplate():
-		return fmt.Errorf("the units of %s are no templates, so it cannot have %d slices", dir, size)
+		return fmt.Errorf("the units of %s are not templates, so it cannot have %d slices", dir, size)
 	}
 	var units mapping
 	services = inStartOrder(services)

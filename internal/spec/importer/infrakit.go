@@ -126,7 +126,7 @@ func (d *draft) readEntry(doc any, vars lifted) error {
 	case entry.has("Plugin"):
 		return d.readEntry(entry.take("Properties"), vars)
 	case doc != nil:
-		d.notef("an entry that is no group is left out")
+		d.notef("an entry that is not a group is left out")
 	}
 	return nil
 }
@@ -185,7 +185,7 @@ func readAllocation(allocation object, vars lifted) (mapping, error) {
 	number, err := strconv.Atoi(size)
 	switch {
 	case written != nil && !isList:
-		return nil, errors.New("its Allocation.LogicalIDs is no list")
+		return nil, errors.New("its Allocation.LogicalIDs is not a list")
 	case len(ids) > 0 && size != "" && size != "0":
 		return nil, errors.New("its Allocation has both Size and LogicalIDs")
 	case len(ids) > 0:

@@ -41,7 +41,7 @@ func Check(text string, g *model.GroupSpec, stack map[string]*model.GroupSpec) e
 	if hosts := stack[g.Hosts]; hosts != nil {
 		d.Host = peerOf(sample(&model.Group{Spec: hosts}, 1))
 	}
-	// How many peers there are is not known yet, so an index past the samples is no fault.
+	// How many peers there are is not known yet, so an index past the samples is not a fault.
 	if _, err = d.execute(t); err != nil && !strings.Contains(err.Error(), "out of range") {
 		return err
 	}

@@ -23,8 +23,8 @@ import (
 // binaryVariable names the binary under test. `make test` sets it, so that it is built once.
 const binaryVariable = "EBB_TEST_BINARY"
 
-// Patience bounds each command and each wait. It is far above what any needs, and asserts no speed.
-const Patience = 3 * time.Minute
+// Timeout bounds each command and each wait. It is far above what any needs, and asserts no speed.
+const Timeout = 3 * time.Minute
 
 // Main builds ebb unless it has been, runs the tests, and exits. Call it from TestMain.
 func Main(m *testing.M) {
@@ -134,7 +134,7 @@ func (u *User) Command(ctx context.Context, args ...string) *exec.Cmd {
 // Start begins a command, and returns a function that waits for its end.
 func (u *User) Start(args ...string) (wait func() Result) {
 	u.T.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	var stdout, stderr bytes.Buffer
 	cmd := u.Command(ctx, args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
@@ -202,7 +202,7 @@ func (u *User) Volumes() []api.Volume {
 // Await returns once the condition holds.
 func (u *User) Await(what string, holds func() bool) {
 	u.T.Helper()
-	for limit, pace := time.Now().Add(Patience), 5*time.Millisecond; !holds(); pace = min(pace*2, 200*time.Millisecond) {
+	for limit, pace := time.Now().Add(Timeout), 5*time.Millisecond; !holds(); pace = min(pace*2, 200*time.Millisecond) {
 		if time.Now().After(limit) {
 			u.T.Fatalf("waited in vain for %s\n%s", what, u.why())
 		}

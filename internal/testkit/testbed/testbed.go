@@ -21,7 +21,7 @@ import (
 
 const (
 	isolatedAs = "TESTBED_ISOLATED"
-	patience   = 90 * time.Second
+	timeout    = 90 * time.Second
 )
 
 // Lack skips the test, or fails it where EBB_REQUIRE_REAL is set.
@@ -153,7 +153,7 @@ func Daemon(t *testing.T, args ...string) (stop func()) {
 // Until waits for the check to pass, and otherwise fails the test with its last error.
 func Until(t *testing.T, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(timeout)
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) {
 			t.Fatal(err)

@@ -108,7 +108,7 @@ func (a *app) moveOut(ctx context.Context, l *link) error {
 	if !l.remote {
 		return errors.New("what is left to destroy holds this controller; finish from another machine or home, with --server")
 	}
-	if !l.home.Has(home.ParcelFile) {
+	if !l.home.Has(home.HandoverFile) {
 		if err := a.checkVacant(ctx, l.home); err != nil {
 			return err
 		}
@@ -124,7 +124,7 @@ func (a *app) moveOut(ctx context.Context, l *link) error {
 		if _, err := stopController(ctx, l.home); err != nil {
 			return err
 		}
-		if err := l.home.Write(home.ParcelFile, records); err != nil {
+		if err := l.home.Write(home.HandoverFile, records); err != nil {
 			return err
 		}
 	}

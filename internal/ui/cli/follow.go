@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// quietFor is how long a wait lasts before a log that is no terminal hears of it, and
+	// quietFor is how long a wait lasts before a log that is not a terminal hears of it, and
 	// remindEvery how often it hears again.
 	quietFor    = 3 * time.Second
 	remindEvery = 30 * time.Second

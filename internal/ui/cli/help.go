@@ -40,7 +40,7 @@ func (a *app) polish(root *cobra.Command) {
 	})
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		if _, number, ok := strings.Cut(err.Error(), "' in -"); ok && strings.Trim(number, "0123456789") == "" {
-			return fmt.Errorf("-%s is no flag, and no argument can be negative", number)
+			return fmt.Errorf("-%s is not a flag, and no argument can be negative", number)
 		}
 		return err
 	})

@@ -30,7 +30,7 @@ func listing[T any](a *app, cmd *cobra.Command, path string, forPeople func(*T))
 	return cmd
 }
 
-// noteUnknown says so if a target does not exist. That is no error where history and volumes outlive
+// noteUnknown says so if a target does not exist. That is not an error where history and volumes outlive
 // it, but a misspelt name must not pass for one that has nothing to show.
 func (a *app) noteUnknown(ctx context.Context, args []string) {
 	if len(args) == 0 || a.output == "json" {

@@ -16,8 +16,8 @@ import (
 	"example.com/ebb/internal/control/home"
 )
 
-// linkPatience is how long a command keeps trying while no controller answers, as in a failover.
-const linkPatience = 30 * time.Second
+// linkTimeout is how long a command keeps trying while no controller answers, as in a failover.
+const linkTimeout = 30 * time.Second
 
 // link is the way to the controller.
 type link struct {
@@ -117,7 +117,7 @@ func call[T any](ctx context.Context, a *app, request func(*api.Client) (T, erro
 		switch {
 		case refused && refusal.Code == api.Outside && (a.finishes || a.server == ""):
 			err = a.moveOut(ctx, l)
-		case !api.Passing(err) || ctx.Err() != nil || time.Since(began) > linkPatience:
+		case !api.Passing(err) || ctx.Err() != nil || time.Since(began) > linkTimeout:
 			return answer, err
 		case l.remote && !l.answered && tries >= 12:
 			return answer, err

@@ -198,7 +198,7 @@ func stopController(ctx context.Context, dir home.Dir) (ran bool, err error) {
 		return false, nil
 	}
 	_ = os.WriteFile(dir.Path(stoppedFile), nil, 0o600) // without it, a command that is watching starts another
-	ctx, cancel := context.WithTimeoutCause(ctx, linkPatience, fmt.Errorf("the controller, process %d, has not stopped", pid))
+	ctx, cancel := context.WithTimeoutCause(ctx, linkTimeout, fmt.Errorf("the controller, process %d, has not stopped", pid))
 	defer cancel()
 	for asked := false; dir.Holder() == pid; {
 		if !asked {

@@ -96,7 +96,7 @@ func (s *screen) rehearsal(r sim.Report) {
 		s.line("No policy was found that could lose data or stall.")
 	}
 	if len(r.Violations) == 0 && r.Runs > 0 {
-		s.line("Every guarantee held. HALTED counts runs in which a fault outlasted the deadline, and STUCK those that a resume did not mend.")
+		s.line("Every guarantee held. HALTED counts runs in which a fault outlasted the deadline, and STUCK those that a resume did not fix.")
 	}
 	s.line("This vouches for sizes and policies only. No hook, command or provider was run, and each was taken to tell the truth.")
 }

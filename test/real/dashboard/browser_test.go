@@ -46,7 +46,7 @@ func open(t *testing.T, u *ebbtest.User) *tab {
 	t.Helper()
 	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
 		chromedp.ExecPath(testbed.Tool(t, "chromium")), chromedp.WindowSize(1200, 900), chromedp.DisableGPU,
-		chromedp.StartTimeout(ebbtest.Patience), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.StartTimeout(ebbtest.Timeout), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 	})
 	b := &tab{t: t}

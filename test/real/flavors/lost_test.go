@@ -57,7 +57,7 @@ func connectEtcd(t *testing.T, config clientv3.Config) kv {
 }
 
 func (c kv) fill() {
-	ctx, cancel := context.WithTimeout(c.t.Context(), ebbtest.Patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), ebbtest.Timeout)
 	defer cancel()
 	for i := range 100 {
 		if _, err := c.Put(ctx, fmt.Sprint("key", i), fmt.Sprint("key", i)); err != nil {
@@ -69,7 +69,7 @@ func (c kv) fill() {
 // verify reads the keys back, and counts the members.
 func (c kv) verify(size int) {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(c.t.Context(), ebbtest.Patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), ebbtest.Timeout)
 	defer cancel()
 	got, err := c.Get(ctx, "key", clientv3.WithPrefix())
 	if err != nil || len(got.Kvs) != 100 {

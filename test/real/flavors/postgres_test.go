@@ -52,7 +52,7 @@ func TestPostgresByHooksAloneRollsWithASwitchover(t *testing.T) {
 		t.Fatal(before)
 	}
 
-	ctx, stop := context.WithTimeout(t.Context(), ebbtest.Patience)
+	ctx, stop := context.WithTimeout(t.Context(), ebbtest.Timeout)
 	defer stop()
 	var written, failed int
 	var wg sync.WaitGroup

@@ -102,7 +102,7 @@ func firstSteps(t *testing.T, u *ebbtest.User, binary, version string) {
 	}
 	sh := func(script string) string {
 		t.Helper()
-		ctx, cancel := context.WithTimeout(context.Background(), ebbtest.Patience)
+		ctx, cancel := context.WithTimeout(context.Background(), ebbtest.Timeout)
 		defer cancel()
 		cmd := exec.CommandContext(ctx, "sh", "-c", script)
 		cmd.Env = []string{"HOME=" + u.Home, "PATH=" + filepath.Dir(binary) + ":/usr/bin:/bin", "TMPDIR=" + temp}

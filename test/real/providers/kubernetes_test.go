@@ -74,7 +74,7 @@ groups:
 	pods, claims := k.objects(t, "pods", "db"), k.objects(t, "persistentvolumeclaims", "db")
 	want(t, "Pods and claims", count(pods+" "+claims), 6)
 
-	// A refused credential is no reason to touch anything.
+	// A refused credential is not a reason to touch anything.
 	good := u.Read("kubeconfig")
 	u.Write("kubeconfig", strings.Replace(good, "token: ebb", "token: revoked", 1))
 	awaitWhy(u, "nodes", "Unauthorized")
@@ -120,16 +120,16 @@ func (k kube) etcd(t *testing.T) {
 	check(3)
 
 	before := k.objects(t, "pods", "etcd")
-	victim := k.List(t, "pods", "ebb/stack=etcd")[0].Metadata
-	k.Must(t, http.MethodDelete, kubetest.Default+"/pods/"+victim.Name, "")
+	candidate := k.List(t, "pods", "ebb/stack=etcd")[0].Metadata
+	k.Must(t, http.MethodDelete, kubetest.Default+"/pods/"+candidate.Name, "")
 	u.Await("the deleted Pod to be back", func() bool {
 		now := k.objects(t, "pods", "etcd")
-		return count(now) == 3 && !strings.Contains(now, victim.UID) && u.Group("kv").Counts.Healthy == 3
+		return count(now) == 3 && !strings.Contains(now, candidate.UID) && u.Group("kv").Counts.Healthy == 3
 	})
 	check(3)
 	want(t, "Pods that were left alone", count(before)-1, countShared(before, k.objects(t, "pods", "etcd")))
 
-	u.Run("remove", victim.Labels["ebb/name"], "--yes")
+	u.Run("remove", candidate.Labels["ebb/name"], "--yes")
 	check(2)
 	u.Run("destroy", "etcd", "--yes")
 	for resource, left := range map[string]int{"pods": 0, "services": 0, "poddisruptionbudgets": 0, "persistentvolumeclaims": 3} {

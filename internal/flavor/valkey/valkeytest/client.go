@@ -13,7 +13,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 )
 
-const patience = time.Minute
+const timeout = time.Minute
 
 // Connect returns a client that is closed when the test ends.
 func Connect(t testing.TB, option valkey.ClientOption) valkey.Client {
@@ -59,7 +59,7 @@ func ReadBack(t testing.TB, client valkey.Client, prefix string, n int) {
 
 func each(t testing.TB, client valkey.Client, prefix string, n int, command func(string) valkey.Completed, check func(string, valkey.ValkeyResult) error) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*timeout)
 	defer cancel()
 	const batch = 1000
 	for first := 0; first < n; first += batch {

@@ -125,7 +125,7 @@ func (p *Provider) FilesDir(s *model.Subject) string { return unitdir.Files(s.Ha
 // Create makes the instance's folder and volumes.
 func (p *Provider) Create(ctx context.Context, s *model.Subject) (model.Placement, error) {
 	var script strings.Builder
-	script.WriteString(checkPresent(s) + p.establish(s))
+	script.WriteString(checkPresent(s) + p.folderScript(s))
 	names := slices.Sorted(maps.Keys(s.Volumes))
 	for _, name := range names {
 		if v := s.Volumes[name]; v.Path == "" {
@@ -152,8 +152,8 @@ func (p *Provider) Create(ctx context.Context, s *model.Subject) (model.Placemen
 	return placed, nil
 }
 
-// establish makes, locks and labels the instance's folder, and leaves a script in it that destroys it.
-func (p *Provider) establish(s *model.Subject) string {
+// folderScript makes, locks and labels the instance's folder, and leaves a script in it that destroys it.
+func (p *Provider) folderScript(s *model.Subject) string {
 	remove := p.about(s) + "destroy " + shell.Quote(reversed(s)...) + "\n"
 	return "establish\n" + Put(`"$dir/labels"`, unitdir.Labels(s.Instance)) + Put(`"$dir/remove"`, remove)
 }
@@ -190,7 +190,7 @@ func (p *Provider) Start(ctx context.Context, s *model.Subject) error {
 		return err
 	}
 	var script strings.Builder
-	script.WriteString(checkPresent(s) + p.establish(s) + prepare)
+	script.WriteString(checkPresent(s) + p.folderScript(s) + prepare)
 	for i, u := range programs {
 		launch, err := p.launch(s, u, i == 0)
 		if err != nil {
@@ -260,7 +260,7 @@ func (p *Provider) programs(s *model.Subject) ([]Program, error) {
 
 // Adopt runs commands of the Init that make a running program the instance's main unit.
 func (p *Provider) Adopt(ctx context.Context, s *model.Subject, script string) error {
-	_, err := p.call(ctx, s, p.establish(s)+script+"\n"+Put(loadedNote(model.Unit{Name: s.Spec.Units[0].Name}), ""))
+	_, err := p.call(ctx, s, p.folderScript(s)+script+"\n"+Put(loadedNote(model.Unit{Name: s.Spec.Units[0].Name}), ""))
 	return err
 }
 

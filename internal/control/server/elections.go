@@ -19,9 +19,9 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-// standing is what this controller is at one moment. With neither reign nor leader, it is between terms.
+// standing is what this controller is at one moment. With neither leadership nor leader, it is between terms.
 type standing struct {
-	reign *reign
+	leadership *leadership
 	// leader is the controller that this one follows, until following ends.
 	leader    *store.Controller
 	following context.Context
@@ -30,8 +30,8 @@ type standing struct {
 	trouble error
 }
 
-// reign is a term that this controller leads in.
-type reign struct {
+// leadership is a term that this controller leads in.
+type leadership struct {
 	term *store.Term
 	// controller is nil if the store has retired.
 	controller *controller.Controller
@@ -80,9 +80,9 @@ func (r *role) get() (standing, <-chan struct{}) {
 	return r.now, r.changed
 }
 
-// govern stands for election, and leads whenever it wins. Whatever ends a term, the next begins from
+// runElections stands for election, and leads whenever it wins. Whatever ends a term, the next begins from
 // what the store holds.
-func (s *server) govern(ctx context.Context) error {
+func (s *server) runElections(ctx context.Context) error {
 	for failures := 0; ctx.Err() == nil; {
 		began := time.Now()
 		err := s.attend(ctx)
@@ -107,7 +107,7 @@ var errUnreadable = errors.New("cannot load the state")
 
 func (s *server) attend(ctx context.Context) error {
 	// The session outlasts ctx, so that a leader that is stopped can still hand over.
-	session, err := s.store.Attend(context.WithoutCancel(ctx), store.Controller{
+	session, err := s.store.OpenSession(context.WithoutCancel(ctx), store.Controller{
 		Name: s.Name, Address: s.advertised(s.Listen), Instances: s.Self, Version: s.Version,
 	})
 	if err != nil {
@@ -126,13 +126,13 @@ func (s *server) lead(ctx context.Context, term *store.Term) error {
 	if handing, err := s.finishHandover(ctx); handing || err != nil {
 		return err
 	}
-	if err := s.takeParcel(ctx, term); err != nil {
+	if err := s.importHandover(ctx, term); err != nil {
 		return errors.Join(errUnreadable, err)
 	}
 	leading, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
 	defer context.AfterFunc(term.Context(), func() { interrupt(store.ErrDeposed) })()
-	r := &reign{term: term, interrupt: interrupt}
+	r := &leadership{term: term, interrupt: interrupt}
 	retired, err := s.store.Setting(leading, retiredSetting)
 	if err == nil && retired == nil {
 		r.controller, err = s.newController(leading, r)
@@ -143,12 +143,12 @@ func (s *server) lead(ctx context.Context, term *store.Term) error {
 	if s.store.Shared() {
 		slog.Info("leading", "epoch", term.Epoch)
 	}
-	s.role.set(standing{reign: r, present: true})
+	s.role.set(standing{leadership: r, present: true})
 	if r.controller == nil {
 		<-leading.Done()
 	} else {
-		go s.watchOver(leading, r)
-		go s.watchCompany(leading, r.controller)
+		go s.serveSelfRequests(leading, r)
+		go s.watchPeers(leading, r.controller)
 		err = r.controller.Run(leading)
 	}
 	s.role.set(standing{present: true})
@@ -160,7 +160,7 @@ func (s *server) lead(ctx context.Context, term *store.Term) error {
 }
 
 // between stops the controller, runs work on the store, and ends the term.
-func (r *reign) between(ctx context.Context, work func(context.Context, *store.Term) error) error {
+func (r *leadership) between(ctx context.Context, work func(context.Context, *store.Term) error) error {
 	next := &interlude{run: work, done: make(chan error, 1)}
 	r.interrupt(next)
 	select {
@@ -177,7 +177,7 @@ func (r *reign) between(ctx context.Context, work func(context.Context, *store.T
 	}
 }
 
-func (s *server) newController(ctx context.Context, r *reign) (*controller.Controller, error) {
+func (s *server) newController(ctx context.Context, r *leadership) (*controller.Controller, error) {
 	binary, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -190,20 +190,20 @@ func (s *server) newController(ctx context.Context, r *reign) (*controller.Contr
 	if err != nil {
 		return nil, err
 	}
-	company, err := s.company(ctx)
+	peers, err := s.peers(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return controller.New(ctx, controller.Config{
-		Name: s.Name, Self: s.Self, Company: company, Lone: !s.store.Shared(), Reachable: s.Listen != "",
-		Term: r.term, Catalog: s.Catalog, Env: adapter.Env{Home: work, Binary: binary, Authority: s.lendAuthority},
+		Name: s.Name, Self: s.Self, Peers: peers, Lone: !s.store.Shared(), Reachable: s.Listen != "",
+		Term: r.term, Catalog: s.Catalog, Env: adapter.Env{Home: work, Binary: binary, Authority: s.authorityForFlavor},
 		Place: driver.Place{Machine: machine, Shared: shared}, Writable: s.store.Writable, MaxSpec: s.store.MaxSpec(),
 		Committed: func(w *model.Writes, took time.Duration) {
 			s.metrics.committed(w, took)
 			s.webhook.committed(w)
 			logEvents(w.Events)
 		},
-		Called: s.metrics.called, Look: s.company,
+		Called: s.metrics.called, Look: s.peers,
 		Spare: func(ctx context.Context, peer api.Controller, forGood bool) error {
 			return s.spare(ctx, r.term, peer, forGood)
 		},
@@ -218,7 +218,7 @@ func (s *server) workDir(ctx context.Context) (dir, machine string, err error) {
 	if s.Authority != nil { // this home is a volume, which goes with its controller; what others keep must not
 		own = filepath.Join(filepath.Dir(filepath.Dir(own)), "controllers")
 	}
-	first, err := s.store.Establish(ctx, machineSetting+s.machine, []byte(own))
+	first, err := s.store.PutIfAbsent(ctx, machineSetting+s.machine, []byte(own))
 	if err != nil {
 		return "", "", err
 	}
@@ -235,7 +235,7 @@ func (s *server) workDir(ctx context.Context) (dir, machine string, err error) {
 // everShared reports whether a controller on another machine may have made instances there.
 func (s *server) everShared(ctx context.Context) (bool, error) {
 	if s.store.Shared() {
-		_, err := s.store.Establish(ctx, sharedSetting, []byte("true"))
+		_, err := s.store.PutIfAbsent(ctx, sharedSetting, []byte("true"))
 		return true, err
 	}
 	shared, err := s.store.Setting(ctx, sharedSetting)
