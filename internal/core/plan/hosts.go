@@ -64,7 +64,7 @@ func (g *Group) guestsOf(host *model.Instance) iter.Seq2[*model.Instance, *Group
 // because the host must restart and this instance can be moved but not restarted.
 func (s *snapshot) evicted(m *member) bool {
 	switch {
-	case m.host == nil || m.host.Mode == model.Undo:
+	case m.host == nil || m.host.Mode == model.Undo || m.host.Step == model.OpCanDestroy:
 		return false
 	case m.host.Phase == model.Draining || m.host.Phase.Life() != model.Alive:
 		return true

@@ -100,7 +100,7 @@ func TestBudget(t *testing.T) {
 		{"a stray that is down counts against quorum", "old old old", 3, with(byRestart, quorum, stray(false)), "", "2 of 4 members"},
 		{"a stray that works counts toward quorum", "old old old", 3, with(byRestart, quorum, stray(true)), "db-3 restarting for update", ""},
 		{"minAlive can accept an outage", "old old", 2, with(byRestart, quorum, minAlive(1)), "db-2 restarting for update", ""},
-		{"two members cannot spare one", "old old", 2, with(byRestart, quorum), "", "no quorum"},
+		{"two members cannot spare one", "old old", 2, with(byRestart, quorum), "", "not a quorum"},
 		{"a replica that lags holds a restart", "old old old", 3, with(byRestart, quorum, func(s *state) { s.view.Settled = false }), "", "fully replicated"},
 		{"the plan's floor holds above minAlive", "old old old", 3, with(byRestart, minAlive(1), agreed(3)), "", "the plan promised 3"},
 		{"the plan's leaver goes", "ok ok ok", 2, with(agreed(2, 1)), "db-1 shrink", ""},

@@ -39,8 +39,10 @@ type account struct {
 	// world takes for healthy, and that are not known to be.
 	removed []int
 	unsure  int
-	// stop is the wait at which it has halted.
-	stop model.Wait
+	// stop is the wait at which it has halted, and stopped the instances that were then to go. Guests
+	// among them no longer have to once the halt has taken their host back into service.
+	stop    model.Wait
+	stopped []*model.Instance
 	// shown says that the request names the group or has an effect on it.
 	shown bool
 }
@@ -99,7 +101,7 @@ func (l *ledger) note(batch *engine.Batch) {
 	}
 	for _, g := range batch.Writes.Groups.Put {
 		if a := l.accounts[g.Key]; g.Halt != nil && g.Halt != a.halt && a.stop.For == "" {
-			a.stop = a.g.Status.Waits[0]
+			a.stop, a.stopped = a.g.Status.Waits[0], l.fork.Remaining(a.g).Remove
 		}
 	}
 	for _, v := range batch.Writes.Volumes.Put {

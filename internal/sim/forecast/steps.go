@@ -174,6 +174,11 @@ func (l *ledger) addRemaining(keys []model.GroupKey) {
 		for _, in := range work.Remove {
 			l.addRemoval(a, in, !cut, left)
 		}
+		for _, in := range a.stopped {
+			if in.Host != "" && a.before[in.ID] != nil && !slices.Contains(a.removed, in.Number) {
+				l.addRemoval(a, in, !cut, left)
+			}
+		}
 	}
 }
 
