@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/core/model"
@@ -65,8 +66,24 @@ type ProviderSettings interface {
 // FlavorSettings are the settings of a flavor.
 type FlavorSettings interface {
 	Describer
-	// Open is as for a provider.
+	// Open is as for a provider. It is also called with an empty Env when a spec is read, before
+	// Describe, to see which steps the flavor has.
 	Open(env Env) (model.Flavor, error)
+}
+
+// DescribeFlavor sets g.Traits.Ops from the interfaces that the flavor implements, and then has the
+// settings describe the group.
+func DescribeFlavor(settings FlavorSettings, g *model.GroupSpec) (d Description) {
+	flavor, err := settings.Open(Env{})
+	if err != nil {
+		d.Refuse("flavor", "cannot open the flavor: "+err.Error(), "")
+		return d
+	}
+	if closer, ok := flavor.(io.Closer); ok {
+		defer closer.Close()
+	}
+	g.Traits.Ops = model.StepsOf(flavor)
+	return settings.Describe(g)
 }
 
 // Env is what the controller lends to an adapter.

@@ -16,7 +16,7 @@ func providerKeys() []string { return []string{"type", "listLag", "properties"} 
 
 // readAdapters reads the settings of the provider and the flavor. known is false if either has no
 // type that the catalog knows.
-func (g *group) readAdapters(doc groupDoc, catalog adapter.Catalog) (flavor, provider adapter.Describer, known bool) {
+func (g *group) readAdapters(doc groupDoc, catalog adapter.Catalog) (flavor adapter.FlavorSettings, provider adapter.ProviderSettings, known bool) {
 	known = true
 	if doc.Flavor != nil {
 		flavor, known = readAdapter(g, "flavor", doc.Flavor, catalog.Flavors, []string{"type"}, &g.spec.Flavor)
@@ -38,7 +38,7 @@ func (g *group) readAdapters(doc groupDoc, catalog adapter.Catalog) (flavor, pro
 	return flavor, provider, known && found
 }
 
-func readAdapter[S adapter.Describer](g *group, noun string, n *node, kinds map[string]func() S, own []string, into *model.Adapter) (adapter.Describer, bool) {
+func readAdapter[S adapter.Describer](g *group, noun string, n *node, kinds map[string]func() S, own []string, into *model.Adapter) (settings S, known bool) {
 	names, typ := slices.Sorted(maps.Keys(kinds)), n
 	if n.kind == mapKind {
 		typ = n.get("type")
@@ -46,16 +46,16 @@ func readAdapter[S adapter.Describer](g *group, noun string, n *node, kinds map[
 	switch {
 	case typ == nil:
 		g.refuse(noun+".type", "the "+noun+" has no `type`", "add one of: "+strings.Join(names, ", "))
-		return nil, false
+		return settings, false
 	case !typ.scalar():
 		g.wrongType(typ, g.key(noun), "the name of a "+noun, "use one of: "+strings.Join(names, ", "))
-		return nil, false
+		return settings, false
 	case kinds[typ.text] == nil:
 		g.add(typ.at, g.key(noun), "unknown "+noun+" "+quote(typ.text), suggest(typ.text, names))
-		return nil, false
+		return settings, false
 	}
 	into.Type = typ.text
-	settings := kinds[typ.text]()
+	settings = kinds[typ.text]()
 	if n.kind == mapKind {
 		g.decodeStruct(n, g.key(noun), reflect.ValueOf(settings).Elem(), own)
 	}
@@ -63,12 +63,12 @@ func readAdapter[S adapter.Describer](g *group, noun string, n *node, kinds map[
 }
 
 // describe lets the adapters check and complete the group, and gives it its revision.
-func (g *group) describe(flavor, provider adapter.Describer) {
+func (g *group) describe(flavor adapter.FlavorSettings, provider adapter.ProviderSettings) {
 	shape := writtenShape(g.spec, g.node.get("provider").get("properties"))
 	wroteUnits := len(g.spec.Units) > 0
 	var byFlavor adapter.Description
 	if flavor != nil {
-		byFlavor = flavor.Describe(g.spec)
+		byFlavor = adapter.DescribeFlavor(flavor, g.spec)
 		g.storeSettings("flavor", flavor, &g.spec.Flavor)
 	}
 	byProvider := provider.Describe(g.spec)

@@ -40,7 +40,7 @@ func (s *store) Describe(g *model.GroupSpec) adapter.Description {
 }
 
 func (*store) Open(adapter.Env) (model.Flavor, error) {
-	return nil, errors.New("the stand-in only describes")
+	return struct{ model.Flavor }{}, nil // the stand-in only describes
 }
 
 func catalog() adapter.Catalog {

@@ -8,15 +8,6 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-// withFlavor calls use if the group's flavor is a T. Any other has nothing to do.
-func withFlavor[T any](j *job, use func(T) error) error {
-	flavor, err := j.flavor(j.group.Spec.Flavor)
-	if able, ok := flavor.(T); ok && err == nil {
-		return use(able)
-	}
-	return err
-}
-
 // equipped returns an instance with its units, ready to run.
 func (j *job) equipped(in *model.Instance) (*model.Subject, error) {
 	provider, s, err := j.locate(in)

@@ -33,46 +33,54 @@ func (j *job) step(ctx context.Context, result *model.Result) error {
 }
 
 func (j *job) flavorStep(ctx context.Context, result *model.Result) error {
-	flavor, err := j.flavor(j.group.Spec.Flavor)
-	if err != nil {
-		return err
-	}
 	c, in := j.cluster(), j.Instance
 	switch j.Op {
 	case model.OpEnroll:
-		result.Membership, err = flavor.Enroll(ctx, c, in)
+		return withFlavor(j, func(f model.Enroller) (err error) {
+			result.Membership, err = f.Enroll(ctx, c, in)
+			return err
+		})
 	case model.OpJoin:
-		result.Membership, err = flavor.Join(ctx, c, in)
+		return withFlavor(j, func(f model.Flavor) (err error) {
+			result.Membership, err = f.Join(ctx, c, in)
+			return err
+		})
 	case model.OpCanLeave:
-		err = flavor.CanLeave(ctx, c, in)
+		return withFlavor(j, func(f model.Flavor) error { return f.CanLeave(ctx, c, in) })
 	case model.OpHandoff:
-		err = flavor.Handoff(ctx, c, in, j.Successor)
+		return withFlavor(j, func(f model.LeaderMover) error { return f.Handoff(ctx, c, in, j.Successor) })
 	case model.OpDrain:
-		var left int64
-		left, err = flavor.Drain(ctx, c, in)
-		result.Remaining += left
+		return withFlavor(j, func(f model.Drainer) error {
+			left, err := f.Drain(ctx, c, in)
+			result.Remaining += left
+			return err
+		})
 	case model.OpUndrain:
-		err = flavor.Undrain(ctx, c, in)
+		return withFlavor(j, func(f model.Drainer) error { return f.Undrain(ctx, c, in) })
 	case model.OpLeave:
-		err = flavor.Leave(ctx, c, in)
+		return withFlavor(j, func(f model.Flavor) error { return f.Leave(ctx, c, in) })
 	case model.OpHasLeft:
-		err = flavor.HasLeft(ctx, c, in)
+		return withFlavor(j, func(f model.Flavor) error { return f.HasLeft(ctx, c, in) })
 	case model.OpQuiesce:
-		err = flavor.Quiesce(ctx, c, in)
+		return withFlavor(j, func(f model.Quiescer) error { return f.Quiesce(ctx, c, in) })
 	case model.OpRejoin:
-		err = flavor.Rejoin(ctx, c, in)
+		return withFlavor(j, func(f model.Quiescer) error { return f.Rejoin(ctx, c, in) })
 	default:
-		err = fmt.Errorf("a flavor has no step %s", j.Op)
+		return fmt.Errorf("a flavor has no step %s", j.Op)
+	}
+}
+
+// withFlavor calls use if the group's flavor is a T. Any other has nothing to do.
+func withFlavor[T any](j *job, use func(T) error) error {
+	flavor, err := j.flavor(j.group.Spec.Flavor)
+	if able, ok := flavor.(T); ok && err == nil {
+		return use(able)
 	}
 	return err
 }
 
 func (j *job) tend(ctx context.Context) error {
-	flavor, err := j.flavor(j.group.Spec.Flavor)
-	if err != nil {
-		return err
-	}
-	return flavor.Tend(ctx, j.cluster())
+	return withFlavor(j, func(f model.Tender) error { return f.Tend(ctx, j.cluster()) })
 }
 
 func (j *job) removeStray(ctx context.Context) error {

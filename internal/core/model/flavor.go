@@ -8,7 +8,9 @@ import (
 
 // Flavor knows one kind of software: its health, its roles, and how members join and leave. It owns
 // no loop, and keeps nothing between calls that it could not find out again. Every call may be
-// repeated. Errors mean what they do for a Provider. Only the steps in Traits.Ops are called.
+// repeated. Errors mean what they do for a Provider.
+//
+// A flavor takes part in a further step by implementing its interface, such as Drainer.
 //
 // An instance is made by Enroll, a start and Join. It is removed by CanLeave, Handoff, Drain, Leave,
 // HasLeft and a stop. It is restarted by Handoff, Quiesce, a stop, a start and Rejoin. A leaver may
@@ -20,31 +22,73 @@ type Flavor interface {
 	// nothing. Members that do not answer are part of the view and no error.
 	Observe(ctx context.Context, c *Cluster) (ClusterView, error)
 
-	// Enroll announces an instance that has an address and ports, before its first start.
-	Enroll(ctx context.Context, c *Cluster, in *Instance) (Membership, error)
 	// Join makes a started instance a full member, or founds the cluster if in.Bootstrap.
 	Join(ctx context.Context, c *Cluster, in *Instance) (Membership, error)
-
 	// CanLeave is Refused if the cluster cannot do without the instance and c.Leavers together.
 	CanLeave(ctx context.Context, c *Cluster, in *Instance) error
+	// Leave removes it from the membership for good.
+	Leave(ctx context.Context, c *Cluster, in *Instance) error
+	// HasLeft is Pending until the survivors confirm the leave. in.StepAt is when Leave succeeded.
+	HasLeft(ctx context.Context, c *Cluster, in *Instance) error
+}
+
+// Enroller is a flavor that has work to do before a new member starts.
+type Enroller interface {
+	// Enroll announces an instance that has an address and ports, before its first start.
+	Enroll(ctx context.Context, c *Cluster, in *Instance) (Membership, error)
+}
+
+// LeaderMover is a flavor that can move leadership from one member to another.
+type LeaderMover interface {
 	// Handoff moves leadership off the instance. The flavor may know a better successor.
 	Handoff(ctx context.Context, c *Cluster, in, successor *Instance) error
+}
+
+// Drainer is a flavor whose members have data or work to give away before they leave.
+type Drainer interface {
 	// Drain starts or continues moving data and work away, and returns how much is left by the
 	// word of the cluster, not of the leaver. Undrain must still be possible afterwards.
 	Drain(ctx context.Context, c *Cluster, in *Instance) (remaining int64, err error)
 	// Undrain takes a drained instance back into service.
 	Undrain(ctx context.Context, c *Cluster, in *Instance) error
-	// Leave removes it from the membership for good.
-	Leave(ctx context.Context, c *Cluster, in *Instance) error
-	// HasLeft is Pending until the survivors confirm the leave. in.StepAt is when Leave succeeded.
-	HasLeft(ctx context.Context, c *Cluster, in *Instance) error
+}
 
+// Quiescer is a flavor that prepares a member for a restart.
+type Quiescer interface {
 	// Quiesce prepares a member for a stop after which it will come back.
 	Quiesce(ctx context.Context, c *Cluster, in *Instance) error
 	// Rejoin undoes Quiesce, after the start or in place of the stop.
 	Rejoin(ctx context.Context, c *Cluster, in *Instance) error
+}
+
+// Tender is a flavor whose views may name a Chore.
+type Tender interface {
 	// Tend does the Chore of a view. It is called only while no instance is changing phase.
 	Tend(ctx context.Context, c *Cluster) error
+}
+
+// StepsOf returns the steps that a flavor takes part in, for Traits.Ops. Stored specs are compared
+// with new ones, so the order must not change.
+func StepsOf(f Flavor) []Op {
+	var ops []Op
+	if _, ok := f.(Enroller); ok {
+		ops = append(ops, OpEnroll)
+	}
+	ops = append(ops, OpJoin, OpCanLeave)
+	if _, ok := f.(LeaderMover); ok {
+		ops = append(ops, OpHandoff)
+	}
+	if _, ok := f.(Drainer); ok {
+		ops = append(ops, OpDrain, OpUndrain)
+	}
+	ops = append(ops, OpLeave, OpHasLeft)
+	if _, ok := f.(Quiescer); ok {
+		ops = append(ops, OpQuiesce, OpRejoin)
+	}
+	if _, ok := f.(Tender); ok {
+		ops = append(ops, OpTend)
+	}
+	return ops
 }
 
 // DataKeeper is a flavor that can tell whether a member has come back from a planned stop with the
@@ -168,32 +212,3 @@ type MemberView struct {
 	// Detail says why it is not healthy.
 	Detail string
 }
-
-// NoSteps does nothing at each step. A flavor embeds it for those that are not in its Traits.Ops.
-type NoSteps struct{}
-
-// Enroll does nothing.
-func (NoSteps) Enroll(context.Context, *Cluster, *Instance) (Membership, error) {
-	return Membership{}, nil
-}
-
-// CanLeave agrees.
-func (NoSteps) CanLeave(context.Context, *Cluster, *Instance) error { return nil }
-
-// Handoff does nothing.
-func (NoSteps) Handoff(_ context.Context, _ *Cluster, _, _ *Instance) error { return nil }
-
-// Drain finds nothing to move.
-func (NoSteps) Drain(context.Context, *Cluster, *Instance) (int64, error) { return 0, nil }
-
-// Undrain does nothing.
-func (NoSteps) Undrain(context.Context, *Cluster, *Instance) error { return nil }
-
-// Quiesce does nothing.
-func (NoSteps) Quiesce(context.Context, *Cluster, *Instance) error { return nil }
-
-// Rejoin does nothing.
-func (NoSteps) Rejoin(context.Context, *Cluster, *Instance) error { return nil }
-
-// Tend does nothing.
-func (NoSteps) Tend(context.Context, *Cluster) error { return nil }

@@ -275,7 +275,7 @@ type Traits struct {
 	// Site names where instances live, such as a namespace. A change of it replaces them.
 	Site string `json:"site,omitempty"`
 
-	// Ops lists the steps that the flavor takes part in.
+	// Ops lists the steps that the flavor takes part in. It comes from StepsOf, and no flavor sets it.
 	Ops []Op `json:"ops,omitempty"`
 	// Controllers: the instances are ebb's own controllers, which listen on ControllerPort.
 	Controllers bool `json:"controllers,omitempty"`

@@ -65,9 +65,6 @@ func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
 	}
 	s.checkPorts(g, &d)
 	g.Traits.MinSize, g.Traits.OneAtATime, g.Traits.SettleFor = minNodes, true, model.Duration(time.Minute)
-	g.Traits.Ops = []model.Op{
-		model.OpJoin, model.OpCanLeave, model.OpDrain, model.OpUndrain, model.OpLeave, model.OpHasLeft, model.OpQuiesce, model.OpRejoin,
-	}
 	return d
 }
 
@@ -75,7 +72,6 @@ func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
 func (s *Settings) Open(adapter.Env) (model.Flavor, error) { return &flavor{Settings: *s}, nil }
 
 type flavor struct {
-	model.NoSteps
 	Settings
 }
 

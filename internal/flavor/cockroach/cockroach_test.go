@@ -149,7 +149,7 @@ func TestADeadLeaverIsNotTakenForEmpty(t *testing.T) {
 			r.Kill(in)
 			in.Phase = model.Draining
 			for range 2 {
-				if left, err := r.Flavor.Drain(t.Context(), r.Cluster(), in); left == 0 || err != nil {
+				if left, err := r.Flavor.(model.Drainer).Drain(t.Context(), r.Cluster(), in); left == 0 || err != nil {
 					t.Fatalf("the drain gave %d, %v", left, err)
 				}
 			}
@@ -158,7 +158,7 @@ func TestADeadLeaverIsNotTakenForEmpty(t *testing.T) {
 			if view := r.View(); view.Settled || !strings.Contains(view.Reason, "too few replicas") {
 				t.Fatalf("the view is %+v", view)
 			}
-			if err := r.Flavor.Undrain(t.Context(), r.Cluster(), in); err != nil {
+			if err := r.Flavor.(model.Drainer).Undrain(t.Context(), r.Cluster(), in); err != nil {
 				t.Fatal(err)
 			}
 			if err := db.World().Whole(4); err != nil {
@@ -174,7 +174,7 @@ func TestSeveralDrainAtOnceAndEachIsConfirmedLater(t *testing.T) {
 	db.Set("Stall", "true")
 	for _, in := range leavers {
 		in.Phase = model.Draining
-		if _, err := r.Flavor.Drain(t.Context(), r.Cluster(), in); err != nil || db.World().Node(in.Member).Membership != "decommissioning" {
+		if _, err := r.Flavor.(model.Drainer).Drain(t.Context(), r.Cluster(), in); err != nil || db.World().Node(in.Member).Membership != "decommissioning" {
 			t.Fatalf("the drain of %s gave %v, and the world is %+v", in.Name, err, db.World())
 		}
 	}
@@ -225,12 +225,12 @@ func TestARestartDrainsFirstAndOneThatIsCalledOffEndsTheNode(t *testing.T) {
 	if drains := db.World().Node(in.Member).Drains; drains != 1 {
 		t.Fatalf("the restart drained %d times", drains)
 	}
-	r.Call(model.OpQuiesce, in, r.Flavor.Quiesce)
+	r.Call(model.OpQuiesce, in, r.Flavor.(model.Quiescer).Quiesce)
 	if m := r.View().Members[in.ID]; !m.Up || m.Healthy {
 		t.Fatalf("a drained node is %+v", m)
 	}
 	in.Mode = model.Undo
-	r.Call(model.OpRejoin, in, r.Flavor.Rejoin)
+	r.Call(model.OpRejoin, in, r.Flavor.(model.Quiescer).Rejoin)
 	r.Until("await its end", func() error {
 		if r.Runs(in) {
 			return errors.New("it runs")

@@ -121,7 +121,7 @@ func TestADecommissioningNodeIsHealthyThoughItIsNotReady(t *testing.T) {
 	in := r.Members[0]
 	db.Set("Stall", "true")
 	in.Phase = model.Draining
-	if left, err := r.Flavor.Drain(t.Context(), r.Cluster(), in); left == 0 || err != nil {
+	if left, err := r.Flavor.(model.Drainer).Drain(t.Context(), r.Cluster(), in); left == 0 || err != nil {
 		t.Fatalf("the drain gave %d, %v", left, err)
 	}
 	if m := r.View().Members[in.ID]; !m.Healthy {

@@ -39,14 +39,12 @@ func (*settings) Describe(g *model.GroupSpec) (d adapter.Description) {
 		}
 	}
 	g.Traits.Controllers, g.Traits.Quorum, g.Traits.OneAtATime, g.Traits.DeadFirst = true, true, true, true
-	g.Traits.Ops = []model.Op{model.OpJoin, model.OpCanLeave, model.OpHandoff, model.OpLeave, model.OpHasLeft}
 	return d
 }
 
 func (*settings) Open(env adapter.Env) (model.Flavor, error) { return &flavor{env: env}, nil }
 
 type flavor struct {
-	model.NoSteps
 	env adapter.Env
 	callers
 }

@@ -49,7 +49,6 @@ func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
 		}
 	}
 	g.Traits.Quorum, g.Traits.OneAtATime, g.Traits.DeadFirst = true, true, true
-	g.Traits.Ops = []model.Op{model.OpEnroll, model.OpJoin, model.OpCanLeave, model.OpHandoff, model.OpLeave, model.OpHasLeft, model.OpTend}
 	return d
 }
 
@@ -59,7 +58,6 @@ func (s *Settings) Open(adapter.Env) (model.Flavor, error) {
 }
 
 type flavor struct {
-	model.NoSteps
 	Settings
 	*pool
 }

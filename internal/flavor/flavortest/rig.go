@@ -64,7 +64,7 @@ func New(t testing.TB, settings adapter.FlavorSettings, spec *model.GroupSpec) *
 		r.Dir = t.TempDir()
 		spec.Dir = r.Dir
 	}
-	if problems := settings.Describe(spec).Problems; len(problems) > 0 {
+	if problems := adapter.DescribeFlavor(settings, spec).Problems; len(problems) > 0 {
 		t.Fatalf("the spec is refused: %+v", problems)
 	}
 	r.Open(settings)
@@ -174,7 +174,7 @@ func (r *Rig) Settle(except ...*model.Instance) {
 	r.Until("settle", func() error {
 		view := r.View()
 		if view.Available && view.Chore != "" {
-			return errors.Join(errors.New(view.Chore), r.Flavor.Tend(r.T.Context(), r.Cluster()))
+			return errors.Join(errors.New(view.Chore), r.Flavor.(model.Tender).Tend(r.T.Context(), r.Cluster()))
 		}
 		return r.rests(view, except...)
 	})

@@ -58,7 +58,9 @@ func (r *Rig) Enroll() *model.Instance {
 	r.T.Helper()
 	in := r.create()
 	in.Reached = model.Enrolled
-	r.admit(model.OpEnroll, in, r.Flavor.Enroll)
+	if enroller, ok := r.Flavor.(model.Enroller); ok {
+		r.admit(model.OpEnroll, in, enroller.Enroll)
+	}
 	return in
 }
 
@@ -141,7 +143,7 @@ func (r *Rig) Drain(in *model.Instance, reason model.Reason) {
 	}
 	r.handoff(in)
 	r.Call(model.OpDrain, in, func(ctx context.Context, c *model.Cluster, in *model.Instance) error {
-		left, err := r.Flavor.Drain(ctx, c, in)
+		left, err := r.Flavor.(model.Drainer).Drain(ctx, c, in)
 		if err == nil && left > 0 {
 			return fmt.Errorf("%d left", left)
 		}
@@ -156,7 +158,9 @@ func (r *Rig) Drain(in *model.Instance, reason model.Reason) {
 func (r *Rig) Undrain(in *model.Instance) {
 	r.T.Helper()
 	in.Mode = model.Undo
-	r.Call(model.OpUndrain, in, r.Flavor.Undrain)
+	if drainer, ok := r.Flavor.(model.Drainer); ok {
+		r.Call(model.OpUndrain, in, drainer.Undrain)
+	}
 	in.Phase, in.Exit = model.Serving, model.Exit{}
 	r.Settle()
 }
@@ -166,12 +170,14 @@ func (r *Rig) Restart(in *model.Instance) {
 	r.T.Helper()
 	in.Phase, in.Reason = model.Restarting, model.ForRestart
 	r.handoff(in)
-	r.Call(model.OpQuiesce, in, r.Flavor.Quiesce)
+	if quiescer, ok := r.Flavor.(model.Quiescer); ok {
+		r.Call(model.OpQuiesce, in, quiescer.Quiesce)
+	}
 	r.Checkpoint(in)
 	r.Stop(in)
 	r.prepareStart(in)
 	r.Start(in)
-	r.Call(model.OpRejoin, in, r.Flavor.Rejoin)
+	r.rejoin(in)
 	r.verify(in)
 	r.AwaitHealth(in)
 	in.Phase, in.Exit = model.Serving, model.Exit{}
@@ -195,6 +201,13 @@ func (r *Rig) prepareStart(in *model.Instance) {
 	r.T.Helper()
 	if guard, ok := r.Flavor.(model.StartGuard); ok {
 		r.repeat(model.OpPrepareStart, in, func() error { return guard.PrepareStart(r.T.Context(), r.Cluster(), r.Subject(in)) })
+	}
+}
+
+func (r *Rig) rejoin(in *model.Instance) {
+	r.T.Helper()
+	if quiescer, ok := r.Flavor.(model.Quiescer); ok {
+		r.Call(model.OpRejoin, in, quiescer.Rejoin)
 	}
 }
 
@@ -222,7 +235,7 @@ func (r *Rig) CheckUpdate(in *model.Instance, inPlace bool, change func(next *mo
 func (r *Rig) handoff(in *model.Instance) {
 	r.T.Helper()
 	r.Call(model.OpHandoff, in, func(ctx context.Context, c *model.Cluster, in *model.Instance) error {
-		err := r.Flavor.Handoff(ctx, c, in, nil)
+		err := r.Flavor.(model.LeaderMover).Handoff(ctx, c, in, nil)
 		if err == nil && len(r.Members) > 1 && r.View().Members[in.ID].Leader {
 			return errors.New("it still leads, and the core would hand off for ever")
 		}

@@ -114,7 +114,7 @@ func takeRestartBack(r *Rig, _ Program) {
 	in.Phase, in.Reason = model.Restarting, model.ForRestart
 	r.Checkpoint(in)
 	in.Mode = model.Undo
-	r.Call(model.OpRejoin, in, r.Flavor.Rejoin)
+	r.rejoin(in)
 	r.verify(in)
 	in.Phase, in.Exit = model.Serving, model.Exit{}
 	r.Settle()

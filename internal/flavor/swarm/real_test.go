@@ -41,7 +41,7 @@ func TestATaskThatFailsElsewhereCountsAfterSwarmHasForgottenWhereItRan(t *testin
 		leaver.Phase = model.Draining
 		wantLeft := func() {
 			t.Helper()
-			if left, err := r.Flavor.Drain(t.Context(), r.Cluster(), leaver); left == 0 || err != nil {
+			if left, err := r.Flavor.(model.Drainer).Drain(t.Context(), r.Cluster(), leaver); left == 0 || err != nil {
 				t.Fatalf("the drain gave %d, %v, and the tasks are:\n%s", left, err, bed.Docker(leaver.ID, "service", "ps", "db"))
 			}
 		}

@@ -57,10 +57,6 @@ func (s *Settings) Describe(g *model.GroupSpec) (d adapter.Description) {
 	if g.Cluster == "" {
 		g.Traits.Quorum, g.Traits.OddSize, g.Traits.OneAtATime, g.Traits.DeadFirst = true, true, true, true
 	}
-	g.Traits.Ops = []model.Op{
-		model.OpEnroll, model.OpJoin, model.OpCanLeave, model.OpDrain, model.OpUndrain, model.OpLeave, model.OpHasLeft,
-		model.OpQuiesce, model.OpRejoin,
-	}
 	return d
 }
 
@@ -72,7 +68,7 @@ func runsDaemon(g *model.GroupSpec) bool {
 // Open returns the flavor. It keeps nothing between calls.
 func (s *Settings) Open(adapter.Env) (model.Flavor, error) { return &flavor{}, nil }
 
-type flavor struct{ model.NoSteps }
+type flavor struct{}
 
 // runFolder is short, because the paths of sockets are.
 func runFolder(in *model.Instance) string { return "/run/ebb-docker/" + in.ID }

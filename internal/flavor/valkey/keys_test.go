@@ -33,7 +33,7 @@ func halfMoved(t *testing.T, secure bool, args ...string) (c cluster, from, to *
 
 func (c cluster) failedChore() (err error) {
 	c.Until("await a failure", func() error {
-		if err = c.Flavor.Tend(c.T.Context(), c.Cluster()); err == nil || !strings.Contains(err.Error(), "MIGRATE failed") {
+		if err = c.Flavor.(model.Tender).Tend(c.T.Context(), c.Cluster()); err == nil || !strings.Contains(err.Error(), "MIGRATE failed") {
 			return fmt.Errorf("the chore gave %w", err)
 		}
 		return nil
@@ -49,7 +49,7 @@ func TestATakerThatIsFullStillClaimsTheSlotsWhoseKeysItHas(t *testing.T) {
 		}
 	}
 	c.ask(to, "CONFIG", "SET", "maxmemory", "1")
-	c.Until("finish the move", func() error { return c.Flavor.Tend(t.Context(), c.Cluster()) })
+	c.Until("finish the move", func() error { return c.Flavor.(model.Tender).Tend(t.Context(), c.Cluster()) })
 	if table := c.ask(to, "CLUSTER", "NODES"); strings.Contains(table, "[") {
 		t.Fatalf("a slot is open:\n%s", table)
 	}
@@ -102,7 +102,7 @@ func TestTwoDrainsDoNotMoveTheSameSlotsToDifferentTakers(t *testing.T) {
 	overtake := sync.OnceFunc(func() {
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 		defer cancel()
-		_, _ = c.Flavor.Drain(ctx, late, second) // it may have to wait for its turn
+		_, _ = c.Flavor.(model.Drainer).Drain(ctx, late, second) // it may have to wait for its turn
 	})
 	early.Dial = func(ctx context.Context, in *model.Instance, port int) (net.Conn, error) {
 		conn, err := late.Dial(ctx, in, port)
@@ -112,7 +112,7 @@ func TestTwoDrainsDoNotMoveTheSameSlotsToDifferentTakers(t *testing.T) {
 			}
 		}}, err
 	}
-	if _, err := c.Flavor.Drain(t.Context(), early, first); err != nil {
+	if _, err := c.Flavor.(model.Drainer).Drain(t.Context(), early, first); err != nil {
 		t.Error(err)
 	}
 	c.Spec.Size = 1

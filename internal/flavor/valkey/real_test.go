@@ -209,7 +209,7 @@ func TestWithoutReplicas(t *testing.T) {
 		t.Log("the only copy stays")
 		c.Stop(c.Members[2])
 		refusal(c.Members[2], "only copy")
-		if left, err := c.Flavor.Drain(t.Context(), c.Cluster(), c.Members[2]); err == nil {
+		if left, err := c.Flavor.(model.Drainer).Drain(t.Context(), c.Cluster(), c.Members[2]); err == nil {
 			t.Fatalf("the drain of a dead primary left %d", left)
 		}
 		if c.Flavor.Leave(t.Context(), c.Cluster(), c.Members[2]) == nil {
@@ -262,11 +262,11 @@ func TestAPrimaryThatIsSlowToAnswerDoesNotStopWithoutAFailover(t *testing.T) {
 	primary.Phase, primary.Reason = model.Restarting, model.ForRestart
 	c.Signal(primary, syscall.SIGSTOP)
 	var pending *model.PendingError
-	if err := c.Flavor.Quiesce(t.Context(), c.Cluster(), primary); !errors.As(err, &pending) {
+	if err := c.Flavor.(model.Quiescer).Quiesce(t.Context(), c.Cluster(), primary); !errors.As(err, &pending) {
 		t.Errorf("with the primary silent, Quiesce gave %v", err)
 	}
 	c.Kill(primary)
-	if err := c.Flavor.Quiesce(t.Context(), c.Cluster(), primary); err != nil {
+	if err := c.Flavor.(model.Quiescer).Quiesce(t.Context(), c.Cluster(), primary); err != nil {
 		t.Errorf("with the primary dead, Quiesce gave %v", err)
 	}
 }

@@ -64,10 +64,6 @@ func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
 			u.Command = []string{"redis-server"}
 		}
 	}
-	g.Traits.Ops = []model.Op{
-		model.OpJoin, model.OpCanLeave, model.OpHandoff, model.OpDrain, model.OpUndrain, model.OpLeave, model.OpHasLeft,
-		model.OpQuiesce, model.OpRejoin, model.OpTend,
-	}
 	return d
 }
 
@@ -77,7 +73,6 @@ func (s *Settings) Open(env adapter.Env) (model.Flavor, error) {
 }
 
 type flavor struct {
-	model.NoSteps
 	Settings
 	env adapter.Env
 	// turns holds a group's lock while a call rearranges its cluster.
