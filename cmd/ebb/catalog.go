@@ -33,8 +33,9 @@ func catalog() adapter.Catalog {
 			"tofu":       tofu.New,
 		},
 		Flavors: map[string]func() adapter.FlavorSettings{
+			adapter.ControllersFlavor: controllers.New,
+
 			"cockroach": cockroach.New,
-			"ebb":       controllers.New,
 			"etcd":      etcd.New,
 			"swarm":     swarm.New,
 			"valkey":    valkey.New,

@@ -3,7 +3,6 @@
 package adapter
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -101,8 +100,6 @@ type Env struct {
 	// Resolve expands a value, reading the secret that it names relative to dir. A secret read this
 	// way is masked in whatever ebb shows.
 	Resolve func(dir string, v model.Value) (string, error)
-	// Authority returns the controllers' certificate authority with its key, in PEM.
-	Authority func(context.Context) ([]byte, error)
 }
 
 // Provider returns the stored settings of a provider.

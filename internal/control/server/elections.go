@@ -196,7 +196,7 @@ func (s *server) newController(ctx context.Context, r *leadership) (*controller.
 	}
 	return controller.New(ctx, controller.Config{
 		Name: s.Name, Self: s.Self, Peers: peers, Lone: !s.store.Shared(), Reachable: s.Listen != "",
-		Term: r.term, Catalog: s.Catalog, Env: adapter.Env{Home: work, Binary: binary, Authority: s.authorityForFlavor},
+		Term: r.term, Catalog: s.Catalog.WithAuthority(s.authorityForFlavor), Env: adapter.Env{Home: work, Binary: binary},
 		Place: driver.Place{Machine: machine, Shared: shared}, Writable: s.store.Writable, MaxSpec: s.store.MaxSpec(),
 		Committed: func(w *model.Writes, took time.Duration) {
 			s.metrics.committed(w, took)

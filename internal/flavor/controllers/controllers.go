@@ -21,7 +21,9 @@ const (
 	stateVolume = "state"
 )
 
-type settings struct{}
+type settings struct{ authority adapter.Authority }
+
+var _ adapter.ControllersSettings = (*settings)(nil)
 
 // New returns the flavor's settings. It has none: its TLS and its tokens are the controllers' own.
 func New() adapter.FlavorSettings { return &settings{} }
@@ -42,10 +44,14 @@ func (*settings) Describe(g *model.GroupSpec) (d adapter.Description) {
 	return d
 }
 
-func (*settings) Open(env adapter.Env) (model.Flavor, error) { return &flavor{env: env}, nil }
+func (s *settings) SetAuthority(authority adapter.Authority) { s.authority = authority }
+
+func (s *settings) Open(adapter.Env) (model.Flavor, error) {
+	return &flavor{authority: s.authority}, nil
+}
 
 type flavor struct {
-	env adapter.Env
+	authority adapter.Authority
 	callers
 }
 
@@ -58,7 +64,7 @@ func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
 	if err != nil {
 		return err
 	}
-	authority, err := f.env.Authority(context.Background())
+	authority, err := f.authority(context.Background())
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func (f *flavor) credentials(ctx context.Context) (*trust.Identity, error) {
 	if f.identity != nil {
 		return f.identity, nil
 	}
-	data, err := f.env.Authority(ctx)
+	data, err := f.authority(ctx)
 	if err != nil {
 		return nil, err
 	}
