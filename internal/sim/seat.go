@@ -22,6 +22,16 @@ func (s *sim) successors() []*world.Node {
 	return successors
 }
 
+// voters returns the instances of the other controllers that have joined the store.
+func (s *sim) voters() (ids []string) {
+	for _, in := range s.store.Of(s.home) {
+		if in.ID != s.seat.ID && in.Reached == model.Served {
+			ids = append(ids, in.ID)
+		}
+	}
+	return ids
+}
+
 // takeSeat elects a leader: the one that ran before or was named, or after faults any that runs.
 func (s *sim) takeSeat() {
 	if s.home == "" {
@@ -46,6 +56,7 @@ func (s *sim) keepSeat() bool {
 	case s.seat == nil:
 	case s.seat.Runs():
 		s.engine.SetSelf([]string{s.seat.ID}, len(s.successors()) > 0)
+		s.engine.SetVoters(s.voters())
 	default:
 		s.crash()
 	}

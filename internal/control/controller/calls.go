@@ -63,7 +63,7 @@ func (cs *calls) make(ctx context.Context, call *model.Call) model.Result {
 	if err := cs.c.identify(ctx, call); err != nil {
 		return model.Result{Outcome: model.Refused, Message: err.Error()}
 	}
-	// Sparing the store changes it and takes time, so the lease is checked on both sides of that.
+	// Asking the store takes time, so the lease is checked on both sides of that.
 	notMade := model.Result{Outcome: model.Failed, Message: "the call was not made"}
 	if ctx.Err() != nil || !cs.c.config.Term.Certain() {
 		return notMade
@@ -73,6 +73,9 @@ func (cs *calls) make(ctx context.Context, call *model.Call) model.Result {
 	}
 	if ctx.Err() != nil || !cs.c.config.Term.Certain() {
 		return notMade
+	}
+	if call.Op == model.OpRemoveVoter {
+		return cs.c.removeVoter(ctx, call.Instance)
 	}
 	began := time.Now()
 	result := cs.c.driver.Do(ctx, call)

@@ -44,8 +44,10 @@ type Config struct {
 	Lone, Reachable bool
 	// Look returns the peers as it stands now.
 	Look func(context.Context) (Peers, error)
-	// Spare readies the store for the end of a peer, for good or for a restart, or says why it must wait.
+	// Spare says why the store cannot do without a peer now, for good or for a restart.
 	Spare func(ctx context.Context, peer api.Controller, forGood bool) error
+	// RemoveVoter takes a peer out of the store, unless the others would have no quorum.
+	RemoveVoter func(ctx context.Context, peer api.Controller) error
 	// Writable returns why the store must not be written now, and MaxSpec bounds a group's spec.
 	Writable func() error
 	MaxSpec  int

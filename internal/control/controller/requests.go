@@ -41,7 +41,7 @@ func (c *Controller) Submit(ctx context.Context, in *api.Request, by string) (*a
 		if accepted, err := c.repeated(in.Key); accepted != nil || err != nil {
 			return accepted, err
 		}
-		if err := c.lookAround(ctx); err != nil {
+		if err := c.refreshPeers(ctx); err != nil {
 			return nil, err
 		}
 		d, err := c.draft(ctx, in, by)

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"maps"
 	"net"
 	"net/url"
 	"reflect"
@@ -32,8 +33,8 @@ type self struct {
 	// successor is the peer that would take over, and held the instances that the engine must not end.
 	successor string
 	held      []string
-	// seats holds the voters of the embedded store, by the IDs of the instances that they end with.
-	seats map[string]api.Controller
+	// voters holds the members of the embedded store, by the IDs of the instances that they end with.
+	voters map[string]api.Controller
 	// stale says that these three must be worked out again.
 	stale bool
 }
@@ -72,9 +73,9 @@ func (c *Controller) machinesAt(address string) (found []placed) {
 	return found
 }
 
-// lookAround asks afresh who the peers and the store's members are, because one may have only just
+// refreshPeers asks afresh who the peers and the store's members are, because one may have only just
 // joined. It comes before each request is stored, and before each call that takes a member away.
-func (c *Controller) lookAround(ctx context.Context) error {
+func (c *Controller) refreshPeers(ctx context.Context) error {
 	if c.config.Peers.Voters+len(c.config.Peers.Endpoints) == 0 {
 		return nil
 	}
@@ -92,27 +93,41 @@ func (c *Controller) lookAround(ctx context.Context) error {
 	})
 }
 
-// spareStore keeps a call from ending a peer that the store's quorum needs, or the only member of an
-// external store that is known.
+// spareStore keeps a call from ending a peer that is still a member of the store or that its quorum
+// needs, or the only member of an external store that is known. It changes no membership.
 func (c *Controller) spareStore(ctx context.Context, call *model.Call) error {
 	ends := call.Op == model.OpStop || call.Op == model.OpDestroy
-	if c.config.Lone || !ends && call.Op != model.OpLeave {
+	if c.config.Lone || !ends && call.Op != model.OpLeave && call.Op != model.OpRemoveVoter {
 		return nil
 	}
-	if err := c.lookAround(ctx); err != nil || !ends {
+	if err := c.refreshPeers(ctx); err != nil || !ends {
 		return err
 	}
-	c.mu.Lock()
-	peer, seated := c.self.seats[call.Instance.ID]
-	c.mu.Unlock()
-	if !seated {
-		return nil
+	if peer, found := c.voterOn(call.Instance); found {
+		return c.config.Spare(ctx, peer, call.Instance.Phase.Life() != model.Alive)
 	}
-	return c.config.Spare(ctx, peer, call.Instance.Phase.Life() != model.Alive)
+	return nil
 }
 
-// doomed reports whether an instance, or a host beneath it, goes with its whole group.
-func doomed(p placed) bool {
+// removeVoter takes the peer on an instance out of the store.
+func (c *Controller) removeVoter(ctx context.Context, in *model.Instance) model.Result {
+	if peer, found := c.voterOn(in); found {
+		if err := c.config.RemoveVoter(ctx, peer); err != nil {
+			return model.Result{Outcome: model.Pending, Message: err.Error()}
+		}
+	}
+	return model.Result{Outcome: model.Done}
+}
+
+func (c *Controller) voterOn(in *model.Instance) (peer api.Controller, found bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	peer, found = c.self.voters[in.ID]
+	return peer, found
+}
+
+// goesWithGroup reports whether an instance, or a host beneath it, is in a group that is to have none.
+func goesWithGroup(p placed) bool {
 	for in, g := p.Instance, p.group; in != nil; in, g = g.HostOf(in) {
 		if g.Group.Size() == 0 && !g.Group.Released {
 			return true
@@ -127,7 +142,7 @@ func (c *Controller) placeSelf() {
 	s := &c.self
 	s.stale, s.successor, s.held = false, "", slices.Clone(s.found)
 	own, staying := c.locate(slices.Concat(c.config.Self, s.found)), 0
-	if !slices.ContainsFunc(own, doomed) {
+	if !slices.ContainsFunc(own, goesWithGroup) {
 		staying++
 	}
 	for _, name := range c.config.Self {
@@ -137,15 +152,15 @@ func (c *Controller) placeSelf() {
 	}
 	going, best := c.storeMembers(), -1
 	storeGoes := len(going) > 0
-	s.seats = map[string]api.Controller{}
+	s.voters = map[string]api.Controller{}
 	for _, peer := range s.peers.Peers {
 		theirs := append(c.locate(peer.Instances), c.machinesAt(peer.Address)...)
 		for _, p := range theirs {
 			if peer.Peer != "" && !p.group.Group.Spec.Traits.Controllers { // that flavor sees to its own
-				s.seats[p.ID] = peer
+				s.voters[p.ID] = peer
 			}
 		}
-		if slices.ContainsFunc(theirs, doomed) {
+		if slices.ContainsFunc(theirs, goesWithGroup) {
 			going = append(going, theirs...)
 			continue
 		}
@@ -162,6 +177,7 @@ func (c *Controller) placeSelf() {
 	slices.Sort(s.held)
 	s.held = slices.Compact(s.held)
 	c.engine.SetSelf(s.held, s.successor != "")
+	c.engine.SetVoters(slices.Sorted(maps.Keys(s.voters)))
 }
 
 // fitness ranks a peer as a successor: one that is up to date before one that is not. One that is on

@@ -204,9 +204,8 @@ func (s *server) newController(ctx context.Context, r *leadership) (*controller.
 			logEvents(w.Events)
 		},
 		Called: s.metrics.called, Look: s.peers,
-		Spare: func(ctx context.Context, peer api.Controller, forGood bool) error {
-			return s.spare(ctx, r.term, peer, forGood)
-		},
+		Spare:       s.spare,
+		RemoveVoter: func(ctx context.Context, peer api.Controller) error { return s.removeVoter(ctx, r.term, peer) },
 	})
 }
 

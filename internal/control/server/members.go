@@ -170,31 +170,61 @@ type spared struct {
 	at map[string]time.Time
 }
 
-// spare readies the store for the end of a peer's machine. One that goes for good leaves the store
-// first, so that the quorum shrinks with it.
-func (s *server) spare(ctx context.Context, term *store.Term, peer api.Controller, forGood bool) error {
+// spare says why a peer's machine may not end now. One that goes for good must have left the store.
+// One that restarts counts as absent from here on.
+func (s *server) spare(ctx context.Context, peer api.Controller, forGood bool) error {
 	s.spared.Lock()
 	defer s.spared.Unlock()
-	members := s.store.Members()
-	i := slices.IndexFunc(members, func(m store.Member) bool { return m.Name == peer.Name })
-	list, err := s.listControllers(ctx)
-	if err != nil || i < 0 {
-		return err
-	}
-	for n, c := range list.Controllers {
-		list.Controllers[n].Present = c.Present && c.Name != peer.Name && time.Since(s.spared.at[c.Name]) > leaderTimeout
-	}
-	without := map[bool]string{true: peer.Peer}[forGood]
-	if !api.KeepsQuorum(list.Controllers, without) {
-		return fmt.Errorf("the controller %s runs on it, and the store would have no quorum without that", peer.Name)
+	if _, member := s.storeMember(peer); !member {
+		return nil
 	}
 	if forGood {
-		return term.RemoveMember(ctx, members[i])
+		return fmt.Errorf("the controller %s runs on it, and is still a member of the store; to take it out: ebb controllers remove %[1]s", peer.Name)
+	}
+	if err := s.keepsQuorum(ctx, peer, ""); err != nil {
+		return err
 	}
 	if s.spared.at == nil {
 		s.spared.at = map[string]time.Time{}
 	}
 	s.spared.at[peer.Name] = time.Now()
+	return nil
+}
+
+func (s *server) removeVoter(ctx context.Context, term *store.Term, peer api.Controller) error {
+	s.spared.Lock()
+	defer s.spared.Unlock()
+	m, member := s.storeMember(peer)
+	if !member {
+		return nil
+	}
+	if err := s.keepsQuorum(ctx, peer, peer.Peer); err != nil {
+		return err
+	}
+	return term.RemoveMember(ctx, m)
+}
+
+func (s *server) storeMember(peer api.Controller) (store.Member, bool) {
+	for _, m := range s.store.Members() {
+		if m.Name == peer.Name {
+			return m, true
+		}
+	}
+	return store.Member{}, false
+}
+
+// keepsQuorum checks the store with a peer absent, and without the member at a peer address, if any.
+func (s *server) keepsQuorum(ctx context.Context, absent api.Controller, without string) error {
+	list, err := s.listControllers(ctx)
+	if err != nil {
+		return err
+	}
+	for n, c := range list.Controllers {
+		list.Controllers[n].Present = c.Present && c.Name != absent.Name && time.Since(s.spared.at[c.Name]) > leaderTimeout
+	}
+	if !api.KeepsQuorum(list.Controllers, without) {
+		return fmt.Errorf("the controller %s runs on it, and the store would have no quorum without that", absent.Name)
+	}
 	return nil
 }
 

@@ -57,7 +57,7 @@ func (ed *Edit) Fork(asAgreed bool) *Engine {
 		fork.agenda.mark(key)
 	}
 	fork.SetSelf(e.self.Own, e.self.Successor)
-	fork.self.Rehearsal, fork.forecast = true, true
+	fork.self.Rehearsal, fork.self.voters, fork.forecast = true, e.self.voters, true
 	fork.advance(e.now)
 	fork.enact(&Edit{Kind: ed.Kind, Target: ed.Target, Groups: ed.Groups, volumes: ed.volumes, instant: ed.instant})
 	for _, key := range ed.Scope() {

@@ -12,6 +12,8 @@ type self struct {
 	plan.Self
 	// groups are those of its own instances and of their hosts.
 	groups []*plan.Group
+	// voters are the instances that other controllers' members of the store would end with.
+	voters []string
 	// stale says that records have come or gone since the rest was worked out.
 	stale bool
 }
@@ -28,6 +30,13 @@ func (e *Engine) SetSelf(instanceIDs []string, hasSuccessor bool) {
 	e.locateSelf()
 	e.markSelf()
 }
+
+// SetVoters names the instances that other controllers' members of the embedded store would end with.
+// The removal of one takes that member out of the store first.
+func (e *Engine) SetVoters(instanceIDs []string) { e.self.voters = instanceIDs }
+
+// HoldsVoter reports whether SetVoters has named the instance.
+func (e *Engine) HoldsVoter(id string) bool { return slices.Contains(e.self.voters, id) }
 
 func (e *Engine) markSelf() {
 	for _, g := range e.self.groups {

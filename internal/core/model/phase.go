@@ -65,6 +65,10 @@ const (
 	OpAction       Op = "action"
 )
 
+// OpRemoveVoter takes the controller on an instance out of ebb's own store, so that the store's quorum
+// shrinks with it.
+const OpRemoveVoter Op = "removeVoter"
+
 // Calls to the flavor, to a hook, or to both.
 const (
 	OpEnroll       Op = "enroll"

@@ -27,6 +27,9 @@ const (
 	Start Mode = "start"
 	// Again: it was started, and must restart once more before it serves.
 	Again Mode = "again"
+
+	// Release: its record is dropped, and it is left as it is.
+	Release Mode = "release"
 )
 
 // NoSurvivors reports whether all of the instance's cluster goes or stops with it.
@@ -34,9 +37,10 @@ func (m Mode) NoSurvivors() bool { return m == Teardown || m == Together }
 
 // Edge is a legal move between two phases.
 type Edge struct {
+	// An empty From is any phase.
 	From, To Phase
-	// Undoes marks the way back of an instance whose mode is Undo.
-	Undoes bool
+	// Only, if set, is the one mode that takes it. That mode takes no other.
+	Only Mode
 	// Steps are taken in order, and are the evidence for the move. An edge that has none is taken
 	// when the planner chooses the instance, which also sets its mode.
 	Steps []Step
@@ -84,7 +88,7 @@ var table = [...]Edge{
 		{Op: OpReserve}, {Op: OpCreate}, {Op: OpPrepareStart}, {Op: OpStart},
 		{Op: OpRejoin}, {Op: OpVerify}, {Op: GateHealthy}, {Op: OpAfterStart},
 	}},
-	{From: Restarting, To: Serving, Undoes: true, Steps: []Step{{Op: OpRejoin}, {Op: OpVerify}, {Op: OpAfterStart}}},
+	{From: Restarting, To: Serving, Only: Undo, Steps: []Step{{Op: OpRejoin}, {Op: OpVerify}, {Op: OpAfterStart}}},
 
 	{From: Draining, To: Leaving, Steps: []Step{
 		{Op: OpCanDestroy, Not: []Mode{Withdrawal}, Force: Omits},
@@ -96,9 +100,9 @@ var table = [...]Edge{
 		{Op: OpBeforeStop},
 		{Op: GateCleared, Not: []Mode{Withdrawal, Teardown}, Force: Omits},
 	}},
-	{From: Draining, To: Serving, Undoes: true, Steps: []Step{{Op: OpUndrain}, {Op: OpAfterStart}}},
+	{From: Draining, To: Serving, Only: Undo, Steps: []Step{{Op: OpUndrain}, {Op: OpAfterStart}}},
 	{From: Leaving, To: Stopping, Steps: []Step{{Op: OpLeave}, {Op: OpHasLeft, Not: []Mode{Teardown}, Force: Skips}}},
-	{From: Stopping, To: Settling, Steps: []Step{{Op: GateListed}, {Op: OpStop}, {Op: GateStopped}}},
+	{From: Stopping, To: Settling, Steps: []Step{{Op: GateListed}, {Op: OpRemoveVoter}, {Op: OpStop}, {Op: GateStopped}}},
 	{From: Settling, To: Destroying, Steps: []Step{{Op: GateSettled, Not: []Mode{Teardown}, Force: Skips}}},
 	{From: Destroying, To: Cleaning, Steps: []Step{{Op: OpDestroy}, {Op: GateDestroyed}}},
 	{From: Cleaning, To: Removed, Steps: []Step{{Op: OpCleanup}}},
@@ -112,12 +116,18 @@ var table = [...]Edge{
 	{From: Serving, To: Draining},
 	{From: Restarting, To: Draining},
 	{From: Stopped, To: Draining},
+	{To: Removed, Only: Release},
 }
 
-// CanBecome reports whether the table has an edge from p to next.
-func (p Phase) CanBecome(next Phase) bool {
+func (e *Edge) isOpenTo(in *Instance) bool {
+	own := in.Mode == Undo || in.Mode == Release
+	return (e.From == in.Phase || e.From == "") && (own && e.Only == in.Mode || !own && e.Only == "")
+}
+
+// CanBecome reports whether the table has an edge to next for the instance's phase and mode.
+func (in *Instance) CanBecome(next Phase) bool {
 	for i := range table {
-		if table[i].From == p && table[i].To == next {
+		if table[i].To == next && table[i].isOpenTo(in) {
 			return true
 		}
 	}
@@ -127,7 +137,7 @@ func (p Phase) CanBecome(next Phase) bool {
 // Route returns the edge whose steps the instance takes. A stopped one has none.
 func (in *Instance) Route() *Edge {
 	for i := range table {
-		if e := &table[i]; e.From == in.Phase && e.Steps != nil && e.Undoes == (in.Mode == Undo) {
+		if e := &table[i]; e.Steps != nil && e.isOpenTo(in) {
 			return e
 		}
 	}

@@ -73,7 +73,8 @@ func (p *pass) release() Output {
 				p.out.Writes.Volumes.Drop = append(p.out.Writes.Volumes.Drop, v)
 			}
 		}
-		p.edit(m).Phase = model.Removed
+		p.edit(m).Mode = model.Release
+		p.move(m, model.Removed)
 	}
 	p.dropGroup("released; its instances are left as they are")
 	return p.finish()

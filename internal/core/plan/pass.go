@@ -95,13 +95,15 @@ func (p *pass) stepTo(m *member, step model.Op) {
 // move takes an instance along one edge of the phase table. There is no other way to change phase.
 func (p *pass) move(m *member, to model.Phase) {
 	from := m.Phase
-	if !from.CanBecome(to) {
-		panic("plan: the phase table has no edge from " + string(from) + " to " + string(to))
+	if !m.CanBecome(to) {
+		panic("plan: the phase table has no edge from " + string(from) + " to " + string(to) + " in mode " + string(m.Mode))
 	}
 	in := p.edit(m)
 	in.Phase, in.Since = to, p.now
 	p.stepTo(m, "")
-	p.out.Moves = append(p.out.Moves, model.Move{Instance: in, From: from, To: to, Reason: in.Reason})
+	if in.Mode != model.Release { // nothing happens to such an instance, so there is nothing to tell
+		p.out.Moves = append(p.out.Moves, model.Move{Instance: in, From: from, To: to, Reason: in.Reason})
+	}
 }
 
 // takeRoom reports whether this pass may change another record. If not, it leaves the work to the next.

@@ -39,6 +39,8 @@ type Input struct {
 	// Started is when this controller took over. Time before it counts toward no deadline.
 	Started time.Time
 	Self    Self
+	// Voters holds the IDs of the instances that another controller's member of the store would end with.
+	Voters []string
 	// Forecast says that the world is a fake one. A canary then makes no pause, and a failure halts
 	// whatever onFailure says.
 	Forecast bool

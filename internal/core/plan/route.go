@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"example.com/ebb/internal/core/model"
@@ -106,6 +107,8 @@ func (r router) applies(m *member, op model.Op) bool {
 		return provided && traits.CanStop && !nothingLeft && (op == model.OpStop || !traits.Exact)
 	case model.OpDestroy, model.GateListed, model.GateDestroyed:
 		return provided && !m.goesWithHost() && (op == model.OpDestroy || !traits.Exact)
+	case model.OpRemoveVoter:
+		return slices.Contains(r.in.Voters, m.ID)
 	case model.OpCanDestroy:
 		return traits.MakesMachines() && !m.newcomer()
 	case model.GateHealthy:

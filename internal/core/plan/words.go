@@ -43,6 +43,8 @@ func describeCall(op model.Op) string {
 		return "its return to be safe"
 	case model.OpVerify:
 		return "proof that it has come back with its data"
+	case model.OpRemoveVoter:
+		return "the controller on it to leave ebb's store"
 	case model.OpSync:
 		return "its files and links to be refreshed"
 	default:
@@ -75,6 +77,8 @@ func describeSkip(op model.Op) string {
 		return "confirmation of the stop"
 	case model.GateDestroyed:
 		return "confirmation of the destroy"
+	case model.OpRemoveVoter:
+		return "taking its controller out of the store"
 	case model.GateUnlinked:
 		return "telling linked groups"
 	default:

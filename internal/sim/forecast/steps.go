@@ -113,6 +113,9 @@ func (l *ledger) removal(a *account, e entry, in *model.Instance) entry {
 	if in.Forced {
 		e.rest = " by force"
 	}
+	if l.fork.HoldsVoter(in.ID) {
+		e.rest += ", after taking its controller out of ebb's store"
+	}
 	e.data = dataFate(g, in)
 	return e
 }

@@ -27,6 +27,8 @@ func (w *World) do(call *model.Call) model.Result {
 	switch call.Op {
 	case model.OpObserve:
 		return model.Result{Outcome: model.Done, Observation: w.observe(call.Scene)}
+	case model.OpRemoveVoter:
+		return done() // the fake store has no members
 	case model.OpReserve:
 		return w.reserve(call)
 	case model.OpCreate:
