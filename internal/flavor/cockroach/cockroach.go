@@ -11,6 +11,7 @@ import (
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 	"example.com/ebb/internal/flavor/kit/access"
 )
 
@@ -102,8 +103,7 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 		view.Members[n.in.ID] = s.standing(n)
 	}
 	if c.ID == "" {
-		view.Available, view.Reason = true, "the cluster is not founded yet"
-		return view, nil
+		return kit.Unfounded(view, "cluster"), nil
 	}
 	view.Warnings = s.licenseWarnings()
 	if view.Reason = s.outage(); view.Reason == "" {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 	"example.com/ebb/internal/flavor/kit/access"
 )
 
@@ -67,7 +68,7 @@ func (f *flavor) Recognize(ctx context.Context, c *model.Cluster) (model.Census,
 	}
 	for _, n := range s.nodes {
 		if n.ready && s.entry(n.in) == nil {
-			return model.Census{}, fmt.Errorf("%s and %s belong to different clusters", n.in.Name, s.witness.in.Name)
+			return model.Census{}, kit.DifferentClusters(n.in, s.witness.in)
 		}
 	}
 	return census, nil

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 )
 
 // CanLeave refuses to go below three nodes or any zone's replication factor, and where the cluster
@@ -17,7 +17,7 @@ func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Insta
 	if err != nil {
 		return err
 	}
-	return s.canSpare(ctx, func(_ *entry, n *node) bool { return n != nil && (n.in.ID == in.ID || layout.Going(c, n.in)) })
+	return s.canSpare(ctx, func(_ *entry, n *node) bool { return n != nil && (n.in.ID == in.ID || kit.Going(c, n.in)) })
 }
 
 // canSpare checks that the nodes that stay can hold the replicas of those that go.
@@ -145,7 +145,7 @@ func (f *flavor) RemoveStray(ctx context.Context, c *model.Cluster, id string) e
 		return nil
 	}
 	if n := s.nodeOf(s.entries[i]); n != nil {
-		return model.Refusef("node %s is the instance %s: remove it with `ebb remove %s`", id, n.in.Name, n.in.Path())
+		return kit.RefuseInstance("node "+id, n.in)
 	}
 	if err := s.canSpare(ctx, func(e *entry, _ *node) bool { return e.id == id }); err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 
 	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 	"example.com/ebb/internal/flavor/kit/access"
 )
 
@@ -63,7 +64,7 @@ func (f *flavor) survey(ctx context.Context, c *model.Cluster) (*survey, error) 
 		return nil, err
 	}
 	candidates := slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool { return !n.ready || n.in.Phase.Life() != model.Alive })
-	slices.SortStableFunc(candidates, func(a, b *node) int { return doubt(c, a) - doubt(c, b) })
+	slices.SortStableFunc(candidates, func(a, b *node) int { return kit.CompareWitnesses(c, a.in, b.in) })
 	var err error
 	for _, n := range candidates[:min(len(candidates), maxWitnesses)] {
 		if err = s.hear(ctx, cli{f, c, n.in}); err == nil {
@@ -71,14 +72,6 @@ func (f *flavor) survey(ctx context.Context, c *model.Cluster) (*survey, error) 
 		}
 	}
 	return s, err
-}
-
-// doubt ranks witnesses: a member that stays is asked first.
-func doubt(c *model.Cluster, n *node) int {
-	if n.in.Phase == model.Serving && !layout.Going(c, n.in) {
-		return 0
-	}
-	return 1
 }
 
 func (s *survey) hear(ctx context.Context, witness cli) error {
@@ -97,8 +90,8 @@ func (s *survey) hear(ctx context.Context, witness cli) error {
 
 // probe fails only where the fault is the controller's, such as a certificate that cannot be read.
 func (f *flavor) probe(ctx context.Context, c *model.Cluster, n *node) error {
-	n.trouble, n.unobservable = "not started", errors.New("it does not answer")
-	if n.in.Address == "" || n.in.Ports[httpPort] == 0 {
+	n.trouble, n.unobservable = kit.NotStarted, errors.New("it does not answer")
+	if !kit.HasEndpoint(n.in, httpPort) {
 		return nil
 	}
 	base := "http://"

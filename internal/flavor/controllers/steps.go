@@ -16,6 +16,7 @@ import (
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/api/trust"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 	"example.com/ebb/internal/flavor/kit/access"
 )
 
@@ -125,8 +126,7 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 		view.Members[started[i].ID] = m
 	}
 	if c.ID == "" {
-		view.Available, view.Reason = true, "the store is not founded yet"
-		return view, nil
+		return kit.Unfounded(view, "store"), nil
 	}
 	if view.Available = len(witnesses.Members) > 0; !view.Available {
 		view.Reason = "no controller is in touch with a quorum of the store"
@@ -215,7 +215,7 @@ func instanceAt(c *model.Cluster, peer string) *model.Instance {
 // RemoveStray removes a member of the store that is not an instance. Its ID is its peer address.
 func (f *flavor) RemoveStray(ctx context.Context, c *model.Cluster, peer string) error {
 	if in := instanceAt(c, peer); in != nil {
-		return model.Refusef("the member at %s is the instance %s: remove it with `ebb remove %s`", peer, in.Name, in.Path())
+		return kit.RefuseInstance("the member at "+peer, in)
 	}
 	survivor, members, err := f.roll(ctx, c, nil)
 	if err != nil || !slices.ContainsFunc(members, func(m api.Controller) bool { return m.Peer == peer }) {

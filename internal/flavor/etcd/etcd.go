@@ -11,6 +11,7 @@ import (
 	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/adapter/origin"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 	"example.com/ebb/internal/flavor/kit/access"
 )
 
@@ -83,8 +84,7 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 		view.Strays = append(view.Strays, found.Stray)
 	}
 	if c.ID == "" {
-		view.Available, view.Reason = true, "the cluster is not founded yet"
-		return view, nil
+		return kit.Unfounded(view, "cluster"), nil
 	}
 	if view.Reason, view.Remedies = s.diagnose(); view.Reason != "" {
 		return view, nil

@@ -12,6 +12,7 @@ import (
 	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/etcd/builtin"
+	"example.com/ebb/internal/flavor/kit"
 )
 
 // CanLeave refuses if the voters that stay would have no quorum.
@@ -23,7 +24,7 @@ func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Insta
 	if err != nil {
 		return err
 	}
-	if reason := s.needs(in, func(other *model.Instance) bool { return other.ID == in.ID || layout.Going(c, other) }); reason != "" {
+	if reason := s.needs(in, func(other *model.Instance) bool { return other.ID == in.ID || kit.Going(c, other) }); reason != "" {
 		return model.Refusef("%s", reason)
 	}
 	return nil
@@ -85,9 +86,9 @@ func (s *survey) nextLeader(c *model.Cluster, leader *probe, successor *model.In
 	for _, p := range s.probes {
 		switch {
 		case p == leader || s.fault(p) != "" || p.in.Phase.Life() != model.Alive:
-		case successor != nil && p.in.ID == successor.ID && !layout.Going(c, p.in):
+		case successor != nil && p.in.ID == successor.ID && !kit.Going(c, p.in):
 			return p
-		case next == nil || !layout.Going(c, p.in):
+		case next == nil || !kit.Going(c, p.in):
 			next = p
 		}
 	}

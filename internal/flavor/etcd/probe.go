@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 	"example.com/ebb/internal/flavor/kit/access"
 )
 
@@ -82,8 +83,8 @@ func (f *flavor) probe(ctx context.Context, c *model.Cluster, in *model.Instance
 
 func (f *flavor) probeWith(ctx context.Context, c *model.Cluster, in *model.Instance, connect connector) (*probe, error) {
 	p := &probe{in: in}
-	if in.Address == "" || in.Ports[clientPort] == 0 || in.Phase == model.Creating && in.Reached < model.Enrolled {
-		p.trouble = "not started"
+	if !kit.HasEndpoint(in, clientPort) || in.Phase == model.Creating && in.Reached < model.Enrolled {
+		p.trouble = kit.NotStarted
 		return p, nil
 	}
 	var err error

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 	"example.com/ebb/internal/flavor/kit/access"
 )
 
@@ -28,7 +29,7 @@ func (f *flavor) Recognize(ctx context.Context, c *model.Cluster) (model.Census,
 	cluster := s.witness.status.Header.ClusterId
 	for _, p := range s.probes {
 		if p.status != nil && p.status.Header.ClusterId != cluster {
-			return model.Census{}, fmt.Errorf("%s and %s belong to different clusters", p.in.Name, s.witness.in.Name)
+			return model.Census{}, kit.DifferentClusters(p.in, s.witness.in)
 		}
 	}
 	census := model.Census{ClusterID: hexID(cluster), Members: map[string]model.Membership{}}

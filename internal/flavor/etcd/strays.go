@@ -14,6 +14,7 @@ import (
 
 	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 )
 
 // strayTimeout bounds a question to a member that is not an instance.
@@ -102,7 +103,7 @@ func (f *flavor) RemoveStray(ctx context.Context, c *model.Cluster, id string) e
 	}
 	for _, in := range c.Members {
 		if m := s.member(in); in.Member == id || m != nil && hexID(m.ID) == id {
-			return model.Refusef("member %s is the instance %s: remove it with `ebb remove %s`", id, in.Name, in.Path())
+			return kit.RefuseInstance("member "+id, in)
 		}
 	}
 	found := s.stray(id)

@@ -10,6 +10,7 @@ import (
 
 	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 )
 
 // survey is the word of all members at one time.
@@ -94,7 +95,7 @@ func (s *survey) of(in *model.Instance) *probe {
 			return p
 		}
 	}
-	return &probe{in: in, trouble: "not started"}
+	return &probe{in: in, trouble: kit.NotStarted}
 }
 
 // member returns the instance's entry in a membership that was read with a quorum, or nil.

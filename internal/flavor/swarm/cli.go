@@ -11,6 +11,7 @@ import (
 
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 )
 
 const (
@@ -62,7 +63,7 @@ func (d *daemon) change(ctx context.Context, args ...string) error {
 // probe fails only where the fault is not the daemon's.
 func (d *daemon) probe(ctx context.Context) error {
 	if d.in.Reached < model.Enrolled {
-		d.trouble = "not started"
+		d.trouble = kit.NotStarted
 		return nil
 	}
 	began := time.Now()

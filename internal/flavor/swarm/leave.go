@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 )
 
 // CanLeave refuses if the managers that stay would have no quorum.
@@ -15,7 +15,7 @@ func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Insta
 	if err != nil {
 		return err
 	}
-	going := slices.DeleteFunc(slices.Clone(c.Members), func(other *model.Instance) bool { return !layout.Going(c, other) })
+	going := slices.DeleteFunc(slices.Clone(c.Members), func(other *model.Instance) bool { return !kit.Going(c, other) })
 	if reason := s.needs(d, going); reason != "" {
 		return model.Refusef("%s", reason)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 )
 
 // strays returns the nodes that are not an instance of any group of the swarm.
@@ -47,7 +48,7 @@ func (f *flavor) RemoveStray(ctx context.Context, c *model.Cluster, id string) e
 	}
 	n := s.nodes[i]
 	if in := instanceOf(c, n); in != nil {
-		return model.Refusef("node %s is the instance %s: remove it with `ebb remove %s`", id, in.Name, in.Path())
+		return kit.RefuseInstance("node "+id, in)
 	}
 	if n.ready() {
 		tasks, err := s.witness.tasks(ctx, "node", id)

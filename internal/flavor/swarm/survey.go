@@ -9,6 +9,7 @@ import (
 
 	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 )
 
 // maxWitnesses bounds the managers that are asked for the list of nodes.
@@ -60,13 +61,7 @@ func managers(c *model.Cluster) []*model.Instance {
 	all := slices.DeleteFunc(slices.Concat(c.Members, c.Others), func(in *model.Instance) bool {
 		return !notesOf(c, in).Manager || in.Phase.Life() != model.Alive || in.Reached < model.Joined
 	})
-	doubt := func(in *model.Instance) int {
-		if in.Phase == model.Serving && !layout.Going(c, in) {
-			return 0
-		}
-		return 1
-	}
-	slices.SortStableFunc(all, func(a, b *model.Instance) int { return doubt(a) - doubt(b) })
+	slices.SortStableFunc(all, func(a, b *model.Instance) int { return kit.CompareWitnesses(c, a, b) })
 	return all
 }
 

@@ -13,6 +13,7 @@ import (
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 	"example.com/ebb/internal/flavor/kit/access"
 )
 
@@ -141,7 +142,7 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 	}
 	switch {
 	case c.ID == "":
-		view.Available, view.Reason = true, "the swarm is not founded yet"
+		view = kit.Unfounded(view, "swarm")
 	case s.witness == nil && s.slow():
 		view.Reason = "answers are slow, so it is not known whether the swarm works"
 	case s.witness == nil:

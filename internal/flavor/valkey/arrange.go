@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 )
 
 // goal is what the cluster should become.
@@ -24,7 +24,7 @@ func (g goal) usable(n *node) bool {
 func (f *flavor) goal(c *model.Cluster, going func(*node) bool) goal {
 	return goal{
 		shards: max(1, c.Spec.Size/(f.Replicas+1)), replicas: f.Replicas, going: going,
-		doomed: func(n *node) bool { return layout.Going(c, n.in) },
+		doomed: func(n *node) bool { return kit.Going(c, n.in) },
 	}
 }
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/adapter/sleep"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 )
 
 const (
@@ -58,7 +58,7 @@ func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instan
 		if reason := s.discord(); reason != "" {
 			return waitFor(reason), nil
 		}
-		slices.SortStableFunc(successors, func(x, y *node) int { return rank(layout.Going(c, x.in)) - rank(layout.Going(c, y.in)) })
+		slices.SortStableFunc(successors, func(x, y *node) int { return rank(kit.Going(c, x.in)) - rank(kit.Going(c, y.in)) })
 		return failoverStep(n, successors), nil
 	})
 }

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strconv"
 
-	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/adapter/sleep"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 	"example.com/ebb/internal/flavor/kit/access"
 )
 
@@ -79,7 +79,7 @@ func (s *survey) admit(n *node) (*step, error) {
 	members = s.where(func(w *node) bool {
 		listed := slices.ContainsFunc(members, func(m *node) bool { return m != w && m.table[w.id] != nil })
 		return w != n && w.table != nil && w.in.Phase.Life() == model.Alive &&
-			(w.joined() && w.owns() || listed && !layout.Going(s.cluster, w.in))
+			(w.joined() && w.owns() || listed && !kit.Going(s.cluster, w.in))
 	})
 	if len(members) == 0 && !known && !n.owns() {
 		return waitFor("no member can meet " + n.in.Name + " yet"), nil

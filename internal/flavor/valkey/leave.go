@@ -9,6 +9,7 @@ import (
 
 	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 )
 
 // CanLeave refuses if the leavers' keys have nowhere to go, or would not fit there.
@@ -31,7 +32,7 @@ func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Insta
 	if reason := s.outage(); reason != "" {
 		return model.Pendingf("%s", reason)
 	}
-	g := f.drainingGoal(c, s, func(n *node) bool { return n.in.ID == in.ID || layout.Going(c, n.in) })
+	g := f.drainingGoal(c, s, func(n *node) bool { return n.in.ID == in.ID || kit.Going(c, n.in) })
 	if reason := s.trapped(g, n); reason != "" {
 		return model.Refusef("%s", reason)
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 	"example.com/ebb/internal/flavor/kit/access"
 )
 
@@ -37,8 +38,7 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 		resting = resting && n.in.Phase == model.Serving
 	}
 	if c.ID == "" {
-		view.Available, view.Reason = true, "the cluster is not founded yet"
-		return view, nil
+		return kit.Unfounded(view, "cluster"), nil
 	}
 	view.Warnings, view.Strays = s.warnings(), s.describeStrays()
 	if view.Reason = s.outage(); view.Reason != "" {

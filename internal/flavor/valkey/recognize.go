@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 	"example.com/ebb/internal/flavor/kit/access"
 )
 
@@ -41,7 +42,7 @@ func (f *flavor) Recognize(ctx context.Context, c *model.Cluster) (model.Census,
 	}
 	for _, n := range speakers {
 		if witness.table[n.id] == nil && (n.owns() || len(n.table) > 1) {
-			return model.Census{}, fmt.Errorf("%s and %s belong to different clusters", n.in.Name, witness.in.Name)
+			return model.Census{}, kit.DifferentClusters(n.in, witness.in)
 		}
 	}
 	return census, err

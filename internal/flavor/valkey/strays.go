@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 )
 
 // strays returns the nodes that a member lists and that are not an instance, by ID. One at the address of
@@ -61,7 +62,7 @@ func (s *survey) strayRemedy(e *entry) string {
 func (f *flavor) RemoveStray(ctx context.Context, c *model.Cluster, id string) error {
 	return f.workAlone(ctx, c, func(s *survey) (*step, error) {
 		if n := s.byID(id); n != nil {
-			return nil, model.Refusef("that node is the instance %s: remove it with `ebb remove %s`", n.in.Name, n.in.Path())
+			return nil, kit.RefuseInstance("that node", n.in)
 		}
 		if len(s.witnesses()) == 0 {
 			return &step{what: s.outage(), blocked: true}, nil

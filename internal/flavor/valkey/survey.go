@@ -13,6 +13,7 @@ import (
 
 	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 )
 
 // node is an instance and what is known of it.
@@ -134,8 +135,8 @@ func (s *survey) close() {
 
 // probe fails only if ebb cannot read its own TLS files.
 func (f *flavor) probe(ctx context.Context, c *model.Cluster, n *node, l login, timeout time.Duration) error {
-	if n.in.Address == "" || n.in.Ports[clientPort] == 0 {
-		n.trouble = "not started"
+	if !kit.HasEndpoint(n.in, clientPort) {
+		n.trouble = kit.NotStarted
 		return nil
 	}
 	if n.conn != nil {
@@ -263,5 +264,5 @@ func (s *survey) of(in *model.Instance) *node {
 			return n
 		}
 	}
-	return &node{in: in, entry: &entry{id: in.Member}, trouble: "not started"}
+	return &node{in: in, entry: &entry{id: in.Member}, trouble: kit.NotStarted}
 }
