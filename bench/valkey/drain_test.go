@@ -63,7 +63,7 @@ func newCluster(b *testing.B, server string) cluster {
 }
 
 func (c cluster) connect(in *model.Instance, single bool) client.Client {
-	return valkeytest.Connect(c.T, client.ClientOption{InitAddress: []string{layout.Endpoint(in, "client")}, ForceSingleClient: single})
+	return valkeytest.Connect(c.T, client.ClientOption{InitAddress: []string{layout.Endpoint(in.Info(), "client")}, ForceSingleClient: single})
 }
 
 // empty times one way to empty the last node, and then gives the node its share back.
@@ -86,7 +86,7 @@ func (c cluster) empty(how func(*model.Instance)) time.Duration {
 func (c cluster) rebalance(server string) func(*model.Instance) {
 	program := flavortest.Find(c.T, server, server+"-cli")
 	return func(in *model.Instance) {
-		args := []string{"--cluster", "rebalance", layout.Endpoint(c.Members[0], "client"), "--cluster-weight", in.Member + "=0"}
+		args := []string{"--cluster", "rebalance", layout.Endpoint(c.Members[0].Info(), "client"), "--cluster-weight", in.Member + "=0"}
 		if out, err := exec.Command(program, args...).CombinedOutput(); err != nil {
 			c.T.Fatalf("%s: %v\n%s", program, err, out)
 		}

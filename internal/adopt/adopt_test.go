@@ -43,7 +43,7 @@ func (w *world) List(_ context.Context, scene *model.Scene) (listed []model.List
 }
 
 func (w *world) WithFlavor(_ context.Context, scene *model.Scene, use func(model.Flavor, *model.Cluster) error) error {
-	return use(w, &model.Cluster{Members: scene.Instances})
+	return use(w, &model.Cluster{Members: model.Infos(scene.Instances)})
 }
 
 func (w *world) Do(context.Context, *model.Call) model.Result {

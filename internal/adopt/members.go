@@ -43,7 +43,7 @@ func (s *search) explore(ctx context.Context, g *Group, unstarted []*model.Insta
 	_ = json.Unmarshal(spec.Provider.Settings, &provider) // it may have no settings
 	var found []origin.Found
 	err := s.World.WithFlavor(ctx, scene, func(flavor model.Flavor, c *model.Cluster) (err error) {
-		place := func(in *model.Instance) error { return place(scene, in) }
+		place := func(in *model.InstanceInfo) error { return place(scene, in) }
 		found, err = origin.Survey(ctx, flavor.(origin.Explorer), c, provider.Manager, place)
 		return err
 	})
@@ -59,7 +59,7 @@ func (s *search) explore(ctx context.Context, g *Group, unstarted []*model.Insta
 		if i := slices.IndexFunc(unstarted, same); i >= 0 {
 			in.ID = unstarted[i].ID
 		}
-		in.Machine, in.Host, in.Ports, in.Volumes = f.Machine, f.Host, f.Ports, map[string]model.Attachment{}
+		in.Machine, in.Host, in.Ports, in.Volumes = model.Machine{Address: f.Address, Zone: f.Zone}, f.Host, f.Ports, map[string]model.Attachment{}
 		for name, path := range f.Setup.Volumes {
 			in.Volumes[name] = model.Attachment{ID: newID(), Path: path}
 		}
@@ -78,7 +78,7 @@ func (s *search) explore(ctx context.Context, g *Group, unstarted []*model.Insta
 }
 
 // place finds the host of a member by its address.
-func place(scene *model.Scene, in *model.Instance) error {
+func place(scene *model.Scene, in *model.InstanceInfo) error {
 	in.Group = scene.Group.Key
 	hosts, ok := scene.Sibling(scene.Group.Spec.Hosts)
 	if !ok {

@@ -171,57 +171,65 @@ func (a *adapters) Run(_ context.Context, req command.Request) (out model.Output
 
 func (*adapters) Forget(context.Context, *model.Host) {}
 
-func (*adapters) Configure(*model.Cluster, *model.Subject) error { return nil }
+// record returns the instance that the driver has named to the flavor.
+func (a *adapters) record(in *model.InstanceInfo) *model.Instance {
+	if in.ID != a.call.Instance.ID {
+		panic("the flavor is told of " + in.Name + " in a call for " + a.call.Instance.Name)
+	}
+	return a.call.Instance
+}
+
+func (*adapters) Configure(*model.Cluster, *model.Launch) error { return nil }
 
 func (a *adapters) Observe(context.Context, *model.Cluster) (model.ClusterView, error) {
 	return a.seen.View, nil
 }
 
-func (a *adapters) Enroll(_ context.Context, _ *model.Cluster, in *model.Instance) (model.Membership, error) {
-	result, err := a.do(model.OpEnroll, in)
+func (a *adapters) Enroll(_ context.Context, _ *model.Cluster, in *model.InstanceInfo) (model.Membership, error) {
+	result, err := a.do(model.OpEnroll, a.record(in))
 	return result.Membership, err
 }
 
-func (a *adapters) Join(_ context.Context, _ *model.Cluster, in *model.Instance) (model.Membership, error) {
-	result, err := a.do(model.OpJoin, in)
+func (a *adapters) Join(_ context.Context, _ *model.Cluster, in *model.InstanceInfo) (model.Membership, error) {
+	result, err := a.do(model.OpJoin, a.record(in))
 	return result.Membership, err
 }
 
-func (a *adapters) Drain(_ context.Context, _ *model.Cluster, in *model.Instance) (int64, error) {
-	result, err := a.do(model.OpDrain, in)
+func (a *adapters) Drain(_ context.Context, _ *model.Cluster, in *model.InstanceInfo) (int64, error) {
+	result, err := a.do(model.OpDrain, a.record(in))
 	return result.Remaining, err
 }
 
-func (a *adapters) Handoff(_ context.Context, _ *model.Cluster, in, _ *model.Instance) error {
-	return a.try(model.OpHandoff, in)
+func (a *adapters) Handoff(_ context.Context, _ *model.Cluster, in, _ *model.InstanceInfo) error {
+	return a.try(model.OpHandoff, a.record(in))
 }
 
-func (a *adapters) CanLeave(_ context.Context, _ *model.Cluster, in *model.Instance) error {
-	return a.try(model.OpCanLeave, in)
+func (a *adapters) CanLeave(_ context.Context, _ *model.Cluster, in *model.InstanceInfo) error {
+	return a.try(model.OpCanLeave, a.record(in))
 }
 
-func (a *adapters) Undrain(_ context.Context, _ *model.Cluster, in *model.Instance) error {
-	return a.try(model.OpUndrain, in)
+func (a *adapters) Undrain(_ context.Context, _ *model.Cluster, in *model.InstanceInfo) error {
+	return a.try(model.OpUndrain, a.record(in))
 }
 
-func (a *adapters) Leave(_ context.Context, _ *model.Cluster, in *model.Instance) error {
-	return a.try(model.OpLeave, in)
+func (a *adapters) Leave(_ context.Context, _ *model.Cluster, in *model.InstanceInfo) error {
+	return a.try(model.OpLeave, a.record(in))
 }
 
-func (a *adapters) HasLeft(_ context.Context, _ *model.Cluster, in *model.Instance) error {
-	return a.try(model.OpHasLeft, in)
+func (a *adapters) HasLeft(_ context.Context, _ *model.Cluster, in *model.InstanceInfo) error {
+	return a.try(model.OpHasLeft, a.record(in))
 }
 
-func (a *adapters) Quiesce(_ context.Context, _ *model.Cluster, in *model.Instance) error {
-	return a.try(model.OpQuiesce, in)
+func (a *adapters) Quiesce(_ context.Context, _ *model.Cluster, in *model.InstanceInfo) error {
+	return a.try(model.OpQuiesce, a.record(in))
 }
 
-func (a *adapters) Rejoin(_ context.Context, _ *model.Cluster, in *model.Instance) error {
-	return a.try(model.OpRejoin, in)
+func (a *adapters) Rejoin(_ context.Context, _ *model.Cluster, in *model.InstanceInfo) error {
+	return a.try(model.OpRejoin, a.record(in))
 }
 
-func (a *adapters) Verify(_ context.Context, _ *model.Cluster, in *model.Instance) error {
-	return a.try(model.OpVerify, in)
+func (a *adapters) Verify(_ context.Context, _ *model.Cluster, in *model.InstanceInfo) error {
+	return a.try(model.OpVerify, a.record(in))
 }
 
 func (a *adapters) Tend(context.Context, *model.Cluster) error { return a.try(model.OpTend, nil) }
@@ -230,11 +238,11 @@ func (a *adapters) RemoveStray(context.Context, *model.Cluster, string) error {
 	return a.try(model.OpRemoveStray, nil)
 }
 
-func (a *adapters) Checkpoint(_ context.Context, _ *model.Cluster, in *model.Instance, _ *model.Subject) (json.RawMessage, error) {
-	result, err := a.do(model.OpCheckpoint, in)
+func (a *adapters) Checkpoint(_ context.Context, _ *model.Cluster, in *model.InstanceInfo, _ *model.Launch) (json.RawMessage, error) {
+	result, err := a.do(model.OpCheckpoint, a.record(in))
 	return result.Checkpoint, err
 }
 
-func (a *adapters) PrepareStart(_ context.Context, _ *model.Cluster, s *model.Subject) error {
-	return a.try(model.OpPrepareStart, s.Instance)
+func (a *adapters) PrepareStart(_ context.Context, _ *model.Cluster, s *model.Launch) error {
+	return a.try(model.OpPrepareStart, a.record(s.InstanceInfo))
 }

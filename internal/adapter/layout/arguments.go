@@ -79,7 +79,7 @@ type Folder struct {
 }
 
 // FolderOf locates a path that the subject's program is given.
-func FolderOf(s *model.Subject, dir string) Folder {
+func FolderOf(s *model.Launch, dir string) Folder {
 	if !path.IsAbs(dir) {
 		dir = path.Join(s.Spec.Dir, dir)
 	}
@@ -99,7 +99,7 @@ func FolderOf(s *model.Subject, dir string) Folder {
 const newVolume = "the new volume "
 
 // Describe names the folder as the spec of the instance does.
-func (f Folder) Describe(in *model.Instance) string {
+func (f Folder) Describe(in *model.InstanceInfo) string {
 	volume := f.Volume
 	for name, attached := range in.Volumes {
 		if attached.ID == f.Volume {
@@ -119,16 +119,16 @@ func (f Folder) Describe(in *model.Instance) string {
 const ByReplacement = "Leave that as it is, or apply it with `update: {strategy: replace}`, so that new members take over from the old ones"
 
 // CheckMove refuses a restart after which a member would look for what it keeps in another folder.
-func CheckMove(what string, now, next *model.Subject, from, to Folder) error {
+func CheckMove(what string, now, next *model.Launch, from, to Folder) error {
 	if from == to {
 		return nil
 	}
 	return model.Refusef("its %s is in %s, and it would start without it in %s. %s",
-		what, from.Describe(now.Instance), to.Describe(next.Instance), ByReplacement)
+		what, from.Describe(now.InstanceInfo), to.Describe(next.InstanceInfo), ByReplacement)
 }
 
 // CheckPort refuses a restart that changes a port which the cluster has on record.
-func CheckPort(name string, now, next *model.Subject) error {
+func CheckPort(name string, now, next *model.Launch) error {
 	if now.Ports[name] == next.Ports[name] {
 		return nil
 	}

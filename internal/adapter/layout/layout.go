@@ -50,7 +50,7 @@ func MainUnit(g *model.GroupSpec, usual model.UnitSpec) {
 }
 
 // Main returns the unit that runs the flavor's program, safe to change.
-func Main(s *model.Subject) (*model.Unit, error) {
+func Main(s *model.Launch) (*model.Unit, error) {
 	if len(s.Units) == 0 {
 		return nil, fmt.Errorf("%s has no unit to configure", s.Name)
 	}
@@ -91,7 +91,7 @@ func AddFile(u *model.Unit, name, content string) (string, error) {
 
 // ListenAddress returns the address that the unit should bind. It is the instance's own, unless
 // that may not belong to an interface: a name, or the address of a container's service.
-func ListenAddress(in *model.Instance, u *model.Unit) string {
+func ListenAddress(in *model.InstanceInfo, u *model.Unit) string {
 	ip, err := netip.ParseAddr(in.Address)
 	switch {
 	case in.Address == "localhost":
@@ -105,6 +105,6 @@ func ListenAddress(in *model.Instance, u *model.Unit) string {
 }
 
 // Endpoint returns "ADDRESS:PORT" for a named port of the instance.
-func Endpoint(in *model.Instance, port string) string {
+func Endpoint(in *model.InstanceInfo, port string) string {
 	return net.JoinHostPort(in.Address, strconv.Itoa(in.Ports[port]))
 }

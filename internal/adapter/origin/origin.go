@@ -56,14 +56,14 @@ func (e *Existing) Check(g *model.GroupSpec, d *adapter.Description) {
 }
 
 // Seed returns the member that the endpoint names, as far as that tells.
-func (e *Existing) Seed() (*model.Instance, error) {
+func (e *Existing) Seed() (*model.InstanceInfo, error) {
 	host, port, err := SplitEndpoint(e.Endpoint)
 	return Member(host, map[string]int{ClientPort: port}), err
 }
 
 // Member returns the outline of a member: enough for a flavor to talk to it.
-func Member(address string, ports map[string]int) *model.Instance {
-	in := &model.Instance{Machine: model.Machine{Address: address}, Ports: ports, Phase: model.Serving, Reached: model.Served}
+func Member(address string, ports map[string]int) *model.InstanceInfo {
+	in := &model.InstanceInfo{Address: address, Ports: ports, Phase: model.Serving, Reached: model.Served}
 	in.Name = layout.Endpoint(in, ClientPort)
 	in.ID = in.Name
 	return in
@@ -88,9 +88,9 @@ type Explorer interface {
 	// Origin returns the flavor's `existing`, or nil.
 	Origin() *Existing
 	// Explore lists all members of the seed's cluster, each made by Member.
-	Explore(ctx context.Context, c *model.Cluster, seed *model.Instance) ([]*model.Instance, error)
+	Explore(ctx context.Context, c *model.Cluster, seed *model.InstanceInfo) ([]*model.InstanceInfo, error)
 	// Study works out how a member is set up.
-	Study(ctx context.Context, c *model.Cluster, in *model.Instance, service *Service) (Setup, error)
+	Study(ctx context.Context, c *model.Cluster, in *model.InstanceInfo, service *Service) (Setup, error)
 	// Draft returns a unit that runs the program with the settings.
 	Draft(program string, settings map[string]string) model.UnitSpec
 }
@@ -118,14 +118,14 @@ type Setting struct {
 
 // Found is a member with all that is known of it.
 type Found struct {
-	*model.Instance
+	*model.InstanceInfo
 	Service *Service
 	Setup
 }
 
 // Survey finds every member of the cluster, and the service that runs it. place prepares a member
 // for c.Exec. manager is "system", "user", or empty for the default of whoever runs the commands.
-func Survey(ctx context.Context, flavor Explorer, c *model.Cluster, manager string, place func(*model.Instance) error) ([]Found, error) {
+func Survey(ctx context.Context, flavor Explorer, c *model.Cluster, manager string, place func(*model.InstanceInfo) error) ([]Found, error) {
 	existing := flavor.Origin()
 	seed, err := existing.Seed()
 	if err != nil {
@@ -135,17 +135,17 @@ func Survey(ctx context.Context, flavor Explorer, c *model.Cluster, manager stri
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the members through %s: %w", existing.Endpoint, err)
 	}
-	slices.SortFunc(members, func(a, b *model.Instance) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(members, func(a, b *model.InstanceInfo) int { return strings.Compare(a.Name, b.Name) })
 	found := make([]*Found, len(members))
 	for i, in := range members {
-		found[i] = &Found{Instance: in}
+		found[i] = &Found{InstanceInfo: in}
 	}
 	failures := layout.Each(found, func(f *Found) (err error) {
-		if err = place(f.Instance); err != nil {
+		if err = place(f.InstanceInfo); err != nil {
 			return err
 		}
-		if f.Service, err = Inspect(ctx, c, f.Instance, manager, existing.Unit); err == nil {
-			f.Setup, err = flavor.Study(ctx, c, f.Instance, f.Service)
+		if f.Service, err = Inspect(ctx, c, f.InstanceInfo, manager, existing.Unit); err == nil {
+			f.Setup, err = flavor.Study(ctx, c, f.InstanceInfo, f.Service)
 		}
 		return err
 	})

@@ -52,7 +52,7 @@ ctl() { systemctl "--$manager" --no-pager "$@"; }
 
 // Inspect finds the service, among those that match unit, whose main process listens on the member's
 // client port.
-func Inspect(ctx context.Context, c *model.Cluster, in *model.Instance, manager, unit string) (*Service, error) {
+func Inspect(ctx context.Context, c *model.Cluster, in *model.InstanceInfo, manager, unit string) (*Service, error) {
 	run := func(ctx context.Context, script string, args ...string) (string, error) {
 		out, err := c.Exec(ctx, in, model.Exec{Args: append([]string{"sh", "-c", prelude + script, "sh", manager}, args...)})
 		if err == nil {
@@ -89,7 +89,7 @@ ls -l /proc/$pid/fd; cat /proc/$pid/net/tcp /proc/$pid/net/tcp6; true`, name)
 	return nil, fmt.Errorf("its port is not held by the main process of %s", strings.Join(names, " or "))
 }
 
-func serves(at netip.AddrPort, in *model.Instance) bool {
+func serves(at netip.AddrPort, in *model.InstanceInfo) bool {
 	ip, err := netip.ParseAddr(in.Address)
 	return int(at.Port()) == in.Ports[ClientPort] && (err != nil || at.Addr().IsUnspecified() || at.Addr() == ip)
 }

@@ -10,8 +10,8 @@ import (
 
 func member(address string, port int, folder string, settings map[string]origin.Setting) origin.Found {
 	return origin.Found{
-		Instance: origin.Member(address, map[string]int{"client": port}),
-		Setup:    origin.Setup{Volumes: map[string]string{"data": folder}, Settings: settings},
+		InstanceInfo: origin.Member(address, map[string]int{"client": port}),
+		Setup:        origin.Setup{Volumes: map[string]string{"data": folder}, Settings: settings},
 	}
 }
 

@@ -80,7 +80,7 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 	if closer, ok := flavor.(io.Closer); ok {
 		defer closer.Close()
 	}
-	found, err := origin.Survey(ctx, flavor, c, o.Manager, func(*model.Instance) error { return nil })
+	found, err := origin.Survey(ctx, flavor, c, o.Manager, func(*model.InstanceInfo) error { return nil })
 	if err != nil {
 		return nil, err
 	}
@@ -136,16 +136,16 @@ func local(address string) bool {
 	return address == "localhost" || ip.IsLoopback()
 }
 
-func (o *Options) exec(ctx context.Context, in *model.Instance, e model.Exec) (model.Output, error) {
+func (o *Options) exec(ctx context.Context, in *model.InstanceInfo, e model.Exec) (model.Output, error) {
 	req := command.Request{Exec: e}
 	if !local(in.Address) {
 		id := fmt.Sprintf("%x", sha256.Sum256([]byte(in.Address)))[:model.IDLength]
-		req.Host = &model.Host{ID: id, Name: in.Address, Machine: in.Machine, SSH: o.SSH, Dir: o.Dir, Borrowed: true}
+		req.Host = &model.Host{ID: id, Name: in.Address, Machine: model.Machine{Address: in.Address}, SSH: o.SSH, Dir: o.Dir, Borrowed: true}
 	}
 	return o.Runner.Run(ctx, req)
 }
 
-func dial(ctx context.Context, in *model.Instance, port int) (net.Conn, error) {
+func dial(ctx context.Context, in *model.InstanceInfo, port int) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(in.Address, strconv.Itoa(port)))
 }
 

@@ -207,7 +207,7 @@ func (c *Controller) storeMembers() (members []placed) {
 		addresses = append(addresses, endpoint)
 	}
 	serves := func(in *model.Instance) bool {
-		return slices.Contains(addresses, layout.Endpoint(in, "client")) && in.Phase.Life() == model.Alive
+		return slices.Contains(addresses, layout.Endpoint(in.Info(), "client")) && in.Phase.Life() == model.Alive
 	}
 	for i, groups := 0, c.engine.Groups(); len(addresses) > 0 && i < len(groups); i++ {
 		g := groups[i]

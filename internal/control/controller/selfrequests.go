@@ -66,7 +66,7 @@ func (c *Controller) selfRequest() SelfRequest {
 	if g := c.engine.Group(c.controllers); g != nil && c.config.Lone && g.Status.State == model.Settled && g.Group.Size() > 0 {
 		selfRequest := SelfRequest{Kind: MoveIn}
 		for _, in := range g.Serving() {
-			selfRequest.Addresses = append(selfRequest.Addresses, layout.Endpoint(in, model.ControllerPort))
+			selfRequest.Addresses = append(selfRequest.Addresses, layout.Endpoint(in.Info(), model.ControllerPort))
 		}
 		var groups []*model.Group
 		for _, g := range c.engine.Groups() {

@@ -36,10 +36,10 @@ func (j *job) additions(spec *model.GroupSpec) ([]string, error) {
 		return nil, err
 	}
 	cluster := j.cluster()
-	if cluster.Spec, cluster.Members = spec, []*model.Instance{in}; !in.Bootstrap {
-		cluster.Members = append(cluster.Members, peer)
+	if cluster.Spec, cluster.Members = spec.Info(), []*model.InstanceInfo{in.Info()}; !in.Bootstrap {
+		cluster.Members = append(cluster.Members, peer.Info())
 	}
-	s := &model.Subject{Instance: in, Spec: spec, Dir: j.dir, Units: []model.Unit{own}}
+	s := &model.Launch{InstanceInfo: in.Info(), Spec: cluster.Spec, Units: []model.Unit{own}}
 	if err := flavor.Configure(cluster, s); err != nil {
 		return nil, err
 	}

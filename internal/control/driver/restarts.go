@@ -48,7 +48,7 @@ func (j *job) checkUpdate(ctx context.Context) error {
 			return err
 		}
 		inPlace := j.group.Spec.Strategy() == model.Restart && now.Spec.SameSite(next.Spec)
-		return checker.CheckUpdate(ctx, j.cluster(), now, next, inPlace)
+		return checker.CheckUpdate(ctx, j.cluster(), launch(now), launch(next), inPlace)
 	})
 }
 
@@ -63,7 +63,7 @@ func (j *job) checkpoint(ctx context.Context) (note json.RawMessage, err error) 
 	err = withFlavor(j, func(keeper model.DataKeeper) error {
 		next, err := j.equipped(in)
 		if err == nil {
-			note, err = keeper.Checkpoint(ctx, j.cluster(), j.Instance, next)
+			note, err = keeper.Checkpoint(ctx, j.cluster(), j.Instance.Info(), launch(next))
 		}
 		return err
 	})
@@ -77,10 +77,10 @@ func (j *job) prepareStart(ctx context.Context) error {
 			return err
 		}
 		s.Revive = j.Instance.Step != model.OpPrepareStart
-		return guard.PrepareStart(ctx, j.cluster(), s)
+		return guard.PrepareStart(ctx, j.cluster(), launch(s))
 	})
 }
 
 func (j *job) verify(ctx context.Context) error {
-	return withFlavor(j, func(keeper model.DataKeeper) error { return keeper.Verify(ctx, j.cluster(), j.Instance) })
+	return withFlavor(j, func(keeper model.DataKeeper) error { return keeper.Verify(ctx, j.cluster(), j.Instance.Info()) })
 }

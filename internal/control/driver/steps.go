@@ -33,7 +33,7 @@ func (j *job) step(ctx context.Context, result *model.Result) error {
 }
 
 func (j *job) flavorStep(ctx context.Context, result *model.Result) error {
-	c, in := j.cluster(), j.Instance
+	c, in := j.cluster(), j.Instance.Info()
 	switch j.Op {
 	case model.OpEnroll:
 		return withFlavor(j, func(f model.Enroller) (err error) {
@@ -48,7 +48,7 @@ func (j *job) flavorStep(ctx context.Context, result *model.Result) error {
 	case model.OpCanLeave:
 		return withFlavor(j, func(f model.Flavor) error { return f.CanLeave(ctx, c, in) })
 	case model.OpHandoff:
-		return withFlavor(j, func(f model.LeaderMover) error { return f.Handoff(ctx, c, in, j.Successor) })
+		return withFlavor(j, func(f model.LeaderMover) error { return f.Handoff(ctx, c, in, j.Successor.Info()) })
 	case model.OpDrain:
 		return withFlavor(j, func(f model.Drainer) error {
 			left, err := f.Drain(ctx, c, in)
@@ -101,30 +101,6 @@ func (j *job) canDestroy(ctx context.Context) error {
 		return checker.CanDestroy(ctx, s, j.group.Spec)
 	}
 	return err
-}
-
-// cluster returns what the flavor is told.
-func (j *job) cluster() *model.Cluster {
-	g := j.group
-	c := &model.Cluster{
-		Group: g.Key, Spec: g.Spec, ID: g.ClusterID, Members: present(j.Scene.Instances), Leavers: j.Leavers, Dir: j.dir,
-		Resolve: func(v model.Value) (string, error) { return j.resolve(j.dir, v) },
-		Dial:    j.dial, Exec: j.exec,
-	}
-	for _, r := range j.Scene.Related {
-		leads, follows := r.Group.Key.Name() == g.Spec.Cluster, r.Group.Spec.Cluster
-		if leads || follows != "" && (follows == g.Key.Name() || follows == g.Spec.Cluster) {
-			c.Others = append(c.Others, present(r.Instances)...)
-		}
-		if leads {
-			c.ID = r.Group.ClusterID
-		}
-	}
-	return c
-}
-
-func present(instances []*model.Instance) []*model.Instance {
-	return slices.DeleteFunc(slices.Clone(instances), func(in *model.Instance) bool { return in.Phase.Departed() })
 }
 
 // dial connects to a port of an instance, through its provider if that is the only way.

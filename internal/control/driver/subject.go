@@ -194,9 +194,11 @@ func (j *job) equip(provider model.Provider, s *model.Subject) error {
 	if err != nil {
 		return err
 	}
-	cluster := j.cluster()
-	cluster.Spec = s.Spec
-	return flavor.Configure(cluster, s)
+	cluster, member := j.cluster(), launch(s)
+	cluster.Spec = member.Spec
+	err = flavor.Configure(cluster, member)
+	s.Units = member.Units
+	return err
 }
 
 func (j *job) unit(data *render.Data, spec model.UnitSpec, env []string) (u model.Unit, err error) {

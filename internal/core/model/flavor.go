@@ -3,7 +3,10 @@ package model
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"net"
+	"slices"
+	"time"
 )
 
 // Flavor knows one kind of software: its health, its roles, and how members join and leave. It owns
@@ -17,48 +20,48 @@ import (
 // be down, or may never have finished joining. When a whole cluster goes, no step is called.
 type Flavor interface {
 	// Configure adds the flavor's arguments, variables and files to s.Units before each start.
-	Configure(c *Cluster, s *Subject) error
+	Configure(c *Cluster, s *Launch) error
 	// Observe asks the cluster how it stands, within a few seconds even if members hang. It changes
 	// nothing. Members that do not answer are part of the view and no error.
 	Observe(ctx context.Context, c *Cluster) (ClusterView, error)
 
 	// Join makes a started instance a full member, or founds the cluster if in.Bootstrap.
-	Join(ctx context.Context, c *Cluster, in *Instance) (Membership, error)
+	Join(ctx context.Context, c *Cluster, in *InstanceInfo) (Membership, error)
 	// CanLeave is Refused if the cluster cannot do without the instance and c.Leavers together.
-	CanLeave(ctx context.Context, c *Cluster, in *Instance) error
+	CanLeave(ctx context.Context, c *Cluster, in *InstanceInfo) error
 	// Leave removes it from the membership for good.
-	Leave(ctx context.Context, c *Cluster, in *Instance) error
+	Leave(ctx context.Context, c *Cluster, in *InstanceInfo) error
 	// HasLeft is Pending until the survivors confirm the leave. in.StepAt is when Leave succeeded.
-	HasLeft(ctx context.Context, c *Cluster, in *Instance) error
+	HasLeft(ctx context.Context, c *Cluster, in *InstanceInfo) error
 }
 
 // Enroller is a flavor that has work to do before a new member starts.
 type Enroller interface {
 	// Enroll announces an instance that has an address and ports, before its first start.
-	Enroll(ctx context.Context, c *Cluster, in *Instance) (Membership, error)
+	Enroll(ctx context.Context, c *Cluster, in *InstanceInfo) (Membership, error)
 }
 
 // LeaderMover is a flavor that can move leadership from one member to another.
 type LeaderMover interface {
 	// Handoff moves leadership off the instance. The flavor may know a better successor.
-	Handoff(ctx context.Context, c *Cluster, in, successor *Instance) error
+	Handoff(ctx context.Context, c *Cluster, in, successor *InstanceInfo) error
 }
 
 // Drainer is a flavor whose members have data or work to give away before they leave.
 type Drainer interface {
 	// Drain starts or continues moving data and work away, and returns how much is left by the
 	// word of the cluster, not of the leaver. Undrain must still be possible afterwards.
-	Drain(ctx context.Context, c *Cluster, in *Instance) (remaining int64, err error)
+	Drain(ctx context.Context, c *Cluster, in *InstanceInfo) (remaining int64, err error)
 	// Undrain takes a drained instance back into service.
-	Undrain(ctx context.Context, c *Cluster, in *Instance) error
+	Undrain(ctx context.Context, c *Cluster, in *InstanceInfo) error
 }
 
 // Quiescer is a flavor that prepares a member for a restart.
 type Quiescer interface {
 	// Quiesce prepares a member for a stop after which it will come back.
-	Quiesce(ctx context.Context, c *Cluster, in *Instance) error
+	Quiesce(ctx context.Context, c *Cluster, in *InstanceInfo) error
 	// Rejoin undoes Quiesce, after the start or in place of the stop.
-	Rejoin(ctx context.Context, c *Cluster, in *Instance) error
+	Rejoin(ctx context.Context, c *Cluster, in *InstanceInfo) error
 }
 
 // Tender is a flavor whose views may name a Chore.
@@ -99,11 +102,11 @@ type DataKeeper interface {
 	// Configure; a port or volume that it has yet to get is a placeholder. Checkpoint makes the data
 	// loadable by those units, keeps the old files, and returns a note of what the member holds.
 	// Refused means that the restart would lose data: the member is not stopped, and the group halts.
-	Checkpoint(ctx context.Context, c *Cluster, in *Instance, next *Subject) (json.RawMessage, error)
+	Checkpoint(ctx context.Context, c *Cluster, in *InstanceInfo, next *Launch) (json.RawMessage, error)
 	// Verify compares the member with in.Checkpoint after its start, or after a restart that was
 	// taken back before the stop. It is Pending while the member cannot say yet. Refused means that
 	// data is missing, and halts the group. Once it succeeds, the old files are no longer needed.
-	Verify(ctx context.Context, c *Cluster, in *Instance) error
+	Verify(ctx context.Context, c *Cluster, in *InstanceInfo) error
 }
 
 // StartGuard is a flavor that has a say before a member that has served is started again, after a
@@ -113,7 +116,7 @@ type StartGuard interface {
 	// s.Revive says that it has crashed, and s.Checkpoint is set if a planned stop noted its data and
 	// no start has been verified since. It is Pending while the member's return would harm the others,
 	// and may act to end that. It is Refused if the start would lose data.
-	PrepareStart(ctx context.Context, c *Cluster, s *Subject) error
+	PrepareStart(ctx context.Context, c *Cluster, s *Launch) error
 }
 
 // UpdateChecker is a flavor that can tell beforehand that an update would go wrong.
@@ -122,7 +125,7 @@ type UpdateChecker interface {
 	// revision, as in Checkpoint, and c.Spec is the new spec. inPlace says that the member is to be
 	// restarted, and not replaced. Refused refuses the request, and says what would work. The driver
 	// asks again before each Checkpoint of an update.
-	CheckUpdate(ctx context.Context, c *Cluster, now, next *Subject, inPlace bool) error
+	CheckUpdate(ctx context.Context, c *Cluster, now, next *Launch, inPlace bool) error
 }
 
 // StrayRemover is a flavor that can remove a member that is not an instance, on a person's order.
@@ -135,26 +138,118 @@ type StrayRemover interface {
 // SampleName is the name of an instance that Configure gets only so that a plan can show the result.
 const SampleName = "{{.Name}}"
 
-// Cluster is what a flavor is told about the cluster that a call concerns.
+// Cluster is what a flavor is told about the cluster that a call concerns. It holds copies, so nothing
+// that a flavor does to it reaches the records.
 type Cluster struct {
 	Group GroupKey
-	Spec  *GroupSpec
+	Spec  *SpecInfo
 	// ID is the recorded ClusterID, or empty before the first member has joined.
 	ID string
 	// Members are the group's instances that have not departed, oldest first, in every phase.
-	Members []*Instance
+	Members []*InstanceInfo
 	// Others are those of the other groups of the same cluster.
-	Others []*Instance
+	Others []*InstanceInfo
 	// Leavers are the instances that are going or about to go.
-	Leavers []*Instance
+	Leavers []*InstanceInfo
 	// Dir is the base of relative paths.
 	Dir string
 	// Resolve expands a value, reading the secret that it names.
 	Resolve func(Value) (string, error)
 	// Dial connects to a port of an instance.
-	Dial func(ctx context.Context, in *Instance, port int) (net.Conn, error)
+	Dial func(ctx context.Context, in *InstanceInfo, port int) (net.Conn, error)
 	// Exec runs a command in or beside an instance.
-	Exec func(ctx context.Context, in *Instance, e Exec) (Output, error)
+	Exec func(ctx context.Context, in *InstanceInfo, e Exec) (Output, error)
+}
+
+// InstanceInfo is what a flavor may know of an instance. The fields mean what they do in Instance.
+type InstanceInfo struct {
+	ID       string
+	Group    GroupKey
+	Name     string
+	Number   int
+	Revision string
+
+	Phase   Phase
+	Reached Reach
+	StepAt  time.Time
+	Reason  Reason
+	Mode    Mode
+	Forced  bool
+
+	Address, Zone, Host string
+	Ports               map[string]int
+	Volumes             map[string]Attachment
+
+	Member            string
+	Notes, Checkpoint json.RawMessage
+	Bootstrap         bool
+}
+
+// Info returns what a flavor may know of the instance, in memory of its own. That of nil is nil.
+func (in *Instance) Info() *InstanceInfo {
+	if in == nil {
+		return nil
+	}
+	return &InstanceInfo{
+		ID: in.ID, Group: in.Group, Name: in.Name, Number: in.Number, Revision: in.Revision,
+		Phase: in.Phase, Reached: in.Reached, StepAt: in.StepAt, Reason: in.Reason, Mode: in.Mode, Forced: in.Forced,
+		Address: in.Address, Zone: in.Zone, Host: in.Host, Ports: maps.Clone(in.Ports), Volumes: maps.Clone(in.Volumes),
+		Member: in.Member, Notes: slices.Clone(in.Notes), Checkpoint: slices.Clone(in.Checkpoint), Bootstrap: in.Bootstrap,
+	}
+}
+
+// Infos returns the Info of each instance.
+func Infos(instances []*Instance) (infos []*InstanceInfo) {
+	for _, in := range instances {
+		infos = append(infos, in.Info())
+	}
+	return infos
+}
+
+// Path returns STACK/GROUP/NAME.
+func (in *InstanceInfo) Path() string { return string(in.Group) + "/" + in.Name }
+
+// SpecInfo is what a flavor may know of a group's spec. The fields mean what they do in GroupSpec and
+// Traits.
+type SpecInfo struct {
+	Size, SizeStep int
+	// NextSize is one step above Size, or 0 if the group cannot be scaled to that.
+	NextSize  int
+	Dir       string
+	Cluster   string
+	Ports     map[string]int
+	Units     []UnitSpec
+	RunsUnits bool
+	// Settings are the flavor's own, as of this revision.
+	Settings json.RawMessage
+}
+
+// Info returns what a flavor may know of the spec, in memory of its own.
+func (s *GroupSpec) Info() *SpecInfo {
+	info := &SpecInfo{
+		Size: s.Size, SizeStep: s.Traits.SizeStep, Dir: s.Dir, Cluster: s.Cluster, Ports: maps.Clone(s.Ports),
+		RunsUnits: s.Traits.RunsUnits, Settings: slices.Clone(s.Flavor.Settings),
+	}
+	for _, u := range s.Units {
+		u.Command, u.Reload, u.Env, u.Files = slices.Clone(u.Command), slices.Clone(u.Reload), maps.Clone(u.Env), maps.Clone(u.Files)
+		info.Units = append(info.Units, u)
+	}
+	larger := *s
+	if larger.Size += max(1, s.Traits.SizeStep); len(s.Names) == 0 && larger.CheckSize() == nil {
+		info.NextSize = larger.Size
+	}
+	return info
+}
+
+// Launch is a member with the units that it runs, or is about to.
+type Launch struct {
+	*InstanceInfo
+	// Spec is that of the member's revision.
+	Spec *SpecInfo
+	// Units have their templates and secrets expanded.
+	Units []Unit
+	// Revive says that the member has crashed.
+	Revive bool
 }
 
 // Membership is what joining found out. Empty fields leave the records as they are.

@@ -25,7 +25,7 @@ const (
 type cli struct {
 	*flavor
 	c  *model.Cluster
-	in *model.Instance
+	in *model.InstanceInfo
 }
 
 // run returns standard output, also of a command that failed. what is the subcommand.

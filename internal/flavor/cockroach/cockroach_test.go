@@ -77,7 +77,7 @@ func TestConformanceOnARealBinary(t *testing.T) {
 		t.Skip("there is no cockroach on PATH")
 	}
 	sql := func(r *flavortest.Rig, query string) string {
-		out, err := exec.Command(program, "sql", "--insecure", "--format=csv", "--host="+layout.Endpoint(r.Members[0], "sql"), "-e", query).Output()
+		out, err := exec.Command(program, "sql", "--insecure", "--format=csv", "--host="+layout.Endpoint(r.Members[0].Info(), "sql"), "-e", query).Output()
 		if err != nil {
 			t.Fatalf("%s: %v", query, err)
 		}
@@ -113,7 +113,7 @@ func TestAVersionWithoutMembershipIsRefusedAtTheFounding(t *testing.T) {
 	in := r.Enroll()
 	r.Start(in)
 	r.Until("await the refusal", func() error {
-		if _, err := r.Flavor.Join(t.Context(), r.Cluster(), in); err == nil || !strings.Contains(err.Error(), "20.2 or later") {
+		if _, err := r.Flavor.Join(t.Context(), r.Cluster(), in.Info()); err == nil || !strings.Contains(err.Error(), "20.2 or later") {
 			return fmt.Errorf("the join gave %w", err)
 		}
 		return nil
@@ -124,8 +124,8 @@ func TestNoNodeLeavesWhoseReplicasHaveNowhereToGo(t *testing.T) {
 	r, db := grown(t, 231, 4)
 	canLeave := func(others ...*model.Instance) error {
 		c := r.Cluster()
-		c.Leavers = others
-		return r.Flavor.CanLeave(t.Context(), c, r.Members[3])
+		c.Leavers = model.Infos(others)
+		return r.Flavor.CanLeave(t.Context(), c, r.Members[3].Info())
 	}
 	if err := canLeave(); err != nil {
 		t.Fatalf("the five replicas of system zones count: %v", err)
@@ -149,16 +149,16 @@ func TestADeadLeaverIsNotTakenForEmpty(t *testing.T) {
 			r.Kill(in)
 			in.Phase = model.Draining
 			for range 2 {
-				if left, err := r.Flavor.(model.Drainer).Drain(t.Context(), r.Cluster(), in); left == 0 || err != nil {
+				if left, err := r.Flavor.(model.Drainer).Drain(t.Context(), r.Cluster(), in.Info()); left == 0 || err != nil {
 					t.Fatalf("the drain gave %d, %v", left, err)
 				}
 			}
-			wantError[*model.PendingError](t, r.Flavor.Leave(t.Context(), r.Cluster(), in), "still has")
-			wantError[*model.PendingError](t, r.Flavor.HasLeft(t.Context(), r.Cluster(), in), "decommissioning")
+			wantError[*model.PendingError](t, r.Flavor.Leave(t.Context(), r.Cluster(), in.Info()), "still has")
+			wantError[*model.PendingError](t, r.Flavor.HasLeft(t.Context(), r.Cluster(), in.Info()), "decommissioning")
 			if view := r.View(); view.Settled || !strings.Contains(view.Reason, "too few replicas") {
 				t.Fatalf("the view is %+v", view)
 			}
-			if err := r.Flavor.(model.Drainer).Undrain(t.Context(), r.Cluster(), in); err != nil {
+			if err := r.Flavor.(model.Drainer).Undrain(t.Context(), r.Cluster(), in.Info()); err != nil {
 				t.Fatal(err)
 			}
 			if err := db.World().Whole(4); err != nil {
@@ -174,7 +174,7 @@ func TestSeveralDrainAtOnceAndEachIsConfirmedLater(t *testing.T) {
 	db.Set("Stall", "true")
 	for _, in := range leavers {
 		in.Phase = model.Draining
-		if _, err := r.Flavor.(model.Drainer).Drain(t.Context(), r.Cluster(), in); err != nil || db.World().Node(in.Member).Membership != "decommissioning" {
+		if _, err := r.Flavor.(model.Drainer).Drain(t.Context(), r.Cluster(), in.Info()); err != nil || db.World().Node(in.Member).Membership != "decommissioning" {
 			t.Fatalf("the drain of %s gave %v, and the world is %+v", in.Name, err, db.World())
 		}
 	}
@@ -184,7 +184,7 @@ func TestSeveralDrainAtOnceAndEachIsConfirmedLater(t *testing.T) {
 		in.Phase = model.Leaving
 		r.Call(model.OpLeave, in, r.Flavor.Leave)
 		in.StepAt = time.Now()
-		wantError[*model.PendingError](t, r.Flavor.HasLeft(t.Context(), r.Cluster(), in), "checked again")
+		wantError[*model.PendingError](t, r.Flavor.HasLeft(t.Context(), r.Cluster(), in.Info()), "checked again")
 		in.StepAt = in.StepAt.Add(-time.Hour)
 		r.Call(model.OpHasLeft, in, r.Flavor.HasLeft)
 	}
@@ -250,8 +250,8 @@ func TestAMissingCLIIsNotTakenForAnOutage(t *testing.T) {
 func TestANodeKeepsItsStoreThroughARestart(t *testing.T) {
 	r, _ := grown(t, 253, 3)
 	in := r.Members[1]
-	with := func(args ...string) func(*model.Subject) {
-		return func(s *model.Subject) { s.Units[0].Command = append(s.Units[0].Command, args...) }
+	with := func(args ...string) func(*model.Launch) {
+		return func(s *model.Launch) { s.Units[0].Command = append(s.Units[0].Command, args...) }
 	}
 	data := in.Volumes["data"].Path
 	wantError[*model.RefusedError](t, r.CheckUpdate(in, true, with("--store=path="+data+"/new,attrs=ssd")), "its store is in the volume data")
@@ -265,7 +265,7 @@ func TestANodeKeepsItsStoreThroughARestart(t *testing.T) {
 	r.Wipe(in)
 	r.Start(in)
 	r.Until("await the refusal of a node that came back empty", func() error {
-		if err := r.Flavor.(model.DataKeeper).Verify(t.Context(), r.Cluster(), in); !errors.As(err, new(*model.RefusedError)) {
+		if err := r.Flavor.(model.DataKeeper).Verify(t.Context(), r.Cluster(), in.Info()); !errors.As(err, new(*model.RefusedError)) {
 			return fmt.Errorf("it gave %w", err)
 		}
 		return nil

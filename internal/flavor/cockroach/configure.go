@@ -13,7 +13,7 @@ import (
 const maxSeeds = 5
 
 // Configure appends flags to the server's command. A unit file gets them as $COCKROACH_FLAGS.
-func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
+func (f *flavor) Configure(c *model.Cluster, s *model.Launch) error {
 	u, err := layout.Main(s)
 	if err != nil {
 		return err
@@ -25,25 +25,25 @@ func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
 		}
 	}
 	listen := func(port string) string {
-		return net.JoinHostPort(layout.ListenAddress(s.Instance, u), strconv.Itoa(s.Ports[port]))
+		return net.JoinHostPort(layout.ListenAddress(s.InstanceInfo, u), strconv.Itoa(s.Ports[port]))
 	}
 	set("store", s.Volumes[dataVolume].Path)
-	rpc := f.rpcPortOf(c, s.Instance)
+	rpc := f.rpcPortOf(c, s.InstanceInfo)
 	set("listen-addr", listen(rpc))
-	set("advertise-addr", layout.Endpoint(s.Instance, rpc))
+	set("advertise-addr", layout.Endpoint(s.InstanceInfo, rpc))
 	if rpc != sqlPort {
 		set("sql-addr", listen(sqlPort))
-		set("advertise-sql-addr", layout.Endpoint(s.Instance, sqlPort))
+		set("advertise-sql-addr", layout.Endpoint(s.InstanceInfo, sqlPort))
 	}
 	set("http-addr", listen(httpPort))
-	set("join", strings.Join(f.seeds(c, s.Instance), ","))
+	set("join", strings.Join(f.seeds(c, s.InstanceInfo), ","))
 	if s.Zone != "" {
 		set("locality", "zone="+s.Zone)
 	}
 	if f.TLS == nil {
 		set("insecure", "true")
 	} else {
-		dir, err := f.addCerts(c, s.Instance, u)
+		dir, err := f.addCerts(c, s.InstanceInfo, u)
 		if err != nil {
 			return err
 		}
@@ -59,7 +59,7 @@ func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
 
 // seeds returns the nodes to join through. The founder names itself, and waits for `init`: without
 // --join older versions found a cluster of their own whenever their store is empty.
-func (f *flavor) seeds(c *model.Cluster, in *model.Instance) []string {
+func (f *flavor) seeds(c *model.Cluster, in *model.InstanceInfo) []string {
 	var endpoints []string
 	for _, other := range c.Members {
 		if other.ID != in.ID && other.Member != "" && other.Phase.Life() == model.Alive && len(endpoints) < maxSeeds {

@@ -12,7 +12,7 @@ import (
 )
 
 // Join initialises the cluster through its founder. Any other node joins by itself.
-func (f *flavor) Join(ctx context.Context, c *model.Cluster, in *model.Instance) (model.Membership, error) {
+func (f *flavor) Join(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) (model.Membership, error) {
 	self, n := cli{f, c, in}, &node{in: in}
 	if err := f.probe(ctx, c, n); err != nil {
 		return model.Membership{}, err
@@ -75,7 +75,7 @@ func (f *flavor) Recognize(ctx context.Context, c *model.Cluster) (model.Census,
 }
 
 // Quiesce sheds the node's clients and leases. Its replicas stay for its return.
-func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	s, err := f.survey(ctx, c)
 	if err != nil {
 		return err
@@ -89,7 +89,7 @@ func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instan
 
 // Rejoin ends a node whose restart was called off after its drain, because only a new start undoes
 // a drain. Where the version cannot do that, the node shows as drained until it is restarted.
-func (f *flavor) Rejoin(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Rejoin(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	if in.Mode != model.Undo {
 		return nil
 	}

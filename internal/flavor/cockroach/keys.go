@@ -33,7 +33,7 @@ func certsScript(c *model.Cluster) string {
 }
 
 // addCerts gives the node its certificate, and the CLI beside it root's. It returns their folder.
-func (f *flavor) addCerts(c *model.Cluster, in *model.Instance, u *model.Unit) (dir string, err error) {
+func (f *flavor) addCerts(c *model.Cluster, in *model.InstanceInfo, u *model.Unit) (dir string, err error) {
 	node, err := f.TLS.Member(c, in)
 	if err != nil {
 		return "", err

@@ -12,7 +12,7 @@ import (
 
 // CanLeave refuses to go below three nodes or any zone's replication factor, and where the cluster
 // itself finds no place for the leavers' replicas.
-func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	s, err := f.working(ctx, c)
 	if err != nil {
 		return err
@@ -59,7 +59,7 @@ func (s *survey) canSpare(ctx context.Context, goes func(*entry, *node) bool) er
 }
 
 // leaver returns the cluster's word on a leaver. That is nil for one that never joined.
-func (f *flavor) leaver(ctx context.Context, c *model.Cluster, in *model.Instance) (*survey, *entry, error) {
+func (f *flavor) leaver(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) (*survey, *entry, error) {
 	if c.ID == "" {
 		return nil, nil, nil
 	}
@@ -76,7 +76,7 @@ func (f *flavor) leaver(ctx context.Context, c *model.Cluster, in *model.Instanc
 
 // Drain marks the node as decommissioning, and counts its replicas. It stops short of the final
 // step, so that the node can be recommissioned.
-func (f *flavor) Drain(ctx context.Context, c *model.Cluster, in *model.Instance) (int64, error) {
+func (f *flavor) Drain(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) (int64, error) {
 	s, e, err := f.leaver(ctx, c, in)
 	if e == nil || e.membership == decommissioned {
 		return 0, err
@@ -90,7 +90,7 @@ func (f *flavor) Drain(ctx context.Context, c *model.Cluster, in *model.Instance
 
 // Undrain recommissions the node, dead or alive. It does not wait for unavailable ranges, which may
 // need this very node.
-func (f *flavor) Undrain(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Undrain(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	s, err := f.survey(ctx, c)
 	switch {
 	case err != nil:
@@ -106,7 +106,7 @@ func (f *flavor) Undrain(ctx context.Context, c *model.Cluster, in *model.Instan
 }
 
 // Leave takes the final step, which the cluster allows only at 0 replicas.
-func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	s, e, err := f.leaver(ctx, c, in)
 	if e == nil || e.membership == decommissioned {
 		return err
@@ -119,7 +119,7 @@ func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance
 }
 
 // HasLeft is done once the survivors call the node decommissioned, confirmAfter after its leave.
-func (f *flavor) HasLeft(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) HasLeft(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	due := in.StepAt.Add(f.ConfirmAfter.Std())
 	early := time.Now().Before(due)
 	_, e, err := f.leaver(ctx, c, in)

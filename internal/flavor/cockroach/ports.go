@@ -19,14 +19,14 @@ const (
 
 // rpcPortOf names the port at which the instance takes RPC. While splitPorts is being changed, that
 // differs between instances. A port named rpc in a spec without the setting is the user's own.
-func (f *flavor) rpcPortOf(c *model.Cluster, in *model.Instance) string {
+func (f *flavor) rpcPortOf(c *model.Cluster, in *model.InstanceInfo) string {
 	if _, declared := c.Spec.Ports[rpcPort]; in.Ports[rpcPort] == 0 || declared && !f.SplitPorts {
 		return sqlPort
 	}
 	return rpcPort
 }
 
-func (f *flavor) rpcEndpoint(c *model.Cluster, in *model.Instance) string {
+func (f *flavor) rpcEndpoint(c *model.Cluster, in *model.InstanceInfo) string {
 	return layout.Endpoint(in, f.rpcPortOf(c, in))
 }
 

@@ -13,7 +13,7 @@ import (
 
 // CheckUpdate refuses a restart that leaves a store behind, after which the node would join as a
 // new and empty one. A node may gain stores, and change its address.
-func (f *flavor) CheckUpdate(_ context.Context, c *model.Cluster, now, next *model.Subject, inPlace bool) error {
+func (f *flavor) CheckUpdate(_ context.Context, c *model.Cluster, now, next *model.Launch, inPlace bool) error {
 	if err := access.SameMode(f.TLS, c); err != nil {
 		return model.Refusef("%v", err)
 	}
@@ -36,13 +36,13 @@ func (f *flavor) CheckUpdate(_ context.Context, c *model.Cluster, now, next *mod
 }
 
 // splitsPorts reports whether the node was started with splitPorts.
-func splitsPorts(s *model.Subject) bool {
+func splitsPorts(s *model.Launch) bool {
 	var settings Settings
-	return json.Unmarshal(s.Spec.Flavor.Settings, &settings) == nil && settings.SplitPorts
+	return json.Unmarshal(s.Spec.Settings, &settings) == nil && settings.SplitPorts
 }
 
 // stores returns the node's stores, of which it has at least one.
-func stores(s *model.Subject) (found []layout.Folder) {
+func stores(s *model.Launch) (found []layout.Folder) {
 	for _, store := range layout.FlagValues(&s.Units[0], "store", "s") {
 		folder := layout.Folder{Path: "memory"}
 		for field := range strings.SplitSeq(store, ",") {
@@ -59,12 +59,12 @@ func stores(s *model.Subject) (found []layout.Folder) {
 }
 
 // Checkpoint notes the node's ID, which is kept in its store.
-func (f *flavor) Checkpoint(_ context.Context, _ *model.Cluster, in *model.Instance, _ *model.Subject) (json.RawMessage, error) {
+func (f *flavor) Checkpoint(_ context.Context, _ *model.Cluster, in *model.InstanceInfo, _ *model.Launch) (json.RawMessage, error) {
 	return json.Marshal(in.Member)
 }
 
 // Verify checks that the node is back under its ID. With an empty store it gets a new one.
-func (f *flavor) Verify(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Verify(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	if in.Mode == model.Undo { // it was not stopped, and may stay drained
 		return nil
 	}

@@ -56,7 +56,7 @@ func TestSplitPortsAreTurnedOnAndEachCommandFindsItsPort(t *testing.T) {
 	}
 	in := r.Members[0]
 	command := r.Unit(in).Command
-	if !slices.Contains(command, "--listen-addr="+layout.Endpoint(in, "rpc")) || !slices.Contains(command, "--sql-addr="+layout.Endpoint(in, "sql")) {
+	if !slices.Contains(command, "--listen-addr="+layout.Endpoint(in.Info(), "rpc")) || !slices.Contains(command, "--sql-addr="+layout.Endpoint(in.Info(), "sql")) {
 		t.Fatalf("the command is %q", command)
 	}
 	r.Restart(in)
@@ -66,7 +66,7 @@ func TestSplitPortsAreTurnedOnAndEachCommandFindsItsPort(t *testing.T) {
 
 	r.Spec.Flavor.Settings, _ = json.Marshal(settings)
 	r.Open(&cockroach.Settings{})
-	wantError[*model.RefusedError](t, r.CheckUpdate(in, true, func(*model.Subject) {}), "remove rpc from ports")
+	wantError[*model.RefusedError](t, r.CheckUpdate(in, true, func(*model.Launch) {}), "remove rpc from ports")
 	delete(r.Spec.Ports, "rpc")
 	r.Replace(in)
 	if err := db.World().Whole(3); err != nil {
@@ -89,11 +89,11 @@ func TestAPortNamedRPCMeansNothingWithoutTheSetting(t *testing.T) {
 	r := newRig(t, "cockroach", false)
 	r.Spec.Ports["rpc"] = 0
 	in := r.Enroll()
-	if command := r.Unit(in).Command; !slices.Contains(command, "--listen-addr="+layout.Endpoint(in, "sql")) {
+	if command := r.Unit(in).Command; !slices.Contains(command, "--listen-addr="+layout.Endpoint(in.Info(), "sql")) {
 		t.Errorf("the command is %q", command)
 	}
 	r.Open(&cockroach.Settings{SplitPorts: true})
-	wantError[*model.RefusedError](t, r.CheckUpdate(in, true, func(*model.Subject) {}), "Rename that port")
+	wantError[*model.RefusedError](t, r.CheckUpdate(in, true, func(*model.Launch) {}), "Rename that port")
 }
 
 func TestACommandThatMovesSQLToAnotherPortIsRefused(t *testing.T) {
@@ -121,7 +121,7 @@ func TestADecommissioningNodeIsHealthyThoughItIsNotReady(t *testing.T) {
 	in := r.Members[0]
 	db.Set("Stall", "true")
 	in.Phase = model.Draining
-	if left, err := r.Flavor.(model.Drainer).Drain(t.Context(), r.Cluster(), in); left == 0 || err != nil {
+	if left, err := r.Flavor.(model.Drainer).Drain(t.Context(), r.Cluster(), in.Info()); left == 0 || err != nil {
 		t.Fatalf("the drain gave %d, %v", left, err)
 	}
 	if m := r.View().Members[in.ID]; !m.Healthy {

@@ -28,7 +28,7 @@ const (
 
 // node is what an instance says of itself over HTTP.
 type node struct {
-	in *model.Instance
+	in *model.InstanceInfo
 	// rpc is the address that the cluster knows it by.
 	rpc string
 	// ready is false while it is draining, and in recent versions while it is decommissioning.
@@ -153,7 +153,7 @@ func get(ctx context.Context, transport http.RoundTripper, url string) (code int
 
 // entry returns the cluster's word on the instance, or nil. One whose join was never recorded is
 // known by its address, which an earlier node may have had too.
-func (s *survey) entry(in *model.Instance) *entry {
+func (s *survey) entry(in *model.InstanceInfo) *entry {
 	for _, e := range slices.Backward(s.entries) {
 		if e.id == in.Member {
 			return e

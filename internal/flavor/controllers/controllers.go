@@ -56,10 +56,10 @@ type flavor struct {
 }
 
 // nameOf returns the name of an instance's controller. Instances with fixed names reuse theirs.
-func nameOf(in *model.Instance) string { return in.Name + "-" + in.ID[:6] }
+func nameOf(in *model.InstanceInfo) string { return in.Name + "-" + in.ID[:6] }
 
 // Configure gives a controller its home, its addresses, and the means to join the others.
-func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
+func (f *flavor) Configure(c *model.Cluster, s *model.Launch) error {
 	u, err := layout.Main(s)
 	if err != nil {
 		return err
@@ -69,7 +69,7 @@ func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
 		return err
 	}
 	bind := func(port string) string {
-		return net.JoinHostPort(layout.ListenAddress(s.Instance, u), strconv.Itoa(s.Ports[port]))
+		return net.JoinHostPort(layout.ListenAddress(s.InstanceInfo, u), strconv.Itoa(s.Ports[port]))
 	}
 	u.Command = append(u.Command, "--listen", bind(model.ControllerPort), "--peer", bind(peerPort), "--advertise", s.Address)
 	var others []string
@@ -84,13 +84,13 @@ func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
 	} else if !s.Bootstrap && s.Reached < model.Served {
 		return fmt.Errorf("%s has no controller to join", s.Name)
 	}
-	u.Env = append(u.Env, "EBB_HOME="+s.Volumes[stateVolume].Path, "EBB_CONTROLLER="+nameOf(s.Instance))
+	u.Env = append(u.Env, "EBB_HOME="+s.Volumes[stateVolume].Path, "EBB_CONTROLLER="+nameOf(s.InstanceInfo))
 	u.Secrets = append(u.Secrets, "EBB_AUTHORITY="+base64.StdEncoding.EncodeToString(authority))
 	return nil
 }
 
 // CheckUpdate refuses a revision with which a controller would start without the state.
-func (f *flavor) CheckUpdate(_ context.Context, _ *model.Cluster, now, next *model.Subject, inPlace bool) error {
+func (f *flavor) CheckUpdate(_ context.Context, _ *model.Cluster, now, next *model.Launch, inPlace bool) error {
 	if len(layout.FlagValues(&next.Units[0], "etcd")) > len(layout.FlagValues(&now.Units[0], "etcd")) {
 		return model.Refusef("with --etcd it would leave the controllers' store for one that has none of the state. Remove the flag")
 	}
@@ -101,7 +101,7 @@ func (f *flavor) CheckUpdate(_ context.Context, _ *model.Cluster, now, next *mod
 }
 
 // homeOf returns the volume, unless the command sets EBB_HOME itself.
-func homeOf(s *model.Subject) layout.Folder {
+func homeOf(s *model.Launch) layout.Folder {
 	dir := s.Volumes[stateVolume].Path
 	for _, word := range layout.Arguments(&s.Units[0]) {
 		if given, ok := strings.CutPrefix(word, "EBB_HOME="); ok {

@@ -50,7 +50,7 @@ func (f *flavor) credentials(ctx context.Context) (*trust.Identity, error) {
 }
 
 // talk sends one request to an instance's controller.
-func talk[T any](ctx context.Context, f *flavor, c *model.Cluster, in *model.Instance, method, path string) (*T, error) {
+func talk[T any](ctx context.Context, f *flavor, c *model.Cluster, in *model.InstanceInfo, method, path string) (*T, error) {
 	identity, err := f.credentials(ctx)
 	if err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func talk[T any](ctx context.Context, f *flavor, c *model.Cluster, in *model.Ins
 }
 
 // standing asks a controller about itself. One of another store is not a member, whatever it says.
-func (f *flavor) standing(ctx context.Context, c *model.Cluster, in *model.Instance) (*api.Controller, model.MemberView) {
+func (f *flavor) standing(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) (*api.Controller, model.MemberView) {
 	began := time.Now()
 	own, err := talk[api.Controller](ctx, f, c, in, http.MethodGet, "/v1/controller")
 	switch {
@@ -87,7 +87,7 @@ func (f *flavor) standing(ctx context.Context, c *model.Cluster, in *model.Insta
 }
 
 // roll returns the store's members, by the word of the first instance other than but that gives one.
-func (f *flavor) roll(ctx context.Context, c *model.Cluster, but *model.Instance) (*model.Instance, []api.Controller, error) {
+func (f *flavor) roll(ctx context.Context, c *model.Cluster, but *model.InstanceInfo) (*model.InstanceInfo, []api.Controller, error) {
 	err := errors.New("no other controller serves")
 	for _, in := range c.Members {
 		if but != nil && in.ID == but.ID || in.Reached < model.Joined || in.Phase.Life() != model.Alive {
@@ -107,8 +107,8 @@ func (f *flavor) roll(ctx context.Context, c *model.Cluster, but *model.Instance
 
 // Observe asks each controller about itself, and one of them about the store's members.
 func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterView, error) {
-	started := slices.DeleteFunc(slices.Clone(c.Members), func(in *model.Instance) bool { return in.Phase == model.Creating })
-	views := layout.Each(started, func(in *model.Instance) model.MemberView {
+	started := slices.DeleteFunc(slices.Clone(c.Members), func(in *model.InstanceInfo) bool { return in.Phase == model.Creating })
+	views := layout.Each(started, func(in *model.InstanceInfo) model.MemberView {
 		_, view := f.standing(ctx, c, in)
 		return view
 	})
@@ -130,7 +130,7 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 	}
 	if view.Available = len(witnesses.Members) > 0; !view.Available {
 		view.Reason = "no controller is in touch with a quorum of the store"
-		if i := slices.IndexFunc(started, func(in *model.Instance) bool { return view.Members[in.ID].Unknown }); i >= 0 {
+		if i := slices.IndexFunc(started, func(in *model.InstanceInfo) bool { return view.Members[in.ID].Unknown }); i >= 0 {
 			view.Reason = fmt.Sprintf("the controllers cannot be asked (%s: %s)", started[i].Name, views[i].Detail)
 		}
 		return view, nil
@@ -151,7 +151,7 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 }
 
 // Join waits for a controller that has been started. It asks for admission and for its vote itself.
-func (f *flavor) Join(ctx context.Context, c *model.Cluster, in *model.Instance) (model.Membership, error) {
+func (f *flavor) Join(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) (model.Membership, error) {
 	own, view := f.standing(ctx, c, in)
 	if !view.Healthy {
 		return model.Membership{}, model.Pendingf("%s", view.Detail)
@@ -159,12 +159,12 @@ func (f *flavor) Join(ctx context.Context, c *model.Cluster, in *model.Instance)
 	return model.Membership{ClusterID: own.Store, Member: own.Name}, nil
 }
 
-func indexOf(members []api.Controller, in *model.Instance) int {
+func indexOf(members []api.Controller, in *model.InstanceInfo) int {
 	return slices.IndexFunc(members, func(m api.Controller) bool { return m.Peer == layout.Endpoint(in, peerPort) })
 }
 
 // CanLeave refuses if the members that stay would have no quorum.
-func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	_, members, err := f.roll(ctx, c, nil)
 	if err != nil {
 		return err
@@ -176,7 +176,7 @@ func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Insta
 }
 
 // Handoff asks the leader to step down. If that is this controller, its term ends during the call.
-func (f *flavor) Handoff(ctx context.Context, c *model.Cluster, in, successor *model.Instance) error {
+func (f *flavor) Handoff(ctx context.Context, c *model.Cluster, in, successor *model.InstanceInfo) error {
 	if _, view := f.standing(ctx, c, in); view.Up && !view.Leader {
 		return nil
 	}
@@ -185,7 +185,7 @@ func (f *flavor) Handoff(ctx context.Context, c *model.Cluster, in, successor *m
 }
 
 // Leave has a survivor remove the member, which then stops by itself.
-func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	survivor, members, err := f.roll(ctx, c, in)
 	if err != nil || indexOf(members, in) < 0 {
 		return err
@@ -195,7 +195,7 @@ func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance
 }
 
 // HasLeft asks the survivors. A newcomer may have been admitted after its leave, so that is repeated.
-func (f *flavor) HasLeft(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) HasLeft(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	_, members, err := f.roll(ctx, c, in)
 	if err != nil || indexOf(members, in) < 0 {
 		return err
@@ -203,7 +203,7 @@ func (f *flavor) HasLeft(ctx context.Context, c *model.Cluster, in *model.Instan
 	return errors.Join(model.Pendingf("the store still lists it"), f.Leave(ctx, c, in))
 }
 
-func instanceAt(c *model.Cluster, peer string) *model.Instance {
+func instanceAt(c *model.Cluster, peer string) *model.InstanceInfo {
 	for _, in := range c.Members {
 		if layout.Endpoint(in, peerPort) == peer {
 			return in

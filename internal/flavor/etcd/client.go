@@ -46,10 +46,10 @@ func (e *wrongCluster) Error() string {
 }
 
 // connector returns a client of an instance.
-type connector func(*model.Cluster, *model.Instance) (*client, error)
+type connector func(*model.Cluster, *model.InstanceInfo) (*client, error)
 
 // client uses the pool's connection.
-func (f *flavor) client(c *model.Cluster, in *model.Instance) (*client, error) {
+func (f *flavor) client(c *model.Cluster, in *model.InstanceInfo) (*client, error) {
 	return f.clientOver(f.session(c.Group), c, in)
 }
 
@@ -60,11 +60,11 @@ func (f *flavor) newConnections() (connector, func()) {
 		return f.client, func() {}
 	}
 	own := newSession()
-	return func(c *model.Cluster, in *model.Instance) (*client, error) { return f.clientOver(own, c, in) }, own.closeAll
+	return func(c *model.Cluster, in *model.InstanceInfo) (*client, error) { return f.clientOver(own, c, in) }, own.closeAll
 }
 
 // clientOver takes its connection from conns, and its token from the group's session.
-func (f *flavor) clientOver(conns *session, c *model.Cluster, in *model.Instance) (cl *client, err error) {
+func (f *flavor) clientOver(conns *session, c *model.Cluster, in *model.InstanceInfo) (cl *client, err error) {
 	cl = &client{session: f.session(c.Group), cluster: c.ID}
 	if f.Auth != nil {
 		cl.user = cmp.Or(f.Auth.User, rootUser)
@@ -77,7 +77,7 @@ func (f *flavor) clientOver(conns *session, c *model.Cluster, in *model.Instance
 	return cl, err
 }
 
-func (f *flavor) dial(c *model.Cluster, in *model.Instance) (conn *grpc.ClientConn, err error) {
+func (f *flavor) dial(c *model.Cluster, in *model.InstanceInfo) (conn *grpc.ClientConn, err error) {
 	var config *tls.Config
 	if f.TLS != nil {
 		if config, err = f.TLS.Config(c, in); err != nil {

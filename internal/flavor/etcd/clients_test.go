@@ -111,7 +111,7 @@ func TestAWriteOnItsWayToAStoppingMemberIsSentElsewhere(t *testing.T) {
 		answer := make(chan error)
 		go func() {
 			for {
-				conn, err := net.Dial("tcp", layout.Endpoint(in, "client"))
+				conn, err := net.Dial("tcp", layout.Endpoint(in.Info(), "client"))
 				if err != nil {
 					break
 				}
@@ -134,7 +134,7 @@ func TestARemovedMemberSurvivesQuestionsUntilItExits(t *testing.T) {
 	for range 2 {
 		// A leader is sure to apply its own removal, and stays a second longer.
 		in := r.Leader()
-		client, err := clientv3.New(clientv3.Config{Endpoints: []string{layout.Endpoint(in, "client")}, Logger: zap.NewNop()})
+		client, err := clientv3.New(clientv3.Config{Endpoints: []string{layout.Endpoint(in.Info(), "client")}, Logger: zap.NewNop()})
 		if err != nil {
 			t.Fatal(err)
 		}

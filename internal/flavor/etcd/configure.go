@@ -25,21 +25,21 @@ func identityVariables() []string {
 }
 
 // Configure sets ETCD_ variables, which every etcd reads whatever wraps it.
-func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
+func (f *flavor) Configure(c *model.Cluster, s *model.Launch) error {
 	u, err := layout.Main(s)
 	if err != nil {
 		return err
 	}
 	listen := func(port string) string {
-		return f.url(net.JoinHostPort(layout.ListenAddress(s.Instance, u), strconv.Itoa(s.Ports[port])))
+		return f.url(net.JoinHostPort(layout.ListenAddress(s.InstanceInfo, u), strconv.Itoa(s.Ports[port])))
 	}
 	set(u, "name", s.Name)
 	set(u, "data-dir", s.Volumes[dataVolume].Path)
 	set(u, "listen-client-urls", listen(clientPort))
 	set(u, "listen-peer-urls", listen(peerPort))
-	set(u, "advertise-client-urls", f.url(layout.Endpoint(s.Instance, clientPort)))
-	set(u, "initial-advertise-peer-urls", f.peerURL(s.Instance))
-	set(u, "initial-cluster", strings.Join(f.initialCluster(c, s.Instance), ","))
+	set(u, "advertise-client-urls", f.url(layout.Endpoint(s.InstanceInfo, clientPort)))
+	set(u, "initial-advertise-peer-urls", f.peerURL(s.InstanceInfo))
+	set(u, "initial-cluster", strings.Join(f.initialCluster(c, s.InstanceInfo), ","))
 	// In 3.4 a member that comes back would otherwise depose the leader.
 	set(u, "pre-vote", "true")
 	if s.Bootstrap && c.ID == "" {
@@ -51,12 +51,12 @@ func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
 	if f.TLS == nil {
 		return nil
 	}
-	return f.configureTLS(c, s.Instance, u)
+	return f.configureTLS(c, s.InstanceInfo, u)
 }
 
 // initialCluster is read only by a member without data. One that has joined and then lost its
 // data has forgotten its votes, so it is told of no peer, and exits.
-func (f *flavor) initialCluster(c *model.Cluster, in *model.Instance) []string {
+func (f *flavor) initialCluster(c *model.Cluster, in *model.InstanceInfo) []string {
 	peers := []string{in.Name + "=" + f.peerURL(in)}
 	if in.Bootstrap || in.Reached >= model.Served {
 		return peers
@@ -73,7 +73,7 @@ func (f *flavor) initialCluster(c *model.Cluster, in *model.Instance) []string {
 	return peers
 }
 
-func (f *flavor) configureTLS(c *model.Cluster, in *model.Instance, u *model.Unit) error {
+func (f *flavor) configureTLS(c *model.Cluster, in *model.InstanceInfo, u *model.Unit) error {
 	pem, err := f.TLS.Member(c, in)
 	if err != nil {
 		return err

@@ -129,7 +129,7 @@ func (f *flavor) url(endpoint string) string {
 	return "http://" + endpoint
 }
 
-func (f *flavor) peerURL(in *model.Instance) string { return f.url(layout.Endpoint(in, peerPort)) }
+func (f *flavor) peerURL(in *model.InstanceInfo) string { return f.url(layout.Endpoint(in, peerPort)) }
 
 // hexID writes an ID as etcd's own tools do.
 func hexID(id uint64) string { return fmt.Sprintf("%x", id) }

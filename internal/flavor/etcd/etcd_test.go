@@ -79,11 +79,11 @@ func connect(r *flavortest.Rig, settings *etcd.Settings) *clientv3.Client {
 	r.T.Helper()
 	config := clientv3.Config{Logger: zap.NewNop(), DialTimeout: time.Minute}
 	for _, in := range r.Members {
-		config.Endpoints = append(config.Endpoints, layout.Endpoint(in, "client"))
+		config.Endpoints = append(config.Endpoints, layout.Endpoint(in.Info(), "client"))
 	}
 	var err error
 	if settings.TLS != nil {
-		if config.TLS, err = settings.TLS.Config(r.Cluster(), r.Members[0]); err != nil {
+		if config.TLS, err = settings.TLS.Config(r.Cluster(), r.Members[0].Info()); err != nil {
 			r.T.Fatal(err)
 		}
 	}

@@ -21,7 +21,7 @@ import (
 func (f *flavor) Origin() *origin.Existing { return f.Existing }
 
 // Explore reads the membership. A member's address is that of its peer URL.
-func (f *flavor) Explore(ctx context.Context, c *model.Cluster, seed *model.Instance) ([]*model.Instance, error) {
+func (f *flavor) Explore(ctx context.Context, c *model.Cluster, seed *model.InstanceInfo) ([]*model.InstanceInfo, error) {
 	p, err := f.probe(ctx, c, seed)
 	if err != nil {
 		return nil, err
@@ -30,7 +30,7 @@ func (f *flavor) Explore(ctx context.Context, c *model.Cluster, seed *model.Inst
 	if p.roster == nil {
 		return nil, errors.New(p.trouble)
 	}
-	var members []*model.Instance
+	var members []*model.InstanceInfo
 	for _, m := range p.roster {
 		if m.IsLearner || len(m.ClientURLs) == 0 || len(m.PeerURLs) != 1 {
 			return nil, fmt.Errorf("member %s is not a started voter with one peer URL: make it one, or remove it", hexID(m.ID))
@@ -64,7 +64,7 @@ func (f *flavor) splitURL(url string) (host string, port int, err error) {
 }
 
 // Study reads a member's flags, variables and configuration file, as etcd itself does.
-func (f *flavor) Study(ctx context.Context, _ *model.Cluster, _ *model.Instance, service *origin.Service) (origin.Setup, error) {
+func (f *flavor) Study(ctx context.Context, _ *model.Cluster, _ *model.InstanceInfo, service *origin.Service) (origin.Setup, error) {
 	flags := parseFlags(service.Args, service.Env)
 	if file := flags["config-file"]; file != "" {
 		text, err := service.Read(ctx, file)

@@ -27,7 +27,7 @@ func TestFrozenMajorityLosesQuorumUntilItThaws(t *testing.T) {
 		}
 		return nil
 	})
-	if err := r.Flavor.Leave(t.Context(), r.Cluster(), frozen[0]); err == nil {
+	if err := r.Flavor.Leave(t.Context(), r.Cluster(), frozen[0].Info()); err == nil {
 		t.Error("a member left without a quorum")
 	}
 	for _, in := range frozen {
@@ -42,10 +42,10 @@ func TestAWorkingMemberStaysWhileAnotherIsDead(t *testing.T) {
 	dead, working := r.Members[1], r.Members[2]
 	r.Kill(dead)
 	r.Settle(dead)
-	if err := r.Flavor.CanLeave(t.Context(), r.Cluster(), working); !isRefusal(err) {
+	if err := r.Flavor.CanLeave(t.Context(), r.Cluster(), working.Info()); !isRefusal(err) {
 		t.Errorf("CanLeave gave %v", err)
 	}
-	if err := r.Flavor.Leave(t.Context(), r.Cluster(), working); err == nil {
+	if err := r.Flavor.Leave(t.Context(), r.Cluster(), working.Info()); err == nil {
 		t.Error("Leave broke the quorum")
 	}
 	client := connect(r, &etcd.Settings{})

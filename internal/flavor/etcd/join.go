@@ -13,7 +13,7 @@ import (
 )
 
 // Enroll adds the instance as a learner, which has no vote: one that never starts costs nothing.
-func (f *flavor) Enroll(ctx context.Context, c *model.Cluster, in *model.Instance) (model.Membership, error) {
+func (f *flavor) Enroll(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) (model.Membership, error) {
 	n := notes{Mode: access.ModeOf(f.TLS)}
 	if in.Bootstrap {
 		return enrolled("", n)
@@ -54,7 +54,7 @@ func enrolled(member string, n notes) (model.Membership, error) {
 
 // Join promotes the learner once it serves. etcd would promote one that only has the log, and
 // that may answer no client for seconds more.
-func (f *flavor) Join(ctx context.Context, c *model.Cluster, in *model.Instance) (model.Membership, error) {
+func (f *flavor) Join(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) (model.Membership, error) {
 	if in.Bootstrap {
 		return f.found(ctx, c, in)
 	}
@@ -80,7 +80,7 @@ func (f *flavor) Join(ctx context.Context, c *model.Cluster, in *model.Instance)
 }
 
 // found learns the IDs that the first member gave itself.
-func (f *flavor) found(ctx context.Context, c *model.Cluster, in *model.Instance) (model.Membership, error) {
+func (f *flavor) found(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) (model.Membership, error) {
 	p, err := f.probe(ctx, c, in)
 	if err != nil {
 		return model.Membership{}, err

@@ -18,7 +18,7 @@ func (s *survey) standing(p *probe) model.MemberView {
 		v.Unknown = true
 	case p.has(leaderless):
 		// It is cut off by itself only if the others have a quorum without it.
-		voters, working := s.votes(func(*model.Instance) bool { return false })
+		voters, working := s.votes(func(*model.InstanceInfo) bool { return false })
 		v.Dependent = working <= voters/2
 	}
 	return v
@@ -115,7 +115,7 @@ func (s *survey) anyHas(c cause) bool {
 }
 
 // votes counts the voters that would remain without those that go, and how many of them work.
-func (s *survey) votes(goes func(*model.Instance) bool) (voters, working int) {
+func (s *survey) votes(goes func(*model.InstanceInfo) bool) (voters, working int) {
 	if s.witness == nil {
 		return 0, 0
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // CanLeave refuses if the voters that stay would have no quorum.
-func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	if c.ID == "" {
 		return nil
 	}
@@ -24,14 +24,14 @@ func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Insta
 	if err != nil {
 		return err
 	}
-	if reason := s.needs(in, func(other *model.Instance) bool { return other.ID == in.ID || kit.Going(c, other) }); reason != "" {
+	if reason := s.needs(in, func(other *model.InstanceInfo) bool { return other.ID == in.ID || kit.Going(c, other) }); reason != "" {
 		return model.Refusef("%s", reason)
 	}
 	return nil
 }
 
 // needs says why the cluster cannot do without the instance and the others that go, or nothing.
-func (s *survey) needs(in *model.Instance, goes func(*model.Instance) bool) string {
+func (s *survey) needs(in *model.InstanceInfo, goes func(*model.InstanceInfo) bool) string {
 	if m := s.member(in); m == nil || m.IsLearner {
 		return ""
 	}
@@ -45,7 +45,7 @@ func (s *survey) needs(in *model.Instance, goes func(*model.Instance) bool) stri
 }
 
 // Handoff moves leadership to a working voter that stays.
-func (f *flavor) Handoff(ctx context.Context, c *model.Cluster, in, successor *model.Instance) error {
+func (f *flavor) Handoff(ctx context.Context, c *model.Cluster, in, successor *model.InstanceInfo) error {
 	if c.ID == "" {
 		return nil
 	}
@@ -56,13 +56,13 @@ func (f *flavor) Handoff(ctx context.Context, c *model.Cluster, in, successor *m
 	return s.depose(ctx, c, s.of(in), successor)
 }
 
-func (s *survey) depose(ctx context.Context, c *model.Cluster, leader *probe, successor *model.Instance) error {
+func (s *survey) depose(ctx context.Context, c *model.Cluster, leader *probe, successor *model.InstanceInfo) error {
 	if !leader.leads() || s.leader() != leader.id {
 		return nil
 	}
 	next := s.nextLeader(c, leader, successor)
 	if next == nil {
-		if voters, _ := s.votes(func(in *model.Instance) bool { return in == leader.in }); voters == 0 {
+		if voters, _ := s.votes(func(in *model.InstanceInfo) bool { return in == leader.in }); voters == 0 {
 			return nil
 		}
 		return model.Pendingf("no other member can lead in place of %s", leader.in.Name)
@@ -81,7 +81,7 @@ func (s *survey) depose(ctx context.Context, c *model.Cluster, leader *probe, su
 
 // nextLeader prefers the given successor, then the newest member that stays: in a rolling change that
 // one will not have to hand over again.
-func (s *survey) nextLeader(c *model.Cluster, leader *probe, successor *model.Instance) *probe {
+func (s *survey) nextLeader(c *model.Cluster, leader *probe, successor *model.InstanceInfo) *probe {
 	var next *probe
 	for _, p := range s.probes {
 		switch {
@@ -105,7 +105,7 @@ func (p *probe) order(ctx context.Context, order string) error {
 }
 
 // Leave removes the member, after a last check of the quorum that is left.
-func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	if c.ID == "" {
 		return nil
 	}
@@ -117,7 +117,7 @@ func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance
 	if m == nil {
 		return nil
 	}
-	if reason := s.needs(in, func(other *model.Instance) bool { return other.ID == in.ID }); reason != "" {
+	if reason := s.needs(in, func(other *model.InstanceInfo) bool { return other.ID == in.ID }); reason != "" {
 		return model.Pendingf("%s", reason)
 	}
 	if s.leader() == m.ID {
@@ -146,12 +146,12 @@ func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance
 }
 
 // HasLeft believes only a membership that a survivor read with a quorum.
-func (f *flavor) HasLeft(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) HasLeft(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	if c.ID == "" {
 		return nil
 	}
 	survivors := *c
-	survivors.Members = slices.DeleteFunc(slices.Clone(c.Members), func(other *model.Instance) bool { return other.ID == in.ID })
+	survivors.Members = slices.DeleteFunc(slices.Clone(c.Members), func(other *model.InstanceInfo) bool { return other.ID == in.ID })
 	s, err := f.quorate(ctx, &survivors)
 	if err != nil {
 		return err

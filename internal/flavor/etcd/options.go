@@ -15,7 +15,7 @@ import (
 // options are the flags that a member runs with, whether they come as arguments, as variables or
 // from a configuration file.
 type options struct {
-	*model.Subject
+	*model.Launch
 	unit  *model.Unit
 	flags map[string]string
 	// file is the configuration file. With one that is not among the unit's files, flags is empty.
@@ -24,8 +24,8 @@ type options struct {
 }
 
 // optionsOf reads a subject that has been configured.
-func optionsOf(s *model.Subject) options {
-	o := options{Subject: s, unit: &model.Unit{}}
+func optionsOf(s *model.Launch) options {
+	o := options{Launch: s, unit: &model.Unit{}}
 	if len(s.Units) > 0 {
 		o.unit = &s.Units[0]
 	}
@@ -53,8 +53,8 @@ func (o options) folders() folders {
 	}
 	data := cmp.Or(o.flags["data-dir"], cmp.Or(o.flags["name"], "default")+".etcd")
 	return folders{
-		Data: layout.FolderOf(o.Subject, data),
-		Log:  layout.FolderOf(o.Subject, cmp.Or(o.flags["wal-dir"], path.Join(data, "member", "wal"))),
+		Data: layout.FolderOf(o.Launch, data),
+		Log:  layout.FolderOf(o.Launch, cmp.Or(o.flags["wal-dir"], path.Join(data, "member", "wal"))),
 	}
 }
 
@@ -75,7 +75,7 @@ func (o options) lacks(flag, scheme string, port int) bool {
 }
 
 // warnings returns the risks in how the user starts members.
-func warnings(spec *model.GroupSpec) (found []string) {
+func warnings(spec *model.SpecInfo) (found []string) {
 	if len(spec.Units) == 0 {
 		return nil
 	}
@@ -83,7 +83,7 @@ func warnings(spec *model.GroupSpec) (found []string) {
 	for name, value := range spec.Units[0].Env {
 		u.Env = append(u.Env, name+"="+value.Text)
 	}
-	o := optionsOf(&model.Subject{Units: []model.Unit{u}})
+	o := optionsOf(&model.Launch{Units: []model.Unit{u}})
 	if o.file != "" {
 		found = append(found, "with --config-file etcd ignores what ebb sets, so no member can be added or replaced: give its settings as ETCD_ variables")
 	}

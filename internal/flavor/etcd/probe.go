@@ -45,7 +45,7 @@ const (
 
 // probe is what one member says of itself.
 type probe struct {
-	in     *model.Instance
+	in     *model.InstanceInfo
 	client *client
 	// up says that it answers, and not as a member of another cluster. prompt says that its first
 	// answer came within promptTime.
@@ -77,11 +77,11 @@ func (p *probe) lockedOut() bool {
 func (p *probe) fail(c cause, trouble string) { p.cause, p.trouble = c, trouble }
 
 // probe fails only where the fault is the controller's, such as a secret that cannot be read.
-func (f *flavor) probe(ctx context.Context, c *model.Cluster, in *model.Instance) (*probe, error) {
+func (f *flavor) probe(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) (*probe, error) {
 	return f.probeWith(ctx, c, in, f.client)
 }
 
-func (f *flavor) probeWith(ctx context.Context, c *model.Cluster, in *model.Instance, connect connector) (*probe, error) {
+func (f *flavor) probeWith(ctx context.Context, c *model.Cluster, in *model.InstanceInfo, connect connector) (*probe, error) {
 	p := &probe{in: in}
 	if !kit.HasEndpoint(in, clientPort) || in.Phase == model.Creating && in.Reached < model.Enrolled {
 		p.trouble = kit.NotStarted

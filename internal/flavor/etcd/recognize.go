@@ -34,7 +34,7 @@ func (f *flavor) Recognize(ctx context.Context, c *model.Cluster) (model.Census,
 	}
 	census := model.Census{ClusterID: hexID(cluster), Members: map[string]model.Membership{}}
 	for _, m := range s.witness.roster {
-		i := slices.IndexFunc(c.Members, func(in *model.Instance) bool { return slices.Contains(m.PeerURLs, f.peerURL(in)) })
+		i := slices.IndexFunc(c.Members, func(in *model.InstanceInfo) bool { return slices.Contains(m.PeerURLs, f.peerURL(in)) })
 		if i < 0 || m.IsLearner {
 			census.Strangers = append(census.Strangers, fmt.Sprintf("member %s at %s", hexID(m.ID), strings.Join(m.PeerURLs, ",")))
 			continue

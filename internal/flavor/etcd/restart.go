@@ -14,7 +14,7 @@ import (
 
 // CheckUpdate refuses a revision with which a member would start without its data, or as other than
 // its cluster has on record. One with which it cannot start at all does no harm, and passes.
-func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *model.Subject, inPlace bool) error {
+func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *model.Launch, inPlace bool) error {
 	if err := access.SameMode(f.TLS, c); err != nil {
 		return model.Refusef("%v", err)
 	}
@@ -32,10 +32,10 @@ func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *m
 	if err != nil {
 		return err
 	}
-	if otherPort != nil && !slices.Contains(s.entry(now.Instance).GetPeerURLs(), f.peerURL(next.Instance)) {
+	if otherPort != nil && !slices.Contains(s.entry(now.InstanceInfo).GetPeerURLs(), f.peerURL(next.InstanceInfo)) {
 		return otherPort
 	}
-	if moved != nil && s.of(now.Instance).trouble == refusedConnection && returnsToDefault(from, to) {
+	if moved != nil && s.of(now.InstanceInfo).trouble == refusedConnection && returnsToDefault(from, to) {
 		return nil
 	}
 	return moved
@@ -51,7 +51,7 @@ func returnsToDefault(from, to options) bool {
 	return to.flags["wal-dir"] == "" && to.flags["data-dir"] == to.Volumes[dataVolume].Path
 }
 
-func checkFolders(now, next *model.Subject, from, to folders) error {
+func checkFolders(now, next *model.Launch, from, to folders) error {
 	return cmp.Or(layout.CheckMove("data", now, next, from.Data, to.Data), layout.CheckMove("write-ahead log", now, next, from.Log, to.Log))
 }
 
@@ -89,8 +89,8 @@ func (f *flavor) checkURLs(from, to options) error {
 		}
 	}
 	const flag = "initial-advertise-peer-urls"
-	if url := to.flags[flag]; url != from.flags[flag] && url != "" && url != f.peerURL(to.Instance) {
-		return model.Refusef("the cluster looks for it at %s, and not at %s. Remove --%s: ebb sets it for each member", f.peerURL(to.Instance), url, flag)
+	if url := to.flags[flag]; url != from.flags[flag] && url != "" && url != f.peerURL(to.InstanceInfo) {
+		return model.Refusef("the cluster looks for it at %s, and not at %s. Remove --%s: ebb sets it for each member", f.peerURL(to.InstanceInfo), url, flag)
 	}
 	return nil
 }
@@ -103,7 +103,7 @@ type checkpoint struct {
 }
 
 // Checkpoint notes the member's revision and its folders. etcd has all that it acknowledged on disk.
-func (f *flavor) Checkpoint(ctx context.Context, c *model.Cluster, in *model.Instance, next *model.Subject) (json.RawMessage, error) {
+func (f *flavor) Checkpoint(ctx context.Context, c *model.Cluster, in *model.InstanceInfo, next *model.Launch) (json.RawMessage, error) {
 	p, err := f.probe(ctx, c, in)
 	if err != nil {
 		return nil, err
@@ -116,7 +116,7 @@ func (f *flavor) Checkpoint(ctx context.Context, c *model.Cluster, in *model.Ins
 }
 
 // PrepareStart refuses a start that would split the cluster, or look for the data elsewhere.
-func (f *flavor) PrepareStart(_ context.Context, c *model.Cluster, s *model.Subject) error {
+func (f *flavor) PrepareStart(_ context.Context, c *model.Cluster, s *model.Launch) error {
 	o := optionsOf(s)
 	if o.forcesNewCluster() && len(c.Members) > 1 {
 		return errForced()
@@ -136,7 +136,7 @@ func (f *flavor) PrepareStart(_ context.Context, c *model.Cluster, s *model.Subj
 }
 
 // Verify checks that the same member of the same cluster is back, at its revision or a later one.
-func (f *flavor) Verify(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Verify(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	var noted checkpoint
 	if err := json.Unmarshal(in.Checkpoint, &noted); err != nil {
 		return fmt.Errorf("cannot read the note of what %s held: %w", in.Name, err)

@@ -10,12 +10,12 @@ import (
 	"example.com/ebb/internal/flavor/etcd"
 )
 
-func withArgs(args ...string) func(*model.Subject) {
-	return func(s *model.Subject) { s.Units[0].Command = append(s.Units[0].Command, args...) }
+func withArgs(args ...string) func(*model.Launch) {
+	return func(s *model.Launch) { s.Units[0].Command = append(s.Units[0].Command, args...) }
 }
 
-func withEnv(v string) func(*model.Subject) {
-	return func(s *model.Subject) { s.Units[0].Env = append(s.Units[0].Env, v) }
+func withEnv(v string) func(*model.Launch) {
+	return func(s *model.Launch) { s.Units[0].Env = append(s.Units[0].Env, v) }
 }
 
 func TestAnUpdateThatWouldLoseTheDataOrTheIdentityIsRefused(t *testing.T) {
@@ -25,7 +25,7 @@ func TestAnUpdateThatWouldLoseTheDataOrTheIdentityIsRefused(t *testing.T) {
 	data := in.Volumes["data"].Path
 	for _, c := range []struct {
 		name   string
-		change func(*model.Subject)
+		change func(*model.Launch)
 		// refusal is part of the answer for a restart. replaced says that new members can take the change.
 		refusal  string
 		replaced bool
@@ -35,27 +35,27 @@ func TestAnUpdateThatWouldLoseTheDataOrTheIdentityIsRefused(t *testing.T) {
 		{"the same log by a variable", withEnv("ETCD_WAL_DIR=" + data + "/member/wal"), "", true},
 		{"the same name", withArgs("--name=" + in.Name), "", true},
 		{"force-new-cluster turned off", withArgs("--force-new-cluster=false"), "", true},
-		{"another client port", func(s *model.Subject) { s.Ports["client"]++ }, "", true},
-		{"the volume mounted elsewhere", func(s *model.Subject) { s.Volumes["data"] = model.Attachment{ID: s.Volumes["data"].ID, Path: "/mnt"} }, "", true},
+		{"another client port", func(s *model.Launch) { s.Ports["client"]++ }, "", true},
+		{"the volume mounted elsewhere", func(s *model.Launch) { s.Volumes["data"] = model.Attachment{ID: s.Volumes["data"].ID, Path: "/mnt"} }, "", true},
 		{"one more client URL", withEnv(fmt.Sprint("ETCD_LISTEN_CLIENT_URLS=http://127.0.0.1:1,http://0.0.0.0:", in.Ports["client"])), "", true},
 
 		{"a folder by a flag", withArgs("--data-dir=" + data + "/etcd"), "without it in etcd in the volume data", true},
 		{"a folder by a variable", withEnv("ETCD_DATA_DIR=/srv/etcd"), "without it in /srv/etcd", true},
-		{"a folder by a secret", func(s *model.Subject) { s.Units[0].Secrets = []string{"ETCD_DATA_DIR=/srv"} }, "its data is in the volume data", true},
-		{"a folder in a shell's script", func(s *model.Subject) {
+		{"a folder by a secret", func(s *model.Launch) { s.Units[0].Secrets = []string{"ETCD_DATA_DIR=/srv"} }, "its data is in the volume data", true},
+		{"a folder in a shell's script", func(s *model.Launch) {
 			s.Units[0].Command = []string{"sh", "-ec", `exec etcd --data-dir "/srv/$EBB_INSTANCE"`}
 		}, "/srv/db-1", true},
-		{"a folder after env", func(s *model.Subject) { s.Units[0].Command = []string{"env", "ETCD_DATA_DIR=/srv", "etcd"} }, "/srv", true},
-		{"a folder in a script among the files", func(s *model.Subject) {
+		{"a folder after env", func(s *model.Launch) { s.Units[0].Command = []string{"env", "ETCD_DATA_DIR=/srv", "etcd"} }, "/srv", true},
+		{"a folder in a script among the files", func(s *model.Launch) {
 			s.Units[0].Command, s.Units[0].Files = []string{"sh", "/files/run"}, map[string]string{"run": "exec etcd \\\n --data-dir=/srv # here\n"}
 		}, "/srv", true},
-		{"a folder in a unit file", func(s *model.Subject) { s.Units[0].UnitText = "[Service]\nExecStart=etcd -data-dir /srv\n" }, "/srv", true},
-		{"a new volume", func(s *model.Subject) {
+		{"a folder in a unit file", func(s *model.Launch) { s.Units[0].UnitText = "[Service]\nExecStart=etcd -data-dir /srv\n" }, "/srv", true},
+		{"a new volume", func(s *model.Launch) {
 			s.Volumes["fast"] = model.Attachment{Path: "/new-volume/fast"}
 			withEnv("ETCD_WAL_DIR=/new-volume/fast")(s)
 		}, "write-ahead log is in member/wal in the volume data, and it would start without it in the new volume fast", true},
-		{"another peer port", func(s *model.Subject) { s.Ports["peer"]++ }, "peer port on record", true},
-		{"a peer port to be picked", func(s *model.Subject) { s.Ports["peer"] = 0 }, "peer port on record", true},
+		{"another peer port", func(s *model.Launch) { s.Ports["peer"]++ }, "peer port on record", true},
+		{"a peer port to be picked", func(s *model.Launch) { s.Ports["peer"] = 0 }, "peer port on record", true},
 
 		{"a configuration file", withArgs("--config-file=etcd.yaml"), "ETCD_ variables", false},
 		{"a configuration file by a variable", withEnv("ETCD_CONFIG_FILE=etcd.yaml"), "ETCD_ variables", false},
@@ -81,13 +81,13 @@ func TestAnUpdateThatWouldLoseTheDataOrTheIdentityIsRefused(t *testing.T) {
 	t.Log("a volume that holds the log cannot be dropped, even if the path stays")
 	in.Volumes["wal"] = model.Attachment{ID: "wal", Path: "/wal"}
 	r.Launch = withEnv("ETCD_WAL_DIR=/wal")
-	if err := r.CheckUpdate(in, true, func(s *model.Subject) { delete(s.Volumes, "wal") }); !isRefusal(err) {
+	if err := r.CheckUpdate(in, true, func(s *model.Launch) { delete(s.Volumes, "wal") }); !isRefusal(err) {
 		t.Errorf("it gave %v", err)
 	}
 	delete(in.Volumes, "wal")
 
 	t.Log("a member that an earlier move left unable to start may go back")
-	back := func(s *model.Subject) { s.Units[0].Env = s.Units[0].Env[:len(s.Units[0].Env)-1] }
+	back := func(s *model.Launch) { s.Units[0].Env = s.Units[0].Env[:len(s.Units[0].Env)-1] }
 	if err := r.CheckUpdate(in, true, back); !isRefusal(err) {
 		t.Errorf("while it runs, that gave %v", err)
 	}
@@ -126,7 +126,7 @@ func TestAMemberThatComesBackWithOlderDataIsRefused(t *testing.T) {
 	}
 	r.Start(in)
 	r.Settle()
-	if err := r.Flavor.(model.DataKeeper).Verify(t.Context(), r.Cluster(), in); !isRefusal(err) || !strings.Contains(err.Error(), "revision 2") {
+	if err := r.Flavor.(model.DataKeeper).Verify(t.Context(), r.Cluster(), in.Info()); !isRefusal(err) || !strings.Contains(err.Error(), "revision 2") {
 		t.Errorf("Verify gave %v", err)
 	}
 }

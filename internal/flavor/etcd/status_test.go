@@ -59,7 +59,7 @@ func TestSlowAnswersAreNotAnOutage(t *testing.T) {
 		r.Open(etcd.New())
 		c := r.Cluster()
 		dial := c.Dial
-		c.Dial = func(ctx context.Context, in *model.Instance, port int) (net.Conn, error) {
+		c.Dial = func(ctx context.Context, in *model.InstanceInfo, port int) (net.Conn, error) {
 			select {
 			case <-time.After(delay):
 			case <-ctx.Done():

@@ -33,7 +33,7 @@ func (s *survey) findStrays(ctx context.Context) {
 	session := s.f.session(s.c.Group)
 	members := slices.DeleteFunc(slices.Clone(s.roster()), func(m *pb.Member) bool {
 		return slices.ContainsFunc(m.PeerURLs, session.enrolling) ||
-			slices.ContainsFunc(s.c.Members, func(in *model.Instance) bool { return s.entry(in) == m })
+			slices.ContainsFunc(s.c.Members, func(in *model.InstanceInfo) bool { return s.entry(in) == m })
 	})
 	s.strays = layout.Each(members, func(m *pb.Member) *stray {
 		found := &stray{id: m.ID, Stray: model.Stray{ID: hexID(m.ID), Voter: !m.IsLearner, Detail: "a voter"}}
@@ -110,7 +110,7 @@ func (f *flavor) RemoveStray(ctx context.Context, c *model.Cluster, id string) e
 	if found == nil {
 		return nil
 	}
-	if voters, working := s.votes(func(*model.Instance) bool { return false }); found.Voter && found.Working && working-1 <= (voters-1)/2 {
+	if voters, working := s.votes(func(*model.InstanceInfo) bool { return false }); found.Voter && found.Working && working-1 <= (voters-1)/2 {
 		return model.Refusef("without member %s only %d of %d voters would work, which is not a quorum: repair the others first", id, working-1, voters-1)
 	}
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)

@@ -37,7 +37,7 @@ func (f *flavor) surveyWith(ctx context.Context, c *model.Cluster, connect conne
 		*probe
 		err error
 	}
-	for _, r := range layout.Each(c.Members, func(in *model.Instance) result {
+	for _, r := range layout.Each(c.Members, func(in *model.InstanceInfo) result {
 		p, err := f.probeWith(ctx, c, in, connect)
 		return result{p, err}
 	}) {
@@ -89,7 +89,7 @@ func (s *survey) leader() uint64 {
 }
 
 // of returns the instance's probe.
-func (s *survey) of(in *model.Instance) *probe {
+func (s *survey) of(in *model.InstanceInfo) *probe {
 	for _, p := range s.probes {
 		if p.in.ID == in.ID {
 			return p
@@ -99,7 +99,7 @@ func (s *survey) of(in *model.Instance) *probe {
 }
 
 // member returns the instance's entry in a membership that was read with a quorum, or nil.
-func (s *survey) member(in *model.Instance) *pb.Member {
+func (s *survey) member(in *model.InstanceInfo) *pb.Member {
 	if s.witness == nil {
 		return nil
 	}
@@ -108,7 +108,7 @@ func (s *survey) member(in *model.Instance) *pb.Member {
 
 // entry returns the instance's entry in the roster, or nil. An instance whose enrolment was not
 // recorded is known by its peer URL.
-func (s *survey) entry(in *model.Instance) *pb.Member {
+func (s *survey) entry(in *model.InstanceInfo) *pb.Member {
 	for _, m := range s.roster() {
 		unrecorded := in.Member == "" && (m.Name == "" || m.Name == in.Name) && slices.Contains(m.PeerURLs, s.f.peerURL(in))
 		if unrecorded || in.Member == hexID(m.ID) {

@@ -41,7 +41,7 @@ func (r *Rig) create() *model.Instance {
 		in.Ports[name] = r.freePort()
 	}
 	for name := range r.Spec.Volumes {
-		in.Volumes[name] = model.Attachment{ID: in.ID + "-" + name, Path: r.folder(in, name)}
+		in.Volumes[name] = model.Attachment{ID: in.ID + "-" + name, Path: r.folder(in.Name, name)}
 	}
 	if r.Place != nil {
 		r.Place(in)
@@ -68,16 +68,16 @@ func (r *Rig) freePort() int {
 	return 0
 }
 
-func (r *Rig) folder(in *model.Instance, name string) string {
-	path := filepath.Join(r.Dir, in.Name, name)
+func (r *Rig) folder(member, name string) string {
+	path := filepath.Join(r.Dir, member, name)
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		r.T.Error(err)
 	}
 	return path
 }
 
-func (r *Rig) env(in *model.Instance) []string {
-	return []string{"PATH=" + os.Getenv("PATH"), "EBB_INSTANCE=" + in.Name, "EBB_FILES=" + r.folder(in, "files")}
+func (r *Rig) env(member string) []string {
+	return []string{"PATH=" + os.Getenv("PATH"), "EBB_INSTANCE=" + member, "EBB_FILES=" + r.folder(member, "files")}
 }
 
 // Unit returns the member's main unit as the flavor configures it now.
@@ -87,16 +87,16 @@ func (r *Rig) Unit(in *model.Instance) model.Unit {
 }
 
 // Subject returns the member with its units as the flavor configures them now.
-func (r *Rig) Subject(in *model.Instance) *model.Subject {
+func (r *Rig) Subject(in *model.Instance) *model.Launch {
 	r.T.Helper()
-	return r.subject(in, func(*model.Subject) {})
+	return r.subject(in, func(*model.Launch) {})
 }
 
-func (r *Rig) subject(in *model.Instance, change func(*model.Subject)) *model.Subject {
+func (r *Rig) subject(in *model.Instance, change func(*model.Launch)) *model.Launch {
 	r.T.Helper()
-	s := &model.Subject{Instance: in, Spec: r.Spec, Dir: r.Dir, Env: r.env(in)}
+	s := &model.Launch{InstanceInfo: in.Info(), Spec: r.Spec.Info()}
 	for _, spec := range r.Spec.Units {
-		u := model.Unit{Name: spec.Name, Image: spec.Image, Command: slices.Clone(spec.Command), Builtin: spec.Builtin, Env: r.env(in)}
+		u := model.Unit{Name: spec.Name, Image: spec.Image, Command: slices.Clone(spec.Command), Builtin: spec.Builtin, Env: r.env(in.Name)}
 		for name, value := range spec.Env {
 			u.Env = append(u.Env, name+"="+value.Text)
 		}
@@ -126,7 +126,7 @@ func (r *Rig) StartUnit(in *model.Instance, u model.Unit) {
 		mode = 0o644 // as in a container
 	}
 	for name, content := range u.Files {
-		path := filepath.Join(r.folder(in, "files"), name)
+		path := filepath.Join(r.folder(in.Name, "files"), name)
 		if err := errors.Join(os.WriteFile(path, []byte(content), mode), os.Chmod(path, mode)); err != nil {
 			r.T.Fatal(err)
 		}
@@ -223,7 +223,7 @@ func (r *Rig) Wipe(in *model.Instance) {
 		if err := os.RemoveAll(volume.Path); err != nil {
 			r.T.Fatal(err)
 		}
-		r.folder(in, name)
+		r.folder(in.Name, name)
 	}
 }
 

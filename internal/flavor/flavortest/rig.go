@@ -39,7 +39,7 @@ type Rig struct {
 	Members []*model.Instance
 	// Place, if set, adjusts a new instance. Launch, if set, adjusts its units before the flavor does.
 	Place  func(*model.Instance)
-	Launch func(*model.Subject)
+	Launch func(*model.Launch)
 	// DialHost, if set, is dialed in place of each member's address, as by a port-forward.
 	DialHost string
 	// Once makes each call once, as the core does when nothing crashes. The default is twice.
@@ -87,14 +87,14 @@ func (r *Rig) Open(settings adapter.FlavorSettings) {
 
 // Cluster returns what the core would tell the flavor now.
 func (r *Rig) Cluster() *model.Cluster {
-	c := &model.Cluster{Group: "test/db", Spec: r.Spec, ID: r.ID, Dir: r.Dir, Resolve: r.resolve, Exec: r.exec}
+	c := &model.Cluster{Group: "test/db", Spec: r.Spec.Info(), ID: r.ID, Dir: r.Dir, Resolve: r.resolve, Exec: r.exec}
 	for _, in := range r.Members {
-		c.Members = append(c.Members, new(*in))
+		c.Members = append(c.Members, in.Info())
 		if in.Phase == model.Draining || in.Phase.Life() != model.Alive {
-			c.Leavers = append(c.Leavers, new(*in))
+			c.Leavers = append(c.Leavers, in.Info())
 		}
 	}
-	c.Dial = func(ctx context.Context, in *model.Instance, port int) (net.Conn, error) {
+	c.Dial = func(ctx context.Context, in *model.InstanceInfo, port int) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(cmp.Or(r.DialHost, in.Address), strconv.Itoa(port)))
 	}
 	return c
@@ -108,8 +108,8 @@ func (r *Rig) resolve(v model.Value) (string, error) {
 	return strings.TrimSuffix(string(data), "\n"), err
 }
 
-func (r *Rig) exec(ctx context.Context, in *model.Instance, e model.Exec) (model.Output, error) {
-	e.Env = slices.Concat(r.env(in), e.Env)
+func (r *Rig) exec(ctx context.Context, in *model.InstanceInfo, e model.Exec) (model.Output, error) {
+	e.Env = slices.Concat(r.env(in.Name), e.Env)
 	return command.NewRunner(r.Dir).Run(ctx, command.Request{Exec: e, Dir: r.Dir})
 }
 
@@ -153,10 +153,10 @@ func (r *Rig) Until(what string, try func() error) {
 
 // Call repeats a step of the flavor until it is done, and then again, as after a crash of ebb
 // that lost the result. It skips a step that the flavor takes no part in.
-func (r *Rig) Call(op model.Op, in *model.Instance, step func(context.Context, *model.Cluster, *model.Instance) error) {
+func (r *Rig) Call(op model.Op, in *model.Instance, step func(context.Context, *model.Cluster, *model.InstanceInfo) error) {
 	r.T.Helper()
 	if r.Spec.Does(op) {
-		r.repeat(op, in, func() error { return step(r.T.Context(), r.Cluster(), in) })
+		r.repeat(op, in, func() error { return step(r.T.Context(), r.Cluster(), in.Info()) })
 	}
 }
 

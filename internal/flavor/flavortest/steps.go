@@ -65,10 +65,10 @@ func (r *Rig) Enroll() *model.Instance {
 }
 
 // admit records only the last result, and demands that each call names the same cluster and member.
-func (r *Rig) admit(op model.Op, in *model.Instance, step func(context.Context, *model.Cluster, *model.Instance) (model.Membership, error)) {
+func (r *Rig) admit(op model.Op, in *model.Instance, step func(context.Context, *model.Cluster, *model.InstanceInfo) (model.Membership, error)) {
 	r.T.Helper()
 	var last *model.Membership
-	r.Call(op, in, func(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+	r.Call(op, in, func(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 		m, err := step(ctx, c, in)
 		if err != nil {
 			return err
@@ -142,7 +142,7 @@ func (r *Rig) Drain(in *model.Instance, reason model.Reason) {
 		in.Mode = model.Down
 	}
 	r.handoff(in)
-	r.Call(model.OpDrain, in, func(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+	r.Call(model.OpDrain, in, func(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 		left, err := r.Flavor.(model.Drainer).Drain(ctx, c, in)
 		if err == nil && left > 0 {
 			return fmt.Errorf("%d left", left)
@@ -190,7 +190,7 @@ func (r *Rig) Checkpoint(in *model.Instance) {
 	if keeper, ok := r.Flavor.(model.DataKeeper); ok {
 		var note json.RawMessage
 		r.repeat(model.OpCheckpoint, in, func() (err error) {
-			note, err = keeper.Checkpoint(r.T.Context(), r.Cluster(), in, r.Subject(in))
+			note, err = keeper.Checkpoint(r.T.Context(), r.Cluster(), in.Info(), r.Subject(in))
 			return err
 		})
 		in.Checkpoint = note
@@ -214,14 +214,14 @@ func (r *Rig) rejoin(in *model.Instance) {
 func (r *Rig) verify(in *model.Instance) {
 	r.T.Helper()
 	if keeper, ok := r.Flavor.(model.DataKeeper); ok && in.Checkpoint != nil {
-		r.repeat(model.OpVerify, in, func() error { return keeper.Verify(r.T.Context(), r.Cluster(), in) })
+		r.repeat(model.OpVerify, in, func() error { return keeper.Verify(r.T.Context(), r.Cluster(), in.Info()) })
 		in.Checkpoint = nil
 	}
 }
 
 // CheckUpdate asks the flavor about the update of a member that change makes to its units, its ports
 // or its volumes.
-func (r *Rig) CheckUpdate(in *model.Instance, inPlace bool, change func(next *model.Subject)) error {
+func (r *Rig) CheckUpdate(in *model.Instance, inPlace bool, change func(next *model.Launch)) error {
 	r.T.Helper()
 	checker, ok := r.Flavor.(model.UpdateChecker)
 	if !ok {
@@ -234,7 +234,7 @@ func (r *Rig) CheckUpdate(in *model.Instance, inPlace bool, change func(next *mo
 
 func (r *Rig) handoff(in *model.Instance) {
 	r.T.Helper()
-	r.Call(model.OpHandoff, in, func(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+	r.Call(model.OpHandoff, in, func(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 		err := r.Flavor.(model.LeaderMover).Handoff(ctx, c, in, nil)
 		if err == nil && len(r.Members) > 1 && r.View().Members[in.ID].Leader {
 			return errors.New("it still leads, and the core would hand off for ever")

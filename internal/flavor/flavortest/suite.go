@@ -66,7 +66,7 @@ func drainAndUndrain(r *Rig, _ Program) {
 		r.T.Fatalf("%s still leads after its drain", in.Name)
 	}
 	var pending *model.PendingError
-	if err := r.Flavor.HasLeft(r.T.Context(), r.Cluster(), in); !errors.As(err, &pending) {
+	if err := r.Flavor.HasLeft(r.T.Context(), r.Cluster(), in.Info()); !errors.As(err, &pending) {
 		r.T.Fatalf("HasLeft of a member that is only drained gave %v", err)
 	}
 	r.Undrain(in)
@@ -101,7 +101,7 @@ func withdrawNewcomer(r *Rig, _ Program) {
 
 func restartEach(r *Rig, _ Program) {
 	for _, in := range r.Members {
-		if err := r.CheckUpdate(in, true, func(next *model.Subject) { next.Units[0].Env = append(next.Units[0].Env, "NOTE=new") }); err != nil {
+		if err := r.CheckUpdate(in, true, func(next *model.Launch) { next.Units[0].Env = append(next.Units[0].Env, "NOTE=new") }); err != nil {
 			r.T.Fatalf("an update that changes nothing for the program gave %v", err)
 		}
 		r.Restart(in)
@@ -124,7 +124,7 @@ func refuseAll(r *Rig, _ Program) {
 	c := r.Cluster()
 	c.Leavers = c.Members
 	var refused *model.RefusedError
-	if err := r.Flavor.CanLeave(r.T.Context(), c, r.Leader()); !errors.As(err, &refused) {
+	if err := r.Flavor.CanLeave(r.T.Context(), c, r.Leader().Info()); !errors.As(err, &refused) {
 		r.T.Fatalf("CanLeave with every member leaving gave %v", err)
 	}
 }
@@ -162,7 +162,7 @@ func wrongCluster(r *Rig, _ Program) {
 		r.T.Fatalf("another cluster is taken for this one: %+v", view)
 	}
 	in := c.Members[len(c.Members)-1]
-	in.Phase, c.Leavers = model.Leaving, []*model.Instance{in}
+	in.Phase, c.Leavers = model.Leaving, []*model.InstanceInfo{in}
 	if r.Flavor.Leave(r.T.Context(), c, in) == nil || r.Flavor.HasLeft(r.T.Context(), c, in) == nil {
 		r.T.Fatal("a leave is confirmed by another cluster")
 	}

@@ -9,13 +9,13 @@ import (
 
 func TestWitnessesThatServeAndStayComeFirst(t *testing.T) {
 	c := &model.Cluster{
-		Members: []*model.Instance{
+		Members: []*model.InstanceInfo{
 			{ID: "draining", Phase: model.Draining}, {ID: "chosen", Phase: model.Serving}, {ID: "old", Phase: model.Serving},
 			{ID: "joining", Phase: model.Joining}, {ID: "new", Phase: model.Serving},
 		},
-		Leavers: []*model.Instance{{ID: "chosen"}},
+		Leavers: []*model.InstanceInfo{{ID: "chosen"}},
 	}
-	slices.SortStableFunc(c.Members, func(a, b *model.Instance) int { return CompareWitnesses(c, a, b) })
+	slices.SortStableFunc(c.Members, func(a, b *model.InstanceInfo) int { return CompareWitnesses(c, a, b) })
 	var got []string
 	for _, in := range c.Members {
 		got = append(got, in.ID)

@@ -27,7 +27,7 @@ var errNoAccess = errors.New("cannot use the docker CLI")
 // daemon is an instance's Docker, and what it says of itself.
 type daemon struct {
 	c  *model.Cluster
-	in *model.Instance
+	in *model.InstanceInfo
 	self
 	// late says that it gave no answer in time.
 	up, late bool

@@ -9,7 +9,7 @@ import (
 )
 
 // Drain takes the node out of scheduling, and counts the tasks that have not moved yet.
-func (f *flavor) Drain(ctx context.Context, c *model.Cluster, in *model.Instance) (int64, error) {
+func (f *flavor) Drain(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) (int64, error) {
 	if c.ID == "" {
 		return 0, nil
 	}
@@ -33,7 +33,7 @@ func (f *flavor) Drain(ctx context.Context, c *model.Cluster, in *model.Instance
 }
 
 // Quiesce is a drain that does not wait for tasks that can run on no other node.
-func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	s, err := survey(ctx, c, in)
 	if err != nil || s.witness == nil {
 		return err
@@ -105,7 +105,7 @@ func (s *state) unmoved(ctx context.Context, n *node, services []string) ([]task
 }
 
 // Undrain gives the node the availability that it had. One that a person had drained stays so.
-func (f *flavor) Undrain(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Undrain(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	s, d, err := visit(ctx, c, in)
 	if err != nil {
 		return err
@@ -127,7 +127,7 @@ func (s *state) undrain(ctx context.Context, d *daemon) error {
 
 // Rejoin is Undrain. After a manager's restart it also waits out an election: a new leader knows
 // nothing of any node until that reports, or is given up on.
-func (f *flavor) Rejoin(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Rejoin(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	s, d, err := visit(ctx, c, in)
 	if err != nil {
 		return err

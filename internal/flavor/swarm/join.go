@@ -11,7 +11,7 @@ import (
 
 // Join founds the swarm, or joins it as a worker. A manager is promoted only once it is ready, so
 // that one that cannot start never has a vote, and is done only once the others can reach it.
-func (f *flavor) Join(ctx context.Context, c *model.Cluster, in *model.Instance) (model.Membership, error) {
+func (f *flavor) Join(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) (model.Membership, error) {
 	if in.Bootstrap && c.ID == "" {
 		return found(ctx, &daemon{c: c, in: in})
 	}

@@ -10,12 +10,12 @@ import (
 )
 
 // CanLeave refuses if the managers that stay would have no quorum.
-func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	s, d, err := visit(ctx, c, in)
 	if err != nil {
 		return err
 	}
-	going := slices.DeleteFunc(slices.Clone(c.Members), func(other *model.Instance) bool { return !kit.Going(c, other) })
+	going := slices.DeleteFunc(slices.Clone(c.Members), func(other *model.InstanceInfo) bool { return !kit.Going(c, other) })
 	if reason := s.needs(d, going); reason != "" {
 		return model.Refusef("%s", reason)
 	}
@@ -23,17 +23,17 @@ func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Insta
 }
 
 // needs says why the managers cannot do without the daemon and the others that go, or nothing.
-func (s *state) needs(d *daemon, going []*model.Instance) string {
+func (s *state) needs(d *daemon, going []*model.InstanceInfo) string {
 	return s.needsNode(s.nodeOf(d), d.in.Name, going)
 }
 
-func (s *state) needsNode(leaver *node, name string, going []*model.Instance) string {
+func (s *state) needsNode(leaver *node, name string, going []*model.InstanceInfo) string {
 	if !leaver.votes() {
 		return ""
 	}
 	var voters, reachable int
 	for _, n := range s.nodes {
-		if n.votes() && n != leaver && !slices.ContainsFunc(going, func(in *model.Instance) bool { return is(n, in) }) {
+		if n.votes() && n != leaver && !slices.ContainsFunc(going, func(in *model.InstanceInfo) bool { return is(n, in) }) {
 			if voters++; n.reachable() {
 				reachable++
 			}
@@ -50,7 +50,7 @@ func (s *state) needsNode(leaver *node, name string, going []*model.Instance) st
 
 // Leave demotes a manager, has the daemon leave, and removes its node. A leader hands over by itself
 // when it is demoted.
-func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	if c.ID == "" {
 		return nil
 	}
@@ -85,7 +85,7 @@ func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance
 }
 
 // HasLeft is done when the managers no longer list the node.
-func (f *flavor) HasLeft(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) HasLeft(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	if c.ID == "" {
 		return nil
 	}

@@ -41,7 +41,7 @@ func TestATaskThatFailsElsewhereCountsAfterSwarmHasForgottenWhereItRan(t *testin
 		leaver.Phase = model.Draining
 		wantLeft := func() {
 			t.Helper()
-			if left, err := r.Flavor.(model.Drainer).Drain(t.Context(), r.Cluster(), leaver); left == 0 || err != nil {
+			if left, err := r.Flavor.(model.Drainer).Drain(t.Context(), r.Cluster(), leaver.Info()); left == 0 || err != nil {
 				t.Fatalf("the drain gave %d, %v, and the tasks are:\n%s", left, err, bed.Docker(leaver.ID, "service", "ps", "db"))
 			}
 		}
@@ -76,10 +76,10 @@ func TestNodesThatAreNoInstancesAreNamedAndADataRootStaysInPlace(t *testing.T) {
 		}
 
 		refused := func(err error) bool { return errors.As(err, new(*model.RefusedError)) }
-		move := func(s *model.Subject) {
+		move := func(s *model.Launch) {
 			s.Units[0].Command = append(s.Units[0].Command, "--data-root", in.Volumes["data"].Path+"/new")
 		}
-		for _, change := range []func(*model.Subject){move, func(s *model.Subject) { s.Ports["swarm"]++ }} {
+		for _, change := range []func(*model.Launch){move, func(s *model.Launch) { s.Ports["swarm"]++ }} {
 			if restart, replacement := r.CheckUpdate(in, true, change), r.CheckUpdate(in, false, change); !refused(restart) || replacement != nil {
 				t.Errorf("a restart gave %v, and a replacement %v", restart, replacement)
 			}
@@ -89,7 +89,7 @@ func TestNodesThatAreNoInstancesAreNamedAndADataRootStaysInPlace(t *testing.T) {
 		r.Launch = move
 		r.Start(in)
 		r.Until("await the refusal of a daemon that came back empty", func() error {
-			if err := r.Flavor.(model.DataKeeper).Verify(t.Context(), r.Cluster(), in); !refused(err) {
+			if err := r.Flavor.(model.DataKeeper).Verify(t.Context(), r.Cluster(), in.Info()); !refused(err) {
 				return fmt.Errorf("it gave %w", err)
 			}
 			return nil

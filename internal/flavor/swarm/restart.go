@@ -11,7 +11,7 @@ import (
 
 // CheckUpdate refuses a restart after which the daemon would have forgotten its swarm, or would not
 // be where ebb and the managers look for it.
-func (f *flavor) CheckUpdate(_ context.Context, _ *model.Cluster, now, next *model.Subject, inPlace bool) error {
+func (f *flavor) CheckUpdate(_ context.Context, _ *model.Cluster, now, next *model.Launch, inPlace bool) error {
 	switch {
 	case !inPlace:
 		return nil
@@ -21,7 +21,7 @@ func (f *flavor) CheckUpdate(_ context.Context, _ *model.Cluster, now, next *mod
 	return cmp.Or(layout.CheckMove("data root", now, next, dataRoot(now), dataRoot(next)), layout.CheckPort(swarmPort, now, next))
 }
 
-func dataRoot(s *model.Subject) layout.Folder {
+func dataRoot(s *model.Launch) layout.Folder {
 	given := []string{"/var/lib/docker"}
 	if len(s.Units) > 0 {
 		given = append(given, layout.FlagValues(&s.Units[0], "data-root")...)
@@ -30,12 +30,12 @@ func dataRoot(s *model.Subject) layout.Folder {
 }
 
 // Checkpoint notes the node's ID, which is kept in its data root.
-func (f *flavor) Checkpoint(_ context.Context, _ *model.Cluster, in *model.Instance, _ *model.Subject) (json.RawMessage, error) {
+func (f *flavor) Checkpoint(_ context.Context, _ *model.Cluster, in *model.InstanceInfo, _ *model.Launch) (json.RawMessage, error) {
 	return json.Marshal(in.Member)
 }
 
 // Verify checks that the daemon is back as the same node.
-func (f *flavor) Verify(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Verify(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	d := &daemon{c: c, in: in}
 	switch err := d.probe(ctx); {
 	case err != nil:

@@ -11,7 +11,7 @@ import (
 // strays returns the nodes that are not an instance of any group of the swarm.
 func (s *state) strays(c *model.Cluster) (found []model.Stray) {
 	// Every node joins as a worker, and gets its label afterwards.
-	joining := slices.ContainsFunc(slices.Concat(c.Members, c.Others), func(in *model.Instance) bool { return in.Member == "" })
+	joining := slices.ContainsFunc(slices.Concat(c.Members, c.Others), func(in *model.InstanceInfo) bool { return in.Member == "" })
 	for _, n := range s.nodes {
 		switch {
 		case instanceOf(c, n) != nil:
@@ -24,7 +24,7 @@ func (s *state) strays(c *model.Cluster) (found []model.Stray) {
 	return found
 }
 
-func instanceOf(c *model.Cluster, n *node) *model.Instance {
+func instanceOf(c *model.Cluster, n *node) *model.InstanceInfo {
 	for _, in := range slices.Concat(c.Members, c.Others) {
 		if is(n, in) {
 			return in

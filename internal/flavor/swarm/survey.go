@@ -25,7 +25,7 @@ type state struct {
 }
 
 // survey asks the given instances, and as many managers as it takes to find one that has a quorum.
-func survey(ctx context.Context, c *model.Cluster, instances ...*model.Instance) (*state, error) {
+func survey(ctx context.Context, c *model.Cluster, instances ...*model.InstanceInfo) (*state, error) {
 	s := &state{outage: "the swarm has no manager"}
 	for _, in := range instances {
 		s.daemons = append(s.daemons, &daemon{c: c, in: in})
@@ -57,11 +57,11 @@ func survey(ctx context.Context, c *model.Cluster, instances ...*model.Instance)
 }
 
 // managers returns the instances that may speak for the swarm, those that stay first.
-func managers(c *model.Cluster) []*model.Instance {
-	all := slices.DeleteFunc(slices.Concat(c.Members, c.Others), func(in *model.Instance) bool {
+func managers(c *model.Cluster) []*model.InstanceInfo {
+	all := slices.DeleteFunc(slices.Concat(c.Members, c.Others), func(in *model.InstanceInfo) bool {
 		return !notesOf(c, in).Manager || in.Phase.Life() != model.Alive || in.Reached < model.Joined
 	})
-	slices.SortStableFunc(all, func(a, b *model.Instance) int { return kit.CompareWitnesses(c, a, b) })
+	slices.SortStableFunc(all, func(a, b *model.InstanceInfo) int { return kit.CompareWitnesses(c, a, b) })
 	return all
 }
 
@@ -79,7 +79,7 @@ func (d *daemon) unfit(cluster string) error {
 }
 
 // visit returns the swarm's state with a quorum, and the instance's daemon.
-func visit(ctx context.Context, c *model.Cluster, in *model.Instance) (*state, *daemon, error) {
+func visit(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) (*state, *daemon, error) {
 	s, err := survey(ctx, c, in)
 	switch {
 	case err != nil:
@@ -100,7 +100,7 @@ func (s *state) nodeOf(d *daemon) *node {
 	return nil
 }
 
-func is(n *node, in *model.Instance) bool {
+func is(n *node, in *model.InstanceInfo) bool {
 	return n.ID == in.Member || in.Member == "" && n.Spec.Labels[instanceLabel] == in.ID
 }
 

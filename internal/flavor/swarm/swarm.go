@@ -51,7 +51,7 @@ func (s *Settings) Describe(g *model.GroupSpec) (d adapter.Description) {
 	if g.Provider.Type == "process" || g.Provider.Type == "systemd" {
 		layout.MainUnit(g, model.UnitSpec{Name: "dockerd", Command: []string{"dockerd"}})
 	}
-	if runsDaemon(g) {
+	if runsDaemon(g.Info()) {
 		layout.Ports(g, swarmPort)
 		layout.Volume(g, dataVolume)
 	}
@@ -62,7 +62,7 @@ func (s *Settings) Describe(g *model.GroupSpec) (d adapter.Description) {
 }
 
 // runsDaemon reports whether the main unit is a dockerd that ebb gives its own socket and folders.
-func runsDaemon(g *model.GroupSpec) bool {
+func runsDaemon(g *model.SpecInfo) bool {
 	return len(g.Units) > 0 && len(g.Units[0].Command) > 0 && g.Units[0].Image == "" && g.Units[0].UnitFile == ""
 }
 
@@ -72,20 +72,20 @@ func (s *Settings) Open(adapter.Env) (model.Flavor, error) { return &flavor{}, n
 type flavor struct{}
 
 // runFolder is short, because the paths of sockets are.
-func runFolder(in *model.Instance) string { return "/run/ebb-docker/" + in.ID }
+func runFolder(in *model.InstanceInfo) string { return "/run/ebb-docker/" + in.ID }
 
 // Socket returns the address of a daemon that ebb runs, as DOCKER_HOST takes it.
-func Socket(in *model.Instance) string { return "unix://" + runFolder(in) + "/docker.sock" }
+func Socket(in *model.InstanceInfo) string { return "unix://" + runFolder(in) + "/docker.sock" }
 
 // Configure keeps the daemon apart from any other on its machine.
-func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
+func (f *flavor) Configure(c *model.Cluster, s *model.Launch) error {
 	u, err := layout.Main(s)
 	if err != nil || !runsDaemon(c.Spec) {
 		return err
 	}
-	u.Command = append(u.Command, "--host="+Socket(s.Instance))
+	u.Command = append(u.Command, "--host="+Socket(s.InstanceInfo))
 	for _, flag := range [][2]string{
-		{"data-root", s.Volumes[dataVolume].Path}, {"exec-root", runFolder(s.Instance)}, {"pidfile", runFolder(s.Instance) + "/pid"},
+		{"data-root", s.Volumes[dataVolume].Path}, {"exec-root", runFolder(s.InstanceInfo)}, {"pidfile", runFolder(s.InstanceInfo) + "/pid"},
 	} {
 		if !layout.HasFlag(u, flag[0]) {
 			u.Command = append(u.Command, "--"+flag[0]+"="+flag[1])
@@ -101,14 +101,14 @@ type notes struct {
 	Own bool `json:"own,omitempty"`
 }
 
-func notesFor(g *model.GroupSpec) notes { return notes{Manager: g.Cluster == "", Own: runsDaemon(g)} }
+func notesFor(g *model.SpecInfo) notes { return notes{Manager: g.Cluster == "", Own: runsDaemon(g)} }
 
 func (n notes) raw() json.RawMessage {
 	data, _ := json.Marshal(n) // plain data
 	return data
 }
 
-func notesOf(c *model.Cluster, in *model.Instance) (n notes) {
+func notesOf(c *model.Cluster, in *model.InstanceInfo) (n notes) {
 	if json.Unmarshal(in.Notes, &n) != nil {
 		return notesFor(c.Spec)
 	}
@@ -116,12 +116,12 @@ func notesOf(c *model.Cluster, in *model.Instance) (n notes) {
 }
 
 // Enroll records how the daemon is reached.
-func (f *flavor) Enroll(_ context.Context, c *model.Cluster, _ *model.Instance) (model.Membership, error) {
+func (f *flavor) Enroll(_ context.Context, c *model.Cluster, _ *model.InstanceInfo) (model.Membership, error) {
 	return model.Membership{Notes: notesFor(c.Spec).raw()}, nil
 }
 
 // addresses returns where the node listens for its peers, and where they find it.
-func addresses(c *model.Cluster, in *model.Instance) (listen, advertise string) {
+func addresses(c *model.Cluster, in *model.InstanceInfo) (listen, advertise string) {
 	port := strconv.Itoa(cmp.Or(in.Ports[swarmPort], usualPort))
 	host := "0.0.0.0" // a machine may know nothing of its public address
 	if notesOf(c, in).Own {

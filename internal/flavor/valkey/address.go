@@ -15,7 +15,7 @@ import (
 )
 
 // named reports whether the instance's address is a name. Nodes know each other by IP address only.
-func named(in *model.Instance) bool {
+func named(in *model.InstanceInfo) bool {
 	_, err := netip.ParseAddr(in.Address)
 	return err != nil
 }
@@ -100,7 +100,7 @@ func parseHostIP(text string) (netip.Addr, error) {
 
 // Rejoin corrects the addresses that a restarted node and the members have of each other. A container
 // may get a new IP address at each start, and two nodes that both did cannot find each other.
-func (f *flavor) Rejoin(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Rejoin(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	if in.Mode == model.Undo || !named(in) {
 		return nil
 	}

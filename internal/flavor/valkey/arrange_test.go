@@ -12,7 +12,7 @@ func fleet(size, hosts int) *survey {
 	s := &survey{}
 	for i := range size {
 		id := fmt.Sprint("n", i)
-		in := &model.Instance{ID: id, Name: id, Member: id, Number: i + 1, Phase: model.Serving, Host: fmt.Sprint("h", i%hosts)}
+		in := &model.InstanceInfo{ID: id, Name: id, Member: id, Number: i + 1, Phase: model.Serving, Host: fmt.Sprint("h", i%hosts)}
 		s.nodes = append(s.nodes, &node{in: in, entry: &entry{id: id}, up: true, table: table{}, info: info{"master_link_status": "up"}})
 	}
 	s.nodes[0].addSlots("0-16383")

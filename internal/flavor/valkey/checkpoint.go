@@ -34,7 +34,7 @@ type note struct {
 }
 
 // noteOf returns nil if the instance has no note.
-func noteOf(in *model.Instance) (n *note, err error) {
+func noteOf(in *model.InstanceInfo) (n *note, err error) {
 	if len(in.Checkpoint) == 0 {
 		return nil, nil
 	}
@@ -46,7 +46,7 @@ func noteOf(in *model.Instance) (n *note, err error) {
 
 // Checkpoint has the server write its data in the form that its next start loads, and in the form
 // that a rollback would. It then keeps those files.
-func (f *flavor) Checkpoint(ctx context.Context, c *model.Cluster, in *model.Instance, next *model.Subject) (json.RawMessage, error) {
+func (f *flavor) Checkpoint(ctx context.Context, c *model.Cluster, in *model.InstanceInfo, next *model.Launch) (json.RawMessage, error) {
 	s, n, err := f.visit(ctx, c, in)
 	if err != nil {
 		return nil, err

@@ -14,7 +14,7 @@ import (
 const defaultUser = "default"
 
 // Configure appends settings to the server's command. A unit file is left as the user wrote it.
-func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
+func (f *flavor) Configure(c *model.Cluster, s *model.Launch) error {
 	u, err := layout.Main(s)
 	if err != nil || len(u.Command) == 0 {
 		return err
@@ -27,7 +27,7 @@ func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
 		set(u, "repl-diskless-sync-delay", "0")
 	}
 	set(u, "dir", s.Volumes[dataVolume].Path)
-	set(u, "bind", layout.ListenAddress(s.Instance, u))
+	set(u, "bind", layout.ListenAddress(s.InstanceInfo, u))
 	set(u, "cluster-enabled", "yes")
 	set(u, "cluster-port", strconv.Itoa(s.Ports[busPort]))
 	// Left to itself an emptied primary becomes a replica, and fills with keys again.
@@ -47,7 +47,7 @@ func (f *flavor) Configure(c *model.Cluster, s *model.Subject) error {
 		set(u, "port", strconv.Itoa(s.Ports[clientPort]))
 		return nil
 	}
-	return f.configureTLS(c, s.Instance, u)
+	return f.configureTLS(c, s.InstanceInfo, u)
 }
 
 // configureAuth puts the password in a file, where no list of processes shows it.
@@ -72,7 +72,7 @@ func (f *flavor) configureAuth(c *model.Cluster, u *model.Unit) error {
 	return nil
 }
 
-func (f *flavor) configureTLS(c *model.Cluster, in *model.Instance, u *model.Unit) error {
+func (f *flavor) configureTLS(c *model.Cluster, in *model.InstanceInfo, u *model.Unit) error {
 	pem, err := f.TLS.Member(c, in)
 	if err != nil {
 		return err

@@ -54,7 +54,7 @@ func (f *flavor) login(c *model.Cluster) (l login, err error) {
 	return l, err
 }
 
-func connect(ctx context.Context, c *model.Cluster, in *model.Instance, l login, config *tls.Config, timeout time.Duration) (*conn, error) {
+func connect(ctx context.Context, c *model.Cluster, in *model.InstanceInfo, l login, config *tls.Config, timeout time.Duration) (*conn, error) {
 	// It outlives a call that is cancelled, which may have to put a setting back.
 	life, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	client, err := valkey.NewClient(valkey.ClientOption{

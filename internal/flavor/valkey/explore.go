@@ -19,7 +19,7 @@ const maxIncludes = 32
 func (f *flavor) Origin() *origin.Existing { return f.Existing }
 
 // visit surveys one node. The caller closes the survey.
-func (f *flavor) visit(ctx context.Context, c *model.Cluster, in *model.Instance) (*survey, *node, error) {
+func (f *flavor) visit(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) (*survey, *node, error) {
 	s, err := f.surveyOne(ctx, c, in)
 	if err != nil {
 		return nil, nil, err
@@ -32,13 +32,13 @@ func (f *flavor) visit(ctx context.Context, c *model.Cluster, in *model.Instance
 }
 
 // Explore reads the seed's table of nodes.
-func (f *flavor) Explore(ctx context.Context, c *model.Cluster, seed *model.Instance) ([]*model.Instance, error) {
+func (f *flavor) Explore(ctx context.Context, c *model.Cluster, seed *model.InstanceInfo) ([]*model.InstanceInfo, error) {
 	s, n, err := f.visit(ctx, c, seed)
 	if err != nil {
 		return nil, err
 	}
 	defer s.close()
-	var members []*model.Instance
+	var members []*model.InstanceInfo
 	for _, e := range n.table {
 		if e == n.entry && e.host == "" { // a node learns its own address from the first that it meets
 			e.host = seed.Address
@@ -53,7 +53,7 @@ func (f *flavor) Explore(ctx context.Context, c *model.Cluster, seed *model.Inst
 
 // Study takes the names of the settings from the node's files and command, and their values from the
 // node: one that was changed at run time, such as appendonly, may decide where its data is.
-func (f *flavor) Study(ctx context.Context, c *model.Cluster, in *model.Instance, service *origin.Service) (origin.Setup, error) {
+func (f *flavor) Study(ctx context.Context, c *model.Cluster, in *model.InstanceInfo, service *origin.Service) (origin.Setup, error) {
 	s, n, err := f.visit(ctx, c, in)
 	if err != nil {
 		return origin.Setup{}, err

@@ -21,7 +21,7 @@ const (
 
 // Handoff makes a replica the primary of the shard. For a removal the drain does that, since the
 // shard may be dissolved instead.
-func (f *flavor) Handoff(ctx context.Context, c *model.Cluster, in, _ *model.Instance) error {
+func (f *flavor) Handoff(ctx context.Context, c *model.Cluster, in, _ *model.InstanceInfo) error {
 	if in.Phase == model.Draining {
 		return nil
 	}
@@ -30,7 +30,7 @@ func (f *flavor) Handoff(ctx context.Context, c *model.Cluster, in, _ *model.Ins
 
 // Quiesce holds a primary back until a replica that has caught up has taken over. One without
 // replicas stops as it is, and its slots wait for it.
-func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	return f.workAlone(ctx, c, func(s *survey) (*step, error) {
 		n := s.of(in)
 		if n.trouble == noAnswer && n.owns() && in.Reason != model.ForStop && len(s.failoverTargets(n)) > 0 {

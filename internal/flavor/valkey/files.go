@@ -37,7 +37,7 @@ var errNoFiles = errors.New("its files are out of reach")
 type folder struct {
 	storage
 	c  *model.Cluster
-	in *model.Instance
+	in *model.InstanceInfo
 	// token names the checkpoint that the kept files must belong to.
 	token string
 }
@@ -108,7 +108,7 @@ func (has *contents) loadable(st storage) bool {
 }
 
 // readFiles returns the files that match a pattern on the node's machine, and when the last was changed.
-func readFiles(ctx context.Context, c *model.Cluster, in *model.Instance, pattern string) (text string, edited int64, err error) {
+func readFiles(ctx context.Context, c *model.Cluster, in *model.InstanceInfo, pattern string) (text string, edited int64, err error) {
 	const script = `set -e; IFS=; for f in $1; do date -r "$f" +%s >&2; cat -- "$f"; echo; done`
 	out, err := c.Exec(ctx, in, model.Exec{Args: []string{"sh", "-c", script, "sh", pattern}})
 	if err != nil || out.Code != 0 {

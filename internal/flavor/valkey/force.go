@@ -31,7 +31,7 @@ func (s *survey) lostWith(n *node) string {
 
 // forceOut removes a node that was not drained, and needs no quorum. A replica takes over from it if
 // there is one, and otherwise the other primaries get its slots, empty. The node keeps its data.
-func (f *flavor) forceOut(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) forceOut(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	return f.workAlone(ctx, c, func(s *survey) (*step, error) {
 		n := s.of(in)
 		survivors := slices.DeleteFunc(s.witnesses(), func(w *node) bool { return w == n })

@@ -15,7 +15,7 @@ import (
 
 // Join gives the first node all slots, and introduces any other to the members as an empty
 // primary. A cluster has no ID of its own, so its founder's stands for it.
-func (f *flavor) Join(ctx context.Context, c *model.Cluster, in *model.Instance) (model.Membership, error) {
+func (f *flavor) Join(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) (model.Membership, error) {
 	var m model.Membership
 	err := f.work(ctx, c, func(s *survey) (*step, error) {
 		n := s.of(in)

@@ -102,9 +102,9 @@ func TestTwoDrainsDoNotMoveTheSameSlotsToDifferentTakers(t *testing.T) {
 	overtake := sync.OnceFunc(func() {
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 		defer cancel()
-		_, _ = c.Flavor.(model.Drainer).Drain(ctx, late, second) // it may have to wait for its turn
+		_, _ = c.Flavor.(model.Drainer).Drain(ctx, late, second.Info()) // it may have to wait for its turn
 	})
-	early.Dial = func(ctx context.Context, in *model.Instance, port int) (net.Conn, error) {
+	early.Dial = func(ctx context.Context, in *model.InstanceInfo, port int) (net.Conn, error) {
 		conn, err := late.Dial(ctx, in, port)
 		return tapped{conn, func(data []byte) {
 			if bytes.Contains(data, []byte("IMPORTING")) {
@@ -112,7 +112,7 @@ func TestTwoDrainsDoNotMoveTheSameSlotsToDifferentTakers(t *testing.T) {
 			}
 		}}, err
 	}
-	if _, err := c.Flavor.(model.Drainer).Drain(t.Context(), early, first); err != nil {
+	if _, err := c.Flavor.(model.Drainer).Drain(t.Context(), early, first.Info()); err != nil {
 		t.Error(err)
 	}
 	c.Spec.Size = 1

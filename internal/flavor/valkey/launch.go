@@ -67,8 +67,8 @@ func (l launch) storage(was storage) storage {
 }
 
 // readLaunch follows the main unit's command into its files and their includes.
-func readLaunch(ctx context.Context, c *model.Cluster, s *model.Subject) launch {
-	r := launchReader{launch: launch{values: map[string]string{}}, c: c, in: s.Instance}
+func readLaunch(ctx context.Context, c *model.Cluster, s *model.Launch) launch {
+	r := launchReader{launch: launch{values: map[string]string{}}, c: c, in: s.InstanceInfo}
 	if len(s.Units) == 0 {
 		return r.launch
 	}
@@ -97,7 +97,7 @@ func readLaunch(ctx context.Context, c *model.Cluster, s *model.Subject) launch 
 type launchReader struct {
 	launch
 	c        *model.Cluster
-	in       *model.Instance
+	in       *model.InstanceInfo
 	unit     *model.Unit
 	included int
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // CanLeave refuses if the leavers' keys have nowhere to go, or would not fit there.
-func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) CanLeave(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	if c.ID == "" {
 		return nil
 	}
@@ -63,7 +63,7 @@ func (s *survey) idle(n *node) bool {
 }
 
 // Drain rearranges the cluster without the leaver, and counts the slots and replicas still to move.
-func (f *flavor) Drain(ctx context.Context, c *model.Cluster, in *model.Instance) (int64, error) {
+func (f *flavor) Drain(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) (int64, error) {
 	if c.ID == "" {
 		return 0, nil
 	}
@@ -104,7 +104,7 @@ func (s *survey) remaining(g goal, leaver *node) int {
 }
 
 // Undrain closes the slots that the drain left open. Tend gives the node a part again.
-func (f *flavor) Undrain(ctx context.Context, c *model.Cluster, _ *model.Instance) error {
+func (f *flavor) Undrain(ctx context.Context, c *model.Cluster, _ *model.InstanceInfo) error {
 	return f.workAlone(ctx, c, func(s *survey) (*step, error) {
 		next := s.finishOpenSlots()
 		// An end that is only busy will answer again. One that is down may need this node's return first.
@@ -117,7 +117,7 @@ func (f *flavor) Undrain(ctx context.Context, c *model.Cluster, _ *model.Instanc
 
 // Leave resets the node and has the others forget it. They ban it for a minute only, after which
 // one that still knew them would come back.
-func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Leave(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	if c.ID == "" {
 		return nil
 	}
@@ -196,7 +196,7 @@ func (s *survey) knowers(id string) []*node {
 }
 
 // HasLeft is done when no node that answers lists the leaver.
-func (f *flavor) HasLeft(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) HasLeft(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	if c.ID == "" {
 		return nil
 	}

@@ -126,11 +126,10 @@ func (s *survey) problems(c *model.Cluster) (problems []model.Problem) {
 }
 
 func addShard(c *model.Cluster) model.Remedy {
-	larger := *c.Spec
-	if larger.Size += max(1, larger.Traits.SizeStep); len(larger.Names) > 0 || larger.CheckSize() != nil {
+	if c.Spec.NextSize == 0 {
 		return model.Advice("Or add a shard.")
 	}
-	return model.Ebb("Add a shard", "scale", string(c.Group), strconv.Itoa(larger.Size))
+	return model.Ebb("Add a shard", "scale", string(c.Group), strconv.Itoa(c.Spec.NextSize))
 }
 
 // warnings lists what a crash would lose, and what a failover would.

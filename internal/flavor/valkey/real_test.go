@@ -45,9 +45,9 @@ func newCluster(t *testing.T, server string, replicas int, secure bool) cluster 
 }
 
 func (c cluster) connect(in *model.Instance, single bool) client.Client {
-	option := client.ClientOption{InitAddress: []string{layout.Endpoint(in, "client")}, ForceSingleClient: single}
+	option := client.ClientOption{InitAddress: []string{layout.Endpoint(in.Info(), "client")}, ForceSingleClient: single}
 	if c.settings.TLS != nil {
-		config, err := c.settings.TLS.Config(c.Cluster(), in)
+		config, err := c.settings.TLS.Config(c.Cluster(), in.Info())
 		if err != nil {
 			c.T.Fatal(err)
 		}
@@ -196,7 +196,7 @@ func TestWithoutReplicas(t *testing.T) {
 		refusal := func(in *model.Instance, want string) {
 			t.Helper()
 			var refused *model.RefusedError
-			if err := c.Flavor.CanLeave(t.Context(), c.Cluster(), in); !errors.As(err, &refused) || !strings.Contains(refused.Reason, want) {
+			if err := c.Flavor.CanLeave(t.Context(), c.Cluster(), in.Info()); !errors.As(err, &refused) || !strings.Contains(refused.Reason, want) {
 				t.Fatalf("CanLeave gave %v, want a refusal with %q", err, want)
 			}
 		}
@@ -209,10 +209,10 @@ func TestWithoutReplicas(t *testing.T) {
 		t.Log("the only copy stays")
 		c.Stop(c.Members[2])
 		refusal(c.Members[2], "only copy")
-		if left, err := c.Flavor.(model.Drainer).Drain(t.Context(), c.Cluster(), c.Members[2]); err == nil {
+		if left, err := c.Flavor.(model.Drainer).Drain(t.Context(), c.Cluster(), c.Members[2].Info()); err == nil {
 			t.Fatalf("the drain of a dead primary left %d", left)
 		}
-		if c.Flavor.Leave(t.Context(), c.Cluster(), c.Members[2]) == nil {
+		if c.Flavor.Leave(t.Context(), c.Cluster(), c.Members[2].Info()) == nil {
 			t.Fatal("a dead primary was forgotten")
 		}
 		c.Start(c.Members[2])
@@ -262,11 +262,11 @@ func TestAPrimaryThatIsSlowToAnswerDoesNotStopWithoutAFailover(t *testing.T) {
 	primary.Phase, primary.Reason = model.Restarting, model.ForRestart
 	c.Signal(primary, syscall.SIGSTOP)
 	var pending *model.PendingError
-	if err := c.Flavor.(model.Quiescer).Quiesce(t.Context(), c.Cluster(), primary); !errors.As(err, &pending) {
+	if err := c.Flavor.(model.Quiescer).Quiesce(t.Context(), c.Cluster(), primary.Info()); !errors.As(err, &pending) {
 		t.Errorf("with the primary silent, Quiesce gave %v", err)
 	}
 	c.Kill(primary)
-	if err := c.Flavor.(model.Quiescer).Quiesce(t.Context(), c.Cluster(), primary); err != nil {
+	if err := c.Flavor.(model.Quiescer).Quiesce(t.Context(), c.Cluster(), primary.Info()); err != nil {
 		t.Errorf("with the primary dead, Quiesce gave %v", err)
 	}
 }

@@ -19,14 +19,14 @@ func TestKeptFilesArePutBackUnderARunningServer(t *testing.T) {
 		c.fill()
 		in, keeper := c.Members[0], c.Flavor.(model.DataKeeper)
 		var err error
-		if in.Checkpoint, err = keeper.Checkpoint(t.Context(), c.Cluster(), in, &model.Subject{Instance: in, Units: []model.Unit{c.Unit(in)}}); err != nil {
+		if in.Checkpoint, err = keeper.Checkpoint(t.Context(), c.Cluster(), in.Info(), &model.Launch{InstanceInfo: in.Info(), Units: []model.Unit{c.Unit(in)}}); err != nil {
 			t.Fatal(err)
 		}
 		c.Stop(in)
 		if err := os.RemoveAll(filepath.Join(in.Volumes["data"].Path, "appendonlydir")); err != nil {
 			t.Fatal(err)
 		}
-		verify := func() error { return keeper.Verify(t.Context(), c.Cluster(), in) }
+		verify := func() error { return keeper.Verify(t.Context(), c.Cluster(), in.Info()) }
 		c.Start(in)
 		c.AwaitHealth(in)
 		if err, refused := verify(), new(*model.RefusedError); !errors.As(err, refused) {

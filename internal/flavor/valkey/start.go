@@ -24,18 +24,18 @@ type start struct {
 
 // PrepareStart sees to it that the server finds its newest data, and keeps a primary that would return
 // with less from being copied by its replicas.
-func (f *flavor) PrepareStart(ctx context.Context, c *model.Cluster, s *model.Subject) error {
-	held, err := noteOf(s.Instance)
+func (f *flavor) PrepareStart(ctx context.Context, c *model.Cluster, s *model.Launch) error {
+	held, err := noteOf(s.InstanceInfo)
 	if err != nil || c.ID == "" || s.Member == "" {
 		return err
 	}
-	st := &start{folder: folder{defaultStorage(), c, s.Instance, ""}, launch: readLaunch(ctx, c, s), held: held, crashed: s.Revive}
+	st := &start{folder: folder{defaultStorage(), c, s.InstanceInfo, ""}, launch: readLaunch(ctx, c, s), held: held, crashed: s.Revive}
 	if held != nil {
 		st.storage, st.token = held.Storage, held.Run
 	}
 	st.storage = st.launch.storage(st.storage)
 	// Elsewhere it is the start that brings up the container or the machine.
-	if s.Spec.Traits.RunsUnits && st.launch.image == "" {
+	if s.Spec.RunsUnits && st.launch.image == "" {
 		if err := f.arrangeFiles(ctx, st); err != nil && !errors.Is(err, errNoFiles) {
 			return err
 		}
@@ -132,7 +132,7 @@ func (st *start) obstacle() string {
 }
 
 func (st *start) giveUp() string {
-	if st.c.Spec.Traits.SizeStep > 1 {
+	if st.c.Spec.SizeStep > 1 {
 		return "ebb replace " + st.in.Path()
 	}
 	return "ebb remove " + st.in.Path() + " --force"

@@ -93,7 +93,7 @@ func (f *flavor) RemoveStray(ctx context.Context, c *model.Cluster, id string) e
 }
 
 // resetStray reaches the stray the way that it does a member, and acts only if the node ID is the right one.
-func (f *flavor) resetStray(ctx context.Context, c *model.Cluster, member *model.Instance, e *entry) error {
+func (f *flavor) resetStray(ctx context.Context, c *model.Cluster, member *model.InstanceInfo, e *entry) error {
 	in := *member
 	in.Member, in.Address, in.Ports = e.id, e.host, map[string]int{clientPort: e.port}
 	s, n, err := f.visit(ctx, c, &in)

@@ -18,7 +18,7 @@ import (
 
 // node is an instance and what is known of it.
 type node struct {
-	in *model.Instance
+	in *model.InstanceInfo
 	// entry is its own word if it has a table, and else another node's. It is never nil.
 	*entry
 	// up says that it answers as itself. While it loads its data it may give no table.
@@ -83,9 +83,9 @@ func (f *flavor) survey(ctx context.Context, c *model.Cluster) (*survey, error) 
 	return s, nil
 }
 
-func (f *flavor) surveyOne(ctx context.Context, c *model.Cluster, in *model.Instance) (*survey, error) {
+func (f *flavor) surveyOne(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) (*survey, error) {
 	alone := *c
-	alone.Members = []*model.Instance{in}
+	alone.Members = []*model.InstanceInfo{in}
 	return f.surveyAll(ctx, &alone)
 }
 
@@ -258,7 +258,7 @@ func (s *survey) primaryOf(n *node) *node {
 	return s.byID(n.follows)
 }
 
-func (s *survey) of(in *model.Instance) *node {
+func (s *survey) of(in *model.InstanceInfo) *node {
 	for _, n := range s.nodes {
 		if n.in.ID == in.ID {
 			return n

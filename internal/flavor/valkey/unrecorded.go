@@ -34,12 +34,12 @@ func (s *survey) unclaimed() (entries []*entry) {
 	return entries
 }
 
-func (e *entry) isAt(in *model.Instance) bool {
+func (e *entry) isAt(in *model.InstanceInfo) bool {
 	return e.host == in.Address && e.port == in.Ports[clientPort]
 }
 
 // mayBeAt goes by the ports alone for an instance with a name, whose IP address may be gone with it.
-func (e *entry) mayBeAt(in *model.Instance) bool {
+func (e *entry) mayBeAt(in *model.InstanceInfo) bool {
 	return e.isAt(in) || named(in) && e.port == in.Ports[clientPort] && e.bus == in.Ports[busPort]
 }
 

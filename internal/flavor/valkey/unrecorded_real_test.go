@@ -88,7 +88,7 @@ func TestALeaveDoesNotEndBeforeItHasAskedANodeThatStartedMeanwhile(t *testing.T)
 		c.awaitListed(id, newcomer)
 		c.awaitListed(newID, member)
 		c.Kill(dead)
-		if err := c.Flavor.Leave(t.Context(), before, dead); !errors.As(err, new(*model.PendingError)) {
+		if err := c.Flavor.Leave(t.Context(), before, dead.Info()); !errors.As(err, new(*model.PendingError)) {
 			t.Fatalf("a leave that was not told of %s gave %v", newcomer.Name, err)
 		}
 		c.leave(dead, id)
@@ -102,7 +102,7 @@ func TestALeaveWaitsForAHandshakeWithTheLeaver(t *testing.T) {
 		c.Signal(leaver, syscall.SIGSTOP)
 		c.meet(member, leaver)
 		leaver.Phase = model.Leaving
-		if err := c.Flavor.Leave(t.Context(), c.Cluster(), leaver); err == nil || !strings.Contains(err.Error(), "handshake") {
+		if err := c.Flavor.Leave(t.Context(), c.Cluster(), leaver.Info()); err == nil || !strings.Contains(err.Error(), "handshake") {
 			t.Fatalf("the leave gave %v", err)
 		}
 		c.Signal(leaver, syscall.SIGCONT)
@@ -144,7 +144,7 @@ func TestAJoinDoesNotBringBackANodeThatHasLeft(t *testing.T) {
 		before := c.Cluster()
 		c.leave(leaver, leaver.Member)
 		c.Until("join", func() error {
-			_, err := c.Flavor.Join(t.Context(), before, newcomer)
+			_, err := c.Flavor.Join(t.Context(), before, newcomer.Info())
 			return err
 		})
 		for _, in := range []*model.Instance{member, newcomer} {

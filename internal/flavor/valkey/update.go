@@ -17,11 +17,11 @@ import (
 const orReplace = "or set `update: {strategy: replace}`, which moves the keys to new nodes"
 
 // CheckUpdate refuses a revision with which the node would not find its data, or its cluster.
-func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *model.Subject, inPlace bool) error {
+func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *model.Launch, inPlace bool) error {
 	if err := access.SameMode(f.TLS, c); err != nil {
 		return model.Refusef("%v", err)
 	}
-	s, err := f.surveyOne(ctx, c, now.Instance)
+	s, err := f.surveyOne(ctx, c, now.InstanceInfo)
 	if err != nil {
 		return err
 	}
@@ -30,7 +30,7 @@ func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *m
 	if errors.Is(n.doubt, errLogin) {
 		return model.Refusef("%v. Give the running nodes the account of the new spec first, with ACL SETUSER", n.doubt)
 	}
-	reason := f.unreachable(after, next.Instance)
+	reason := f.unreachable(after, next.InstanceInfo)
 	if reason == "" {
 		reason = n.unreadable(ctx, c, after)
 	}
@@ -38,7 +38,7 @@ func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *m
 		reason = n.revoked(before, after)
 	}
 	if reason == "" && inPlace {
-		reason = n.unfitInPlace(before, after, next.Instance)
+		reason = n.unfitInPlace(before, after, next.InstanceInfo)
 	}
 	if reason != "" {
 		return model.Refusef("%s", reason)
@@ -47,7 +47,7 @@ func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *m
 }
 
 // unreachable says why ebb or the cluster would not find a server with this launch, or nothing.
-func (f *flavor) unreachable(l launch, in *model.Instance) string {
+func (f *flavor) unreachable(l launch, in *model.InstanceInfo) string {
 	if strings.EqualFold(l.values["cluster-enabled"], "no") {
 		return "with `cluster-enabled no` it would be no part of its cluster: take that setting out"
 	}
@@ -74,7 +74,7 @@ func (n *node) revoked(before, after launch) string {
 	return ""
 }
 
-func (n *node) unfitInPlace(before, after launch, next *model.Instance) string {
+func (n *node) unfitInPlace(before, after launch, next *model.InstanceInfo) string {
 	was := before.storage(defaultStorage())
 	if dir := after.storage(was).Dir; before.certain && dir != "" && path.Clean(dir) != path.Clean(was.Dir) {
 		return fmt.Sprintf("its data is in %s, and it would start empty in %s: keep `dir` and the volume as they are, %s", was.Dir, dir, orReplace)

@@ -11,7 +11,7 @@ import (
 
 // Verify demands that the node has loaded the files that it left. Counting keys cannot show that,
 // since clients write and delete until the stop and from the start on.
-func (f *flavor) Verify(ctx context.Context, c *model.Cluster, in *model.Instance) error {
+func (f *flavor) Verify(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	held, err := noteOf(in)
 	if held == nil {
 		return err

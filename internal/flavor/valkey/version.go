@@ -68,7 +68,7 @@ func (v version) reads(writer version) bool {
 	return v.format() >= writer.format() && (v.name == writer.name || writer.format() <= 11)
 }
 
-func (l launch) version(ctx context.Context, c *model.Cluster, in *model.Instance) version {
+func (l launch) version(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) version {
 	if l.image != "" || l.program == "" {
 		return parseVersion(path.Base(l.image))
 	}

@@ -64,12 +64,12 @@ func (t *TLS) Shape() string {
 }
 
 // Member reads what the instance presents.
-func (t *TLS) Member(c *model.Cluster, in *model.Instance) (PEM, error) {
+func (t *TLS) Member(c *model.Cluster, in *model.InstanceInfo) (PEM, error) {
 	return t.read(c, in, t.Cert, t.Key)
 }
 
 // Client reads what ebb presents to the instance.
-func (t *TLS) Client(c *model.Cluster, in *model.Instance) (PEM, error) {
+func (t *TLS) Client(c *model.Cluster, in *model.InstanceInfo) (PEM, error) {
 	if t.ClientCert == "" {
 		return t.Member(c, in)
 	}
@@ -77,7 +77,7 @@ func (t *TLS) Client(c *model.Cluster, in *model.Instance) (PEM, error) {
 }
 
 // Config returns the configuration with which ebb connects to the instance.
-func (t *TLS) Config(c *model.Cluster, in *model.Instance) (*tls.Config, error) {
+func (t *TLS) Config(c *model.Cluster, in *model.InstanceInfo) (*tls.Config, error) {
 	pem, err := t.Client(c, in)
 	if err != nil {
 		return nil, err
@@ -98,13 +98,13 @@ func (t *TLS) Config(c *model.Cluster, in *model.Instance) (*tls.Config, error) 
 }
 
 // ClientFiles returns the paths of what Client reads, for a spec in dir.
-func (t *TLS) ClientFiles(dir string, in *model.Instance) (ca, cert, key string) {
+func (t *TLS) ClientFiles(dir string, in *model.InstanceInfo) (ca, cert, key string) {
 	path := func(name string) string { return within(dir, strings.ReplaceAll(name, namePlaceholder, in.Name)) }
 	return path(t.CA), path(cmp.Or(t.ClientCert, t.Cert)), path(cmp.Or(t.ClientKey, t.Key))
 }
 
 // ClientExpired says that what ebb presents to the instance has expired, or nothing.
-func (t *TLS) ClientExpired(c *model.Cluster, in *model.Instance) string {
+func (t *TLS) ClientExpired(c *model.Cluster, in *model.InstanceInfo) string {
 	config, err := t.Config(c, in)
 	if err != nil || time.Now().Before(config.Certificates[0].Leaf.NotAfter) {
 		return ""
@@ -136,7 +136,7 @@ func Rejections(text string) (theirs, ours string) {
 	return "", ""
 }
 
-func (t *TLS) read(c *model.Cluster, in *model.Instance, certPath, keyPath string) (PEM, error) {
+func (t *TLS) read(c *model.Cluster, in *model.InstanceInfo, certPath, keyPath string) (PEM, error) {
 	if in.Name == model.SampleName { // it has no certificate, and needs none
 		return PEM{}, nil
 	}

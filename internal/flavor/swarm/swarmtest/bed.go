@@ -38,7 +38,7 @@ func New(t *testing.T) *Bed {
 
 // CLI returns a call of the docker CLI on the daemon of the instance with this ID.
 func CLI(id string, args ...string) *exec.Cmd {
-	return exec.Command("docker", append([]string{"--host=" + swarm.Socket(&model.Instance{ID: id})}, args...)...)
+	return exec.Command("docker", append([]string{"--host=" + swarm.Socket(&model.InstanceInfo{ID: id})}, args...)...)
 }
 
 // Docker runs the CLI, which has to succeed, and returns what it printed.
