@@ -63,3 +63,17 @@ func TestLogsShowNoSecretToAnyReader(t *testing.T) {
 		t.Errorf("a read-only token got %q", log)
 	}
 }
+
+func TestDrainsDoNotProbeTheWholeGroup(t *testing.T) {
+	t.Parallel()
+	u := ebbtest.New(t)
+	u.Write("ebb.yaml", sleepers("health: {command: [./probe.sh]}", "hooks: {drain: [./drain.sh]}", "poll: 10m"))
+	u.Write("probe.sh", "#!/bin/sh\n[ ! -e draining ] || echo \"$EBB_INSTANCE\" >>probed\n")
+	u.Write("drain.sh", "#!/bin/sh\ntouch draining\necho 1\n")
+	u.Run("apply")
+	u.Run("remove", "web-3", "--yes", "--detach")
+	u.Await("the leaver to be watched", func() bool { return strings.Count(u.Read("probed"), "web-3") >= 10 })
+	if others := strings.Count(u.Read("probed"), "web-1"); others > 3 {
+		t.Errorf("web-1 was probed %d times meanwhile", others)
+	}
+}

@@ -17,7 +17,7 @@ import (
 func (j *job) observe(ctx context.Context) *model.Observation {
 	obs := &model.Observation{}
 	var viewing conc.WaitGroup
-	if j.group.Spec.HasView() {
+	if j.group.Spec.HasView() && j.Only == nil {
 		viewing.Go(func() {
 			if err := panics.Catch(func() (err error) { obs.View, err = j.view(ctx); return err }); err != nil {
 				obs.ViewErr = err.Error()
@@ -48,7 +48,7 @@ func (j *job) list(ctx context.Context) ([]model.Listed, error) {
 	scopes := []*model.Scope{j.scope(j.group.Spec)}
 	site := map[string]*model.Scope{}
 	for _, in := range j.Scene.Instances {
-		if !in.MayExist() && !j.group.SpecOf(in).Traits.Inert {
+		if !in.MayExist() && !j.group.SpecOf(in).Traits.Inert || !j.covers(in.Host) {
 			continue
 		}
 		spec := j.group.SiteOf(in)
@@ -78,10 +78,18 @@ func (j *job) list(ctx context.Context) ([]model.Listed, error) {
 	return all, nil
 }
 
+// covers reports whether a listing must ask the host with this ID. An empty ID is no host.
+func (j *job) covers(host string) bool {
+	return j.Only == nil || host == "" || slices.ContainsFunc(j.Only, func(in *model.Instance) bool { return in.Host == host })
+}
+
 func (j *job) scope(spec *model.GroupSpec) *model.Scope {
 	scope := &model.Scope{Group: j.group.Key, Spec: spec, Dir: j.dir, Env: j.variables(nil), Input: func() []byte { return j.input(nil) }}
 	if hosts, ok := j.Scene.Sibling(spec.Hosts); ok {
 		for _, in := range hosts.Serving() {
+			if !j.covers(in.ID) {
+				continue
+			}
 			host := hosts.Reach(in)
 			j.folders.settle(host, j.dir)
 			scope.Hosts = append(scope.Hosts, host)

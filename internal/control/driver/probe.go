@@ -33,7 +33,11 @@ func (j *job) probeAll(ctx context.Context, listed []model.Listed) map[string]mo
 	for _, l := range listed {
 		off[l.ID] = l.Presence == model.Off || l.Presence == model.Vanished
 	}
-	running := slices.DeleteFunc(slices.Clone(j.Scene.Instances), func(in *model.Instance) bool {
+	asked := j.Scene.Instances
+	if j.Only != nil {
+		asked = j.Only
+	}
+	running := slices.DeleteFunc(slices.Clone(asked), func(in *model.Instance) bool {
 		return off[in.ID] || in.Phase == model.Creating || in.Phase.Departed()
 	})
 	results := iter.Mapper[*model.Instance, model.Probe]{MaxGoroutines: maxProbes}.Map(running, func(in **model.Instance) model.Probe {
@@ -56,7 +60,7 @@ func (j *job) judge(ctx context.Context, in *model.Instance) model.Probe {
 			probe.Detail = err.Error()
 		}
 		if err != nil && ctx.Err() != nil {
-			probe.Verdict = model.Inconclusive // the observation ran out of time, which may be no fault of this one
+			probe.Verdict = model.Inconclusive // the observation ran out of time, which may not be this one's fault
 		}
 		return probe
 	}

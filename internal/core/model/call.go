@@ -21,8 +21,11 @@ type Call struct {
 	Successor *Instance
 	// Leavers are the instances that are going or about to go.
 	Leavers []*Instance
-	Volume  *Volume
-	Action  *Action
+	// Only, if set, limits an observation to these instances: to a listing of their hosts and to their
+	// probes, without the cluster's view.
+	Only   []*Instance
+	Volume *Volume
+	Action *Action
 }
 
 // Outcome is how a call ended.

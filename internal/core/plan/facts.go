@@ -31,7 +31,7 @@ const (
 // Facts is what a controller has found out about a group since it started. None of it is stored.
 // The engine feeds it, and the planner reads it.
 type Facts struct {
-	// Began and Ended bound the last observation, and Err is why its listing failed.
+	// Began and Ended bound the last observation of the whole group, and Err is why its listing failed.
 	Began, Ended time.Time
 	Err          string
 	// View is the cluster's own word. Without one, the group counts as available and settled.
@@ -76,6 +76,8 @@ type Fact struct {
 	Failing bool
 	Member  model.MemberView
 
+	// ended is when that observation ended.
+	ended        time.Time
 	missingSince time.Time
 	// silentSince is when it stopped answering, and lastSilent the last time that it did not.
 	silentSince, lastSilent time.Time
@@ -126,7 +128,7 @@ func (f *Facts) fact(id string) *Fact {
 	return fact
 }
 
-// absorb takes in an observation. It vouches only for instances that existed when it began.
+// absorb takes in an observation of the whole group. It vouches only for instances that existed when it began.
 func (f *Facts) absorb(call *model.Call, obs *model.Observation, now time.Time) {
 	g := call.Scene.Group
 	if took := now.Sub(call.Began); obs.ListErr == "" {
@@ -147,31 +149,18 @@ func (f *Facts) absorb(call *model.Call, obs *model.Observation, now time.Time) 
 	}
 	f.View = view
 
-	listed := make(map[string]model.Listed, len(obs.Listed))
-	for _, l := range obs.Listed {
-		listed[l.ID] = l
-	}
+	unrecorded := f.absorbEach(call, call.Scene.Instances, obs, now)
 	whole, serving := view.Settled && view.Available, 0
 	for _, in := range call.Scene.Instances {
-		l, found := listed[in.ID]
-		delete(listed, in.ID)
 		fact := f.seen[in.ID]
 		if !in.MayExist() || fact == nil {
 			continue
 		}
-		switch {
-		case obs.ListErr != "":
-			l = model.Listed{Presence: model.Unreachable, Detail: obs.ListErr}
-		case !found:
-			l = model.Listed{Presence: model.Missing, Detail: "the provider does not list it"}
-		}
-		fact.absorb(call.Began, g, in, l, obs)
 		if fact.Member.Leader && f.leader == "" {
 			f.leader = in.ID
 		}
 		if in.Phase == model.Serving {
-			serving++
-			whole = whole && fact.Health == Healthy
+			serving, whole = serving+1, whole && fact.Health == Healthy
 		}
 	}
 	switch {
@@ -182,17 +171,45 @@ func (f *Facts) absorb(call *model.Call, obs *model.Observation, now time.Time) 
 	}
 	f.Strays = nil
 	for _, l := range obs.Listed {
-		if _, stray := listed[l.ID]; stray && model.IsID(l.ID) && obs.ListErr == "" {
+		if _, stray := unrecorded[l.ID]; stray && model.IsID(l.ID) && obs.ListErr == "" {
 			f.Strays = append(f.Strays, l)
 		}
 	}
+}
+
+// absorbEach takes in what an observation says of some instances, and returns the rest of its listing.
+func (f *Facts) absorbEach(call *model.Call, instances []*model.Instance, obs *model.Observation, now time.Time) map[string]model.Listed {
+	listed := make(map[string]model.Listed, len(obs.Listed))
+	for _, l := range obs.Listed {
+		listed[l.ID] = l
+	}
+	for _, in := range instances {
+		l, found := listed[in.ID]
+		delete(listed, in.ID)
+		fact := f.seen[in.ID]
+		switch {
+		case !in.MayExist() || fact == nil:
+			continue
+		case obs.ListErr != "":
+			l = model.Listed{Presence: model.Unreachable, Detail: obs.ListErr}
+		case !found:
+			l = model.Listed{Presence: model.Missing, Detail: "the provider does not list it"}
+		}
+		if call.Only == nil { // or it has no view
+			fact.Member = obs.View.Members[in.ID]
+		}
+		fact.absorb(call.Began, call.Scene.Group, in, l, obs)
+		if fact.ended = now; in.Phase == model.Serving && fact.Health != Healthy {
+			f.wholeSince = time.Time{}
+		}
+	}
+	return listed
 }
 
 func (fact *Fact) absorb(at time.Time, g *model.Group, in *model.Instance, l model.Listed, obs *model.Observation) {
 	spec, probe := g.SiteOf(in), obs.Probes[in.ID]
 	fact.At, fact.Presence, fact.Units = at, l.Presence, l.Units
 	member, inView := obs.View.Members[in.ID]
-	fact.Member = member
 	judged := spec.Flavored() && obs.ViewErr == "" && !member.Unknown
 	if probe.PassesEarlier && in.Revision != g.Spec.Revision {
 		probe = model.Probe{Verdict: model.Pass}

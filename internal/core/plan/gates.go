@@ -35,19 +35,19 @@ func (r router) awaitHealth(m *member) *hold {
 	if m.fact.Presence == model.Missing && !m.Listed {
 		h.For = "the provider to list it"
 	}
-	switch observed := r.observedSince(since); {
+	switch observed := r.seenSince(m, since); {
 	case observed && !m.fact.At.Before(since) && m.fact.Health == Healthy:
 		return nil
 	case observed && m.serving():
 		return &hold{} // it shows as unhealthy, which is all that there is to say
 	case observed:
-		return h.observe(r.pace(m.StepAt))
+		return h.observeOwn(r.ownPace(m, m.StepAt))
 	case m.serving() && r.health(m) != Healthy:
-		h = &hold{}
+		h = &hold{member: m}
 	case m.serving():
 		h.Kind = model.WaitCall // it is healthy, and only a later observation is missing
 	}
-	return h.observe(since)
+	return h.observeOwn(since)
 }
 
 // diedDraining halts the group when a leaver dies with its drain begun: what the drain reports from
@@ -122,15 +122,15 @@ func (r router) awaitPermit(m *member) *hold {
 // awaitListing gives the provider a chance to show an instance that no listing has shown yet. Its
 // absence later proves that it is gone only if it was once present.
 func (r router) awaitListing(m *member) *hold {
-	if m.Listed || r.observedSince(m.StepAt) {
+	if m.Listed || r.seenSince(m, m.StepAt) {
 		return nil
 	}
-	return r.await(m, model.WaitProvider, "the provider's listing").observe(m.StepAt)
+	return r.await(m, model.WaitProvider, "the provider's listing").observeOwn(m.StepAt)
 }
 
 // awaitStop holds until a listing shows that the stop has happened.
 func (r router) awaitStop(m *member) *hold {
-	if r.observedSince(m.StepAt) && m.fact.Dead {
+	if r.seenSince(m, m.StepAt) && m.fact.Dead {
 		return nil
 	}
 	return r.confirm(m, model.OpStop, "the provider to confirm its stop")
@@ -138,7 +138,7 @@ func (r router) awaitStop(m *member) *hold {
 
 // awaitDestroy holds until the instance's absence proves something.
 func (r router) awaitDestroy(m *member) *hold {
-	if !r.observedSince(m.StepAt) || m.fact.Presence != model.Missing && m.fact.Presence != model.Vanished {
+	if !r.seenSince(m, m.StepAt) || m.fact.Presence != model.Missing && m.fact.Presence != model.Vanished {
 		return r.confirm(m, model.OpDestroy, "the provider to confirm that it is gone")
 	}
 	doubt := m.Doubt
@@ -147,22 +147,22 @@ func (r router) awaitDestroy(m *member) *hold {
 	}
 	sure := doubt.Add(r.g.SiteOf(m.Instance).ListLag.Std())
 	switch {
-	case doubt.IsZero() || r.observedSince(sure):
+	case doubt.IsZero() || r.seenSince(m, sure):
 		return nil
 	case m.Forced && !r.outlastsForce(m):
 		return &hold{detour: skipStep}
 	}
 	h := r.atStep(m, model.WaitTime, "listLag to pass, in case its creation shows late").advise(noneNeeded, force("To stop waiting"))
-	return h.extend(max(0, sure.Sub(r.clockStart(m.StepAt)))).observe(sure).observe(r.pace(m.StepAt))
+	return h.extend(max(0, sure.Sub(r.clockStart(m.StepAt)))).observeOwn(sure).observeOwn(r.ownPace(m, m.StepAt))
 }
 
 // confirm waits for a listing, and repeats a call that the provider has accepted and not carried out.
 func (r router) confirm(m *member, op model.Op, what string) *hold {
 	h := r.await(m, model.WaitProvider, what)
-	if !r.observedSince(m.StepAt) {
-		return h.observe(m.StepAt)
+	if !r.seenSince(m, m.StepAt) {
+		return h.observeOwn(m.StepAt)
 	}
-	if h.because(m.fact.Detail).observe(r.pace(m.StepAt)); !m.fact.present() {
+	if h.because(m.fact.Detail).observeOwn(r.ownPace(m, m.StepAt)); !m.fact.present() {
 		return h
 	}
 	h.Detail = "the provider accepted the " + string(op) + ", and still lists it as " + string(m.fact.Presence)

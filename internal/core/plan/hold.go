@@ -15,8 +15,9 @@ type hold struct {
 	advice []advice
 	// working says that work is left, even if no instance is moving. fatal halts the group at once.
 	working, fatal bool
-	// observeBy asks for an observation that begins no sooner, and wakeAt for another pass.
-	observeBy, wakeAt time.Time
+	// observeBy asks for an observation of the group that begins no sooner, observeOwnBy for one that
+	// covers the member at least, and wakeAt for another pass.
+	observeBy, observeOwnBy, wakeAt time.Time
 
 	// call is to be made now, cancel is no longer wanted, and yield asks for another controller to lead.
 	call   *model.Call
@@ -55,6 +56,11 @@ func (h *hold) advise(advice ...advice) *hold {
 
 func (h *hold) observe(t time.Time) *hold {
 	h.observeBy = earliest(h.observeBy, latest(t, time.Unix(0, 0)))
+	return h
+}
+
+func (h *hold) observeOwn(t time.Time) *hold {
+	h.observeOwnBy = earliest(h.observeOwnBy, latest(t, time.Unix(0, 0)))
 	return h
 }
 

@@ -93,7 +93,7 @@ func Plan(in Input) Output {
 	p.recordRest(r)
 	if !p.dropped {
 		p.forgetRevisions()
-		p.observe(r.observeBy)
+		p.observe(r)
 	}
 	return p.finish()
 }

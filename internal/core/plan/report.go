@@ -41,6 +41,8 @@ type reporter struct {
 	adviser
 	Status
 	observeBy, wakeAt time.Time
+	// observeOwn lists the instances that are due for an observation of their own.
+	observeOwn []*model.Instance
 	// failure is the first wait that halts the group.
 	failure *model.Wait
 	// resting says that nothing is left to do, and mover is a member that is then to move to a free host.
@@ -88,10 +90,7 @@ func (s *snapshot) busy(holds []*hold, edited bool) bool {
 
 // add lists a wait, and notes a failure if its deadline has passed.
 func (r *reporter) add(h *hold) {
-	r.observeBy, r.wakeAt = earliest(r.observeBy, h.observeBy), earliest(r.wakeAt, h.wakeAt)
-	if r.unobservable && h.observeBy.After(r.now) {
-		r.wakeAt = earliest(r.wakeAt, h.observeBy) // the time alone counts as its observation
-	}
+	r.schedule(h)
 	repeats := func(w model.Wait) bool { return w.Kind == h.Kind && w.For == h.For && w.Subject == string(r.g.Key) }
 	if h.Kind == "" && !h.fatal || h.member == nil && h.Detail == "" && h.Deadline.IsZero() && slices.ContainsFunc(r.Waits, repeats) {
 		return
@@ -108,6 +107,23 @@ func (r *reporter) add(h *hold) {
 		r.Waits = append(r.Waits, r.wait(h))
 	} else {
 		r.MoreWaits++
+	}
+}
+
+// schedule notes when a hold wants the next pass or observation.
+func (r *reporter) schedule(h *hold) {
+	whole, own := h.observeBy, h.observeOwnBy
+	if !own.IsZero() && (r.spec.Flavored() || r.unobservable || !h.member.MayExist()) {
+		whole, own = earliest(whole, own), time.Time{} // a flavor judges a member by all of its cluster
+	}
+	r.observeBy, r.wakeAt = earliest(r.observeBy, whole), earliest(r.wakeAt, h.wakeAt)
+	switch last := len(r.observeOwn) - 1; {
+	case r.unobservable && whole.After(r.now):
+		r.wakeAt = earliest(r.wakeAt, whole) // the time alone counts as its observation
+	case own.After(r.now):
+		r.wakeAt = earliest(r.wakeAt, own)
+	case !own.IsZero() && (last < 0 || r.observeOwn[last].ID != h.member.ID):
+		r.observeOwn = append(r.observeOwn, h.member.Instance)
 	}
 }
 

@@ -235,9 +235,9 @@ func (r router) drain(m *member) *hold {
 	if try == nil && last.done() && last.Ended.Add(drainPace).After(r.now) {
 		h := r.callWait(m, model.OpDrain, nil)
 		h.wakeAt = last.Ended.Add(drainPace)
-		return h.observe(r.pace(m.Since))
+		return h.observeOwn(r.ownPace(m, m.Since))
 	}
-	return r.pursue(m, try, model.Call{Op: model.OpDrain}).observe(r.pace(m.Since))
+	return r.pursue(m, try, model.Call{Op: model.OpDrain}).observeOwn(r.ownPace(m, m.Since))
 }
 
 // callWait describes the wait for a call.

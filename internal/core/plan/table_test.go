@@ -109,6 +109,24 @@ func TestBudget(t *testing.T) {
 	})
 }
 
+func TestAStepThatConcernsOneInstanceObservesOnlyThat(t *testing.T) {
+	for name, c := range map[string]struct {
+		members string
+		adjust  []func(*state)
+		only    int
+	}{
+		"one of five":                  {"unready ok ok ok ok", nil, 1},
+		"half of them":                 {"unready unready ok ok", nil, 0},
+		"a flavor judges all together": {"unready ok ok ok ok", with(quorum), 0},
+	} {
+		in := row{members: c.members, size: len(strings.Fields(c.members)), adjust: c.adjust}.input()
+		in.Now = in.Now.Add(30 * time.Second)
+		if calls := Plan(in).Calls; len(calls) != 1 || calls[0].Op != model.OpObserve || len(calls[0].Only) != c.only {
+			t.Errorf("%s: got %+v", name, calls)
+		}
+	}
+}
+
 func tryRows(t *testing.T, rows []row) {
 	for _, r := range rows {
 		t.Run(r.name, func(t *testing.T) {

@@ -101,7 +101,9 @@ func (f *Facts) Begin(call *model.Call) {
 	if call.Instance == nil {
 		f.tries.begin(call, call.Scene.Group.StepAt)
 		if call.Op == model.OpObserve {
-			f.stale, f.doubted = false, f.stale
+			if call.Only == nil {
+				f.stale, f.doubted = false, f.stale
+			}
 			for _, in := range call.Scene.Instances {
 				if in.MayExist() {
 					f.fact(in.ID)
@@ -144,7 +146,11 @@ func (f *Facts) End(call *model.Call, result model.Result, now time.Time) {
 		if obs == nil {
 			obs = &model.Observation{ListErr: result.Message, ViewErr: result.Message}
 		}
-		f.absorb(call, obs, now)
+		if call.Only == nil {
+			f.absorb(call, obs, now)
+		} else {
+			f.absorbEach(call, call.Only, obs, now)
+		}
 	case model.OpStart, model.OpSync:
 		try.digest, try.peers = call.Scene.Digest(), call.Scene.LinkPeers()
 	}

@@ -16,8 +16,8 @@ func (p *pass) keepRunning(m *member) {
 		return
 	}
 	crashed, since := r.crashed(m), m.lastStart()
-	if crashed && !p.observedSince(since) {
-		crashed = !p.hold((&hold{}).observe(since))
+	if crashed && !p.seenSince(m, since) {
+		crashed = !p.hold((&hold{member: m}).observeOwn(since))
 	}
 	if crashed {
 		p.hold(r.revive(m))
@@ -32,7 +32,7 @@ func (p *pass) keepRunning(m *member) {
 	}
 	if p.health(m) != Healthy {
 		// Observe again soon after trouble begins, and at the usual pace once it has lasted.
-		p.hold(&hold{observeBy: p.facts.Ended.Add(max(p.now.Sub(latest(m.fact.Since, m.fact.revivedAt))/3, 2*steadyFor))})
+		p.hold(&hold{member: m, observeOwnBy: latest(p.facts.Ended, m.fact.ended).Add(max(p.now.Sub(latest(m.fact.Since, m.fact.revivedAt))/3, 2*steadyFor))})
 	} else if m.DiedDraining {
 		p.edit(m).DiedDraining = false
 	}
@@ -151,16 +151,16 @@ func (r router) awaitReady(m *member) *hold {
 	case r.health(m) != Healthy:
 		h.Kind, h.For = model.WaitHealth, "its health check to pass again"
 		h.because(m.fact.Detail).advise((*adviser).readOutput)
-	case r.observedSince(due):
+	case r.seenSince(m, due):
 		return nil
 	default:
-		h.observe(due)
+		h.observeOwn(due)
 	}
 	if h.Since = m.Since; r.g.Halt == nil && m.unchanged() {
 		h.Deadline = r.deadline(m.Since).Add(readyFor.Std())
 	}
 	if !r.unobservable {
-		h.observe(r.pace(m.Since))
+		h.observeOwn(r.ownPace(m, m.Since))
 	}
 	return h.work()
 }
