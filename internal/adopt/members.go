@@ -153,6 +153,14 @@ func (s *search) wake(ctx context.Context, g *Group) error {
 	defer cancel()
 	scene := s.scene(g)
 	for _, in := range scene.Instances {
+		// The spec may not be the one that it last ran with.
+		planned := *in
+		planned.Step = model.OpPrepareStart
+		if result := s.World.Do(ctx, &model.Call{Op: planned.Step, Timeout: wakeWithin, Scene: scene, Instance: &planned}); result.Outcome != model.Done {
+			return refusef("cannot start %s safely: %s", in.Path(), result.Message)
+		}
+	}
+	for _, in := range scene.Instances {
 		if result := s.World.Do(ctx, &model.Call{Op: model.OpStart, Timeout: wakeWithin, Scene: scene, Instance: in}); result.Outcome == model.Failed {
 			return fmt.Errorf("cannot start %s: %s", in.Path(), result.Message)
 		}

@@ -66,7 +66,11 @@ func (s *search) recall(ctx context.Context, g *Group, claims bool) (unstarted [
 		if err := fits(in, spec); err != nil {
 			return nil, refusef("cannot adopt %s/%s: %v", g.Group.Key, cmp.Or(l.Name, l.ID), err)
 		}
-		if l.Revision != "" && l.Revision != spec.Revision {
+		switch {
+		case l.Revision == "" || l.Revision == spec.Revision:
+		case !g.running[in.ID]:
+			s.notef("%s last ran with another spec, and gets this one at its start", in.Path())
+		default:
 			s.notef("%s was started from another spec, and runs on as it is; to give it this one: ebb restart %[1]s", in.Path())
 		}
 		g.Instances = append(g.Instances, in)

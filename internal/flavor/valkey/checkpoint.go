@@ -26,6 +26,10 @@ type note struct {
 	// Kept says that its files are kept.
 	Kept    bool `json:"kept,omitempty"`
 	Primary bool `json:"primary,omitempty"`
+	// Follows is the ID of its primary.
+	Follows string `json:"follows,omitempty"`
+	// Databases is the number of databases that its keys need.
+	Databases int64 `json:"databases,omitempty"`
 	// Keys counts all keys, and Expiring those with a time to live.
 	Keys      int64 `json:"keys"`
 	Expiring  int64 `json:"expiring,omitempty"`
@@ -64,7 +68,7 @@ func (f *flavor) Checkpoint(ctx context.Context, c *model.Cluster, in *model.Ins
 	}
 	willLog := l.storage(live).Logs
 	held := note{
-		Run: n.info["run_id"], At: n.info.now(), Server: n.info.version().tag(), Storage: live, Primary: n.owns(),
+		Run: n.info["run_id"], At: n.info.now(), Server: n.info.version().tag(), Storage: live, Primary: n.owns(), Follows: n.follows,
 		// Where ebb cannot tell what the next start loads, both must do. So must they after a stop,
 		// which may outlast this revision.
 		Logs:  live.Logs || willLog || !l.certain && n.settings != nil,
@@ -108,6 +112,7 @@ func (n *node) persist(ctx context.Context, held *note) error {
 		return n.cannotWrite("append-only file")
 	}
 	held.Keys, held.Expiring = now.keys()
+	held.Databases = now.databases()
 	held.Memory, held.MaxMemory, held.LogSize = now.memory(), now.number("maxmemory"), now.number("aof_current_size")
 	return nil
 }

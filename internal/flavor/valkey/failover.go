@@ -93,12 +93,23 @@ func (s *survey) demotion(n *node) *step {
 func failoverStep(primary *node, successors []*node) *step {
 	return &step{what: "fail over from " + primary.in.Name, do: func(ctx context.Context) error {
 		for _, successor := range successors {
-			if successor.linked() && successor.caughtUp(ctx, primary) {
+			if successor.linked() && !successor.wouldEvict(primary) && successor.caughtUp(ctx, primary) {
 				return successor.takeOver(ctx, primary)
 			}
 		}
+		if first := successors[0]; first.wouldEvict(primary) {
+			return model.Refusef("the keys of %s do not fit: %s uses %s, and its maxmemory is %s. Raise that, or delete keys",
+				primary.in.Name, first.in.Name, mebibytes(first.info.memory()), mebibytes(first.info.number("maxmemory")))
+		}
 		return model.Pendingf("%s stays the primary until its replica %s has caught up", primary.in.Name, successors[0].in.Name)
 	}}
+}
+
+// wouldEvict reports whether a replica has more than its limit, and that is lower than its primary's.
+// It ignores the limit only while it is a replica.
+func (n *node) wouldEvict(primary *node) bool {
+	own, theirs := n.info.number("maxmemory"), primary.info.number("maxmemory")
+	return own > 0 && (theirs == 0 || own < theirs) && n.info.memory() > own
 }
 
 func (n *node) caughtUp(ctx context.Context, primary *node) bool {

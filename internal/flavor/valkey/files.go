@@ -1,6 +1,8 @@
 package valkey
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/binary"
@@ -76,9 +78,13 @@ type contents struct {
 	logIsNewer bool
 	// other names a data file that the settings do not.
 	other string
-	// kept is the state of the kept files, if there are any. logRewritten says that they have another log.
-	kept         string
-	logRewritten bool
+	// kept is the state of the kept files, if there are any. The others say that theirs is another log,
+	// and an older snapshot.
+	kept                            string
+	logRewritten, snapshotRewritten bool
+	// history and offset say how far replication had come at the snapshot, if it tells.
+	history string
+	offset  int64
 }
 
 func (d folder) inspect(ctx context.Context) (*contents, error) {
@@ -90,16 +96,36 @@ func (d folder) inspect(ctx context.Context) (*contents, error) {
 	has := &contents{
 		now: i.number("now"), isNode: i["node"] != "", snapshotAt: i.number("snapshot_at"), logAt: i.number("log_at"), logSize: i.number("log_size"),
 		logIsNewer: i["log_is_newer"] != "", other: i["other"], kept: i["state"], logRewritten: i["log_rewritten"] != "",
+		snapshotRewritten: i["snapshot_rewritten"] != "",
 	}
 	if i["uptime"] != "" {
 		has.bootedAt = has.now - i.number("uptime")
 	}
-	// A snapshot says when it was begun, in a field of 32 bits.
 	head, _ := hex.DecodeString(i["snapshot_head"])
-	if _, rest, found := strings.Cut(string(head), "\xfa\x05ctime\xc2"); found && len(rest) >= 4 {
-		has.snapshotAt = int64(binary.LittleEndian.Uint32([]byte(rest)))
-	}
+	fields := info{"ctime": snapshotField(head, "ctime"), "repl-offset": snapshotField(head, "repl-offset")}
+	has.snapshotAt = cmp.Or(fields.number("ctime"), has.snapshotAt)
+	has.history, has.offset = snapshotField(head, "repl-id"), fields.number("repl-offset")
 	return has, nil
+}
+
+// snapshotField returns one of the short fields that a snapshot begins with, or nothing. A value is its
+// length and its text, or a mark and a number of 1, 2 or 4 bytes.
+func snapshotField(head []byte, name string) string {
+	_, rest, found := bytes.Cut(head, append([]byte{0xfa, byte(len(name))}, name...))
+	if !found || len(rest) < 5 {
+		return ""
+	}
+	switch mark, value := int(rest[0]), rest[1:]; {
+	case mark == 0xc0:
+		return strconv.Itoa(int(int8(value[0])))
+	case mark == 0xc1:
+		return strconv.Itoa(int(int16(binary.LittleEndian.Uint16(value))))
+	case mark == 0xc2:
+		return strconv.Itoa(int(int32(binary.LittleEndian.Uint32(value))))
+	case mark < 64 && mark <= len(value):
+		return string(value[:mark])
+	}
+	return ""
 }
 
 // loadable reports whether a server with this storage would find a file to load.

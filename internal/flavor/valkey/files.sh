@@ -1,12 +1,12 @@
 # Looks after the files of a node, on its machine.
 # Usage: VERB DIR SNAPSHOT LOGDIR LOGNAME NODETABLE NODE_ID TOKEN [ARGUMENT]
-# TOKEN names the checkpoint that the kept files belong to. Exit code 3 says that DIR is out of reach.
+# An empty NODE_ID stands for any node. TOKEN names the checkpoint that the kept files belong to. Exit code 3 says that DIR is out of reach.
 set -eu
 verb=$1 snapshot=./$3 logdir=./$4 logname=$5 table=$6 id=$7 token=$8 argument=${9-}
 manifest=$logdir/$logname.manifest kept=ebb-kept aside=ebb-set-aside
 CDPATH='' cd -- "$2" 2>/dev/null && [ -r . ] || exit 3
 
-is_node() { grep -q "^$id .*myself" -- "$table" 2>/dev/null; }
+is_node() { grep -q "^$id.*myself" -- "$table" 2>/dev/null; }
 is_kept() { [ -n "$token" ] && [ "$(cat $kept/token 2>/dev/null)" = "$token" ]; }
 changed_at() { date -r "$1" +%s; }
 # The server may run as another user than this script.
@@ -78,6 +78,7 @@ inspect)
 	if is_kept; then
 		echo "state:$(cat $kept/state)"
 		[ ! -f "$manifest" ] || cmp -s "$manifest" "$kept/$manifest" || echo log_rewritten:1
+		[ ! "$snapshot" -nt "$kept/$snapshot" ] || echo snapshot_rewritten:1
 	fi
 	;;
 link)
@@ -98,6 +99,10 @@ continues) # prints yes if the log begins with all of the kept one
 		done
 		echo yes
 	}
+	;;
+tail) # prints the end of what has been appended to the log, up to the argument in bytes
+	last=$(log_files . | grep -F '.incr.aof' | awk -F. '{print $(NF-2), $0}' | sort -n | tail -n 1)
+	[ -z "$last" ] || tail -c "$argument" "${last#* }"
 	;;
 mark)
 	! is_kept || echo "$argument" >$kept/state

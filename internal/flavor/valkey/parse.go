@@ -186,12 +186,15 @@ func (i info) movesAtomically() bool {
 	return v.name == "Valkey" && v.major >= 9
 }
 
-// hasOtherDatabases reports whether the server holds keys outside database 0.
-func (i info) hasOtherDatabases() bool {
+// databases returns how many databases the server's keys need: the highest that has any, plus one.
+func (i info) databases() (n int64) {
 	for name, value := range i {
-		if strings.HasPrefix(name, "db") && name != "db0" && strings.HasPrefix(value, "keys=") {
-			return true
+		digits, isDatabase := strings.CutPrefix(name, "db")
+		if index, err := strconv.ParseInt(digits, 10, 64); err == nil && isDatabase && strings.HasPrefix(value, "keys=") {
+			n = max(n, index+1)
 		}
 	}
-	return false
+	return n
 }
+
+func (i info) hasOtherDatabases() bool { return i.databases() > 1 }

@@ -1,10 +1,10 @@
 package valkey
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"example.com/ebb/internal/core/model"
@@ -26,7 +26,7 @@ type start struct {
 // with less from being copied by its replicas.
 func (f *flavor) PrepareStart(ctx context.Context, c *model.Cluster, s *model.Launch) error {
 	held, err := noteOf(s.InstanceInfo)
-	if err != nil || c.ID == "" || s.Member == "" {
+	if err != nil {
 		return err
 	}
 	st := &start{folder: folder{defaultStorage(), c, s.InstanceInfo, ""}, launch: readLaunch(ctx, c, s), held: held, crashed: s.Revive}
@@ -41,7 +41,13 @@ func (f *flavor) PrepareStart(ctx context.Context, c *model.Cluster, s *model.La
 		}
 	}
 	obstacle := st.obstacle()
-	if obstacle == "" && st.complete() {
+	switch {
+	case c.ID == "" || s.Member == "": // it is being adopted, and only its files can be judged
+		if obstacle != "" && st.has != nil && st.has.isNode {
+			return model.Refusef("%s", obstacle)
+		}
+		return nil
+	case obstacle == "" && st.complete() && (!st.crashed || f.Replicas == 0):
 		return nil
 	}
 	return f.workAmongDoubts(ctx, c, func(s *survey) (*step, error) {
@@ -49,7 +55,10 @@ func (f *flavor) PrepareStart(ctx context.Context, c *model.Cluster, s *model.La
 		if n.up {
 			return nil, nil
 		}
-		if next := f.handOverFirst(s, n, st); next != nil {
+		if obstacle == "" && st.complete() && !st.missesWrites(ctx, s, n) {
+			return nil, nil
+		}
+		if next := f.handOverFirst(ctx, s, n, st); next != nil {
 			return next, nil
 		}
 		// A node that copies its data from another needs only to know who it is.
@@ -109,7 +118,7 @@ func (st *start) obstacle() string {
 	const undo = "start it with the settings that it had, or replace it"
 	held, has := st.held, st.has
 	if held != nil {
-		if reason := held.Storage.renamed(st.storage); reason != "" {
+		if reason := cmp.Or(held.Storage.renamed(st.storage), tooFewDatabases(held.Databases, st.launch)); reason != "" {
 			return reason
 		}
 	}
@@ -148,81 +157,4 @@ func (st *start) complete() bool {
 		return true
 	}
 	return st.Logs && (st.has == nil || st.has.bootedAt < st.has.logAt)
-}
-
-// servedWithout reports whether another node that is up has the data of n, if there is any.
-func (s *survey) servedWithout(n *node) bool {
-	if primary := s.primaryOf(n); primary != n {
-		return primary != nil && primary.up
-	}
-	return len(s.witnesses()) > 0 && !s.stillOwns(n)
-}
-
-// stillOwns reports whether a silent node has slots that no other has taken over.
-func (s *survey) stillOwns(n *node) bool {
-	slots := n.slots.list()
-	return n.owns() && !slices.ContainsFunc(s.witnesses(), func(w *node) bool { return w != n && w.owns() && w.slots.has(slots[0]) })
-}
-
-// handOverFirst returns the step toward a replica taking over from a primary that is down, or nil if
-// none has more than the primary would.
-func (f *flavor) handOverFirst(s *survey, n *node, st *start) *step {
-	hold := func(r *node, reason string) *step {
-		return &step{blocked: true, what: fmt.Sprintf(
-			"it would return without its last writes, and %s may have them (%s). If that node is lost too: ebb remove %s --force", r.in.Name, reason, r.in.Path())}
-	}
-	if len(s.witnesses()) == 0 && f.Replicas > 0 && !st.Logs {
-		if doubted := s.where(func(r *node) bool { return r != n && (r.doubt != nil || r.loading()) && r.joined() }); len(doubted) > 0 {
-			return hold(doubted[0], s.fault(doubted[0]))
-		}
-	}
-	if !s.stillOwns(n) {
-		return nil
-	}
-	followers := slices.DeleteFunc(s.followers(n), func(r *node) bool { return !r.joined() || r.in.Forced })
-	empty := st.has != nil && !st.has.loadable(st.storage)
-	ahead := slices.DeleteFunc(slices.Clone(followers), func(r *node) bool {
-		keys, _ := r.info.keys()
-		lostLink := r.info.number("master_link_down_since_seconds") // -1 if it has had none since its own start
-		switch {
-		case r.table == nil || r.loading():
-			return true
-		case empty || lostLink < 0:
-			return !empty || keys == 0 && lostLink < 0
-		}
-		// One that was cut off before the primary last wrote its files is the one that is behind.
-		return st.has != nil && st.has.now-lostLink+2 < max(st.has.logAt, st.has.snapshotAt)
-	})
-	if len(ahead) > 0 {
-		return s.promoteStep(n, ahead)
-	}
-	for _, r := range followers {
-		if r.loading() || (r.doubt != nil || r.trouble == noAnswer) && (empty || !st.Logs) {
-			return hold(r, s.fault(r))
-		}
-	}
-	return nil
-}
-
-// promoteStep makes the most advanced of the replicas take over from a primary that is down. Where too
-// few primaries are left to vote on it, it does so without a vote.
-func (s *survey) promoteStep(primary *node, replicas []*node) *step {
-	successor := slices.MaxFunc(replicas, func(x, y *node) int {
-		return int(x.info.number("slave_repl_offset") - y.info.number("slave_repl_offset"))
-	})
-	how := "TAKEOVER"
-	if voters := s.where(func(n *node) bool { return n.owns() && n.up }); 2*len(voters) > len(s.owners()) {
-		how = "FORCE"
-	}
-	what := fmt.Sprintf("its replica %s has to take over first", successor.in.Name)
-	return &step{what: what, do: func(ctx context.Context) error {
-		// One that is a primary by now was elected by the cluster.
-		if err := successor.conn.cluster(ctx, "FAILOVER", how); err != nil && !said(err, "to a replica") {
-			return err
-		}
-		if !successor.await(ctx, failoverWithin, func(i info) bool { return i["role"] == "master" }) {
-			return model.Pendingf("%s has not taken over from %s yet", successor.in.Name, primary.in.Name)
-		}
-		return nil
-	}}
 }

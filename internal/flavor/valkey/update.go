@@ -40,6 +40,9 @@ func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *m
 	if reason == "" && inPlace {
 		reason = n.unfitInPlace(before, after, next.InstanceInfo)
 	}
+	if reason == "" {
+		reason = n.exceeds(after) // a replacement gets the same keys
+	}
 	if reason != "" {
 		return model.Refusef("%s", reason)
 	}
@@ -50,6 +53,9 @@ func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *m
 func (f *flavor) unreachable(l launch, in *model.InstanceInfo) string {
 	if strings.EqualFold(l.values["cluster-enabled"], "no") {
 		return "with `cluster-enabled no` it would be no part of its cluster: take that setting out"
+	}
+	if l.values["requirepass"] != "" && f.Auth == nil {
+		return "with `requirepass` ebb could not log in: take that setting out, and give the password under `flavor.auth`"
 	}
 	client := "port"
 	if f.TLS != nil {
@@ -92,7 +98,7 @@ func (n *node) unfitInPlace(before, after launch, next *model.InstanceInfo) stri
 	case was.Logs && !will.Logs && (note == nil || !note.Saves):
 		return "it is not running, and with appendonly off it would ignore the file that has its data: start it first, or replace it"
 	case note != nil:
-		return cmp.Or(was.renamed(will), tooSmall(note.Memory, note.MaxMemory, after))
+		return cmp.Or(was.renamed(will), tooSmall(note.Memory, note.MaxMemory, after), tooFewDatabases(note.Databases, after))
 	default:
 		return was.renamed(will)
 	}
@@ -100,7 +106,22 @@ func (n *node) unfitInPlace(before, after launch, next *model.InstanceInfo) stri
 
 // unfit says why the running node would lose keys by a restart with this launch, or nothing.
 func (n *node) unfit(live storage, next launch) string {
-	return cmp.Or(live.renamed(next.storage(live)), tooSmall(n.info.memory(), n.info.number("maxmemory"), next))
+	return cmp.Or(live.renamed(next.storage(live)), n.exceeds(next))
+}
+
+// exceeds says which limit of a launch is too low for the node's keys, or nothing.
+func (n *node) exceeds(next launch) string {
+	return cmp.Or(tooSmall(n.info.memory(), n.info.number("maxmemory"), next), tooFewDatabases(n.info.databases(), next))
+}
+
+// tooFewDatabases says that a server would lack a database that has keys, or nothing. It would replay
+// that one's log into another.
+func tooFewDatabases(used int64, next launch) string {
+	given, set := next.values["cluster-databases"]
+	if used <= max(1, parseSize(given)) || !set && !next.certain {
+		return ""
+	}
+	return fmt.Sprintf("it has keys in database %d, which would no longer exist: keep `cluster-databases` at %d or more, or empty that database first", used-1, used)
 }
 
 // renamed says which file a server would look for under another name, or nothing. None of these

@@ -74,6 +74,8 @@ func (n *node) loss(ctx context.Context, old folder, held *note, kept string) (s
 		return counts + ", as the replica of a node that took over with less", nil
 	case kept == keptNeeded+run || kept == keptRestored+run: // what clients have written since makes up for nothing
 		return counts, nil
+	case n.info.number("unexpected_error_replies") > 0 && n.follows == "":
+		return counts + ", and commands of its log failed when it was loaded", nil
 	case n.info.number("evicted_keys") > 0 && limit > 0 && limit < held.Memory && (held.MaxMemory == 0 || limit < held.MaxMemory):
 		return counts + ", because its maxmemory is lower", nil
 	}
@@ -105,7 +107,9 @@ func (n *node) loadedAll(ctx context.Context, old folder, held *note, kept strin
 		}
 	case kept != "" && n.info.number("rdb_saves") == 0:
 		has, err := d.inspect(ctx)
-		return err == nil && has.snapshotAt >= held.At && has.snapshotAt <= n.info.startedAt()+1, err
+		if err != nil || kept != keptCopied || !has.snapshotRewritten { // or a run in between has saved what it had
+			return err == nil && has.snapshotAt >= held.At && has.snapshotAt <= n.info.startedAt()+1, err
+		}
 	}
 	if d.Logs {
 		return held.mostly(keys + n.info.number("evicted_keys")), nil

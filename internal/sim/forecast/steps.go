@@ -47,6 +47,9 @@ func (l *ledger) describe(a *account, move model.Move) {
 	case move.To == model.Restarting && move.Reason == model.ForStop:
 		e.do, e.verb = "stop", "stop"
 	case move.To == model.Restarting:
+		if before := a.before[in.ID]; move.From == model.Restarting && before != nil && before.Checkpoint != nil {
+			l.warn("%s has not been verified since its last start, so ebb does not save its data again: it keeps only what it writes to disk itself.", in.Path())
+		}
 		e = restart(e, g, a.before[in.ID], move.Reason)
 	case move.From == model.Draining && move.To == model.Serving:
 		e.do, e.verb, e.rest = "undrain", "take", " back into service"

@@ -169,6 +169,7 @@ func TestValkeyRefusesAnUpdateWithWhichItWouldLoseKeys(t *testing.T) {
 			"outer.conf":                        "dbfilename",
 			"--maxmemory, 1mb":                  "evict",
 			`--cluster-enabled, "no"`:           "cluster-enabled",
+			"--requirepass, secret":             "flavor.auth",
 			`--port, "7"`:                       "ports:",
 		} {
 			c.describe(args)
@@ -229,11 +230,7 @@ func TestTheReplicaOfACrashedValkeyPrimaryTakesOverBeforeItReturns(t *testing.T)
 	for name, size := range map[string]int{"ByVote": 6, "WithoutAQuorum": 2} {
 		t.Run(name, func(t *testing.T) {
 			onBothWith(t, size, 1, "my.conf", func(t *testing.T, c *custom) {
-				primary := c.primaries()[0]
-				c.Await("the replica to have the keys", func() bool {
-					offsets := strings.Fields(strings.NewReplacer("[", " ", "]", " ").Replace(c.ask(primary, "ROLE")))
-					return offsets[1] == offsets[len(offsets)-1]
-				})
+				primary, _ := c.shard()
 				c.signal(primary, syscall.SIGKILL)
 				c.awaitReturn(primary)
 				c.readBack()
