@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 
@@ -161,6 +163,21 @@ func (d *Driver) flavor(a model.Adapter) (model.Flavor, error) {
 		}
 		return settings.Open(d.env)
 	})
+}
+
+// RefreshSteps gives stored specs the steps that their flavors have in this release. It comes before
+// anything else reads the records.
+func (d *Driver) RefreshSteps(groups []*model.Group) {
+	for _, g := range groups {
+		for _, spec := range append(slices.Collect(maps.Values(g.Older)), g.Spec, g.Good) {
+			if spec == nil || !spec.Flavored() {
+				continue
+			}
+			if flavor, err := d.flavor(spec.Flavor); err == nil { // or each call says what is wrong
+				spec.Traits.Ops = model.StepsOf(flavor)
+			}
+		}
+	}
 }
 
 // opened returns the adapter that all groups with these settings share.

@@ -64,7 +64,7 @@ func TestRealControllersComeBackByThemselves(t *testing.T) {
 		} {
 			r := providertest.NewRig(t, providertest.Config{
 				Type: "systemd", New: systemd.New, Hosts: []*model.Host{h.As(testbed.Admin, sudo)},
-				Units:   []model.Unit{{Name: "controller", Command: []string{"sleep", "600"}, Secrets: []string{"TOKEN=s3cret"}}},
+				Units:   []model.Unit{{Name: "controller", Command: []string{"sleep", "600"}, Env: []string{"EBB_VOLUME_STATE=/tmp"}, Secrets: []string{"TOKEN=s3cret"}}},
 				Prepare: func(_ *testing.T, g *model.GroupSpec) { g.Traits.Controllers = true },
 			})
 			s, pid := r.Record(), 0

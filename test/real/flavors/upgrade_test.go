@@ -27,7 +27,7 @@ func buildEarlierRelease(t *testing.T) string {
 	dir := t.TempDir()
 	source, binary := filepath.Join(dir, "source.tar"), filepath.Join(dir, "ebb")
 	if out, err := exec.Command("git", "-C", "../../..", "archive", "-o", source, earlierRelease).CombinedOutput(); err != nil {
-		flavortest.Lacking(t, "the history lacks release "+earlierRelease+": "+string(out))
+		t.Skipf("this copy of the source lacks release %s in its history: %s", earlierRelease, out)
 	}
 	testbed.Run(t, "tar", "-xf", source, "-C", dir)
 	testbed.Run(t, "env", "CGO_ENABLED=0", "go", "build", "-C", dir, "-buildvcs=false", "-o", binary, "./cmd/ebb")
