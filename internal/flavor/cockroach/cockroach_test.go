@@ -63,7 +63,7 @@ func TestConformanceOnTheStandIn(t *testing.T) {
 				}
 			}
 			flavortest.Run(t, flavortest.Program{
-				Size: 3, Step: 1, Write: verify, Verify: verify,
+				Size: 3, Step: 1, Write: verify, Verify: verify, QuiesceNeedsRestart: true,
 				Rig: func(t *testing.T) *flavortest.Rig { return newRig(t, db.Path, secure) },
 			})
 		})
@@ -84,7 +84,7 @@ func TestConformanceOnARealBinary(t *testing.T) {
 		return strings.TrimSpace(string(out))
 	}
 	flavortest.Run(t, flavortest.Program{
-		Size: 3, Step: 1,
+		Size: 3, Step: 1, QuiesceNeedsRestart: true,
 		Rig: func(t *testing.T) *flavortest.Rig {
 			r := newRig(t, program, false)
 			r.Timeout, r.KillLeaverAfter = 15*time.Minute, time.Minute

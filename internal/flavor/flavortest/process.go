@@ -33,7 +33,7 @@ func (r *Rig) create() *model.Instance {
 	id := make([]byte, model.IDLength/2)
 	_, _ = rand.Read(id) // never fails
 	in := &model.Instance{
-		ID: hex.EncodeToString(id), Group: "test/db", Name: fmt.Sprint("db-", r.numbered), Number: r.numbered,
+		ID: hex.EncodeToString(id), Group: group, Name: fmt.Sprint("db-", r.numbered), Number: r.numbered,
 		Phase: model.Creating, Bootstrap: r.numbered == 1, Machine: model.Machine{Address: "127.0.0.1"},
 		Ports: map[string]int{}, Volumes: map[string]model.Attachment{},
 	}

@@ -1,5 +1,6 @@
-// Package flavortest is the conformance suite for flavors, and the rig that it runs on: a small
-// stand-in for ebb's core that drives real members on loopback.
+// Package flavortest is the conformance suite for flavors, and a rig that runs real members on
+// loopback. The suite drives the rig with ebb's engine and driver. A flavor's own tests take the rig
+// through single steps, to reach states that the engine would not stay in.
 package flavortest
 
 import (
@@ -38,6 +39,7 @@ type Rig struct {
 	ID      string
 	Members []*model.Instance
 	// Place, if set, adjusts a new instance. Launch, if set, adjusts its units before the flavor does.
+	// Run uses neither Launch nor DialHost, and takes only the machine from Place.
 	Place  func(*model.Instance)
 	Launch func(*model.Launch)
 	// DialHost, if set, is dialed in place of each member's address, as by a port-forward.
@@ -87,7 +89,7 @@ func (r *Rig) Open(settings adapter.FlavorSettings) {
 
 // Cluster returns what the core would tell the flavor now.
 func (r *Rig) Cluster() *model.Cluster {
-	c := &model.Cluster{Group: "test/db", Spec: r.Spec.Info(), ID: r.ID, Dir: r.Dir, Resolve: r.resolve, Exec: r.exec}
+	c := &model.Cluster{Group: group, Spec: r.Spec.Info(), ID: r.ID, Dir: r.Dir, Resolve: r.resolve, Exec: r.exec}
 	for _, in := range r.Members {
 		c.Members = append(c.Members, in.Info())
 		if in.Phase == model.Draining || in.Phase.Life() != model.Alive {

@@ -13,7 +13,7 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-// Grow adds members in the core's order, and settles.
+// Grow adds members, and settles.
 func (r *Rig) Grow(n int) {
 	r.T.Helper()
 	r.Spec.Size = len(r.Members) + n
@@ -89,24 +89,6 @@ func (r *Rig) admit(op model.Op, in *model.Instance, step func(context.Context, 
 	if last.Notes != nil {
 		in.Notes = last.Notes
 	}
-}
-
-// Shrink removes the members that the core would choose, one by one, and settles.
-func (r *Rig) Shrink(n int) {
-	r.T.Helper()
-	r.Spec.Size = len(r.Members) - n
-	for range n {
-		view := r.View()
-		rank := func(in *model.Instance) []int {
-			m := view.Members[in.ID]
-			if m.Leader {
-				return []int{1, m.Keep, -in.Number}
-			}
-			return []int{0, m.Keep, -in.Number}
-		}
-		r.Remove(slices.MinFunc(r.Members, func(a, b *model.Instance) int { return slices.Compare(rank(a), rank(b)) }), model.ForShrink)
-	}
-	r.Settle()
 }
 
 // Replace adds a fresh member and removes the given one.

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/ebb/internal/core/engine"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -20,59 +21,86 @@ type Program struct {
 	// Write stores data in a settled cluster. Verify fails the test unless all of it is there, and
 	// the cluster's own list of members matches the rig's. Neither may rely on the flavor.
 	Write, Verify func(r *Rig)
+	// QuiesceNeedsRestart says that a member serves again after Quiesce only once it is restarted.
+	QuiesceNeedsRestart bool
 }
 
-// Run takes one cluster through the life that the core may give it, making each call twice.
+// Run has ebb's engine and driver take one cluster through its life, making each call twice.
 func Run(t *testing.T, p Program) {
 	began := time.Now()
 	r := p.Rig(t)
 	if view := r.View(); !view.Available {
 		t.Fatalf("a cluster without members takes none: %s", view.Reason)
 	}
-	r.Grow(p.Size)
+	c := newCore(r)
+	c.create(p.Size)
 	if r.ID == "" {
 		t.Fatal("the cluster has no ID")
 	}
 	p.Write(r)
 	for _, stage := range []struct {
 		name string
-		run  func(*Rig, Program)
+		run  func()
 	}{
-		{"grow", func(r *Rig, p Program) { r.Grow(p.Step) }},
-		{"drain and undrain", drainAndUndrain},
-		{"recognize the members without their records", recognize},
-		{"shrink", func(r *Rig, p Program) { r.Shrink(p.Step) }},
-		{"replace the leader", func(r *Rig, _ Program) { r.Replace(r.Leader()) }},
-		{"withdraw a newcomer that never started", withdrawNewcomer},
-		{"restart each member", restartEach},
-		{"take a restart back before its stop", takeRestartBack},
-		{"refuse to let all go", refuseAll},
-		{"replace a dead member", replaceDead},
-		{"leave another cluster alone", wrongCluster},
+		{"grow", func() { c.do(scale(p.Size + p.Step)) }},
+		{"drain and undrain", func() { drainAndUndrain(c) }},
+		{"recognize the members without their records", func() { recognize(r) }},
+		{"shrink", func() { c.do(scale(p.Size)) }},
+		{"replace the leader", func() { replace(c, r.Leader()) }},
+		{"withdraw a newcomer that never started", func() { withdrawNewcomer(c, p.Step) }},
+		{"restart each member", func() { restartEach(c) }},
+		{"take a restart back before its stop", func() { takeRestartBack(c, p) }},
+		{"refuse to let all go", func() { refuseAll(r) }},
+		{"replace a dead member", func() { replaceDead(c) }},
+		{"leave another cluster alone", func() { wrongCluster(r) }},
 	} {
 		t.Logf("%s, after %.1fs", stage.name, time.Since(began).Seconds())
-		stage.run(r, p)
+		stage.run()
 		p.Verify(r)
+		if len(r.Members) != r.Spec.Size {
+			t.Fatalf("there are %d members, want %d", len(r.Members), r.Spec.Size)
+		}
 		if strays := r.View().Strays; len(strays) > 0 {
 			t.Fatalf("ebb's own members are taken for strays: %+v", strays)
 		}
 	}
 }
 
-func drainAndUndrain(r *Rig, _ Program) {
-	in := r.Leader()
-	r.Drain(in, model.ForShrink)
-	if r.View().Members[in.ID].Leader && r.Spec.Does(model.OpHandoff) {
+func scale(size int) engine.Request {
+	return engine.Request{Kind: engine.Scale, Target: string(group), Size: size}
+}
+
+func rollback() engine.Request { return engine.Request{Kind: engine.Rollback, Target: string(group)} }
+
+func replace(c *core, in *model.Instance) {
+	c.do(engine.Request{Kind: engine.Replace, Target: in.Path()})
+	if slices.ContainsFunc(c.rig.Members, func(other *model.Instance) bool { return other.ID == in.ID }) {
+		c.rig.T.Fatalf("%s is still a member after its replacement", in.Name)
+	}
+}
+
+func drainAndUndrain(c *core) {
+	r := c.rig
+	c.setMaxGrowth(0) // with a replacement in service, the rollback would let the drained one go
+	in := c.runUntil(model.OpBeforeStop, engine.Request{Kind: engine.Replace, Target: r.Leader().Path()})
+	switch m := r.View().Members[in.ID]; {
+	case !m.Up:
+		r.T.Fatalf("%s is not up after its drain: %s", in.Name, m.Detail)
+	case m.Leader && r.Spec.Does(model.OpHandoff):
 		r.T.Fatalf("%s still leads after its drain", in.Name)
 	}
 	var pending *model.PendingError
 	if err := r.Flavor.HasLeft(r.T.Context(), r.Cluster(), in.Info()); !errors.As(err, &pending) {
 		r.T.Fatalf("HasLeft of a member that is only drained gave %v", err)
 	}
-	r.Undrain(in)
+	c.do(rollback())
+	if !c.moved(in, model.Draining, model.Serving) {
+		r.T.Fatalf("%s did not return to service", in.Name)
+	}
+	c.setMaxGrowth(1)
 }
 
-func recognize(r *Rig, _ Program) {
+func recognize(r *Rig) {
 	c := r.Cluster()
 	c.ID = ""
 	for _, in := range c.Members {
@@ -90,37 +118,51 @@ func recognize(r *Rig, _ Program) {
 	}
 }
 
-func withdrawNewcomer(r *Rig, _ Program) {
-	in := r.Enroll()
+func withdrawNewcomer(c *core, step int) {
+	r := c.rig
+	in := c.runUntil(model.OpStart, scale(r.Spec.Size+step))
 	if view := r.View(); !view.Available || view.Members[in.ID].Up || len(view.Strays) > 0 {
 		r.T.Fatalf("with a newcomer that never started, the view is %+v", view)
 	}
-	r.Remove(in, model.ForShrink)
-	r.Settle()
+	c.do(rollback())
+	if r.processes[in.Name] != nil {
+		r.T.Fatalf("%s was started", in.Name)
+	}
 }
 
-func restartEach(r *Rig, _ Program) {
+func restartEach(c *core) {
+	r := c.rig
 	for _, in := range r.Members {
 		if err := r.CheckUpdate(in, true, func(next *model.Launch) { next.Units[0].Env = append(next.Units[0].Env, "NOTE=new") }); err != nil {
 			r.T.Fatalf("an update that changes nothing for the program gave %v", err)
 		}
-		r.Restart(in)
+	}
+	before := maps.Clone(r.processes)
+	c.do(engine.Request{Kind: engine.Restart, Target: string(group)})
+	for _, in := range r.Members {
+		if r.processes[in.Name] == before[in.Name] {
+			r.T.Fatalf("%s was not restarted", in.Name)
+		}
 	}
 }
 
-// takeRestartBack verifies a member that was never stopped, as the core does at a halt.
-func takeRestartBack(r *Rig, _ Program) {
-	in := r.Members[0]
-	in.Phase, in.Reason = model.Restarting, model.ForRestart
-	r.Checkpoint(in)
-	in.Mode = model.Undo
-	r.rejoin(in)
-	r.verify(in)
-	in.Phase, in.Exit = model.Serving, model.Exit{}
-	r.Settle()
+func takeRestartBack(c *core, p Program) {
+	r := c.rig
+	restart := engine.Request{Kind: engine.Restart, Target: r.Members[0].Path()}
+	in := c.runUntil(model.OpBeforeStop, restart)
+	before := r.processes[in.Name]
+	c.submit(rollback())
+	c.run("", func() bool { return c.moved(in, model.Restarting, model.Serving) })
+	if r.processes[in.Name] != before {
+		r.T.Fatalf("%s was restarted", in.Name)
+	}
+	if p.QuiesceNeedsRestart {
+		c.submit(restart)
+	}
+	c.settle()
 }
 
-func refuseAll(r *Rig, _ Program) {
+func refuseAll(r *Rig) {
 	c := r.Cluster()
 	c.Leavers = c.Members
 	var refused *model.RefusedError
@@ -129,7 +171,8 @@ func refuseAll(r *Rig, _ Program) {
 	}
 }
 
-func replaceDead(r *Rig, _ Program) {
+func replaceDead(c *core) {
+	r := c.rig
 	in := r.Leader()
 	r.Kill(in)
 	r.Until("await a view without "+in.Name, func() error {
@@ -139,18 +182,12 @@ func replaceDead(r *Rig, _ Program) {
 		}
 		return nil
 	})
-	if r.Spec.Traits.DeadFirst {
-		r.Remove(in, model.ForRepair)
-		r.Add(1)
-	} else {
-		r.Add(1)
-		r.Remove(in, model.ForRepair)
-	}
-	r.Settle()
+	c.run("", func() bool { return c.failing(in) })
+	replace(c, in)
 }
 
 // wrongCluster gives the flavor the records of another cluster whose members had these addresses.
-func wrongCluster(r *Rig, _ Program) {
+func wrongCluster(r *Rig) {
 	c := r.Cluster()
 	c.ID = "0123456789abcdef"
 	for _, in := range c.Members {
