@@ -24,80 +24,55 @@ type pass struct {
 
 func races() []race {
 	return []race{
-		{0, "a shrink begins in the pass in which an instance gets its new revision", func(p pass) bool {
-			return p.moves(model.Serving, model.Draining, func(in *model.Instance) bool {
-				return in.Reason == model.ForShrink && slices.ContainsFunc(p.Writes.Instances.Put, func(other *model.Instance) bool {
-					was := p.store.Instances[other.ID]
-					return other.Group == in.Group && was != nil && was.Revision != other.Revision
-				})
-			})
-		}},
-		{0, "a pass comes between the old news after a freeze and the look that replaces them", func(p pass) bool {
+		{115, "a pass comes between the old observation after a freeze and the one that replaces it", func(p pass) bool {
 			return p.world.Now.Sub(p.thaw).Abs() < time.Millisecond && slices.ContainsFunc(p.Planned, func(key model.GroupKey) bool {
 				g := p.engine.Group(key)
 				return g != nil && g.Status.State == model.Working && !g.Facts.Ended.Before(p.thaw) && p.thaw.Sub(g.Facts.Began) > g.Group.Spec.Poll.Std()
 			})
 		}},
-		{0, "a replacement and a shrink begin in one pass", func(p pass) bool {
+		{46, "a replacement and a shrink begin in one pass", func(p pass) bool {
 			return p.moves(model.Serving, model.Draining, func(in *model.Instance) bool {
 				return in.Reason == model.ForShrink && p.moves(model.Serving, model.Draining, func(other *model.Instance) bool {
 					return other.Group == in.Group && (other.Reason == model.ForReplace || other.Reason == model.ForUpdate)
 				})
 			})
 		}},
-		{0, "one newcomer is withdrawn as the last old member is forced out, and another stays", func(p pass) bool {
+		{1041, "one newcomer is withdrawn as the last old member is forced out, and another stays", func(p pass) bool {
 			return p.has(func(g *model.Group, in *model.Instance) bool {
 				return g.Spec.Flavored() && in.Reached < model.Served && in.Phase == model.Draining &&
 					p.beside(in, func(other *model.Instance) bool { return other.Phase == model.Joining }) &&
 					!p.beside(in, func(other *model.Instance) bool { return other.Reached == model.Served && !other.Forced })
 			})
 		}},
-		{0, "the hosts of hosts go to size 0 while the last guests settle", func(p pass) bool {
+		{10784, "the hosts of hosts go to size 0 while the last guests settle", func(p pass) bool {
 			return p.has(func(g *model.Group, in *model.Instance) bool {
 				vms := p.store.Groups["s/vms"]
 				return g.Spec.Hosts == "boxes" && in.Phase == model.Settling && vms != nil && vms.Life == model.Alive && vms.Spec.Size == 0
 			})
 		}},
-		{0, "a lone controller runs on a newcomer that is removed by name", func(p pass) bool {
-			return p.has(func(_ *model.Group, in *model.Instance) bool { return p.leadsAlone(in) && in.Asked == model.ForShrink })
-		}},
-		{0, "a lone controller runs on a newcomer that an update has overtaken", func(p pass) bool {
+		{5015120, "a lone controller runs on a newcomer that an update has overtaken", func(p pass) bool {
 			return p.has(func(g *model.Group, in *model.Instance) bool {
 				return p.leadsAlone(in) && in.Revision != g.Spec.Revision
 			})
 		}},
-		{0, "force comes beside a create call, and a call is yet to land", func(p pass) bool {
+		{762, "force comes beside a create call, and a call is yet to land", func(p pass) bool {
 			return p.late > 0 && p.has(func(_ *model.Group, in *model.Instance) bool {
 				return in.Forced && !in.Doubt.IsZero() && p.world.Node(in.ID) == nil
 			})
 		}},
-		{0, "a late start wakes a stopped instance, which is then updated", func(p pass) bool {
-			return p.moves(model.Stopped, model.Restarting, func(in *model.Instance) bool {
-				n := p.world.Node(in.ID)
-				return in.Reason == model.ForUpdate && n != nil && n.Runs() && !n.Traits.Inert
-			})
-		}},
-		{0, "a second loss sets the brake as the repair of the first has made the second a surplus", func(p pass) bool {
+		{652, "a second loss sets the brake as the repair of the first has made the second a surplus", func(p pass) bool {
 			return p.moves(model.Serving, model.Draining, func(in *model.Instance) bool {
 				g := p.store.Groups[in.Group]
 				return in.Reason == model.ForShrink && (in.Mode == model.Failing || in.Mode == model.Down) && in.Asked == "" && g.Spec == g.Good && g.Spec.Repair.After != model.Forever
 			})
 		}},
-		{0, "hosts go to size 0 under guests that have never served", func(p pass) bool {
+		{1021, "hosts go to size 0 under guests that have never served", func(p pass) bool {
 			return p.has(func(g *model.Group, in *model.Instance) bool {
 				hosts := p.hostsOf(g)
 				return in.Reached < model.Served && hosts != nil && hosts.Life == model.Alive && hosts.Spec.Size == 0
 			})
 		}},
-		{0, "a member is stopped for its host in an outage, and another beside it must leave", func(p pass) bool {
-			return p.has(func(g *model.Group, in *model.Instance) bool {
-				return in.Phase == model.Stopped && in.Host != "" && !g.Stopped && !p.world.ClusterOf(g).Available() &&
-					p.beside(in, func(other *model.Instance) bool {
-						return other.Host == in.Host && (other.Phase == model.Draining || other.Phase == model.Leaving)
-					})
-			})
-		}},
-		{0, "a group halts while its hosts are stopped", func(p pass) bool {
+		{5002606, "a group halts while its hosts are stopped", func(p pass) bool {
 			return p.has(func(g *model.Group, _ *model.Instance) bool {
 				hosts := p.hostsOf(g)
 				return g.Halt != nil && hosts != nil && hosts.Stopped

@@ -296,7 +296,7 @@ func (st *story) refusal(args []string) error {
 		return errors.Join(errors.New("it is not refused"), err)
 	}
 	if string(refusal.Code) != args[0] || !strings.Contains(refusal.Error(), args[1]) {
-		return fmt.Errorf("it is refused as %s: %s", refusal.Code, refusal)
+		return fmt.Errorf("it is refused as %s: %w", refusal.Code, refusal)
 	}
 	return nil
 }

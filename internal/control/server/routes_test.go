@@ -116,7 +116,7 @@ func TestAStreamThatFailsNeverPassesForWhole(t *testing.T) {
 			t.Fatal(err)
 		}
 		text, err := io.ReadAll(resp.Body)
-		if told := resp.StatusCode == 500 && strings.Contains(string(text), "the disk is gone"); part == "" && !told || part != "" && err == nil {
+		if told := resp.StatusCode == http.StatusInternalServerError && strings.Contains(string(text), "the disk is gone"); part == "" && !told || part != "" && err == nil {
 			t.Errorf("after %q: %s, %q, %v", part, resp.Status, text, err)
 		}
 		resp.Body.Close()

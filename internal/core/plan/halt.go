@@ -25,6 +25,10 @@ func (p *pass) giveUp(w model.Wait) Output {
 	if good := g.Good; good != nil && good.Revision != p.spec.Revision && p.spec.Update.OnFailure == "rollback" && g.Life == model.Alive && !p.in.Forecast {
 		SetSpec(g, good)
 		g.Rollout.RolledBack, g.Rollout.PastCanary, g.Rollout.Prepared, g.Edited = reason, true, true, p.now
+		if g.Agreed != nil { // those that were to go now stay, and what the change has made may go
+			g.Agreed = new(*g.Agreed)
+			g.Agreed.Remove = nil
+		}
 		p.out.Status.State = model.Working
 		p.out.Status.Waits[0] = (&adviser{snapshot: p.snapshot}).wait(p.atRest(nil, model.WaitTime, "its rollback to begin", noneNeeded))
 		p.event(model.EventWarning, "", "rolling back to revision "+good.Revision+": "+reason)

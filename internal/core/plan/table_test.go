@@ -109,6 +109,32 @@ func TestBudget(t *testing.T) {
 	})
 }
 
+func TestAStoppedInstanceThatRunsIsStoppedBeforeItsUpdate(t *testing.T) {
+	for members, want := range map[string]model.Op{"old+dead ok ok": model.OpStart, "old ok ok": model.OpStop} {
+		in := row{members: members, size: 3, adjust: with(byRestart)}.input()
+		in.Group.Instances[0].Phase = model.Stopped
+		if calls := Plan(in).Calls; !slices.ContainsFunc(calls, func(c model.Call) bool { return c.Op == want }) {
+			t.Errorf("%s: got %+v", members, calls)
+		}
+	}
+}
+
+func TestAnIllegalMoveIsNeverMade(t *testing.T) {
+	for _, from := range []model.Instance{{Phase: model.Serving}, {Phase: model.Draining, Exit: model.Exit{Mode: model.Undo}}} {
+		p := newPass(newSnapshot(row{members: "ok", size: 1}.input()))
+		m := p.members[0]
+		m.Phase, m.Mode = from.Phase, from.Mode
+		func() {
+			defer func() {
+				if recover() == nil || m.Phase != from.Phase {
+					t.Errorf("it went from %s to %s", from.Phase, m.Phase)
+				}
+			}()
+			p.move(m, model.Leaving)
+		}()
+	}
+}
+
 func TestAStepThatConcernsOneInstanceObservesOnlyThat(t *testing.T) {
 	for name, c := range map[string]struct {
 		members string
