@@ -98,9 +98,7 @@ func (c classifier) markSurplus(keepers []*member) {
 	c.sortCandidates(candidates)
 	if agreed := c.g.Agreed; agreed != nil {
 		// A change of health or leadership must not change who goes.
-		sortByRank(candidates, func(m *member) int {
-			return 3*oneIf(c.classOf(m) != classChosen) + oneIf(!agreed.Remove.Has(m.Number)) + oneIf(!agreed.AllowsRemoving(m.Instance))
-		})
+		sortByRank(candidates, func(m *member) int { return oneIf(c.classOf(m) != classChosen) + oneIf(!agreed.Remove.Has(m.Number)) })
 	}
 	// An outdated instance beside its replacement is part of an update, not of a shrink.
 	shrinks := c.g.Good == nil || c.g.Good.Size > c.spec.Size

@@ -292,7 +292,7 @@ func (a *adviser) answerHalt(*member) model.Remedies {
 	}
 	var unique model.Remedies
 	for _, r := range slices.Concat(first, usual, outage, model.Remedies{model.Ebb("Fix the spec", "apply", "--resume")}, last) {
-		if !slices.ContainsFunc(unique, func(kept model.Remedy) bool { return kept.String() == r.String() }) {
+		if !slices.ContainsFunc(unique, func(kept model.Remedy) bool { return kept.Label == r.Label && slices.Equal(kept.Command, r.Command) }) {
 			unique = append(unique, r)
 		}
 	}

@@ -31,8 +31,9 @@ func (p *pass) keepRunning(m *member) {
 		p.edit(m).Proving = false
 	}
 	if p.health(m) != Healthy {
-		// Observe again soon after trouble begins, and at the usual pace once it has lasted.
-		p.hold(&hold{member: m, observeOwnBy: latest(p.facts.Ended, m.fact.ended).Add(max(p.now.Sub(latest(m.fact.Since, m.fact.revivedAt))/3, 2*steadyFor))})
+		// Observe again soon after trouble begins, and less often the longer it lasts or the more it repeats.
+		pause := max(p.now.Sub(latest(m.fact.Since, m.fact.revivedAt))/3, 2*steadyFor, backoff(m.fact.crashes+1)/5)
+		p.hold(&hold{member: m, observeOwnBy: latest(p.facts.Ended, m.fact.ended).Add(pause)})
 	} else if m.DiedDraining {
 		p.edit(m).DiedDraining = false
 	}
