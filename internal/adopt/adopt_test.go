@@ -46,8 +46,10 @@ func (w *world) WithFlavor(_ context.Context, scene *model.Scene, use func(model
 	return use(w, &model.Cluster{Members: model.Infos(scene.Instances)})
 }
 
-func (w *world) Do(context.Context, *model.Call) model.Result {
-	w.started++
+func (w *world) Do(_ context.Context, call *model.Call) model.Result {
+	if call.Op == model.OpStart {
+		w.started++
+	}
 	return model.Result{Outcome: model.Done}
 }
 

@@ -109,7 +109,7 @@ func TestEveryRouteNeedsATokenAndAReadOnlyOneChangesNothing(t *testing.T) {
 		t.Errorf("want three changes, the last two by the token:\n%s", remote.Run("changes"))
 	}
 	remote.Env[1] = "EBB_TOKEN=" + strings.TrimSpace(u.WithHome("stranger").Run("token", "create", "theirs"))
-	remote.Expect(1, "no controller of the store that this token is from", "status")
+	remote.Expect(1, "not a controller of the store that this token is from", "status")
 	remote.Env[1] = "EBB_TOKEN=" + revoked
 	remote.Expect(1, "revoked", "status")
 	if backup := s.Run("backup", "-"); strings.Contains(unzipped(t, backup), admin) {

@@ -88,7 +88,7 @@ func TestADamagedStoreIsReportedAndRestoredFromABackup(t *testing.T) {
 	before := pidsIn(u.Group("web"))
 	u.Expect(3, "--replace", "restore", "state.gz")
 	u.Write("cut.gz", u.Read("state.gz")[:len(u.Read("state.gz"))-5])
-	u.Expect(2, "no whole backup", "restore", "cut.gz", "--replace", "--yes")
+	u.Expect(2, "not a whole backup", "restore", "cut.gz", "--replace", "--yes")
 	u.Run("shutdown")
 
 	if err := os.WriteFile(filepath.Join(home.Dir(u.Home).Store(), "member/snap/db"), bytes.Repeat([]byte("x"), 1<<16), 0o600); err != nil {

@@ -67,7 +67,7 @@ func TestBadRequestsAreRefusedAndChangeNothing(t *testing.T) {
 			{`{"name": "a"}`, 422, "peer"}, {`{"peer": "127.0.0.1:1"}`, 422, "name"}, {`{"name": "a", "peer": "127.0.0.1:1"}`, 409, "cannot be joined"},
 		},
 		"GET /v1/logs":                {{"", 422, "query.target"}},
-		"GET /v1/logs?target=db":      {{"", 400, "is not an instance"}},
+		"GET /v1/logs?target=db":      {{"", 400, "name one instance"}},
 		"GET /v1/logs?target=db-1":    {{"", 409, "keeps no output"}},
 		"GET /v1/status?limit=many":   {{"", 422, "query.limit"}},
 		"GET /v1/status?target=no":    {{"", 404, "there is no"}},

@@ -56,7 +56,7 @@ func (e *Engine) Resolve(text string, levels Level) (Target, error) {
 		return Target{}, errorf(Invalid, "%q could be %s; name one of them", text, strings.Join(paths, " or "))
 	}
 	if other := e.matches(strings.Split(text, "/"), AtAny); len(other) > 0 {
-		return Target{}, errorf(Invalid, "%s is no %s, and this command needs one", other[0].Path, levels)
+		return Target{}, errorf(Invalid, "%s is not what this command takes: name one %s", other[0].Path, levels)
 	}
 	return Target{}, errorf(NotFound, "there is no %s %q; `ebb status` lists them", levels, text)
 }
