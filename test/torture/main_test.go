@@ -63,11 +63,12 @@ func TestTorture(t *testing.T) {
 					faults["skipped"]++
 				}
 				mu.Unlock()
-				if err != nil {
+				switch {
+				case err != nil:
 					t.Errorf("seed %d fails. To run it again: make torture SEED=%[1]d SEQUENCES=1\n%s", seed, out)
-				} else if *sequences == 1 {
+				case *sequences == 1:
 					t.Logf("%s", out)
-				} else {
+				default:
 					t.Logf("seed %d passes, in %s", seed, time.Since(began).Round(time.Second))
 				}
 			}
