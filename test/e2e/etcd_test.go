@@ -171,3 +171,13 @@ func TestEtcdUnderRandomKills(t *testing.T) {
 	u.Run("destroy", "demo", "--destroy-data", "--yes")
 	wantList(t, "processes left", u.Processes())
 }
+
+func TestEtcdDataOutsideItsVolumesIsWarnedOf(t *testing.T) {
+	t.Parallel()
+	u := ebbtest.New(t)
+	u.Write("ebb.yaml", etcdSpec(`units: {etcd: {env: {ETCD_WAL_DIR: "wal-{{.Name}}", ETCD_DATA_DIR: "{{.Volumes.data}}/d"}}}`))
+	u.Run("apply", "--var", "size=1")
+	if status := u.Run("status"); !strings.Contains(status, "wal-dir is outside its volumes") || strings.Contains(status, "data-dir") {
+		t.Error(status)
+	}
+}

@@ -149,3 +149,22 @@ func parseTime(t *testing.T, text string) time.Time {
 	}
 	return parsed
 }
+
+func TestARollbackGivesAnInstanceItsOwnVolumeBack(t *testing.T) {
+	t.Parallel()
+	u := ebbtest.New(t)
+	spec := func(volume string) string {
+		return sleepers("volumes: ["+volume+"]", "removal: {keepData: 0s}", "update: {canary: 1, readyFor: 0s}")
+	}
+	u.Write("ebb.yaml", spec("data"))
+	u.Run("apply")
+	u.Run("run", "web", "--", "sh", "-c", `echo "$EBB_INSTANCE" >"$EBB_VOLUME_DATA/key"`)
+	u.Write("ebb.yaml", spec("store"))
+	u.Expect(6, "canary", "apply", "--prune", "--yes")
+	u.Run("rollback", "web", "--yes")
+	for _, in := range u.Group("web").Instances {
+		if key, err := os.ReadFile(filepath.Join(in.Volumes["data"], "key")); string(key) != in.Name+"\n" {
+			t.Errorf("%s has %q: %v", in.Name, key, err)
+		}
+	}
+}

@@ -96,6 +96,11 @@ func (c classifier) markSurplus(keepers []*member) {
 	}
 	candidates := slices.Clone(keepers)
 	c.sortCandidates(candidates)
+	if good := c.g.Good; good != nil && good.Revision == c.spec.Revision {
+		// In a rollback the newest go. Trouble with the revision that is given up ends with a restart.
+		sortByRank(candidates, func(m *member) int { return -m.Number * oneIf(c.outdated(m) && !c.replaces(m)) })
+		sortByRank(candidates, func(m *member) int { return oneIf(c.classOf(m) != classChosen) })
+	}
 	if agreed := c.g.Agreed; agreed != nil {
 		// A change of health or leadership must not change who goes.
 		sortByRank(candidates, func(m *member) int { return oneIf(c.classOf(m) != classChosen) + oneIf(!agreed.Remove.Has(m.Number)) })

@@ -24,8 +24,8 @@ func (p *pass) putVolume(v *model.Volume) *model.Volume {
 	return v
 }
 
-// attachVolumes gives the instance the volumes of the spec that it lacks: fresh ones, unless a
-// person has asked for retained ones. It reports whether there were any.
+// attachVolumes gives the instance the volumes of the spec that it lacks: fresh ones, unless it had
+// them before or a person has asked for retained ones. It reports whether there were any.
 func (p *pass) attachVolumes(m *member) bool {
 	added := false
 	for _, name := range sortedKeys(p.spec.Volumes) {
@@ -33,6 +33,9 @@ func (p *pass) attachVolumes(m *member) bool {
 			continue
 		}
 		v := p.takeRestored(m, name)
+		if v == nil {
+			v = p.takeBack(m, name)
+		}
 		if v == nil {
 			v = p.putVolume(&model.Volume{ID: p.newID(), Name: name})
 		}
@@ -63,6 +66,25 @@ func (p *pass) takeRestored(m *member, name string) *model.Volume {
 		}
 	}
 	return nil
+}
+
+// takeBack returns the instance's own volume, if a change that has not settled took it away.
+func (p *pass) takeBack(m *member, name string) *model.Volume {
+	if p.g.Good == nil || m.newcomer() {
+		return nil
+	}
+	var newest *model.Volume
+	_, had := p.g.Good.Volumes[name]
+	for _, v := range p.in.Volumes.OfGroup(p.g.Key) {
+		if had && v.Instance == m.ID && v.Name == name && v.State == model.Retained && (newest == nil || v.Since.After(newest.Since)) {
+			newest = v
+		}
+	}
+	if newest == nil {
+		return nil
+	}
+	p.event(model.EventVolume, m.Name, "gets its volume "+name+" back")
+	return p.editVolume(newest.ID)
 }
 
 // canRestoreOn reports whether the volumes that the next instance takes are on this host.

@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"cmp"
+	"math"
 	"net/url"
 	"path"
 	"slices"
@@ -63,6 +64,17 @@ func (o options) forcesNewCluster() bool {
 	return on
 }
 
+// quota returns the most bytes that the member's database may have.
+func (o options) quota() int64 {
+	switch given, _ := strconv.ParseInt(o.flags["quota-backend-bytes"], 10, 64); {
+	case given < 0:
+		return math.MaxInt64
+	case given > 0:
+		return given
+	}
+	return 2 << 30 // etcd's default
+}
+
 // lacks reports whether a flag lists URLs, and none of them has this scheme and port.
 func (o options) lacks(flag, scheme string, port int) bool {
 	for text := range strings.SplitSeq(o.flags[flag], ",") {
@@ -86,6 +98,12 @@ func warnings(spec *model.SpecInfo) (found []string) {
 	o := optionsOf(&model.Launch{Units: []model.Unit{u}})
 	if o.file != "" {
 		found = append(found, "with --config-file etcd ignores what ebb sets, so no member can be added or replaced: give its settings as ETCD_ variables")
+	}
+	for _, flag := range []string{"data-dir", "wal-dir"} {
+		dir := o.flags[flag]
+		if dir != "" && !strings.Contains(dir, ".Volumes") && !strings.Contains(dir, "$") && !strings.HasSuffix(dir, "{{") {
+			found = append(found, "its "+flag+" is outside its volumes, so ebb does not retain that data when a member goes: use {{.Volumes.data}}")
+		}
 	}
 	if o.forcesNewCluster() {
 		found = append(found, "with force-new-cluster a member leaves the others at each start: remove it")

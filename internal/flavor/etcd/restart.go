@@ -19,7 +19,7 @@ func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *m
 		return model.Refusef("%v", err)
 	}
 	from, to := optionsOf(now), optionsOf(next)
-	if err := cmp.Or(checkIdentity(c, from, to, inPlace), f.checkURLs(from, to)); err != nil || !inPlace {
+	if err := cmp.Or(checkIdentity(c, from, to, inPlace), f.checkURLs(from, to), f.checkQuota(ctx, c, from, to)); err != nil || !inPlace {
 		return err
 	}
 	moved := checkFolders(now, next, from.folders(), to.folders())
@@ -39,6 +39,19 @@ func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *m
 		return nil
 	}
 	return moved
+}
+
+// checkQuota refuses a lower quota that the database exceeds. etcd would say so only at the next write.
+func (f *flavor) checkQuota(ctx context.Context, c *model.Cluster, from, to options) error {
+	was, will := from.quota(), to.quota()
+	if will >= was {
+		return nil
+	}
+	p, err := f.probe(ctx, c, from.InstanceInfo)
+	if err != nil || p.status.GetDbSize() < will {
+		return err
+	}
+	return model.Refusef("its database has %d bytes, and with a quota of %d it would take no writes: compact and defragment it first", p.status.GetDbSize(), will)
 }
 
 // returnsToDefault reports whether the member goes back to where ebb puts data, and gives up no volume.

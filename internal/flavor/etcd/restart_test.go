@@ -57,6 +57,8 @@ func TestAnUpdateThatWouldLoseTheDataOrTheIdentityIsRefused(t *testing.T) {
 		{"another peer port", func(s *model.Launch) { s.Ports["peer"]++ }, "peer port on record", true},
 		{"a peer port to be picked", func(s *model.Launch) { s.Ports["peer"] = 0 }, "peer port on record", true},
 
+		{"a quota that the data fits", withEnv("ETCD_QUOTA_BACKEND_BYTES=100000000"), "", true},
+		{"a quota below the data", withEnv("ETCD_QUOTA_BACKEND_BYTES=4096"), "take no writes", false},
 		{"a configuration file", withArgs("--config-file=etcd.yaml"), "ETCD_ variables", false},
 		{"a configuration file by a variable", withEnv("ETCD_CONFIG_FILE=etcd.yaml"), "ETCD_ variables", false},
 		{"force-new-cluster", withArgs("--force-new-cluster"), "split the cluster", false},
