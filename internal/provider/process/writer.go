@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"time"
 
 	"example.com/ebb/internal/adapter/panics"
@@ -33,17 +34,31 @@ func (u unit) startWriter() (*os.File, error) {
 		return nil, err
 	}
 	defer input.Close()
-	args := []string{"/bin/sh", writerFile, "./" + filepath.Base(u.path(logNote)), strconv.Itoa(maxLog)}
-	cmd := &exec.Cmd{Args: args, Dir: u.dir, Env: []string{"PATH=" + os.Getenv("PATH") + ":/usr/bin:/bin"}, Stdin: input}
-	id, err := proc.Start(cmd, func(id proc.ID) error { return u.write(writerNote, id.String()) })
-	if err != nil {
+	var size int64
+	if info, err := os.Stat(u.path(logNote)); err == nil {
+		size = info.Size()
+	}
+	// It needs no gate: if the controller dies before it is recorded, its input ends.
+	cmd := &exec.Cmd{
+		Path: "/bin/sh", Args: []string{"/bin/sh", writerFile, "./" + filepath.Base(u.path(logNote)), strconv.Itoa(maxLog), strconv.FormatInt(size, 10)},
+		Dir: u.dir, Env: []string{"PATH=" + os.Getenv("PATH") + ":/usr/bin:/bin"}, Stdin: input, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if err := cmd.Start(); err != nil {
 		pipe.Close()
 		return nil, err
 	}
+	id, err := proc.Identify(cmd.Process.Pid)
 	panics.Go(func() {
 		_ = id.Await(context.Background()) // unlike Wait, it holds no thread
 		_ = cmd.Wait()
 	})
+	if err == nil {
+		err = u.write(writerNote, id.String())
+	}
+	if err != nil {
+		pipe.Close()
+		return nil, err
+	}
 	return pipe, nil
 }
 
