@@ -38,11 +38,12 @@ func sources(t *testing.T, visit func(pkg string, file *ast.File, at func(ast.No
 func core() map[string][]string {
 	return map[string][]string{
 		"core/model":   nil,
-		"core/plan":    {"core/model"},
-		"core/engine":  {"core/model", "core/plan"},
+		"core/facts":   {"core/model"},
+		"core/plan":    {"core/model", "core/facts"},
+		"core/engine":  {"core/model", "core/facts", "core/plan"},
 		"sim/world":    {"core/model"},
 		"sim/check":    {"core/model", "sim/world"},
-		"sim/forecast": {"core/model", "core/plan", "core/engine", "sim/world"},
+		"sim/forecast": {"core/model", "core/facts", "core/plan", "core/engine", "sim/world"},
 		"sim":          {"core/model", "core/plan", "core/engine", "sim/world", "sim/check", "sim/forecast"},
 	}
 }

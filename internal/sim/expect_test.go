@@ -61,7 +61,7 @@ func (st *story) expectStatus(what string, g *plan.Group, args []string) error {
 		return same("gone", args[0])
 	case what == "why":
 		var waits []string
-		for _, w := range g.Status.Waits {
+		for _, w := range st.engine.Waits(g) {
 			waits = append(waits, fmt.Sprintf("%s waits for %s", w.Subject, w.For), w.Detail, map[bool]string{true: "no deadline", false: "has a deadline"}[w.Deadline.IsZero()], w.Remedies.String())
 		}
 		return inOrder(waits, args)

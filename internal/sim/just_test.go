@@ -33,17 +33,17 @@ func (s *sim) excused(g *plan.Group, waiting []*plan.Group) bool {
 		named := strings.Contains(g.Status.Reason, string(other.Group.Key)) ||
 			slices.ContainsFunc(g.Status.Waits, func(w model.Wait) bool { return w.On == other.Group.Key })
 		sameCluster := g.Group.Spec.Flavored() && s.world.ClusterOf(g.Group) == s.world.ClusterOf(other.Group)
-		return (named || sameCluster || other == g.Hosts()) && s.excused(other, append(waiting, g))
+		return (named || sameCluster || g.RunsOn(other)) && s.excused(other, append(waiting, g))
 	})
 }
 
 // tryRemedies demands that each command that a group's status suggests would be accepted.
 func (s *sim) tryRemedies(g *plan.Group) {
-	for _, command := range printed(g) {
+	for _, command := range s.printed(g) {
 		if slices.Contains([]string{"why", "logs", "apply", "adopt"}, command[1]) {
 			continue // these change nothing, or need more than the engine
 		}
-		req, _, err := parseCommand(command[1:])
+		req, _, err := engine.ParseCommand(command[1:])
 		if err == nil {
 			_, err = s.foresee(req)
 		}

@@ -78,6 +78,16 @@ func races() []race {
 				return g.Halt != nil && hosts != nil && hosts.Stopped
 			})
 		}},
+		{1798652554, "force takes a member as a leaver that counted on it comes to its last gate", func(p pass) bool {
+			return p.has(func(_ *model.Group, in *model.Instance) bool {
+				return in.Phase == model.Draining && in.Step == model.GateCleared && p.moves(model.Serving, model.Draining, func(other *model.Instance) bool { return other.Forced })
+			})
+		}},
+		{1798571812, "an unverified member is to be replaced, in a group that has too many", func(p pass) bool {
+			return p.has(func(g *model.Group, in *model.Instance) bool {
+				return in.Checkpoint != nil && in.Revision != g.Spec.Revision && g.Spec.Strategy() == model.Replace && len(p.store.Of(g.Key)) > g.Spec.Size
+			})
+		}},
 	}
 }
 
@@ -121,7 +131,7 @@ func TestPinnedRaces(t *testing.T) {
 	for _, r := range races() {
 		s, occurred := runWatching(r.seed, r)
 		if !occurred[r.name] {
-			t.Errorf("seed %d no longer has this race: %s. `make soak` prints seeds that have", r.seed, r.name)
+			t.Errorf("seed %d no longer has this race: %s. TestSoak with -v -seeds 20000 -races 20000 prints seeds that have", r.seed, r.name)
 		}
 		if v := s.check.Violation(); v != nil {
 			t.Errorf("seed %d, %s: %v", r.seed, r.name, v)

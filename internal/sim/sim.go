@@ -27,7 +27,9 @@ type sim struct {
 	check *check.Checker
 	// engine is nil while no controller runs.
 	engine *engine.Engine
-	began  time.Time
+	// batch is the result of its last step.
+	batch engine.Batch
+	began time.Time
 	// seed and occasions decide what diceFor returns.
 	seed      uint64
 	occasions map[uint64]uint64
@@ -119,9 +121,10 @@ func (s *sim) step() {
 	if !s.keepSeat() {
 		return
 	}
-	batch := s.engine.Step(s.world.Now)
+	batch := &s.batch
+	*batch = s.engine.Step(s.world.Now)
 	s.world.Advance(s.engine.Now())
-	s.planned(&batch)
+	s.planned(batch)
 	if s.quiet {
 		s.check.Quiet(&batch.Writes, batch.Calls)
 	}
@@ -130,7 +133,7 @@ func (s *sim) step() {
 			s.crash()
 			return
 		}
-		s.commit(&batch)
+		s.commit(batch)
 		if s.crashes() { // or the commit timed out and yet landed, which ends a controller too
 			s.crash()
 			return
@@ -148,7 +151,7 @@ func (s *sim) step() {
 	for _, call := range batch.Calls {
 		s.launch(call)
 	}
-	s.handOver(&batch)
+	s.handOver(batch)
 }
 
 func (s *sim) commit(batch *engine.Batch) {

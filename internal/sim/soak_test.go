@@ -13,6 +13,7 @@ import (
 var (
 	seeds     = flag.Uint64("seeds", 1500, "how many seeds TestSoak runs")
 	firstSeed = flag.Uint64("seed", 1, "the first seed of TestSoak")
+	raceSeeds = flag.Uint64("races", 0, "in how many seeds TestSoak looks for the races that TestPinnedRaces needs")
 	lines     = flag.Int("lines", 40, "how many lines of a failure's trace are shown")
 )
 
@@ -31,7 +32,7 @@ func TestSoak(t *testing.T) {
 	findings := map[string]*finding{}
 	began, steps, raced := time.Now(), 0, map[string][]uint64{}
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
-		s, occurred := runWatching(seed, races()...)
+		s, occurred := runWatching(seed, slices.DeleteFunc(races(), func(r race) bool { return len(raced[r.name]) == 3 || seed-*firstSeed >= *raceSeeds })...)
 		for name := range occurred {
 			raced[name] = append(raced[name], seed)
 		}
@@ -53,7 +54,7 @@ func TestSoak(t *testing.T) {
 	}
 	t.Logf("%d seeds, %d steps, %.0f seeds a second", *seeds, steps, float64(*seeds)/time.Since(began).Seconds())
 	for _, name := range sortedKeys(raced) {
-		t.Logf("in %d runs, such as %v, %s", len(raced[name]), raced[name][:min(3, len(raced[name]))], name)
+		t.Logf("in seeds %v, %s", raced[name], name)
 	}
 	for _, kind := range sortedKeys(findings) {
 		f := findings[kind]

@@ -15,7 +15,6 @@ import (
 
 	"example.com/ebb/internal/core/engine"
 	"example.com/ebb/internal/core/model"
-	"example.com/ebb/internal/sim/check"
 	"example.com/ebb/internal/sim/forecast"
 	"example.com/ebb/internal/spec"
 )
@@ -44,10 +43,8 @@ type story struct {
 	marked bool
 }
 
-func readScripts(t *testing.T) []*script { return readMatching(t, "testdata/*/*.txtar") }
-
-func readMatching(t *testing.T, pattern string) (scripts []*script) {
-	paths, err := filepath.Glob(pattern)
+func readScripts(t *testing.T) (scripts []*script) {
+	paths, err := filepath.Glob("testdata/*/*.txtar")
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("no stories: %v", err)
 	}
@@ -81,23 +78,6 @@ func TestStories(t *testing.T) {
 			t.Fatal(st.explain(err))
 		}
 	})
-}
-
-// TestUnsolvedStories holds the known ways in which work does not finish. Each must be safe, and must
-// miss only its last line, which says how it ought to end.
-func TestUnsolvedStories(t *testing.T) {
-	for _, sc := range readMatching(t, "testdata/*.unsolved") {
-		st := newStory(sc, true)
-		err, last := st.tell(), sc.lines[len(sc.lines)-3]
-		switch v := st.check.Violation(); {
-		case v != nil && v.Guarantee != check.ItFinishes:
-			t.Errorf("%s: %s", sc.name, st.explain(v))
-		case err == nil:
-			t.Errorf("%s is solved: make it a story", sc.name)
-		case !strings.Contains(err.Error(), last):
-			t.Errorf("%s no longer comes to its last line: %s", sc.name, st.explain(err))
-		}
-	}
 }
 
 // TestCrashSweep tells each story again with a crash before each commit, after each commit, and
@@ -222,7 +202,7 @@ func (st *story) obey(verb string, args []string) error {
 
 // request reads a command as the CLI would.
 func (st *story) request(args []string) (req engine.Request, err error) {
-	req, words, err := parseCommand(args)
+	req, words, err := engine.ParseCommand(args)
 	switch req.Kind {
 	case engine.Apply:
 		req.Target = ""
@@ -268,7 +248,7 @@ func (st *story) command(args []string, foreseen bool) error {
 // followRemedy runs the first command that a group's status suggests, which must be the given one.
 func (st *story) followRemedy(key model.GroupKey, want string) error {
 	if st.judged {
-		remedies := st.engine.Group(key).Status.Waits[0].Remedies
+		remedies := st.engine.Waits(st.engine.Group(key))[0].Remedies
 		i := slices.IndexFunc(remedies, func(r model.Remedy) bool { return len(r.Command) > 0 })
 		if i < 0 || strings.Join(remedies[i].Command, " ") != want {
 			return fmt.Errorf("the remedies are: %s", remedies)

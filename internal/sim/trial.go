@@ -142,7 +142,7 @@ func (s *sim) answerAll(tried map[string]bool) bool {
 		states += string(g.Status.State) + g.Group.Rollout.RolledBack
 	}
 	answer := func(args ...string) bool {
-		req, _, err := parseCommand(args)
+		req, _, err := engine.ParseCommand(args)
 		if err != nil || tried[states+describe(req)] || req.Force || req.AcceptDataLoss || req.DestroyData ||
 			!slices.Contains([]engine.Kind{engine.Resume, engine.Start, engine.Restart, engine.Replace, engine.Remove, engine.Scale}, req.Kind) {
 			return false
@@ -154,7 +154,7 @@ func (s *sim) answerAll(tried map[string]bool) bool {
 		if g.Group.Stopped || slices.ContainsFunc(g.Instances, func(in *model.Instance) bool { return in.Asked == model.ForStop }) {
 			answer("start", g.Group.Key.Stack())
 		}
-		for _, command := range printed(g) {
+		for _, command := range s.printed(g) {
 			if answer(command[1:]...) {
 				break
 			}
@@ -167,8 +167,8 @@ func (s *sim) answerAll(tried map[string]bool) bool {
 }
 
 // printed returns the commands that a group's status suggests, in order.
-func printed(g *plan.Group) (commands [][]string) {
-	for _, w := range g.Status.Waits {
+func (s *sim) printed(g *plan.Group) (commands [][]string) {
+	for _, w := range s.engine.Waits(g) {
 		for _, r := range w.Remedies {
 			if len(r.Command) > 0 {
 				commands = append(commands, r.Command)

@@ -3,7 +3,6 @@ package sim
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -128,47 +127,11 @@ func describe(req engine.Request) string {
 	if req.Member != "" {
 		words = append(words, "--member", req.Member)
 	}
-	flags := flagsOf(&req)
+	flags := req.Flags()
 	for _, name := range sortedKeys(flags) {
 		if *flags[name] {
 			words = append(words, name)
 		}
 	}
 	return strings.Join(words, " ")
-}
-
-func flagsOf(req *engine.Request) map[string]*bool {
-	return map[string]*bool{
-		"--force": &req.Force, "--destroy-data": &req.DestroyData, "--prune": &req.Prune, "--resume": &req.Resume,
-		"--all-at-once": &req.AllAtOnce, "--accept-data-loss": &req.AcceptDataLoss,
-	}
-}
-
-// parseCommand reads the arguments of ebb as the CLI would. It returns the words after the first that
-// are not flags, and leaves it to the caller what they mean to apply, run and the commands on volumes.
-func parseCommand(args []string) (req engine.Request, words []string, err error) {
-	req.Kind = engine.Kind(args[0])
-	flags := flagsOf(&req)
-	for i := 1; i < len(args); i++ {
-		switch arg := args[i]; {
-		case flags[arg] != nil:
-			*flags[arg] = true
-		case arg == "--member":
-			i++
-			req.Member = args[i]
-		default:
-			words = append(words, arg)
-		}
-	}
-	if len(words) > 0 {
-		req.Target = words[0]
-	}
-	switch req.Kind {
-	case engine.Scale:
-		req.Size, err = strconv.Atoi(words[1])
-	case engine.Replace:
-		req.More = words[1:]
-	default:
-	}
-	return req, words, err
 }

@@ -11,6 +11,7 @@ import (
 
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/core/engine"
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/core/plan"
 )
@@ -93,7 +94,7 @@ const maxListed = 10_000
 // Cleanups lists what is left to do for instances that have been destroyed.
 func (c *Controller) Cleanups(text string) (*api.Cleanups, error) {
 	list := &api.Cleanups{Cleanups: []api.Cleanup{}}
-	add := func(cleanup api.Cleanup, try plan.Try) {
+	add := func(cleanup api.Cleanup, try facts.Try) {
 		if cleanup.Attempts = try.Count; cleanup.Error == "" {
 			cleanup.Error = try.Result.Message
 		}

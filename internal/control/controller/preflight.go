@@ -12,6 +12,7 @@ import (
 	"example.com/ebb/internal/adopt"
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/core/engine"
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/core/plan"
 	"example.com/ebb/internal/sim/forecast"
@@ -70,7 +71,7 @@ func differences(g *plan.Group) (notes []string) {
 		notes = append(notes, fmt.Sprintf("%s: %s", g.Group.Key, warning))
 	}
 	for i := 0; i < len(g.Instances) && !plan.Unobservable(g.Group); i++ {
-		if in, fact := g.Instances[i], g.Facts.Of(g.Instances[i].ID); in.Phase == model.Serving && fact.Health != plan.Healthy && fact.Detail != "" {
+		if in, fact := g.Instances[i], g.Facts.Of(g.Instances[i].ID); in.Phase == model.Serving && fact.Health != facts.Healthy && fact.Detail != "" {
 			notes = append(notes, fmt.Sprintf("%s is not healthy: %s", in.Path(), fact.Detail))
 		}
 	}

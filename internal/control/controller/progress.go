@@ -101,7 +101,7 @@ func (c *Controller) progress(w Watch) (*api.Progress, error) {
 	slices.SortStableFunc(groups, func(a, b *plan.Group) int { return cmp.Compare(urgency(b), urgency(a)) })
 	for _, g := range groups[:min(len(groups), maxWorking)] {
 		p.Groups = append(p.Groups, api.Working{
-			Explained: explain(g), Size: g.Group.Size(), Counts: counts(g), Stuck: g.Status.Stuck,
+			Explained: c.explain(g), Size: g.Group.Size(), Counts: counts(g), Stuck: g.Status.Stuck,
 			Undoing: g.Status.State == model.Halted && g.Status.Outcome == "",
 		})
 	}

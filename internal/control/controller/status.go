@@ -11,6 +11,7 @@ import (
 
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/core/engine"
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/core/plan"
 )
@@ -38,7 +39,7 @@ func (p Page) admits(g *plan.Group, in *model.Instance, hosts map[string]string)
 	case "moving":
 		return in.Phase != model.Serving
 	case "ailing":
-		return in.Phase == model.Serving && !plan.Unobservable(g.Group) && g.Facts.Of(in.ID).Health != plan.Healthy
+		return in.Phase == model.Serving && !plan.Unobservable(g.Group) && g.Facts.Of(in.ID).Health != facts.Healthy
 	case "outdated":
 		return in.Revision != g.Group.Spec.Revision
 	}
@@ -67,7 +68,7 @@ func (c *Controller) current(g *plan.Group) *plan.Group {
 		w.Detail, w.Remedies = c.trouble.Error(), model.Remedies{model.Advice("Make room on the controller's disk.")}
 	}
 	unseen := *g
-	unseen.Facts = plan.NewFacts()
+	unseen.Facts = facts.New()
 	if unseen.Status.Waits = append(slices.Clone(g.Status.Waits), w); g.Status.State == model.Settled || g.Status.State == model.Degraded {
 		unseen.Status.State, unseen.Status.Reason, unseen.Status.Waits = model.Degraded, "its health is unknown: "+w.Detail, []model.Wait{w}
 	}
@@ -98,7 +99,7 @@ func (c *Controller) Status(ctx context.Context, text string, page Page) (*api.S
 		t, err := c.target(text)
 		for _, g := range t.Groups {
 			g = c.current(g)
-			key, view := string(g.Group.Key), groupView(g)
+			key, view := string(g.Group.Key), c.groupView(g)
 			hosts := hostNames(g)
 			for _, in := range g.Instances {
 				switch {
@@ -125,14 +126,14 @@ func (c *Controller) Status(ctx context.Context, text string, page Page) (*api.S
 	})
 }
 
-func groupView(g *plan.Group) api.Group {
+func (c *Controller) groupView(g *plan.Group) api.Group {
 	spec := g.Group.Spec
 	view := api.Group{
 		Name: g.Group.Key.Name(), Life: g.Group.Life, Size: g.Group.Size(), Revision: spec.Revision, State: g.Status.State, Reason: g.Status.Reason,
 		Provider: spec.Provider.Type, Flavor: spec.Flavor.Type, Hosts: spec.Hosts, Cluster: spec.Cluster, Needs: spec.Needs,
 		Counts: counts(g), Instances: []api.Instance{},
 	}
-	view.Remedies, view.Warnings = remediesOf(g), g.Status.Warnings
+	view.Remedies, view.Warnings = c.remediesOf(g), g.Status.Warnings
 	view.Remedy = view.Remedies.String()
 	for _, l := range g.Facts.Strays[:min(len(g.Facts.Strays), 20)] {
 		view.Strays = append(view.Strays, strayName(l))
@@ -141,9 +142,9 @@ func groupView(g *plan.Group) api.Group {
 }
 
 // remediesOf returns what to do about a group that does not get on by itself.
-func remediesOf(g *plan.Group) model.Remedies {
+func (c *Controller) remediesOf(g *plan.Group) model.Remedies {
 	if s := g.Status; len(s.Waits) > 0 && s.State != model.Settled && s.State != model.Working {
-		return s.Waits[0].Remedies
+		return c.engine.Waits(g)[0].Remedies
 	}
 	return nil
 }
@@ -167,7 +168,7 @@ func (c *Controller) Summary() (*Summary, error) {
 	return sum, c.read(func() error {
 		sum.Retained = len(c.engine.Volumes().Loose())
 		for _, g := range c.engine.Groups() {
-			sum.Groups[g.Group.Key] = groupView(c.current(g))
+			sum.Groups[g.Group.Key] = c.groupView(c.current(g))
 			for _, in := range g.Instances {
 				sum.Cleanups += len(in.Cleanups)
 			}
@@ -191,7 +192,7 @@ func counts(g *plan.Group) api.Counts {
 		}
 		if in.Phase != model.Serving {
 			n.Phases[in.Phase]++
-		} else if serving++; unobservable || g.Facts.Of(in.ID).Health == plan.Healthy {
+		} else if serving++; unobservable || g.Facts.Of(in.ID).Health == facts.Healthy {
 			n.Healthy++
 		}
 	}
@@ -224,9 +225,9 @@ func instanceView(g *plan.Group, in *model.Instance, host string) api.Instance {
 		for _, u := range fact.Units {
 			view.Units = append(view.Units, model.UnitState{Name: u.Name, State: model.Off, Exit: u.Exit})
 		}
-	case fact.Health == plan.Healthy || plan.Unobservable(g.Group):
+	case fact.Health == facts.Healthy || plan.Unobservable(g.Group):
 		view.Health, view.Healthy = "healthy", true
-	case fact.Health == plan.Unhealthy:
+	case fact.Health == facts.Unhealthy:
 		view.Health = "unhealthy"
 	}
 	if view.Ports == nil {
@@ -254,7 +255,7 @@ func (c *Controller) Why(ctx context.Context, text string) (*api.Why, error) {
 		t, err := c.target(text)
 		chain := slices.Clone(t.Groups)
 		for i := 0; i < len(chain); i++ {
-			explained := explain(c.current(chain[i]))
+			explained := c.explain(c.current(chain[i]))
 			if i == 0 && t.Instance != nil {
 				explained.Waits = slices.DeleteFunc(explained.Waits, func(w model.Wait) bool {
 					return w.Subject != t.Instance.Name && w.Subject != string(t.Instance.Group)
@@ -271,17 +272,17 @@ func (c *Controller) Why(ctx context.Context, text string) (*api.Why, error) {
 	})
 }
 
-func explain(g *plan.Group) api.Explained {
+func (c *Controller) explain(g *plan.Group) api.Explained {
 	s := g.Status
-	explained := api.Explained{Group: g.Group.Key, State: s.State, Reason: s.Reason, Waits: append([]model.Wait{}, s.Waits...), More: s.MoreWaits}
-	explained.Remedies = remediesOf(g)
+	explained := api.Explained{Group: g.Group.Key, State: s.State, Reason: s.Reason, Waits: append([]model.Wait{}, c.engine.Waits(g)...), More: s.MoreWaits}
+	explained.Remedies = c.remediesOf(g)
 	for i, w := range explained.Waits {
 		explained.Waits[i].Remedy = w.Remedies.String()
 	}
 	if halt := g.Group.Halt; halt != nil {
 		explained.Safe = "Nothing more is removed or replaced, and no data is deleted, until a person answers."
 		for _, in := range g.Instances {
-			if in.Name == halt.Subject && in.Phase == model.Serving && g.Facts.Of(in.ID).Health == plan.Healthy {
+			if in.Name == halt.Subject && in.Phase == model.Serving && g.Facts.Of(in.ID).Health == facts.Healthy {
 				explained.Safe = fmt.Sprintf("%s is in service. %s", in.Name, explained.Safe)
 			} else if in.Name == halt.Subject {
 				explained.Safe = fmt.Sprintf("%s is %s. %s", in.Name, in.Phase, explained.Safe)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/core/plan"
 )
@@ -329,7 +330,7 @@ func refuseHalted(g *plan.Group) error {
 
 // repairs reports whether a command on an instance may be what a halted group needs.
 func repairs(g *plan.Group, in *model.Instance) bool {
-	return in != nil && g.Group.Life == model.Alive && (in.Phase == model.Restarting || in.Phase == model.Stopped || !plan.Unobservable(g.Group) && g.Facts.Of(in.ID).Health != plan.Healthy)
+	return in != nil && g.Group.Life == model.Alive && (in.Phase == model.Restarting || in.Phase == model.Stopped || !plan.Unobservable(g.Group) && g.Facts.Of(in.ID).Health != facts.Healthy)
 }
 
 func refuseProtected(g *model.Group) error {

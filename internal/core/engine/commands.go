@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/core/plan"
 )
@@ -45,7 +46,7 @@ func (ed *Edit) cycle(req Request) error {
 // isDown reports whether the last observation gives reason to think that clients cannot use the group.
 func isDown(g *plan.Group) bool {
 	view := g.Facts.View
-	healthy := slices.ContainsFunc(g.Instances, func(in *model.Instance) bool { return g.Facts.Of(in.ID).Health == plan.Healthy })
+	healthy := slices.ContainsFunc(g.Instances, func(in *model.Instance) bool { return g.Facts.Of(in.ID).Health == facts.Healthy })
 	return len(g.Instances) > 0 && !plan.Unobservable(g.Group) && (!healthy || !view.Available || len(view.Problems) > 0)
 }
 
@@ -150,7 +151,7 @@ func (ed *Edit) replaceWithData(g *plan.Group, only *model.Instance) error {
 		if only != nil && in != only || in.Phase.Life() != model.Alive {
 			continue
 		}
-		if err := ed.checkGuests(g, in); err != nil {
+		if err := checkGuests(g, in); err != nil {
 			return err
 		}
 		marked := ed.group(g).instance(in)
@@ -168,8 +169,8 @@ func checkCycle(g *plan.Group, only *model.Instance, req Request) error {
 	if only != nil {
 		name, costs = only.Path(), inService(g, only)
 		switch {
-		case only.Phase.Life() == model.Alive && only.Asked == model.ForShrink && req.DestroyData:
-			return nil // it goes as it was asked to, and its data with it
+		case only.Phase.Life() == model.Alive && req.DestroyData && (only.Asked == model.ForShrink || answersData(record, req)):
+			return nil // it goes as it was meant to, and its data with it
 		case only.Phase.Life() != model.Alive || only.Asked == model.ForShrink:
 			return errorf(Unsafe, "%s is being removed", name)
 		case only.Asked == model.ForReplace && kind != Replace:

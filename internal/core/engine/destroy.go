@@ -49,7 +49,7 @@ func (ed *Edit) destroyGroup(g *plan.Group, req Request) error {
 		return living(old)
 	}
 	for i := 0; i < len(g.Instances) && len(g.Dependants) > 0 && (req.Force || req.DestroyData); i++ {
-		if err := ed.checkGuests(g, g.Instances[i]); err != nil {
+		if err := checkGuests(g, g.Instances[i]); err != nil {
 			return err
 		}
 	}
@@ -87,7 +87,7 @@ func (ed *Edit) remove(g *plan.Group, in *model.Instance, req Request) error {
 		return refuseHalted(g)
 	}
 	if req.Force || req.DestroyData {
-		if err := ed.checkGuests(g, in); err != nil {
+		if err := checkGuests(g, in); err != nil {
 			return err
 		}
 	}
@@ -146,17 +146,12 @@ func (ed *Edit) giveUpData(g *plan.Group, marked *model.Instance) {
 
 // releaseGuests clears those halts of a host's guests, at any depth, that an order to the host answers.
 func (ed *Edit) releaseGuests(g *plan.Group, host *model.Instance, answered func(*model.Halt) bool) {
-	for _, other := range g.Dependants {
-		for _, guest := range other.Instances {
-			if guest.Host != host.ID {
-				continue
-			}
-			if halt := other.Group.Halt; halt != nil && answered(halt) {
-				ge := ed.group(other)
-				ge.After.Halt, ge.changed = nil, true
-			}
-			ed.releaseGuests(other, guest, answered)
+	for guest, guests := range g.GuestsOf(host) {
+		if halt := guests.Group.Halt; halt != nil && answered(halt) {
+			ge := ed.group(guests)
+			ge.After.Halt, ge.changed = nil, true
 		}
+		ed.releaseGuests(guests, guest, answered)
 	}
 }
 
@@ -175,9 +170,14 @@ func shrinking(g *plan.Group) bool {
 }
 
 // checkGuests refuses to let force or the loss of data reach a protected group through its host.
-func (ed *Edit) checkGuests(g *plan.Group, host *model.Instance) error {
-	if guest := g.ProtectedGuest(host); guest != nil {
-		return errorf(Unsafe, "%s runs on %s, and %v", guest.Path(), host.Name, refuseProtected(ed.e.groups[guest.Group].Group))
+func checkGuests(g *plan.Group, host *model.Instance) error {
+	for guest, guests := range g.GuestsOf(host) {
+		if guests.Group.Spec.Protect {
+			return errorf(Unsafe, "%s runs on %s, and %v", guest.Path(), host.Name, refuseProtected(guests.Group))
+		}
+		if err := checkGuests(guests, guest); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/core/plan"
 )
@@ -28,7 +29,7 @@ const (
 // Engine holds all records in memory. It is not safe for concurrent use.
 type Engine struct {
 	groups  map[model.GroupKey]*plan.Group
-	volumes *plan.Volumes
+	volumes *facts.Volumes
 	history history
 	agenda  agenda
 	pending pending
@@ -104,13 +105,13 @@ func New(records model.Records, now time.Time, seed [32]byte) *Engine {
 
 func empty(now time.Time, seed [32]byte) *Engine {
 	return &Engine{
-		groups: map[model.GroupKey]*plan.Group{}, volumes: plan.NewVolumes(), flying: map[uint64]flight{},
+		groups: map[model.GroupKey]*plan.Group{}, volumes: facts.NewVolumes(), flying: map[uint64]flight{},
 		agenda: newAgenda(), now: now, started: now, seed: seed,
 	}
 }
 
 func (e *Engine) addGroup(record *model.Group) *plan.Group {
-	g := &plan.Group{Roster: model.Roster{Group: record}, Facts: plan.NewFacts(), Status: plan.Status{State: model.Working}}
+	g := &plan.Group{Roster: model.Roster{Group: record}, Facts: facts.New(), Status: plan.Status{State: model.Working}}
 	e.groups[record.Key] = g
 	return g
 }
@@ -390,7 +391,7 @@ func (e *Engine) Stack(name string) []*plan.Group {
 }
 
 // Volumes returns the index of volumes. The caller must change nothing in it.
-func (e *Engine) Volumes() *plan.Volumes { return e.volumes }
+func (e *Engine) Volumes() *facts.Volumes { return e.volumes }
 
 func mergeActions(actions []*model.Action, delta model.Delta[model.Action]) []*model.Action {
 	if delta.Len() == 0 {

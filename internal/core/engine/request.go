@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -135,6 +136,15 @@ type GroupEdit struct {
 
 // Prepare checks a request and returns what it would change. It changes nothing.
 func (e *Engine) Prepare(req Request) (*Edit, error) {
+	ed, err := e.prepare(req)
+	var refusal *Error
+	if errors.As(err, &refusal) {
+		refusal.Remedies = e.accepted(refusal.Remedies, map[string]string{})
+	}
+	return ed, err
+}
+
+func (e *Engine) prepare(req Request) (*Edit, error) {
 	ed := &Edit{Kind: req.Kind, Target: req.Target, by: req.By, key: req.Key, e: e, byKey: map[model.GroupKey]*GroupEdit{}}
 	var err error
 	switch req.Kind {

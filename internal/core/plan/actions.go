@@ -1,6 +1,9 @@
 package plan
 
-import "example.com/ebb/internal/core/model"
+import (
+	"example.com/ebb/internal/core/facts"
+	"example.com/ebb/internal/core/model"
+)
 
 // keptActions bounds the finished actions that a group remembers.
 const keptActions = 200
@@ -18,9 +21,9 @@ func (p *pass) runActions() {
 	busy, finished := map[string]bool{}, 0
 	for _, a := range actions {
 		m := byID[a.Instance]
-		var try *Try
+		var try *facts.Try
 		if m != nil {
-			try = m.fact.tries.find(model.OpAction, a.ID)
+			try = m.fact.Tries.Find(model.OpAction, a.ID)
 		}
 		running := try != nil && try.Running
 		removed := m == nil || m.Phase.Departed() || m.Phase == model.Removed || m.Phase == model.Stopping

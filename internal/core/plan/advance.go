@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -13,7 +14,7 @@ import (
 func (p *pass) advanceAll() {
 	p.count()
 	for _, m := range p.members {
-		atRest := m.serving() && m.Step == "" && !m.Proving && !m.DiedDraining && m.Synced == p.digest && p.health(m) == Healthy
+		atRest := m.serving() && m.Step == "" && !m.Proving && !m.DiedDraining && m.Synced == p.digest && p.health(m) == facts.Healthy
 		if m.Phase == model.Stopped || atRest {
 			continue
 		}
@@ -119,15 +120,15 @@ func (p *pass) intend(m *member, op model.Op) {
 // noteProgress records what an unfinished step has shown so far, and brings the tally up to date for
 // the step that asks the budget.
 func (p *pass) noteProgress(m *member) {
-	switch try := m.fact.tries.since(m.Step, m.StepAt); m.Step {
+	switch try := m.try(); m.Step {
 	case model.OpCreate:
 		p.noteDoubt(m)
 	case model.GateListed, model.GateDestroyed:
-		if !m.Listed && m.fact.present() {
+		if !m.Listed && m.fact.Present() {
 			p.edit(m).Listed = true
 		}
 	case model.OpDrain:
-		if !try.done() || m.Remaining != nil && try.Result.Remaining >= *m.Remaining {
+		if !try.Done() || m.Remaining != nil && try.Result.Remaining >= *m.Remaining {
 			return // only a new low is progress
 		}
 		if p.edit(m).Remaining = new(try.Result.Remaining); *m.Remaining > 0 {
@@ -151,7 +152,7 @@ func (p *pass) noteDoubt(m *member) {
 	if m.StepAt.Before(p.in.Started) || m.Forced && m.Since.Before(p.in.Started) {
 		doubt = p.in.Started
 	}
-	if try := m.fact.tries.since(model.OpCreate, m.Since); try != nil && try.Result.Outcome == model.Failed {
+	if try := m.fact.Tries.Since(model.OpCreate, m.Since); try != nil && try.Result.Outcome == model.Failed {
 		doubt = try.Ended
 	}
 	if doubt.After(m.Doubt) {
@@ -164,8 +165,8 @@ func (p *pass) recordStep(m *member) {
 	if m.Step == model.GateRevised {
 		p.takeRevision(m)
 	}
-	try := m.fact.tries.since(m.Step, m.StepAt)
-	if !try.done() {
+	try := m.try()
+	if !try.Done() {
 		return
 	}
 	in, result := p.edit(m), &try.Result
@@ -177,7 +178,7 @@ func (p *pass) recordStep(m *member) {
 	case model.OpStart:
 		// A start that is repeated may find the units running, with the files of an earlier one.
 		if in.Synced = ""; !p.spec.HasLinkHooks() && try.Count == 1 && !m.StepAt.Before(p.in.Started) {
-			in.Synced = try.digest
+			in.Synced = try.Digest
 		}
 	case model.OpCheckpoint:
 		in.Checkpoint = result.Checkpoint

@@ -31,7 +31,7 @@ func (p *pass) beginRemovals() (onlyStale bool) {
 	if len(leavers) == 0 {
 		return false
 	}
-	p.hold(&hold{working: true})
+	p.working = true
 	if p.g.Life != model.Alive && !p.g.Forced && p.g.Halt == nil && p.hold(p.awaitDependants()) {
 		return false
 	}
@@ -59,7 +59,7 @@ func (p *pass) beginRemoval(m *member) {
 	mode, forced, unverified := chooser{p.snapshot}.removalMode(m), p.forced(m), m.unverified()
 	p.tally = p.without(m)
 	in := p.edit(m)
-	if try := m.fact.tries.busy(); try != nil && try.Op == model.OpCreate {
+	if try := m.busy(); try != nil && try.Op == model.OpCreate {
 		in.Doubt = p.now // only force goes on beside a create call
 	}
 	in.Exit, in.Forced, in.Proving = model.Exit{Reason: m.removeReason, Mode: mode, Begun: m.Begun}, forced, false
@@ -90,30 +90,27 @@ func (p *pass) clearCluster() {
 }
 
 // beginRestarts starts the stopped instances that should run, and takes those in order that must
-// restart or stop.
+// restart or stop. One that has come into service in this pass waits for the next.
 func (p *pass) beginRestarts() {
 	c := chooser{p.snapshot}
 	for _, m := range p.members {
 		switch {
 		case m.Phase != model.Stopped:
 		case c.mustStart(m):
-			if p.hold(&hold{working: true}); p.takeRoom() && (m.Mode != model.Together || !p.hold(p.awaitNeeds())) {
+			if p.working = true; p.takeRoom() && (m.Mode != model.Together || !p.hold(p.awaitNeeds())) {
 				p.beginRestart(m, c.startOf(m))
 			}
 		case p.in.Group.awaitsHost(m):
 			p.hold(p.waitOn(m, m.hosts, "its host "+m.host.Name+" to be back").work())
 		}
 	}
-	for _, m := range p.inOrder(func(m *member) bool { return m.serving() && m.restartReason != "" && !m.startedNow() }) {
-		if p.hold(&hold{working: true}); !p.takeRoom() || p.hold(c.mayRestart(m)) {
+	for _, m := range p.inOrder(func(m *member) bool { return m.serving() && m.restartReason != "" && m.stored.Phase == model.Serving }) {
+		if p.working = true; !p.takeRoom() || p.hold(c.mayRestart(m)) {
 			return
 		}
 		p.beginRestart(m, model.Exit{Reason: m.restartReason, Mode: c.restartMode(m)})
 	}
 }
-
-// startedNow reports whether the instance was stopped when this pass began.
-func (m *member) startedNow() bool { return m.stored != nil && m.stored.Phase == model.Stopped }
 
 func (p *pass) beginRestart(m *member, exit model.Exit) {
 	p.tally = p.without(m)

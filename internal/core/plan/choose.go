@@ -3,6 +3,7 @@ package plan
 import (
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -21,7 +22,7 @@ func (c chooser) removalMode(m *member) model.Mode {
 		return model.Withdrawal
 	case !m.free():
 		return model.Graceful
-	case !c.unobservable && !m.fact.Up && c.health(m) != Unknown || m.Phase == model.Stopped:
+	case !c.unobservable && !m.fact.Up && c.health(m) != facts.Unknown || m.Phase == model.Stopped:
 		return model.Down
 	}
 	return model.Failing
@@ -59,7 +60,7 @@ func (c chooser) mayRemove(m *member) *hold {
 	if teardown || c.skipsBudget(m) {
 		t.at = choosingExempt
 	}
-	switch try := m.fact.tries.busy(); {
+	switch try := m.busy(); {
 	case m.called:
 		return &hold{wakeAt: c.now}
 	case c.forced(m):
@@ -109,7 +110,7 @@ func (c chooser) comingBack(m *member) *hold {
 		return &hold{}
 	case m.Phase == model.Restarting && !m.restarted() && (!m.fact.Dead || m.fact.Presence == model.Off):
 		return &hold{}
-	case m.restarted() && limit.After(c.now) && m.fact.crashes == 0:
+	case m.restarted() && limit.After(c.now) && m.fact.Crashes == 0:
 		return &hold{wakeAt: limit}
 	}
 	return nil
@@ -132,8 +133,8 @@ func (c chooser) mayRestart(m *member) *hold {
 			return &hold{} // the steps under way need the survivors
 		}
 	case t.free:
-	case c.shrinking && m.restartReason != model.ForStop:
-		return &hold{} // leavers go first: while they counted as alive, all that stay could restart at once
+	case (c.shrinking || n.leaving > 0) && m.restartReason != model.ForStop:
+		return &hold{} // leavers go first, since a restart may spend more of the budget than they can do without
 	case c.spec.Traits.OneAtATime && n.coming+n.restarting+n.leaving > 0, m.fact.Member.Leader && n.restarting > 0:
 		return &hold{}
 	case n.restarting > 0 && c.in.Group.hasGuests():
@@ -142,10 +143,10 @@ func (c chooser) mayRestart(m *member) *hold {
 	return guard(c).permit(t)
 }
 
-// mustStart reports whether a stopped instance is to be started. A leaver is, if the survivors that
-// its removal needs were stopped with it.
+// mustStart reports whether a stopped instance is to be started. One that a person has named for
+// removal is, if the survivors that this needs were stopped with it.
 func (c chooser) mustStart(m *member) bool {
-	return !c.keptOff(m) && (m.removeReason == "" || (m.Mode == model.Together || c.tally.alive == 0) && !c.endsCluster())
+	return !c.keptOff(m) && !c.endsCluster() && (!m.asksToGo() || m.Mode == model.Together || c.tally.alive == 0)
 }
 
 // startOf returns the restart that starts a stopped instance.
@@ -163,7 +164,7 @@ func (c chooser) startOf(m *member) model.Exit {
 // mustRestartAgain reports whether an instance was started with a revision that is outdated by now, or
 // should be off and does not become healthy.
 func (c chooser) mustRestartAgain(m *member) bool {
-	return m.restarted() && (m.restartReason == model.ForUpdate || m.restartReason != "" && c.keptOff(m) && m.fact.Health == Unhealthy && m.fact.At.After(m.StepAt))
+	return m.restarted() && (m.restartReason == model.ForUpdate || m.restartReason != "" && c.keptOff(m) && m.fact.Health == facts.Unhealthy && m.fact.At.After(m.StepAt))
 }
 
 // keptOff reports whether a stopped instance must stay so.

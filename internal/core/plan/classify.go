@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -96,7 +97,7 @@ func (c classifier) markSurplus(keepers []*member) {
 	}
 	candidates := slices.Clone(keepers)
 	c.sortCandidates(candidates)
-	if good := c.g.Good; good != nil && good.Revision == c.spec.Revision {
+	if c.atGoodRevision() {
 		// In a rollback the newest go. Trouble with the revision that is given up ends with a restart.
 		sortByRank(candidates, func(m *member) int { return -m.Number * oneIf(c.outdated(m) && !c.replaces(m)) })
 		sortByRank(candidates, func(m *member) int { return oneIf(c.classOf(m) != classChosen) })
@@ -140,7 +141,7 @@ func (c classifier) wideLoss() bool {
 	for _, m := range c.members {
 		// One that goes as surplus because the brake holds must not lift the brake by going.
 		surplus := m.Phase == model.Draining && m.Reason == model.ForShrink && m.wasFree()
-		lost += oneIf((m.serving() || surplus) && c.health(m) != Healthy && m.Asked == "")
+		lost += oneIf((m.serving() || surplus) && c.health(m) != facts.Healthy && m.Asked == "")
 	}
 	return lost > 1 && c.spec.Repair.Brake.ExceededBy(lost, c.g.Size())
 }
@@ -163,7 +164,7 @@ type Work struct {
 // Remaining returns the work that a group has yet to begin or to finish, were it not halted or held
 // by a canary. Repairs are left out.
 func Remaining(input Input) Work {
-	p := newPass(newSnapshot(input))
+	p := newPass(input)
 	g := p.editGroup()
 	g.Halt, g.Rollout.PastCanary = nil, true
 	work := Work{Create: classify(p.snapshot).lacking}

@@ -22,8 +22,8 @@ func (p *pass) queueCleanups(m *member) {
 func (p *pass) cleanUp(m *member) bool {
 	var left []model.Cleanup
 	for _, c := range m.Cleanups {
-		try, known := m.fact.tries.find(model.OpCleanup, c.Name), c.Kind == model.CleanupCommand
-		if try.done() {
+		try, known := m.fact.Tries.Find(model.OpCleanup, c.Name), c.Kind == model.CleanupCommand
+		if try.Done() {
 			continue
 		}
 		if p.forced(m) && (!known || try != nil && !try.Running && try.Failures >= forceAttempts) {

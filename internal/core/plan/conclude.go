@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -12,7 +13,7 @@ import (
 // the end of a dying group.
 func (p *pass) conclude() {
 	switch {
-	case p.g.Paused != "" || p.g.Halt != nil || p.busy(p.holds, p.edits > 0):
+	case p.g.Paused != "" || p.g.Halt != nil || p.busy():
 	case p.g.Life != model.Alive:
 		if p.anyMember(func(m *member) bool { return m.Phase != model.Removed }) {
 			return // only failing cleanups are left
@@ -24,8 +25,7 @@ func (p *pass) conclude() {
 		}
 	case p.behindCanary == 0 || p.g.Stopped:
 	case p.in.Forecast:
-		p.editGroup().Rollout.PastCanary = true
-		p.hold(&hold{working: true})
+		p.editGroup().Rollout.PastCanary, p.working = true, true
 	default:
 		p.editGroup().Paused = model.ByCanary
 		p.event(model.EventGroup, "", "paused after its canary")
@@ -55,19 +55,19 @@ func (p *pass) deleteRetained() (h *hold) {
 // release forgets a group's records, children first, and calls nothing.
 func (p *pass) release() Output {
 	p.out.Status = Status{State: model.Working, Reason: "it is being released"}
-	cancelAll := func(ts tries) {
+	cancelAll := func(ts facts.Tries) {
 		for _, try := range ts {
 			if try.Running {
 				p.cancel(try)
 			}
 		}
 	}
-	cancelAll(p.facts.tries)
+	cancelAll(p.facts.Tries)
 	for _, m := range p.members {
 		if !p.takeRoom() {
 			return p.finish()
 		}
-		cancelAll(m.fact.tries)
+		cancelAll(m.fact.Tries)
 		for _, name := range sortedKeys(m.Volumes) {
 			if v := p.in.Volumes.Get(m.Volumes[name].ID); v != nil && v.State == model.Attached && v.Instance == m.ID {
 				p.out.Writes.Volumes.Drop = append(p.out.Writes.Volumes.Drop, v)

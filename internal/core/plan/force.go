@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -23,7 +24,7 @@ func StopTimeout(spec *model.GroupSpec, in *model.Instance) time.Duration {
 }
 
 // forceGivesUp reports whether force has tried a call in vain.
-func (r router) forceGivesUp(m *member, try *Try) bool {
+func (r router) forceGivesUp(m *member, try *facts.Try) bool {
 	if try == nil || try.Running {
 		return false
 	}

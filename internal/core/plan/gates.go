@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -36,13 +37,13 @@ func (r router) awaitHealth(m *member) *hold {
 		h.For = "the provider to list it"
 	}
 	switch observed := r.seenSince(m, since); {
-	case observed && !m.fact.At.Before(since) && m.fact.Health == Healthy:
+	case observed && !m.fact.At.Before(since) && m.fact.Health == facts.Healthy:
 		return nil
 	case observed && m.serving():
 		return &hold{} // it shows as unhealthy, which is all that there is to say
 	case observed:
 		return h.observeOwn(r.ownPace(m, m.StepAt))
-	case m.serving() && r.health(m) != Healthy:
+	case m.serving() && r.health(m) != facts.Healthy:
 		h = &hold{member: m}
 	case m.serving():
 		h.Kind = model.WaitCall // it is healthy, and only a later observation is missing
@@ -53,13 +54,13 @@ func (r router) awaitHealth(m *member) *hold {
 // diedDraining halts the group when a leaver dies with its drain begun: what the drain reports from
 // then on may only mean that nobody is left to count.
 func (r router) diedDraining(m *member) *hold {
-	silent := !m.fact.silentSince.IsZero() && m.fact.At.Sub(m.fact.silentSince) >= silenceLimit
+	silent := !m.fact.SilentSince.IsZero() && m.fact.At.Sub(m.fact.SilentSince) >= silenceLimit
 	switch {
 	case !m.fact.Dead && !silent, m.Forced || !r.applies(m, model.GateSurvived) || m.fact.At.Before(m.Since):
 		return nil
 	case m.HasBegun(model.OpBeforeStop) && m.Step != model.OpDrain && m.Step != model.OpHandoff:
 		return nil // it was seen alive after its drain, and beforeStop may have silenced it
-	case r.g.Life != model.Alive && r.g.Edited.After(latest(m.fact.silentSince, m.Since)):
+	case r.g.Life != model.Alive && r.g.Edited.After(model.Latest(m.fact.SilentSince, m.Since)):
 		// A person has answered the halt. A dying group undoes nothing, so the survivors must drain it.
 		return &hold{detour: drainAsDown}
 	}
@@ -68,13 +69,13 @@ func (r router) diedDraining(m *member) *hold {
 
 // awaitSurvival believes a finished drain only if the leaver was up throughout the call and after.
 func (r router) awaitSurvival(m *member) *hold {
-	switch last := m.fact.tries.find(model.OpDrain, ""); {
+	switch last := m.fact.Tries.Find(model.OpDrain, ""); {
 	case !r.observedSince(m.StepAt):
 		return r.await(m, model.WaitProvider, "an observation of it after its drain").observe(m.StepAt)
 	case r.unobservable:
 	case !m.fact.Up:
 		return r.await(m, model.WaitHealth, "proof that it was still up after its drain").because(m.fact.Detail).observe(r.pace(m.StepAt))
-	case last == nil || !m.fact.lastSilent.Before(last.Began):
+	case last == nil || !m.fact.LastSilent.Before(last.Began):
 		return &hold{detour: drainAgain}
 	}
 	return nil
@@ -83,7 +84,7 @@ func (r router) awaitSurvival(m *member) *hold {
 // awaitPermit asks the guard once more before the step that cannot be undone, and hands leadership
 // over again if it has come back.
 func (r router) awaitPermit(m *member) *hold {
-	handoff := m.fact.tries.since(model.OpHandoff, m.StepAt)
+	handoff := m.fact.Tries.Since(model.OpHandoff, m.StepAt)
 	switch {
 	case handoff != nil && handoff.Running:
 		return r.pursue(m, handoff, model.Call{Op: model.OpHandoff})
@@ -92,7 +93,7 @@ func (r router) awaitPermit(m *member) *hold {
 	case m.Phase == model.Draining && m.Mode == model.Down && m.fact.Up && r.spec.DrainsByHook():
 		return &hold{detour: drainAsUp} // it is back, with whatever its drain did not see
 	}
-	t := takedown{member: m, at: committing, how: model.Replace, free: m.GivenUp || m.wasFree() && r.health(m) != Healthy}
+	t := takedown{member: m, at: committing, how: model.Replace, free: m.GivenUp || m.wasFree() && r.health(m) != facts.Healthy}
 	if m.Phase == model.Restarting {
 		// One that has yet to show that it has its data is as good as down.
 		t.how, t.free = model.Restart, t.free || m.Mode == model.Down || m.Mode == model.Again && m.Checkpoint != nil
@@ -113,7 +114,7 @@ func (r router) awaitPermit(m *member) *hold {
 	switch {
 	case !m.fact.Member.Leader || !r.applies(m, model.OpHandoff) || r.successor(m) == nil:
 		return nil
-	case handoff.done() && !r.observedSince(handoff.Ended):
+	case handoff.Done() && !r.observedSince(handoff.Ended):
 		return r.await(m, model.WaitCluster, leaderNamed).observe(handoff.Ended)
 	}
 	return r.pursue(m, handoff, model.Call{Op: model.OpHandoff, Successor: r.successor(m)})
@@ -143,7 +144,7 @@ func (r router) awaitDestroy(m *member) *hold {
 	}
 	doubt := m.Doubt
 	if !m.Listed {
-		doubt = latest(doubt, m.MadeAt)
+		doubt = model.Latest(doubt, m.MadeAt)
 	}
 	sure := doubt.Add(r.g.SiteOf(m.Instance).ListLag.Std())
 	switch {
@@ -162,17 +163,17 @@ func (r router) confirm(m *member, op model.Op, what string) *hold {
 	if !r.seenSince(m, m.StepAt) {
 		return h.observeOwn(m.StepAt)
 	}
-	if h.because(m.fact.Detail).observeOwn(r.ownPace(m, m.StepAt)); !m.fact.present() {
+	if h.because(m.fact.Detail).observeOwn(r.ownPace(m, m.StepAt)); !m.fact.Present() {
 		return h
 	}
 	h.Detail = "the provider accepted the " + string(op) + ", and still lists it as " + string(m.fact.Presence)
 	due := m.StepAt.Add(time.Second)
-	if try := m.fact.tries.since(op, m.StepAt); try != nil {
-		due, h.Detail = try.Ended.Add(min(time.Second<<min(try.Count, 4), maxBackoff)), cmp.Or(try.Result.Message, h.Detail)
+	if try := m.fact.Tries.Since(op, m.StepAt); try != nil {
+		due, h.Detail = try.Ended.Add(min(time.Second<<min(try.Count, 4), facts.MaxBackoff)), cmp.Or(try.Result.Message, h.Detail)
 	}
 	if due.After(r.now) {
 		h.wakeAt = earliest(h.wakeAt, due)
-	} else if m.fact.tries.busy() == nil {
+	} else if m.busy() == nil {
 		h.call = &model.Call{Op: op, Timeout: r.timeout(m, op)}
 	}
 	return h
@@ -188,7 +189,7 @@ func (r router) awaitSettling(m *member) *hold {
 		return &hold{detour: skipStep} // nobody is left to settle, and nobody can come before it has gone
 	}
 	settleFor := r.spec.Removal.SettleFor
-	whole, due := r.unobservable || !r.facts.wholeSince.IsZero(), latest(m.StepAt, r.facts.wholeSince).Add(settleFor.Std())
+	whole, due := r.unobservable || !r.facts.WholeSince.IsZero(), model.Latest(m.StepAt, r.facts.WholeSince).Add(settleFor.Std())
 	if whole && r.observedSince(due) {
 		if r.spec.SharesData() && !r.anyMember((*member).inCluster) {
 			return &hold{detour: skipStep} // a group without members is healthy, and has none of its data
@@ -209,7 +210,7 @@ func (r router) awaitSettling(m *member) *hold {
 		h.Kind, h.Deadline, h.advice = model.WaitPerson, time.Time{}, []advice{(*adviser).start}
 	} else if !h.Deadline.IsZero() {
 		// While other instances move, the group is not expected to be whole. They have deadlines.
-		h.Deadline = r.deadline(latest(m.StepAt, r.facts.Moved)).Add(settleFor.Std() + time.Second)
+		h.Deadline = r.deadline(model.Latest(m.StepAt, r.facts.Moved)).Add(settleFor.Std() + time.Second)
 	}
 	switch {
 	case r.unobservable:

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -15,23 +16,23 @@ func (p *pass) groupStep(op model.Op, what string, progressed time.Time) {
 	if p.g.Step != op {
 		p.editGroup().Step, p.editGroup().StepAt = op, p.now
 	}
-	try := p.facts.tries.since(op, p.g.StepAt)
+	try := p.facts.Tries.Since(op, p.g.StepAt)
 	h := p.atRest(nil, model.WaitCall, what, fixCause, (*adviser).giveUp).attempts(try).work()
-	if h.Since, h.Deadline = p.g.StepAt, p.deadline(latest(p.g.StepAt, progressed)); strings.Contains(what, h.Detail) {
+	if h.Since, h.Deadline = p.g.StepAt, p.deadline(model.Latest(p.g.StepAt, progressed)); strings.Contains(what, h.Detail) {
 		h.Detail = ""
 	}
-	if p.facts.tries.busy() == nil {
+	if p.facts.Tries.Busy() == nil {
 		p.attempt(h, try, model.Call{Op: op, Leavers: p.goingOrAbout()})
 	}
 	p.hold(h)
 }
 
 // groupTry returns the attempt at the group's present step, if that is op and it began at or after t.
-func (s *snapshot) groupTry(op model.Op, t time.Time) *Try {
+func (s *snapshot) groupTry(op model.Op, t time.Time) *facts.Try {
 	if s.g.Step != op {
 		return nil
 	}
-	return s.facts.tries.since(op, latest(s.g.StepAt, t))
+	return s.facts.Tries.Since(op, model.Latest(s.g.StepAt, t))
 }
 
 // prepareChange runs beforeChange once, ahead of the first step that a person's change takes on an
@@ -43,7 +44,7 @@ func (p *pass) prepareChange() bool {
 	switch {
 	case !p.spec.HasHook(model.OpBeforeChange) || p.g.Rollout.Prepared || !p.anyMember(touches):
 	case p.g.Life != model.Alive && p.awaitDependants() != nil:
-	case p.groupTry(model.OpBeforeChange, time.Time{}).done():
+	case p.groupTry(model.OpBeforeChange, time.Time{}).Done():
 		p.editGroup().Rollout.Prepared, p.editGroup().Step = true, ""
 	default:
 		p.groupStep(model.OpBeforeChange, "the beforeChange hook", time.Time{})
@@ -62,11 +63,11 @@ func (p *pass) beginChore() {
 		return
 	}
 	since := t.lastMove
-	if try := p.facts.tries.find(model.OpTend, ""); try != nil {
-		since = latest(since, try.Ended)
+	if try := p.facts.Tries.Find(model.OpTend, ""); try != nil {
+		since = model.Latest(since, try.Ended)
 	}
 	if p.observedSince(since) {
-		p.groupStep(model.OpTend, "the cluster to "+view.Chore, p.facts.choreSince)
+		p.groupStep(model.OpTend, "the cluster to "+view.Chore, p.facts.ChoreSince)
 	} else {
 		p.hold((&hold{working: true}).observe(since))
 	}
@@ -74,14 +75,14 @@ func (p *pass) beginChore() {
 
 // finishChore waits for the flavor's chore, and cancels it for a teardown or for force.
 func (p *pass) finishChore() bool {
-	try := p.facts.tries.busy()
+	try := p.facts.Tries.Busy()
 	if try == nil || try.Op != model.OpTend {
 		return false
 	}
 	if p.endsCluster() || p.anyMember(func(m *member) bool { return m.removeReason != "" && p.forced(m) }) {
 		p.cancel(try)
 	}
-	p.groupStep(model.OpTend, "the cluster to "+p.facts.View.Chore, p.facts.choreSince)
+	p.groupStep(model.OpTend, "the cluster to "+p.facts.View.Chore, p.facts.ChoreSince)
 	return true
 }
 
@@ -93,11 +94,11 @@ func (p *pass) removeStray() bool {
 	case !p.anyMember((*member).inCluster):
 		p.editGroup().RemoveMember = "" // the cluster has gone
 		return false
-	case try.done() && p.observedSince(try.Ended):
+	case try.Done() && p.observedSince(try.Ended):
 		p.editGroup().RemoveMember, p.editGroup().Step = "", ""
 		p.event(model.EventGroup, "", "member "+id+" is removed from the cluster")
 		return false
-	case try.done():
+	case try.Done():
 		p.hold(p.awaitObservation(nil).observe(try.Ended).work())
 	case try != nil && !try.Running && try.Result.Outcome == model.Refused:
 		p.hold(p.atRest(nil, model.WaitCluster, "", resume("Go on without that")).because(try.Result.Message).halt("cannot remove member " + id))

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -14,13 +15,13 @@ func (p *pass) grow() {
 	}
 	c := chooser{p.snapshot}
 	n, founder, h := c.mayGrow()
-	if p.hold(&hold{working: !p.g.Stopped}); p.hold(h) || n <= 0 {
+	if p.working = p.working || !p.g.Stopped; p.hold(h) || n <= 0 {
 		return
 	}
 	names, places := c.freeNames(), p.newPlaces()
 	proving := p.spec.Update.ReadyFor > 0 && c.updating()
 	for ; n > 0 && (len(p.spec.Names) == 0 || len(names) > 0) && p.takeRoom(); n, founder = n-1, false {
-		m := &member{fact: &Fact{}, Instance: &model.Instance{
+		m := &member{fact: &facts.Instance{}, Instance: &model.Instance{
 			Group: p.g.Key, Number: p.g.Numbered + 1, Revision: p.spec.Revision, RestartRound: p.g.RestartRound,
 			Bootstrap: founder, Proving: proving, Ports: portsFor(p.spec, nil, nil),
 		}}
@@ -111,7 +112,7 @@ func (c chooser) mayJoin() (h *hold) {
 
 // upholdsCluster reports whether the instance is a member that a newcomer could join.
 func (c chooser) upholdsCluster(m *member) bool {
-	lost := m.removeReason != "" && (m.wasFree() || c.health(m) == Unhealthy) && !c.spec.SharesData()
+	lost := m.removeReason != "" && (m.wasFree() || c.health(m) == facts.Unhealthy) && !c.spec.SharesData()
 	return m.inCluster() && m.Number > c.g.ClearUpTo && !lost
 }
 

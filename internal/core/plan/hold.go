@@ -3,6 +3,7 @@ package plan
 import (
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -21,7 +22,7 @@ type hold struct {
 
 	// call is to be made now, cancel is no longer wanted, and yield asks for another controller to lead.
 	call   *model.Call
-	cancel *Try
+	cancel *facts.Try
 	yield  bool
 	detour detour
 	// onlyStale says that all else is permitted, and only a new observation is missing.
@@ -55,12 +56,12 @@ func (h *hold) advise(advice ...advice) *hold {
 }
 
 func (h *hold) observe(t time.Time) *hold {
-	h.observeBy = earliest(h.observeBy, latest(t, time.Unix(0, 0)))
+	h.observeBy = earliest(h.observeBy, model.Latest(t, time.Unix(0, 0)))
 	return h
 }
 
 func (h *hold) observeOwn(t time.Time) *hold {
-	h.observeOwnBy = earliest(h.observeOwnBy, latest(t, time.Unix(0, 0)))
+	h.observeOwnBy = earliest(h.observeOwnBy, model.Latest(t, time.Unix(0, 0)))
 	return h
 }
 
@@ -86,7 +87,9 @@ func (h *hold) halt(what string) *hold {
 // deadline returns when a step that began at t is overdue. A takeover or an answer restarts its clock.
 func (s *snapshot) deadline(t time.Time) time.Time { return s.clockStart(t).Add(s.spec.Deadline.Std()) }
 
-func (s *snapshot) clockStart(t time.Time) time.Time { return latest(t, s.in.Started, s.g.Edited) }
+func (s *snapshot) clockStart(t time.Time) time.Time {
+	return model.Latest(t, s.in.Started, s.g.Edited)
+}
 
 // atStep is the wait of a step under way. Only a group that has halted already gives it no deadline,
 // and an afterStart hook that follows a crash, which is not part of a change.
@@ -103,7 +106,7 @@ func (s *snapshot) atStep(m *member, kind model.WaitKind, what string) *hold {
 
 // atRest is a wait that has no deadline. Without an instance, it is the group's.
 func (s *snapshot) atRest(m *member, kind model.WaitKind, what string, advice ...advice) *hold {
-	h := &hold{Wait: model.Wait{Kind: kind, Subject: string(s.g.Key), For: what, Since: latest(s.g.Edited, s.facts.Moved)}, member: m, advice: advice}
+	h := &hold{Wait: model.Wait{Kind: kind, Subject: string(s.g.Key), For: what, Since: model.Latest(s.g.Edited, s.facts.Moved)}, member: m, advice: advice}
 	if m != nil {
 		h.Subject = m.Name
 	}
@@ -148,19 +151,19 @@ func (s *snapshot) awaitCluster(m *member) *hold {
 
 // attempt adds a call to a hold, if none is under way and the last one's backoff has passed. An answer
 // from a person ends the backoff.
-func (s *snapshot) attempt(h *hold, last *Try, call model.Call) *hold {
+func (s *snapshot) attempt(h *hold, last *facts.Try, call model.Call) *hold {
 	switch {
 	case last != nil && last.Running:
-	case last == nil || !last.due().After(s.now) || last.Ended.Before(s.g.Edited):
+	case last == nil || !last.Due().After(s.now) || last.Ended.Before(s.g.Edited):
 		h.call = &call
 	default:
-		h.wakeAt = last.due()
+		h.wakeAt = last.Due()
 	}
 	return h
 }
 
 // attempts adds how the attempts at a call have gone.
-func (h *hold) attempts(try *Try) *hold {
+func (h *hold) attempts(try *facts.Try) *hold {
 	if try != nil {
 		h.Attempts, h.Detail = try.Count, try.Result.Message
 	}

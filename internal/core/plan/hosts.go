@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -47,8 +48,8 @@ func (g *Group) hasGuests() bool {
 	return slices.ContainsFunc(g.Dependants, func(other *Group) bool { return other.Hosts() == g })
 }
 
-// guestsOf yields the instances that run on a host of the group.
-func (g *Group) guestsOf(host *model.Instance) iter.Seq2[*model.Instance, *Group] {
+// GuestsOf yields the instances that run on a host of the group.
+func (g *Group) GuestsOf(host *model.Instance) iter.Seq2[*model.Instance, *Group] {
 	return func(yield func(*model.Instance, *Group) bool) {
 		for _, other := range g.Dependants {
 			for _, guest := range other.Instances {
@@ -102,12 +103,12 @@ func (m *member) deadHost() (dead, final bool) {
 }
 
 // factGivenHost takes an instance on a dead host for dead, though its own provider cannot tell.
-func (m *member) factGivenHost() *Fact {
+func (m *member) factGivenHost() *facts.Instance {
 	if dead, _ := m.deadHost(); !dead || m.fact.Dead {
 		return m.fact
 	}
 	fact := *m.fact
-	fact.Health, fact.Up, fact.Dead, fact.Failing, fact.Presence, fact.Detail = Unhealthy, false, true, true, model.Unreachable, "its host is dead"
+	fact.Health, fact.Up, fact.Dead, fact.Failing, fact.Presence, fact.Detail = facts.Unhealthy, false, true, true, model.Unreachable, "its host is dead"
 	return &fact
 }
 
@@ -129,7 +130,7 @@ func (m *member) repairing() bool {
 
 // holdsLeaver reports whether a guest of the host, at any depth, has only its end left to wait for.
 func (g *Group) holdsLeaver(host *model.Instance) bool {
-	for guest, guests := range g.guestsOf(host) {
+	for guest, guests := range g.GuestsOf(host) {
 		if guest.Phase.Life() == model.Dying && guest.Phase != model.Leaving || guests.holdsLeaver(guest) {
 			return true
 		}
@@ -143,7 +144,7 @@ func (r router) awaitGuests(m *member) *hold {
 	if restarting && (m.wasDown() || m.fact.Dead && m.fact.At.After(m.Since)) {
 		return nil // its guests are down with it, and cannot be reached until it is back
 	}
-	for guest, guests := range r.in.Group.guestsOf(m.Instance) {
+	for guest, guests := range r.in.Group.GuestsOf(m.Instance) {
 		record := guests.Group
 		if guest.Phase == model.Cleaning || record.Released || restarting && (guest.Phase == model.Stopped || guest.Phase == model.Settling && record.Stopped) {
 			continue
@@ -201,19 +202,6 @@ func (g *Group) GuestsComingBack() bool {
 	return slices.ContainsFunc(g.Dependants, func(guests *Group) bool {
 		return guests.Hosts() == g && (guests.Status.Outcome == "" && slices.ContainsFunc(guests.Instances, off) || guests.GuestsComingBack())
 	})
-}
-
-// ProtectedGuest returns an instance of a protected group that runs on the host, at any depth, or nil.
-func (g *Group) ProtectedGuest(host *model.Instance) *model.Instance {
-	for guest, guests := range g.guestsOf(host) {
-		if guests.Group.Spec.Protect {
-			return guest
-		}
-		if deeper := guests.ProtectedGuest(guest); deeper != nil {
-			return deeper
-		}
-	}
-	return nil
 }
 
 // RunsOn reports whether the group has, or is to have, instances on those of hosts.

@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -82,7 +83,7 @@ func (r router) awaitUnlink(m *member) *hold {
 				continue
 			}
 			detail := ""
-			if try := fact.tries.find(model.OpSync, ""); try != nil {
+			if try := fact.Tries.Find(model.OpSync, ""); try != nil {
 				detail = try.Result.Message
 			}
 			if other.Group.Paused == model.ByUser {
@@ -95,8 +96,8 @@ func (r router) awaitUnlink(m *member) *hold {
 }
 
 // follows reports whether an instance runs with files or links that may name a leaver.
-func follows(in *model.Instance, fact *Fact) bool {
-	if try := fact.tries.busy(); try != nil && (try.Op == model.OpStart || try.Op == model.OpRevive) {
+func follows(in *model.Instance, fact *facts.Instance) bool {
+	if try := fact.Tries.Busy(); try != nil && (try.Op == model.OpStart || try.Op == model.OpRevive) {
 		return true
 	}
 	started := in.Phase == model.Restarting && (in.Step == model.GateHealthy || in.Step == model.OpAfterStart)

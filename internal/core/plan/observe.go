@@ -7,12 +7,8 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-const (
-	// recentFor is how long after its end an observation may justify taking an instance out.
-	recentFor = time.Second
-	// steadyFor is how long units without a probe must run before they count as started.
-	steadyFor = 10 * time.Millisecond
-)
+// steadyFor is how long units without a probe must run before they count as started.
+const steadyFor = 10 * time.Millisecond
 
 // observedSince reports whether an observation has begun at or after t.
 func (s *snapshot) observedSince(t time.Time) bool {
@@ -29,11 +25,11 @@ func (s *snapshot) seenSince(m *member, t time.Time) bool {
 
 // recent reports whether the last observation is fit to base a step on, and if not, which one would be.
 func (s *snapshot) recent() (need time.Time, ok bool) {
-	if !s.unobservable && (s.facts.stale || s.facts.doubted || s.now.Sub(s.facts.Ended) > recentFor) {
+	if !s.unobservable && !s.facts.Recent(s.now) {
 		return s.now, false
 	}
 	if need = s.g.Edited; s.hasView {
-		need = latest(need, s.tally.lastMove)
+		need = model.Latest(need, s.tally.lastMove)
 	}
 	return need, s.observedSince(need)
 }
@@ -45,8 +41,8 @@ func (s *snapshot) pace(t time.Time) time.Time {
 }
 
 func (s *snapshot) ownPace(m *member, t time.Time) time.Time {
-	if m.fact.ended.After(s.facts.Ended) {
-		return s.nextObservation(m.fact.At, m.fact.ended, t)
+	if m.fact.Ended.After(s.facts.Ended) {
+		return s.nextObservation(m.fact.At, m.fact.Ended, t)
 	}
 	return s.pace(t)
 }
@@ -60,12 +56,12 @@ func (s *snapshot) nextObservation(began, ended, since time.Time) time.Time {
 // group unless less than half of it will do.
 func (p *pass) observe(r *reporter) {
 	exists := func(m *member) bool { return m.MayExist() && m.Phase != model.Removed && m.Phase != model.Creating }
-	if try := p.facts.tries.find(model.OpObserve, ""); p.unobservable || try != nil && try.Running || !p.anyMember(exists) {
+	if try := p.facts.Tries.Find(model.OpObserve, ""); p.unobservable || try != nil && try.Running || !p.anyMember(exists) {
 		return
 	}
 	call := model.Call{Op: model.OpObserve, Timeout: min(max(p.spec.Deadline.Std(), 5*time.Second), time.Minute), Leavers: p.goingOrAbout()}
 	switch by := earliest(r.observeBy, p.facts.Ended.Add(p.spec.Poll.Std())); {
-	case !by.After(p.now) || p.facts.stale || 2*len(r.observeOwn) >= len(p.members):
+	case !by.After(p.now) || p.facts.Stale() || 2*len(r.observeOwn) >= len(p.members):
 	case len(r.observeOwn) > 0:
 		call.Only = r.observeOwn
 	default:

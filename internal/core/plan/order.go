@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -14,7 +15,6 @@ const (
 	classUnhealthy
 	classTroubled
 	classOutdated
-	// An instance that must be replaced anyway never displaces one that is up to date.
 	classOutdatedLeader
 	classOutdatedSelf
 	classNewcomer
@@ -24,34 +24,33 @@ const (
 )
 
 func (s *snapshot) classOf(m *member) int {
-	old := s.outdated(m)
+	old, leader, self := s.outdated(m), classLeader, classSelf
+	if old && s.replaces(m) { // it must go anyway, so it never displaces one that is up to date
+		leader, self = classOutdatedLeader, classOutdatedSelf
+	}
 	switch {
 	case m.draining(), m.removeReason != "" && s.forced(m):
 		return classChosen
-	case s.isSelf(m) && old && s.replaces(m):
-		return classOutdatedSelf
 	case s.isSelf(m):
-		return classSelf
+		return self
 	case m.removeReason == "" && m.Phase == model.Restarting && m.Checkpoint != nil:
-		return classLeader // its data may be only in its old files
+		return leader // its data may be only in its old files
 	case m.serving() && m.fact.Dead, m.Phase == model.Stopped && m.Mode != model.Together:
 		return classDead
 	case m.serving() && m.fact.Failing:
 		return classUnhealthy
-	case m.restarted() && (m.fact.crashes > 0 || old), m.newcomer() && old:
+	case m.restarted() && (m.fact.Crashes > 0 || old), m.newcomer() && old:
 		return classTroubled
 	case m.Phase == model.Restarting && m.Reason == model.ForUpdate && !s.replaces(m):
 		return classSound // it is as good as up to date, or the leavers would change with each restart
-	case old && !m.fact.Member.Leader:
-		return classOutdated
-	case old && s.replaces(m):
-		return classOutdatedLeader
 	case m.newcomer():
 		return classNewcomer
-	case !m.fact.Member.Leader:
-		return classSound
+	case m.fact.Member.Leader:
+		return leader
+	case old:
+		return classOutdated
 	}
-	return classLeader
+	return classSound
 }
 
 // sortCandidates orders by class, then by the flavor's request, then so as to keep zones even, and then
@@ -117,7 +116,7 @@ func (s *snapshot) successor(m *member) (best *model.Instance) {
 	lowest := 0
 	for _, other := range s.members {
 		rank := oneIf(!other.unchanged()) + oneIf(other.removeReason != "")
-		if other != m && other.serving() && s.health(other) == Healthy && (best == nil || rank < lowest) {
+		if other != m && other.serving() && s.health(other) == facts.Healthy && (best == nil || rank < lowest) {
 			best, lowest = other.Instance, rank
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -23,6 +24,8 @@ type pass struct {
 	*snapshot
 	out   Output
 	holds []*hold
+	// working says that work is left, even if no instance is moving.
+	working bool
 	// volumes holds those that this pass has changed.
 	volumes map[string]*model.Volume
 	edits   int
@@ -31,7 +34,7 @@ type pass struct {
 	dropped bool
 }
 
-func newPass(s *snapshot) *pass { return &pass{snapshot: s, holds: []*hold{{observeBy: s.nextRepair}}} }
+func newPass(in Input) *pass { return &pass{snapshot: newSnapshot(in)} }
 
 func (p *pass) count() { p.tally = p.newTally() }
 
@@ -46,13 +49,22 @@ func (p *pass) hold(h *hold) bool {
 	if h.cancel != nil {
 		p.cancel(h.cancel)
 	}
-	p.out.Yield, p.holds = p.out.Yield || h.yield, append(p.holds, h)
+	p.out.Yield, p.working, p.holds = p.out.Yield || h.yield, p.working || h.working, append(p.holds, h)
 	return true
+}
+
+// busy reports whether the group has work left. A stopped group that only waits for a person has none.
+func (p *pass) busy() bool {
+	people, others := false, p.edits > 0
+	for _, h := range p.holds {
+		people, others = people || h.Kind == model.WaitPerson, others || h.Kind != "" && h.Kind != model.WaitPerson
+	}
+	return (p.working || p.anyMember((*member).moving)) && (!p.g.Stopped || !people || others)
 }
 
 // call records the intent of a call and asks for it, unless the group has as many under way as it may.
 func (p *pass) call(m *member, call model.Call) bool {
-	if p.facts.running+len(p.out.Calls) >= maxCalls && call.Op != model.OpObserve {
+	if p.facts.Running+len(p.out.Calls) >= maxCalls && call.Op != model.OpObserve {
 		return false
 	}
 	if m != nil {
@@ -66,7 +78,7 @@ func (p *pass) call(m *member, call model.Call) bool {
 	return true
 }
 
-func (p *pass) cancel(try *Try) { p.out.Cancel = append(p.out.Cancel, try.Seq) }
+func (p *pass) cancel(try *facts.Try) { p.out.Cancel = append(p.out.Cancel, try.Seq) }
 
 // edit returns the member's record for changing. Maps and slices in it are still shared.
 func (p *pass) edit(m *member) *model.Instance {
@@ -109,9 +121,7 @@ func (p *pass) move(m *member, to model.Phase) {
 // takeRoom reports whether this pass may change another record. If not, it leaves the work to the next.
 func (p *pass) takeRoom() bool {
 	room := p.edits < max(maxEdits, max(len(p.in.Group.Instances), p.spec.Size)/editShare)
-	if !room {
-		p.hold(&hold{working: true})
-	}
+	p.working = p.working || !room
 	return room
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -86,7 +87,7 @@ func (g guard) notHalted(t takedown) *hold {
 		h = g.atRest(m, model.WaitPerson, "an answer to the halt, held at "+string(m.Phase), resume("Try again"))
 		h.Since = g.g.Halt.At
 	}
-	if try := m.fact.tries.busy(); try != nil && try.Op != model.OpCreate && try.Op != model.OpRevive && try.Op != model.OpSync {
+	if try := m.busy(); try != nil && try.Op != model.OpCreate && try.Op != model.OpRevive && try.Op != model.OpSync {
 		h.cancel = try
 	}
 	return h
@@ -285,21 +286,21 @@ func (g guard) clusterAgrees(m *member) *hold {
 	}
 	// The cluster must be able to spare those on their way out, and those that nothing will replace.
 	var going []*model.Instance
-	since, unreplaced := latest(g.g.Edited, g.tally.lastMove), m.removeReason == model.ForShrink && g.lacks() <= 0 || m.removeReason == model.ForDestroy
+	since, unreplaced := model.Latest(g.g.Edited, g.tally.lastMove), m.removeReason == model.ForShrink && g.lacks() <= 0 || m.removeReason == model.ForDestroy
 	for _, other := range g.members {
 		if other.Phase == model.Draining {
-			since = latest(since, other.Since)
+			since = model.Latest(since, other.Since)
 		}
 		if other == m || other.draining() || other.Phase == model.Leaving || other.Phase == model.Stopping || unreplaced && other.removeReason == m.removeReason {
 			going = append(going, other.Instance)
 		}
 	}
-	try := m.fact.tries.since(model.OpCanLeave, since)
-	if try.done() && g.now.Sub(try.Ended) <= recentFor+g.facts.Ended.Sub(g.facts.Began) {
+	try := m.fact.Tries.Since(model.OpCanLeave, since)
+	if try.Done() && g.now.Sub(try.Ended) <= facts.RecentFor+g.facts.Ended.Sub(g.facts.Began) {
 		return nil
 	}
 	h := g.blocked(m, model.WaitCluster, "the cluster to agree that it can leave", (*adviser).cannotLeave, (*adviser).giveUp).attempts(try)
-	if m.fact.tries.busy() != nil {
+	if m.busy() != nil {
 		return h
 	}
 	return g.attempt(h, try, model.Call{Op: model.OpCanLeave, Leavers: going})

@@ -16,6 +16,7 @@ package plan
 import (
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -23,7 +24,7 @@ import (
 type Group struct {
 	model.Roster
 	Actions []*model.Action
-	Facts   *Facts
+	Facts   *facts.Group
 	// Status is the result of the last pass.
 	Status Status
 	// Needs are the groups that this one depends on, and Dependants those that depend on it.
@@ -34,7 +35,7 @@ type Group struct {
 // Input is what one pass may read. It changes none of it.
 type Input struct {
 	Group   *Group
-	Volumes *Volumes
+	Volumes *facts.Volumes
 	Now     time.Time
 	// Started is when this controller took over. Time before it counts toward no deadline.
 	Started time.Time
@@ -66,17 +67,12 @@ type Output struct {
 
 // Plan decides the next steps of one group.
 func Plan(in Input) Output {
-	if in.Group.Group.Released {
-		return newPass(newSnapshot(in)).release()
+	p := newPass(in)
+	if p.g.Released {
+		return p.release()
 	}
-	paused := in.Group.Group.Paused == model.ByUser
-	s := newSnapshot(in)
-	if !paused {
-		s = classify(s)
-	}
-	p := newPass(s)
-	p.numberAboveStrays()
-	if !paused {
+	if p.numberAboveStrays(); p.g.Paused != model.ByUser {
+		classify(p.snapshot)
 		p.advanceAll()
 		p.beginWork()
 	}
@@ -84,10 +80,10 @@ func Plan(in Input) Output {
 	p.count()
 	p.conclude()
 
-	r := report(s, p.holds, p.edits > 0)
+	r := report(p.snapshot, p.holds, p.busy(), p.edits > 0)
 	if r.failure != nil {
 		// Nothing else that this pass decided may happen beside a halt.
-		return newPass(newSnapshot(in)).giveUp(*r.failure)
+		return newPass(in).giveUp(*r.failure)
 	}
 	p.out.Status, p.out.Wake = r.Status, r.wakeAt
 	p.recordRest(r)
@@ -100,7 +96,7 @@ func Plan(in Input) Output {
 
 // Scene returns the records of the group and of those around it.
 func (g *Group) Scene() *model.Scene {
-	scene := &model.Scene{Roster: g.Roster, Leader: g.Facts.leader}
+	scene := &model.Scene{Roster: g.Roster, Leader: g.Facts.Leader}
 	add := func(other *Group) {
 		if _, known := scene.Sibling(other.Group.Key.Name()); !known && other != g {
 			scene.Related = append(scene.Related, other.Roster)
@@ -130,15 +126,6 @@ func (g *Group) need(name string) *Group {
 		}
 	}
 	return nil
-}
-
-func latest(t time.Time, others ...time.Time) time.Time {
-	for _, other := range others {
-		if other.After(t) {
-			t = other
-		}
-	}
-	return t
 }
 
 // earliest takes a zero time for never.

@@ -4,14 +4,15 @@ import (
 	"slices"
 	"strconv"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
 // maxNamed bounds the instances in one remedy, and the strays that get one each.
 const maxNamed = 10
 
-// advice returns the remedies for a wait of an instance, or of the group if that is nil. It offers a
-// command only where that would be accepted.
+// advice returns the remedies for a wait of an instance, or of the group if that is nil. Whether a
+// command would be accepted is for the engine to say.
 type advice func(*adviser, *member) model.Remedies
 
 // adviser is the part of the fourth stage that finds remedies.
@@ -66,10 +67,7 @@ func resume(label string) advice {
 }
 
 func force(label string) advice {
-	return func(a *adviser, m *member) model.Remedies {
-		if a.spec.Protect && a.spec.Size <= 1 || a.in.Group.ProtectedGuest(m.Instance) != nil {
-			return saying("To use --force, apply a spec without `protect` first.")
-		}
+	return func(_ *adviser, m *member) model.Remedies {
 		return model.Remedies{model.Ebb(label, "remove", m.Path(), "--force")}
 	}
 }
@@ -95,10 +93,6 @@ func (a *adviser) giveUp(*member) model.Remedies {
 		return a.onGroup("Skip what fails", "destroy", "--force")
 	case a.g.Good != nil:
 		return a.onGroup("Give up the change", "rollback")
-	case a.spec.Protect:
-		return saying("To give up, apply a spec without `protect`, and destroy the group.")
-	case len(a.in.Group.Dependants) > 0:
-		return saying("To give up, destroy the stack.")
 	}
 	return a.onGroup("Give up", "destroy")
 }
@@ -168,7 +162,7 @@ func (a *adviser) repairs(*member) model.Remedies {
 		if m.Phase == model.Stopped && m.Asked == model.ForStop && a.g.Life == model.Alive && len(remedies) < maxNamed {
 			remedies = append(remedies, model.Ebb("Start "+m.Name+", which was stopped on request", "start", m.Path()))
 		}
-		stuck := a.g.Halt != nil && m.restarted() && !a.outdated(m) && !a.unprovenSpec() && !m.asksToGo()
+		stuck := a.g.Halt != nil && m.restarted() && !a.outdated(m) && a.atGoodRevision() && !m.asksToGo()
 		if (m.serving() && m.Asked == "" || stuck) && m.fact.Failing && !m.DiedDraining && len(replace) <= maxNamed {
 			replace = append(replace, m.Path())
 		}
@@ -183,9 +177,6 @@ func (a *adviser) repairs(*member) model.Remedies {
 	a.knownRepairs = &remedies
 	return slices.Clip(remedies)
 }
-
-// unprovenSpec reports whether the group has never settled at its present revision.
-func (a *adviser) unprovenSpec() bool { return a.g.Good == nil || a.g.Good.Revision != a.spec.Revision }
 
 func (a *adviser) unhealthy(m *member) model.Remedies {
 	usual := slices.Concat(a.repairs(nil), a.readOutput(m))
@@ -238,13 +229,8 @@ func addHost(hosts *Group) advice {
 	if hosts == nil {
 		return say("Add a host.")
 	}
-	g, larger := hosts.Group, *hosts.Group.Spec
-	larger.Size = max(larger.Size+1, g.Size())
-	cannotRoll := len(g.Older) > 0 && larger.CheckStep(larger.Strategy()) != nil
-	if len(larger.Names) > 0 || larger.CheckSize() != nil || cannotRoll || g.Halt != nil && g.Halt.Kind != model.WaitPlace || g.Life != model.Alive {
-		return say("Add a host to " + string(g.Key) + ".")
-	}
-	return offer(model.Ebb("Add a host", "scale", string(g.Key), strconv.Itoa(larger.Size)))
+	g := hosts.Group
+	return offer(model.Ebb("Add a host", "scale", string(g.Key), strconv.Itoa(max(g.Spec.Size+1, g.Size()))))
 }
 
 // lackingHosts returns the group that has too few hosts, if g or its guests have halted for that.
@@ -274,17 +260,17 @@ func (a *adviser) answerHalt(*member) model.Remedies {
 	var outage, last model.Remedies
 	badSpec := false
 	for _, m := range a.members {
-		if try := m.fact.tries.find(m.Step, ""); m.Phase == model.Restarting && m.Checkpoint != nil && try != nil && try.Result.Outcome == model.Refused {
+		if try := m.fact.Tries.Find(m.Step, ""); m.Phase == model.Restarting && m.Checkpoint != nil && try != nil && try.Result.Outcome == model.Refused {
 			last, badSpec = append(last, a.onGroup("Go on without that data", "resume", "--accept-data-loss")...), true
 		}
-		badSpec = badSpec || !a.outdated(m) && (m.restarted() || m.serving() && m.Proving) && a.health(m) != Healthy
+		badSpec = badSpec || !a.outdated(m) && (m.restarted() || m.serving() && m.Proving) && a.health(m) != facts.Healthy
 		cannotLeave := m.Phase.Life() == model.Dying || m.DiedDraining || m.fact.Dead || m.fact.Failing && m.asksToGo()
 		if m.Name == halt.Subject && !m.newcomer() && cannotLeave {
 			last = append(last, force("Remove "+m.Name+" without its cluster's confirmation")(a, m)...)
 		}
 	}
 	usual := slices.Concat(a.repairs(nil), again, a.giveUp(nil))
-	if badSpec && a.unprovenSpec() && a.g.Good != nil {
+	if badSpec && !a.atGoodRevision() && a.g.Good != nil {
 		usual = slices.Concat(a.giveUp(nil), again)
 	}
 	if !a.facts.Began.IsZero() && !a.view().Available && a.anyMember((*member).inCluster) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -50,9 +51,9 @@ type reporter struct {
 	mover   *member
 }
 
-// report says how the group stands. edited says that the pass has changed an instance.
-func report(s *snapshot, holds []*hold, edited bool) *reporter {
-	r := &reporter{adviser: adviser{snapshot: s}}
+// report says how the group stands. busy says that work is left, and edited that the pass has changed an instance.
+func report(s *snapshot, holds []*hold, busy, edited bool) *reporter {
+	r := &reporter{adviser: adviser{snapshot: s}, observeBy: s.nextRepair}
 	for _, h := range holds {
 		r.add(h)
 	}
@@ -61,7 +62,7 @@ func report(s *snapshot, holds []*hold, edited bool) *reporter {
 		r.paused()
 	case s.g.Halt != nil:
 		r.halted()
-	case s.busy(holds, edited):
+	case busy:
 		r.working(edited)
 	case s.g.Life != model.Alive:
 		r.State, r.Outcome = model.Degraded, model.ChangeDone // only failing cleanups are left
@@ -77,15 +78,6 @@ func report(s *snapshot, holds []*hold, edited bool) *reporter {
 		}
 	}
 	return r
-}
-
-// busy reports whether the group has work left. A stopped group that only waits for a person has none.
-func (s *snapshot) busy(holds []*hold, edited bool) bool {
-	working, people, others := s.anyMember((*member).moving), false, edited
-	for _, h := range holds {
-		working, people, others = working || h.working, people || h.Kind == model.WaitPerson, others || h.Kind != "" && h.Kind != model.WaitPerson
-	}
-	return working && (!s.g.Stopped || !people || others)
 }
 
 // add lists a wait, and notes a failure if its deadline has passed.
@@ -212,7 +204,7 @@ func (r *reporter) stuckBehind(key model.GroupKey) model.ChangeState {
 func (r *reporter) idle() {
 	view, serving, since := r.view(), r.anyMember((*member).serving), r.g.Edited
 	if r.State = model.Working; r.hasView {
-		since = latest(since, r.tally.lastMove)
+		since = model.Latest(since, r.tally.lastMove)
 	}
 	switch {
 	case serving && !r.observedSince(since):
@@ -265,9 +257,9 @@ func (r *reporter) listTrouble(serving bool) {
 			h = r.atRest(m, model.WaitGroup, "its host "+m.host.Name+" to be back", seeWhy(m.host.Group))
 		case m.Phase == model.Stopped:
 			h = r.atRest(m, model.WaitPerson, "a person to start it", offer(model.Ebb("Start it", "start", m.Path())))
-		case m.serving() && r.health(m) != Healthy:
+		case m.serving() && r.health(m) != facts.Healthy:
 			h = r.atRest(m, model.WaitHealth, "its health to return", (*adviser).unhealthy).because(m.fact.Detail)
-			if try := m.fact.tries.since(model.OpPrepareStart, m.fact.Since); try != nil && m.fact.Dead && try.Result.Outcome != model.Done && try.Result.Message != "" {
+			if try := m.fact.Tries.Since(model.OpPrepareStart, m.fact.Since); try != nil && m.fact.Dead && try.Result.Outcome != model.Done && try.Result.Message != "" {
 				h.Detail += "; it is not started again yet: " + try.Result.Message
 			}
 			r.Reason = cmp.Or(r.Reason, m.Name+" is not healthy: "+h.Detail)
@@ -275,7 +267,7 @@ func (r *reporter) listTrouble(serving bool) {
 			continue
 		}
 		if h.Since = m.Since; m.serving() {
-			h.Since = latest(m.fact.Since, m.Since)
+			h.Since = model.Latest(m.fact.Since, m.Since)
 		}
 		r.add(h)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -22,7 +23,7 @@ func (r router) next(m *member) *hold {
 		return h
 	}
 	if m.newcomer() && m.removeReason != "" && m.alive() && m.Phase != model.Draining {
-		if m.Step == model.OpCreate && m.fact.tries.since(m.Step, m.StepAt).done() {
+		if m.Step == model.OpCreate && m.try().Done() {
 			return nil // what it made is recorded before it is removed
 		}
 		return &hold{}
@@ -72,7 +73,7 @@ func (r router) next(m *member) *hold {
 
 // interrupted holds an instance while it has a call that is not of its present step. No two overlap.
 func (r router) interrupted(m *member) *hold {
-	switch busy := m.fact.tries.busy(); {
+	switch busy := m.busy(); {
 	case m.called && m.serving():
 		return &hold{working: true}
 	case m.called:
@@ -137,19 +138,19 @@ func (r router) applies(m *member, op model.Op) bool {
 
 // perform makes the call of the present step until it is done.
 func (r router) perform(m *member) *hold {
-	if try := m.fact.tries.since(m.Step, m.StepAt); !try.done() {
+	if try := m.try(); !try.Done() {
 		return r.pursue(m, try, model.Call{Op: m.Step})
 	}
 	return nil
 }
 
 // pursue makes or repeats a call, and says that the instance waits for it.
-func (r router) pursue(m *member, try *Try, call model.Call) *hold {
+func (r router) pursue(m *member, try *facts.Try, call model.Call) *hold {
 	if m.Forced && r.forceGivesUp(m, try) {
 		return &hold{detour: skipStep}
 	}
 	h := r.callWait(m, call.Op, try)
-	if m.fact.tries.busy() != nil {
+	if m.busy() != nil {
 		return h
 	}
 	if call.Timeout = r.timeout(m, call.Op); call.Op == model.OpDrain || call.Op == model.OpHandoff || call.Op == model.OpLeave {
@@ -172,8 +173,8 @@ func (r router) timeout(m *member, op model.Op) time.Duration {
 
 // check performs a step whose refusal is final, and so halts the group at once.
 func (r router) check(m *member) *hold {
-	try := m.fact.tries.since(m.Step, latest(m.StepAt, r.g.Edited))
-	unwell := m.wasFree() || m.Mode == model.Together && (m.Reason != model.ForStop || r.health(m) != Healthy)
+	try := m.fact.Tries.Since(m.Step, model.Latest(m.StepAt, r.g.Edited))
+	unwell := m.wasFree() || m.Mode == model.Together && (m.Reason != model.ForStop || r.health(m) != facts.Healthy)
 	switch {
 	case m.restartReason == model.ForUpdate && m.restarted() && r.g.Halt == nil && r.g.Paused == "":
 		return &hold{} // its revision is outdated by now, so it restarts again
@@ -182,7 +183,7 @@ func (r router) check(m *member) *hold {
 		if r.g.Halt == nil {
 			return r.callWait(m, m.Step, try).halt(describeRefusal(m.Step))
 		}
-	case m.Step == model.OpCheckpoint && unwell && !try.done() && (try.Failures > 0 || !m.fact.Up):
+	case m.Step == model.OpCheckpoint && unwell && !try.Done() && (try.Failures > 0 || !m.fact.Up):
 		return nil // it was failing already, and the restart may be what repairs it
 	}
 	return r.perform(m)
@@ -196,12 +197,12 @@ func (m *member) unverified() bool {
 
 // handoff moves leadership away, until an observation after the call shows that it has moved.
 func (r router) handoff(m *member) *hold {
-	try := m.fact.tries.since(model.OpHandoff, m.StepAt)
+	try := m.fact.Tries.Since(model.OpHandoff, m.StepAt)
 	knowsLeader := r.spec.Flavored() || r.spec.HasHook(model.OpLeader)
 	switch {
-	case m.Reached < model.Joined, !knowsLeader && try.done():
+	case m.Reached < model.Joined, !knowsLeader && try.Done():
 		return nil
-	case knowsLeader && (try == nil || try.done()):
+	case knowsLeader && (try == nil || try.Done()):
 		since := m.StepAt
 		if try != nil {
 			since = try.Ended
@@ -228,11 +229,11 @@ func (r router) handoff(m *member) *hold {
 
 // drain calls until nothing is left.
 func (r router) drain(m *member) *hold {
-	try, last := m.fact.tries.since(model.OpDrain, m.StepAt), m.fact.tries.find(model.OpDrain, "")
-	if try.done() && try.Result.Remaining == 0 {
+	try, last := m.fact.Tries.Since(model.OpDrain, m.StepAt), m.fact.Tries.Find(model.OpDrain, "")
+	if try.Done() && try.Result.Remaining == 0 {
 		return nil
 	}
-	if try == nil && last.done() && last.Ended.Add(drainPace).After(r.now) {
+	if try == nil && last.Done() && last.Ended.Add(drainPace).After(r.now) {
 		h := r.callWait(m, model.OpDrain, nil)
 		h.wakeAt = last.Ended.Add(drainPace)
 		return h.observeOwn(r.ownPace(m, m.Since))
@@ -241,7 +242,7 @@ func (r router) drain(m *member) *hold {
 }
 
 // callWait describes the wait for a call.
-func (s *snapshot) callWait(m *member, op model.Op, try *Try) *hold {
+func (s *snapshot) callWait(m *member, op model.Op, try *facts.Try) *hold {
 	h := s.atStep(m, model.WaitCall, describeCall(op)).attempts(try)
 	switch {
 	case op == model.OpDrain && m.Remaining != nil:
@@ -254,7 +255,7 @@ func (s *snapshot) callWait(m *member, op model.Op, try *Try) *hold {
 	// The wait for a turn among the group's calls is not its own fault.
 	if try != nil {
 		h.extend(max(0, try.First.Sub(s.clockStart(m.StepAt))))
-	} else if m.fact.tries.busy() == nil {
+	} else if m.busy() == nil {
 		h.extend(s.now.Sub(s.clockStart(m.StepAt)))
 	}
 	return h

@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -14,7 +16,7 @@ type snapshot struct {
 	now   time.Time
 	g     *model.Group
 	spec  *model.GroupSpec
-	facts *Facts
+	facts *facts.Group
 	// members has an entry for each instance, oldest first.
 	members []*member
 	tally   tally
@@ -39,7 +41,7 @@ type snapshot struct {
 // member is an instance as one pass sees it.
 type member struct {
 	*model.Instance
-	fact *Fact
+	fact *facts.Instance
 	// stored is the record as it was before this pass, and nil for a new instance.
 	stored *model.Instance
 	// host is the instance that it runs on, and hosts the group of that.
@@ -59,14 +61,16 @@ func newSnapshot(in Input) *snapshot {
 	if s.spec.HasFiles() || s.spec.HasLinkHooks() {
 		s.digest = g.Scene().Digest()
 	}
-	all, unseen, hosts := make([]member, len(g.Instances)), &Fact{}, hostIndex{}
+	all, hosts := make([]member, len(g.Instances)), hostIndex{}
+	var unseen *facts.Instance
 	s.members = make([]*member, len(all))
 	for i, instance := range g.Instances {
 		m := &all[i]
-		*m, s.members[i] = member{Instance: instance, stored: instance, fact: unseen}, m
-		if fact := g.Facts.seen[instance.ID]; fact != nil {
-			m.fact = fact
+		*m, s.members[i] = member{Instance: instance, stored: instance, fact: g.Facts.Lookup(instance.ID)}, m
+		if m.fact == nil && unseen == nil {
+			unseen = &facts.Instance{}
 		}
+		m.fact = cmp.Or(m.fact, unseen)
 		if instance.Host != "" {
 			m.host, m.hosts = hosts.find(g, instance)
 			m.fact = m.factGivenHost()
@@ -89,12 +93,12 @@ func (s *snapshot) anyMember(such func(*member) bool) bool {
 	return slices.ContainsFunc(s.members, such)
 }
 
-func (s *snapshot) health(m *member) Health {
+func (s *snapshot) health(m *member) facts.Health {
 	switch {
 	case s.unobservable:
-		return Healthy
+		return facts.Healthy
 	case m.fact.At.IsZero():
-		return Unknown
+		return facts.Unknown
 	}
 	return m.fact.Health
 }
@@ -134,9 +138,16 @@ func (s *snapshot) rolling() bool {
 
 func (s *snapshot) outdated(m *member) bool { return m.Revision != s.spec.Revision }
 
-// replaces reports whether an outdated instance is updated by replacing it.
+// atGoodRevision reports whether the group is to have the revision at which it last settled.
+func (s *snapshot) atGoodRevision() bool {
+	return s.g.Good != nil && s.g.Good.Revision == s.spec.Revision
+}
+
+// replaces reports whether an outdated instance is updated by replacing it. An update in place that
+// has not ended is rolled back in place.
 func (s *snapshot) replaces(m *member) bool {
-	return s.spec.Strategy() == model.Replace || !s.g.SpecOf(m.Instance).SameSite(s.spec)
+	midway := m.Phase == model.Restarting && m.Reason == model.ForUpdate && s.atGoodRevision()
+	return s.spec.Strategy() == model.Replace && !midway || !s.g.SpecOf(m.Instance).SameSite(s.spec)
 }
 
 func (s *snapshot) traitsOf(m *member) *model.Traits { return &s.g.SiteOf(m.Instance).Traits }
@@ -153,6 +164,11 @@ func (s *snapshot) goingOrAbout() (leavers []*model.Instance) {
 	}
 	return leavers
 }
+
+// try returns the attempt at the instance's present step, and busy the call that is under way on it.
+func (m *member) try() *facts.Try { return m.fact.Tries.Since(m.Step, m.StepAt) }
+
+func (m *member) busy() *facts.Try { return m.fact.Tries.Busy() }
 
 func (m *member) alive() bool { return m.Phase.Life() == model.Alive }
 

@@ -24,23 +24,6 @@ func (p *pass) numberAboveStrays() {
 	}
 }
 
-// StrayOn returns an instance without a record that may have the volume. It is sure of that only if
-// the provider keeps manifests.
-func (f *Facts) StrayOn(v *model.Volume) (stray *model.Listed, sure bool) {
-	for i, l := range f.Strays {
-		m, err := model.ParseManifest(l.Manifest)
-		if err != nil && stray == nil {
-			stray = &f.Strays[i]
-		}
-		for _, attached := range m.Volumes {
-			if attached.ID == v.ID {
-				return &f.Strays[i], true
-			}
-		}
-	}
-	return stray, false
-}
-
 // describeStrays describes up to limit members that have no record.
 func describeStrays(strays []model.Stray, limit int) string {
 	var all []string

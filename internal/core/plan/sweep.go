@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -12,21 +13,17 @@ import (
 const deleteTimeout = 10 * time.Minute
 
 // Sweep decides about the volumes that no instance has. groupOf returns the living group of a key.
-func Sweep(vs *Volumes, groupOf func(model.GroupKey) *Group, now time.Time) Output {
+func Sweep(vs *facts.Volumes, groupOf func(model.GroupKey) *Group, now time.Time) Output {
 	var out Output
 	w := &out.Writes
-	under, due := map[string]bool{}, map[string]*model.Volume{}
-	for _, v := range vs.loose {
-		switch under[v.Within] = true; {
-		case keptLonger(v, groupOf(v.Group)):
-			due[v.ID] = v
-		case v.State == model.Deleting || permitDeletion(v, groupOf(v.Group), now):
-			due[v.ID] = v
-		case v.Until.After(now):
+	under := map[string]bool{}
+	due := vs.LooseWhere(func(v *model.Volume) bool {
+		if under[v.Within] = true; v.State == model.Retained && v.Until.After(now) {
 			out.Wake = earliest(out.Wake, v.Until)
 		}
-	}
-	for _, v := range sorted(due) {
+		return v.State == model.Deleting || keptLonger(v, groupOf(v.Group)) || permitDeletion(v, groupOf(v.Group), now)
+	})
+	for _, v := range due {
 		if w.Len() >= maxEdits {
 			break
 		}
@@ -44,7 +41,7 @@ func Sweep(vs *Volumes, groupOf func(model.GroupKey) *Group, now time.Time) Outp
 			expired.State, expired.Since = model.Deleting, now
 			w.Volumes.Put = append(w.Volumes.Put, &expired)
 		case under[v.ID], try.Running:
-		case try.done():
+		case try.Done():
 			w.Volumes.Drop = append(w.Volumes.Drop, v)
 			note("is deleted")
 		case v.Forced && try.Failures >= forceAttempts:
@@ -52,9 +49,9 @@ func Sweep(vs *Volumes, groupOf func(model.GroupKey) *Group, now time.Time) Outp
 			note("(" + v.ID + ") is forgotten by force, and may remain at " + cmp.Or(v.Path, "its provider") + ": " + try.Result.Message)
 			w.Events[len(w.Events)-1].Kind = model.EventWarning
 		case InUse(v, g) != "":
-		case try.Count > 0 && try.due().After(now):
-			out.Wake = earliest(out.Wake, try.due())
-		case vs.running+len(out.Calls) < maxCalls:
+		case try.Count > 0 && try.Due().After(now):
+			out.Wake = earliest(out.Wake, try.Due())
+		case vs.Running+len(out.Calls) < maxCalls:
 			out.Calls = append(out.Calls, model.Call{Op: model.OpDeleteVolume, Volume: v, Timeout: deleteTimeout})
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -121,7 +122,7 @@ func TestAStoppedInstanceThatRunsIsStoppedBeforeItsUpdate(t *testing.T) {
 
 func TestAnIllegalMoveIsNeverMade(t *testing.T) {
 	for _, from := range []model.Instance{{Phase: model.Serving}, {Phase: model.Draining, Exit: model.Exit{Mode: model.Undo}}} {
-		p := newPass(newSnapshot(row{members: "ok", size: 1}.input()))
+		p := newPass(row{members: "ok", size: 1}.input())
 		m := p.members[0]
 		m.Phase, m.Mode = from.Phase, from.Mode
 		func() {
@@ -183,7 +184,7 @@ func (r row) input() Input {
 	}
 	good := *spec
 	good.Size, s.group.Good = len(words), &good
-	g := &Group{Roster: model.Roster{Group: s.group}, Facts: NewFacts()}
+	g := &Group{Roster: model.Roster{Group: s.group}, Facts: facts.New()}
 	obs := &model.Observation{View: s.view, Probes: map[string]model.Probe{}}
 	for i, word := range words {
 		in := &model.Instance{
@@ -191,15 +192,16 @@ func (r row) input() Input {
 			Phase: model.Serving, Since: began, Reached: model.Served, Listed: true, MadeAt: began,
 		}
 		observe(obs, in, strings.Split(word, "+"))
-		g.Facts.fact(in.ID)
 		if g.Instances = append(g.Instances, in); in.Revision == "old" {
 			good.Revision, s.group.Older = "old", map[string]*model.GroupSpec{"old": &good}
 		}
 	}
 	for _, at := range []time.Time{began.Add(time.Second), now} {
-		g.Facts.absorb(&model.Call{Scene: g.Scene(), Began: at}, obs, at)
+		call := &model.Call{Op: model.OpObserve, Scene: g.Scene(), Began: at}
+		g.Facts.Begin(call)
+		g.Facts.End(call, model.Result{Outcome: model.Done, Observation: obs}, at)
 	}
-	return Input{Group: g, Volumes: NewVolumes(), Now: now, Started: began}
+	return Input{Group: g, Volumes: facts.NewVolumes(), Now: now, Started: began}
 }
 
 // observe gives an instance its traits, and adds it to an observation.

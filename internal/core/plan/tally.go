@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -31,10 +32,10 @@ type tally struct {
 
 func (s *snapshot) newTally() (t tally) {
 	for _, m := range s.members {
-		healthy := s.health(m) == Healthy
+		healthy := s.health(m) == facts.Healthy
 		t.occupying += oneIf(s.occupies(m))
 		if m.Reached >= model.Joined && (m.alive() || m.Phase == model.Leaving) {
-			if t.voters++; !m.newcomer() && m.Phase != model.Restarting && s.health(m) == Unhealthy && !m.fact.Up {
+			if t.voters++; !m.newcomer() && m.Phase != model.Restarting && s.health(m) == facts.Unhealthy && !m.fact.Up {
 				t.down = m
 			}
 		}
@@ -46,12 +47,12 @@ func (s *snapshot) newTally() (t tally) {
 		case model.Draining, model.Leaving, model.Stopping:
 			t.leaving, t.stalled = t.leaving+1, t.stalled+oneIf(m.Step == model.GateCleared)
 		case model.Serving:
-			t.lastMove, t.alive, t.ready = latest(t.lastMove, m.Since), t.alive+oneIf(healthy), t.ready+oneIf(healthy && !m.Proving)
+			t.lastMove, t.alive, t.ready = model.Latest(t.lastMove, m.Since), t.alive+oneIf(s.counts(m)), t.ready+oneIf(s.counts(m) && !m.Proving)
 			if !healthy {
 				t.sick = m
 			}
 		case model.Settling:
-			t.lastMove = latest(t.lastMove, m.Since)
+			t.lastMove = model.Latest(t.lastMove, m.Since)
 		}
 		switch {
 		case m.restarted() && m.restartReason == "":
@@ -69,10 +70,15 @@ func (s *snapshot) newTally() (t tally) {
 	return t
 }
 
+// counts reports whether the budget may rely on an instance. Force is an intent that nothing holds back.
+func (s *snapshot) counts(m *member) bool {
+	return m.serving() && s.health(m) == facts.Healthy && (m.removeReason == "" || !s.forced(m))
+}
+
 // without returns the tally once an instance is out of service.
 func (s *snapshot) without(m *member) tally {
 	t := s.tally
-	if m.serving() && s.health(m) == Healthy {
+	if s.counts(m) {
 		t.alive, t.ready = t.alive-1, t.ready-oneIf(!m.Proving)
 	}
 	return t
@@ -105,7 +111,7 @@ func (s *snapshot) repairable(m *member) bool {
 }
 
 func (s *snapshot) repairAt(m *member) time.Time {
-	return latest(m.fact.Since, m.Since).Add(s.spec.Repair.After.Std())
+	return model.Latest(m.fact.Since, m.Since).Add(s.spec.Repair.After.Std())
 }
 
 func (s *snapshot) sickness() string {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -30,10 +31,10 @@ func (p *pass) keepRunning(m *member) {
 	if m.Proving && !p.hold(r.awaitReady(m)) {
 		p.edit(m).Proving = false
 	}
-	if p.health(m) != Healthy {
+	if p.health(m) != facts.Healthy {
 		// Observe again soon after trouble begins, and less often the longer it lasts or the more it repeats.
-		pause := max(p.now.Sub(latest(m.fact.Since, m.fact.revivedAt))/3, 2*steadyFor, backoff(m.fact.crashes+1)/5)
-		p.hold(&hold{member: m, observeOwnBy: latest(p.facts.Ended, m.fact.ended).Add(pause)})
+		pause := max(p.now.Sub(model.Latest(m.fact.Since, m.fact.RevivedAt))/3, 2*steadyFor, facts.Backoff(m.fact.Crashes+1)/5)
+		p.hold(&hold{member: m, observeOwnBy: model.Latest(p.facts.Ended, m.fact.Ended).Add(pause)})
 	} else if m.DiedDraining {
 		p.edit(m).DiedDraining = false
 	}
@@ -65,8 +66,8 @@ func (r router) shouldRun(m *member) bool {
 func (m *member) lastStart() time.Time {
 	since := m.Since
 	for _, op := range []model.Op{model.OpStart, model.OpRevive} {
-		if try := m.fact.tries.find(op, ""); try != nil {
-			since = latest(since, try.Ended)
+		if try := m.fact.Tries.Find(op, ""); try != nil {
+			since = model.Latest(since, try.Ended)
 		}
 	}
 	return since
@@ -77,7 +78,7 @@ func (r router) crashed(m *member) bool {
 	units, fact := r.g.SpecOf(m.Instance).Units, m.fact
 	down := fact.Presence == model.Off || fact.Presence == model.Vanished
 	switch {
-	case r.unobservable || !r.traitsOf(m).CanStart || m.hostRestarts() && fact.Dead:
+	case r.unobservable || !r.traitsOf(m).CanStart:
 		return false
 	case down && len(units) > 0 && !units[0].Revives(): // the others end with the main unit
 		return slices.ContainsFunc(fact.Units, func(u model.UnitState) bool { return u.State == model.Running })
@@ -88,15 +89,15 @@ func (r router) crashed(m *member) bool {
 }
 
 // revive starts crashed units again: at once the first time, then with backoff. A flavor may hold a
-// member back, and its yes holds only briefly.
+// member back, and its yes holds only briefly, and for one start.
 func (r router) revive(m *member) *hold {
-	h, due := &hold{member: m}, m.fact.revivedAt.Add(backoff(m.fact.crashes+1))
+	h, due := &hold{member: m}, m.fact.RevivedAt.Add(facts.Backoff(m.fact.Crashes+1))
 	guarded := !m.newcomer() && m.fact.Dead && r.spec.Takes(model.OpPrepareStart, m.Instance)
-	switch try := m.fact.tries.since(model.OpPrepareStart, latest(m.Since, m.fact.Since, m.fact.revivedAt.Add(1))); {
-	case m.fact.tries.busy() != nil || m.removeReason == model.ForDestroy && m.serving() && r.endsCluster():
-	case m.fact.crashes > 0 && due.After(r.now):
+	switch try := m.fact.Tries.Since(model.OpPrepareStart, model.Latest(m.lastStart(), m.fact.Since)); {
+	case m.busy() != nil || m.removeReason == model.ForDestroy && m.serving() && r.endsCluster():
+	case m.fact.Crashes > 0 && due.After(r.now):
 		h.wakeAt = due
-	case guarded && (!try.done() || r.now.Sub(try.Ended) > recentFor):
+	case guarded && (!try.Done() || r.now.Sub(try.Ended) > facts.RecentFor):
 		r.attempt(h, try, model.Call{Op: model.OpPrepareStart})
 	default:
 		h.call = &model.Call{Op: model.OpRevive}
@@ -111,7 +112,7 @@ func (p *pass) intendRevive(m *member) {
 	if m.Synced != "" {
 		p.edit(m).Synced = ""
 	}
-	if m.fact.crashes < flapLimit {
+	if m.fact.Crashes < facts.FlapLimit {
 		p.event(model.EventWarning, m.Name, "is down, and is started again: "+m.fact.Detail)
 	}
 }
@@ -121,21 +122,21 @@ func (p *pass) sync(m *member) {
 	if m.Synced == p.digest || m.fact.Dead || m.fact.Presence == model.Unreachable {
 		return
 	}
-	try := m.fact.tries.find(model.OpSync, "")
+	try := m.fact.Tries.Find(model.OpSync, "")
 	switch {
 	case p.digest == "":
 		p.edit(m).Synced, p.edit(m).Told = "", nil
-	case try.done() && m.Synced == syncing(try.Began):
-		p.edit(m).Synced, p.edit(m).Told = try.digest, try.peers
+	case try.Done() && m.Synced == syncing(try.Began):
+		p.edit(m).Synced, p.edit(m).Told = try.Digest, try.Peers
 	}
 	if m.Synced == p.digest {
 		return
 	}
-	if try.done() {
+	if try.Done() {
 		try = nil
 	}
 	h := p.atRest(m, model.WaitCall, describeCall(model.OpSync), say("Check its reload command and link hooks.")).attempts(try)
-	if h.working = try == nil || try.Failures < forceAttempts; m.fact.tries.busy() == nil {
+	if h.working = try == nil || try.Failures < forceAttempts; m.busy() == nil {
 		p.attempt(h, try, model.Call{Op: model.OpSync})
 	}
 	p.hold(h)
@@ -148,8 +149,8 @@ func syncing(began time.Time) string { return fmt.Sprint("since ", began.UnixNan
 func (r router) awaitReady(m *member) *hold {
 	readyFor := r.spec.Update.ReadyFor
 	h := r.atStep(m, model.WaitTime, "its "+readyFor.String()+" of good health to pass").advise(say("None is needed. To wait less, lower update.readyFor."))
-	switch due := latest(m.Since, m.fact.Since).Add(readyFor.Std()); {
-	case r.health(m) != Healthy:
+	switch due := model.Latest(m.Since, m.fact.Since).Add(readyFor.Std()); {
+	case r.health(m) != facts.Healthy:
 		h.Kind, h.For = model.WaitHealth, "its health check to pass again"
 		h.because(m.fact.Detail).advise((*adviser).readOutput)
 	case r.seenSince(m, due):

@@ -70,13 +70,12 @@ func (p *pass) takeRestored(m *member, name string) *model.Volume {
 
 // takeBack returns the instance's own volume, if a change that has not settled took it away.
 func (p *pass) takeBack(m *member, name string) *model.Volume {
-	if p.g.Good == nil || m.newcomer() {
+	if p.g.Good == nil || m.newcomer() || !slices.Contains(sortedKeys(p.g.Good.Volumes), name) {
 		return nil
 	}
 	var newest *model.Volume
-	_, had := p.g.Good.Volumes[name]
 	for _, v := range p.in.Volumes.OfGroup(p.g.Key) {
-		if had && v.Instance == m.ID && v.Name == name && v.State == model.Retained && (newest == nil || v.Since.After(newest.Since)) {
+		if v.Instance == m.ID && v.Name == name && v.State == model.Retained && (newest == nil || v.Since.After(newest.Since)) {
 			newest = v
 		}
 	}

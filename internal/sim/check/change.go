@@ -74,7 +74,8 @@ func (c *Checker) taken(g *model.Group, in *model.Instance, prior world.Prior) {
 	}
 	for _, other := range c.store.Of(g.Key) {
 		// It got the revision that is being rolled out before this commit, and nothing speaks for its going.
-		took := other.Revision == g.Spec.Revision && in.Revision != g.Spec.Revision && other.Since.After(p.at) && prior.Instances[other.ID] == nil
+		_, changed := prior.Instances[other.ID]
+		took := other.Revision == g.Spec.Revision && in.Revision != g.Spec.Revision && other.Since.After(p.at) && !changed
 		host := c.store.Instances[other.Host]
 		stays := other.Asked == "" && other.Number > g.Rollout.ReplaceUpTo && other.RestartRound == g.RestartRound && (host == nil || host.Phase == model.Serving) &&
 			len(c.store.Of(g.Key)) <= g.Spec.Size && len(g.Spec.Names) == 0

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"example.com/ebb/internal/core/engine"
+	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/core/plan"
 	"example.com/ebb/internal/sim/world"
@@ -57,7 +58,7 @@ func newLedger(f *Forecast, fork *engine.Engine, w *world.World) *ledger {
 				a.ailing[in.ID] = true
 			} else if in.Phase == model.Serving {
 				a.alive++
-				if !plan.Unobservable(g.Group) && g.Facts.Of(in.ID).Health != plan.Healthy {
+				if !plan.Unobservable(g.Group) && g.Facts.Of(in.ID).Health != facts.Healthy {
 					a.unsure++
 				}
 			}
@@ -101,7 +102,7 @@ func (l *ledger) note(batch *engine.Batch) {
 	}
 	for _, g := range batch.Writes.Groups.Put {
 		if a := l.accounts[g.Key]; g.Halt != nil && g.Halt != a.halt && a.stop.For == "" {
-			a.stop, a.stopped = a.g.Status.Waits[0], l.fork.Remaining(a.g).Remove
+			a.stop, a.stopped = l.fork.Waits(a.g)[0], l.fork.Remaining(a.g).Remove
 		}
 	}
 	for _, v := range batch.Writes.Volumes.Put {

@@ -1,4 +1,4 @@
-package plan
+package facts
 
 import (
 	"cmp"
@@ -16,14 +16,15 @@ type Volumes struct {
 	loose   map[string]*model.Volume
 	byGroup map[model.GroupKey]map[string]*model.Volume
 	byHost  map[string]map[string]*model.Volume
-	tries   map[string]*tries
-	running int
+	tries   map[string]*Tries
+	// Running counts the deletions under way.
+	Running int
 }
 
 // NewVolumes returns an empty index.
 func NewVolumes() *Volumes {
 	return &Volumes{
-		byID: map[string]*model.Volume{}, loose: map[string]*model.Volume{}, tries: map[string]*tries{},
+		byID: map[string]*model.Volume{}, loose: map[string]*model.Volume{}, tries: map[string]*Tries{},
 		byGroup: map[model.GroupKey]map[string]*model.Volume{}, byHost: map[string]map[string]*model.Volume{},
 	}
 }
@@ -80,6 +81,17 @@ func (vs *Volumes) All() []*model.Volume { return sorted(vs.byID) }
 // Loose returns the records that no instance has.
 func (vs *Volumes) Loose() []*model.Volume { return sorted(vs.loose) }
 
+// LooseWhere is Loose for those that match. It asks about each, in any order.
+func (vs *Volumes) LooseWhere(match func(*model.Volume) bool) []*model.Volume {
+	matched := map[string]*model.Volume{}
+	for id, v := range vs.loose {
+		if match(v) {
+			matched[id] = v
+		}
+	}
+	return sorted(matched)
+}
+
 // OfGroup returns the loose volumes that a group of this key once had.
 func (vs *Volumes) OfGroup(key model.GroupKey) []*model.Volume { return sorted(vs.byGroup[key]) }
 
@@ -106,15 +118,15 @@ func (vs *Volumes) Try(id string) Try {
 // Begin notes that a volume's deletion is about to be called.
 func (vs *Volumes) Begin(call *model.Call) {
 	if vs.tries[call.Volume.ID] == nil {
-		vs.tries[call.Volume.ID] = &tries{}
+		vs.tries[call.Volume.ID] = &Tries{}
 	}
-	vs.running++
+	vs.Running++
 	vs.tries[call.Volume.ID].begin(call, time.Time{})
 }
 
 // End takes in the result of that call.
 func (vs *Volumes) End(call *model.Call, result model.Result, now time.Time) {
-	vs.running--
+	vs.Running--
 	if ts := vs.tries[call.Volume.ID]; ts != nil {
 		(*ts)[0].end(result, now)
 	}

@@ -1,4 +1,4 @@
-package plan
+package facts
 
 import (
 	"slices"
@@ -9,7 +9,8 @@ import (
 
 const (
 	firstBackoff = 50 * time.Millisecond
-	maxBackoff   = 10 * time.Second
+	// MaxBackoff is the longest pause between two attempts.
+	MaxBackoff = 10 * time.Second
 )
 
 // Try is the latest attempt at a call, with a count of those before it.
@@ -24,14 +25,16 @@ type Try struct {
 	// Result is that of the last attempt that ended.
 	Result model.Result
 
-	// digest and peers are what a start or a sync was shown.
-	digest string
-	peers  []model.LinkPeer
+	// Digest and Peers are what a start or a sync was shown.
+	Digest string
+	Peers  []model.LinkPeer
 }
 
-type tries []*Try
+// Tries holds the attempts at the calls on one subject.
+type Tries []*Try
 
-func (ts tries) find(op model.Op, name string) *Try {
+// Find returns the attempt at a call, or nil.
+func (ts Tries) Find(op model.Op, name string) *Try {
 	for _, t := range ts {
 		if t.Op == op && t.Name == name {
 			return t
@@ -40,16 +43,16 @@ func (ts tries) find(op model.Op, name string) *Try {
 	return nil
 }
 
-// since returns the attempt at op if it began at or after t. An earlier one vouches for nothing.
-func (ts tries) since(op model.Op, t time.Time) *Try {
-	if try := ts.find(op, ""); try != nil && !try.Began.Before(t) {
+// Since returns the attempt at op if it began at or after t. An earlier one vouches for nothing.
+func (ts Tries) Since(op model.Op, t time.Time) *Try {
+	if try := ts.Find(op, ""); try != nil && !try.Began.Before(t) {
 		return try
 	}
 	return nil
 }
 
-// busy returns the call under way that keeps others off its subject.
-func (ts tries) busy() *Try {
+// Busy returns the call under way that keeps others off its subject.
+func (ts Tries) Busy() *Try {
 	for _, t := range ts {
 		if t.Running && t.Name == "" && t.Op != model.OpObserve {
 			return t
@@ -58,8 +61,8 @@ func (ts tries) busy() *Try {
 	return nil
 }
 
-func (ts *tries) begin(call *model.Call, stepAt time.Time) {
-	try := ts.find(call.Op, call.Name)
+func (ts *Tries) begin(call *model.Call, stepAt time.Time) {
+	try := ts.Find(call.Op, call.Name)
 	if try == nil {
 		try = &Try{}
 		*ts = append(*ts, try)
@@ -80,26 +83,28 @@ func (t *Try) end(result model.Result, now time.Time) {
 	}
 }
 
-func (t *Try) done() bool { return t != nil && !t.Running && t.Result.Outcome == model.Done }
+// Done reports whether the call has ended well. t may be nil.
+func (t *Try) Done() bool { return t != nil && !t.Running && t.Result.Outcome == model.Done }
 
-// due returns when to try again: with backoff after a failure, and else at a pace that slows as the
+// Due returns when to try again: with backoff after a failure, and else at a pace that slows as the
 // step ages.
-func (t *Try) due() time.Time {
+func (t *Try) Due() time.Time {
 	if t.Failures > 0 {
-		return t.Ended.Add(backoff(t.Failures))
+		return t.Ended.Add(Backoff(t.Failures))
 	}
 	return t.Ended.Add(min(max(t.Ended.Sub(t.First)/12, 20*time.Millisecond), 2*time.Second))
 }
 
-func backoff(failures int) time.Duration {
-	return min(firstBackoff<<min(failures-1, 10), maxBackoff)
+// Backoff returns the pause after so many failures in a row.
+func Backoff(failures int) time.Duration {
+	return min(firstBackoff<<min(failures-1, 10), MaxBackoff)
 }
 
 // Begin notes that a call is about to be made.
-func (f *Facts) Begin(call *model.Call) {
-	f.running++
+func (f *Group) Begin(call *model.Call) {
+	f.Running++
 	if call.Instance == nil {
-		f.tries.begin(call, call.Scene.Group.StepAt)
+		f.Tries.begin(call, call.Scene.Group.StepAt)
 		if call.Op == model.OpObserve {
 			if call.Only == nil {
 				f.stale, f.doubted = false, f.stale
@@ -114,27 +119,27 @@ func (f *Facts) Begin(call *model.Call) {
 	}
 	fact := f.fact(call.Instance.ID)
 	if call.Op == model.OpAction { // an instance's actions run in turn, so those that ended are in their records
-		fact.tries = slices.DeleteFunc(slices.Clone(fact.tries), func(t *Try) bool { return t.Op == model.OpAction && !t.Running })
+		fact.Tries = slices.DeleteFunc(slices.Clone(fact.Tries), func(t *Try) bool { return t.Op == model.OpAction && !t.Running })
 	}
-	fact.tries.begin(call, call.Instance.StepAt)
+	fact.Tries.begin(call, call.Instance.StepAt)
 	switch call.Op {
 	case model.OpRevive:
-		fact.crashes++
-		fact.revivedAt = call.Began
+		fact.Crashes++
+		fact.RevivedAt = call.Began
 	case model.OpStart:
-		fact.crashes = 0 // those were of what ran before the restart
+		fact.Crashes = 0 // those were of what ran before the restart
 	default:
 	}
 }
 
 // End takes in the result of a call.
-func (f *Facts) End(call *model.Call, result model.Result, now time.Time) {
-	f.running--
-	ts := f.tries
+func (f *Group) End(call *model.Call, result model.Result, now time.Time) {
+	f.Running--
+	ts := f.Tries
 	if call.Instance != nil {
-		ts = f.Of(call.Instance.ID).tries
+		ts = f.Of(call.Instance.ID).Tries
 	}
-	try := ts.find(call.Op, call.Name)
+	try := ts.Find(call.Op, call.Name)
 	if try == nil || try.Seq != call.Seq {
 		return
 	}
@@ -152,13 +157,13 @@ func (f *Facts) End(call *model.Call, result model.Result, now time.Time) {
 			f.absorbEach(call, call.Only, obs, now)
 		}
 	case model.OpStart, model.OpSync:
-		try.digest, try.peers = call.Scene.Digest(), call.Scene.LinkPeers()
+		try.Digest, try.Peers = call.Scene.Digest(), call.Scene.LinkPeers()
 	}
 }
 
 // Cleanup returns the attempts at a cleanup of an instance.
-func (f *Facts) Cleanup(id, name string) Try {
-	if try := f.Of(id).tries.find(model.OpCleanup, name); try != nil {
+func (f *Group) Cleanup(id, name string) Try {
+	if try := f.Of(id).Tries.Find(model.OpCleanup, name); try != nil {
 		return *try
 	}
 	return Try{}

@@ -1,4 +1,6 @@
-package plan
+// Package facts holds what a controller has found out since it started: what its observations show, and
+// how its calls have gone. None of it is stored. The engine feeds it, and the planner reads it.
+package facts
 
 import (
 	"cmp"
@@ -10,8 +12,10 @@ import (
 )
 
 const (
-	// A unit that has crashed flapLimit times is unhealthy until it has stayed up for stableAfter.
-	flapLimit   = 3
+	// RecentFor is how long after its end an observation may justify taking an instance out.
+	RecentFor = time.Second
+	// FlapLimit is how many crashes make a unit unhealthy until it has stayed up for stableAfter.
+	FlapLimit   = 3
 	stableAfter = 10 * time.Second
 	// oldAfter is how long an observation may be overdue before the last one counts as old.
 	oldAfter = 10 * time.Second
@@ -28,9 +32,8 @@ const (
 	Unhealthy
 )
 
-// Facts is what a controller has found out about a group since it started. None of it is stored.
-// The engine feeds it, and the planner reads it.
-type Facts struct {
+// Group is what is known about one group.
+type Group struct {
 	// Began and Ended bound the last observation of the whole group, and Err is why its listing failed.
 	Began, Ended time.Time
 	Err          string
@@ -41,24 +44,27 @@ type Facts struct {
 	// Moved is when a record of the group last changed.
 	Moved time.Time
 
-	seen   map[string]*Fact
-	leader string
-	// wholeSince is when the group began to be healthy and replicated without a break.
-	wholeSince time.Time
-	// choreSince is when the view began to name its present chore.
-	choreSince time.Time
+	// Leader is the ID of the instance that led at the last observation.
+	Leader string
+	// WholeSince is when the group began to be healthy and replicated without a break.
+	WholeSince time.Time
+	// ChoreSince is when the view began to name its present chore.
+	ChoreSince time.Time
+	// Tries holds the attempts at the group's own calls, and Running counts all of its calls under way.
+	Tries   Tries
+	Running int
+
+	seen map[string]*Instance
 	// took is how long the last observation with a listing took.
 	took time.Duration
 	// stale says that something has happened since the last observation began.
 	stale bool
 	// doubted says that it was stale when the observation under way began.
 	doubted bool
-	tries   tries
-	running int
 }
 
-// Fact is what is known about one instance.
-type Fact struct {
+// Instance is what is known about one instance.
+type Instance struct {
 	// At is when the observation began that the rest comes from.
 	At       time.Time
 	Presence model.Presence
@@ -75,68 +81,80 @@ type Fact struct {
 	// meant for another revision. Only then does taking it out cost nothing.
 	Failing bool
 	Member  model.MemberView
+	// Ended is when that observation ended.
+	Ended time.Time
+	// SilentSince is when it stopped answering, and LastSilent the last time that it did not.
+	SilentSince, LastSilent time.Time
+	// Crashes counts the starts after a crash since it was last stable, and RevivedAt is the last of them.
+	Crashes   int
+	RevivedAt time.Time
+	Tries     Tries
 
-	// ended is when that observation ended.
-	ended        time.Time
 	missingSince time.Time
-	// silentSince is when it stopped answering, and lastSilent the last time that it did not.
-	silentSince, lastSilent time.Time
-	crashes                 int
-	revivedAt               time.Time
-	tries                   tries
 }
 
-// NewFacts returns facts that know nothing yet.
-func NewFacts() *Facts { return &Facts{seen: map[string]*Fact{}} }
+// New returns facts that know nothing yet.
+func New() *Group { return &Group{seen: map[string]*Instance{}} }
 
 // Of returns what is known about an instance.
-func (f *Facts) Of(id string) Fact {
+func (f *Group) Of(id string) Instance {
 	if fact := f.seen[id]; fact != nil {
 		return *fact
 	}
-	return Fact{}
+	return Instance{}
+}
+
+// Lookup is Of without the copy. It returns nil for an instance of which nothing is known.
+func (f *Group) Lookup(id string) *Instance { return f.seen[id] }
+
+// Stale reports whether something has happened since the last observation began.
+func (f *Group) Stale() bool { return f.stale }
+
+// Recent reports whether the last observation is fit to base a step on.
+func (f *Group) Recent(now time.Time) bool {
+	return !f.stale && !f.doubted && now.Sub(f.Ended) <= RecentFor
 }
 
 // Known returns a copy of the observations, without the calls.
-func (f *Facts) Known() *Facts {
-	known := &Facts{Began: f.Began, Ended: f.Ended, Err: f.Err, View: f.View, Strays: f.Strays, leader: f.leader, seen: maps.Clone(f.seen)}
+func (f *Group) Known() *Group {
+	known := &Group{Began: f.Began, Ended: f.Ended, Err: f.Err, View: f.View, Strays: f.Strays, Leader: f.Leader, seen: maps.Clone(f.seen)}
 	for id, fact := range f.seen {
 		copied := *fact
-		copied.tries = nil
+		copied.Tries = nil
 		known.seen[id] = &copied
 	}
 	return known
 }
 
 // Old reports whether the last observation is too old to say how the group stands now.
-func (f *Facts) Old(spec *model.GroupSpec, now time.Time) bool {
+func (f *Group) Old(spec *model.GroupSpec, now time.Time) bool {
 	return !f.Ended.IsZero() && now.Sub(f.Ended)-spec.Poll.Std() > max(oldAfter, 3*f.took)
 }
 
 // Hint says that the group has changed, so that it is observed again at once.
-func (f *Facts) Hint() { f.stale = true }
+func (f *Group) Hint() { f.stale = true }
 
 // Forget drops what is known about an instance whose record is gone.
-func (f *Facts) Forget(id string) { delete(f.seen, id) }
+func (f *Group) Forget(id string) { delete(f.seen, id) }
 
-func (f *Facts) fact(id string) *Fact {
+func (f *Group) fact(id string) *Instance {
 	fact := f.seen[id]
 	if fact == nil {
-		fact = &Fact{}
+		fact = &Instance{}
 		f.seen[id] = fact
 	}
 	return fact
 }
 
 // absorb takes in an observation of the whole group. It vouches only for instances that existed when it began.
-func (f *Facts) absorb(call *model.Call, obs *model.Observation, now time.Time) {
+func (f *Group) absorb(call *model.Call, obs *model.Observation, now time.Time) {
 	g := call.Scene.Group
 	if took := now.Sub(call.Began); obs.ListErr == "" {
 		// News that took far longer than usual, as across a freeze of the controller, is old news.
-		f.stale = f.stale || took > 2*max(f.took, recentFor)
+		f.stale = f.stale || took > 2*max(f.took, RecentFor)
 		f.took = took
 	}
-	f.Began, f.Ended, f.Err, f.leader, f.doubted = call.Began, now, obs.ListErr, "", false
+	f.Began, f.Ended, f.Err, f.Leader, f.doubted = call.Began, now, obs.ListErr, "", false
 	view := obs.View
 	switch {
 	case !g.Spec.HasView():
@@ -145,7 +163,7 @@ func (f *Facts) absorb(call *model.Call, obs *model.Observation, now time.Time) 
 		view = model.ClusterView{Available: !g.Spec.Flavored(), Reason: obs.ViewErr}
 	}
 	if view.Chore != f.View.Chore {
-		f.choreSince = call.Began
+		f.ChoreSince = call.Began
 	}
 	f.View = view
 
@@ -156,8 +174,8 @@ func (f *Facts) absorb(call *model.Call, obs *model.Observation, now time.Time) 
 		if !in.MayExist() || fact == nil {
 			continue
 		}
-		if fact.Member.Leader && f.leader == "" {
-			f.leader = in.ID
+		if fact.Member.Leader && f.Leader == "" {
+			f.Leader = in.ID
 		}
 		if in.Phase == model.Serving {
 			serving, whole = serving+1, whole && fact.Health == Healthy
@@ -165,9 +183,9 @@ func (f *Facts) absorb(call *model.Call, obs *model.Observation, now time.Time) 
 	}
 	switch {
 	case !whole || serving == 0 && g.Size() > 0 && g.Spec.HasView():
-		f.wholeSince = time.Time{}
-	case f.wholeSince.IsZero():
-		f.wholeSince = call.Began
+		f.WholeSince = time.Time{}
+	case f.WholeSince.IsZero():
+		f.WholeSince = call.Began
 	}
 	f.Strays = nil
 	for _, l := range obs.Listed {
@@ -178,7 +196,7 @@ func (f *Facts) absorb(call *model.Call, obs *model.Observation, now time.Time) 
 }
 
 // absorbEach takes in what an observation says of some instances, and returns the rest of its listing.
-func (f *Facts) absorbEach(call *model.Call, instances []*model.Instance, obs *model.Observation, now time.Time) map[string]model.Listed {
+func (f *Group) absorbEach(call *model.Call, instances []*model.Instance, obs *model.Observation, now time.Time) map[string]model.Listed {
 	listed := make(map[string]model.Listed, len(obs.Listed))
 	for _, l := range obs.Listed {
 		listed[l.ID] = l
@@ -199,14 +217,14 @@ func (f *Facts) absorbEach(call *model.Call, instances []*model.Instance, obs *m
 			fact.Member = obs.View.Members[in.ID]
 		}
 		fact.absorb(call.Began, call.Scene.Group, in, l, obs)
-		if fact.ended = now; in.Phase == model.Serving && fact.Health != Healthy {
-			f.wholeSince = time.Time{}
+		if fact.Ended = now; in.Phase == model.Serving && fact.Health != Healthy {
+			f.WholeSince = time.Time{}
 		}
 	}
 	return listed
 }
 
-func (fact *Fact) absorb(at time.Time, g *model.Group, in *model.Instance, l model.Listed, obs *model.Observation) {
+func (fact *Instance) absorb(at time.Time, g *model.Group, in *model.Instance, l model.Listed, obs *model.Observation) {
 	spec, probe := g.SiteOf(in), obs.Probes[in.ID]
 	fact.At, fact.Presence, fact.Units = at, l.Presence, l.Units
 	member, inView := obs.View.Members[in.ID]
@@ -226,13 +244,13 @@ func (fact *Fact) absorb(at time.Time, g *model.Group, in *model.Instance, l mod
 	silent := fact.Dead || probe.Verdict == model.Silent && !probe.PassesEarlier || judged && !member.Up
 	fact.Up = l.Presence == model.Running && !silent && probe.Verdict != model.Inconclusive && (judged || !spec.Flavored())
 	if !silent {
-		fact.silentSince = time.Time{}
-	} else if fact.lastSilent = at; fact.silentSince.IsZero() {
-		fact.silentSince = at
+		fact.SilentSince = time.Time{}
+	} else if fact.LastSilent = at; fact.SilentSince.IsZero() {
+		fact.SilentSince = at
 	}
 	crashed := crashedUnit(l.Units)
-	if l.Presence == model.Running && crashed == "" && at.Sub(fact.revivedAt) >= stableAfter {
-		fact.crashes = 0
+	if l.Presence == model.Running && crashed == "" && at.Sub(fact.RevivedAt) >= stableAfter {
+		fact.Crashes = 0
 	}
 
 	// A member that answers is to blame only while its cluster works.
@@ -240,7 +258,7 @@ func (fact *Fact) absorb(at time.Time, g *model.Group, in *model.Instance, l mod
 	switch {
 	case fact.Dead || l.Presence == model.Starting:
 		detail, itself = cmp.Or(l.Detail, "it is "+string(l.Presence)), true
-		if try := fact.tries.find(model.OpRevive, ""); fact.Dead && try != nil && try.Failures > 0 && !try.done() {
+		if try := fact.Tries.Find(model.OpRevive, ""); fact.Dead && try != nil && try.Failures > 0 && !try.Done() {
 			detail = "it cannot be started: " + try.Result.Message
 		}
 	case crashed != "":
@@ -257,7 +275,7 @@ func (fact *Fact) absorb(at time.Time, g *model.Group, in *model.Instance, l mod
 		health, detail = Unknown, probe.Detail
 	case spec.Flavored() && !judged:
 		health, detail = Unknown, cmp.Or(obs.ViewErr, member.Detail)
-	case fact.crashes >= flapLimit:
+	case fact.Crashes >= FlapLimit:
 		detail, itself = flapping+strings.TrimPrefix(fact.Detail, flapping), true
 	default:
 		health = Healthy
@@ -274,11 +292,11 @@ func (fact *Fact) absorb(at time.Time, g *model.Group, in *model.Instance, l mod
 
 // missingForGood reports whether an instance has been left out of listings for long enough to
 // count as lost. A listing may lag behind a create, and may be short for a while.
-func missingForGood(spec *model.GroupSpec, in *model.Instance, fact *Fact) bool {
+func missingForGood(spec *model.GroupSpec, in *model.Instance, fact *Instance) bool {
 	if spec.Traits.Exact {
 		return true
 	}
-	if !in.Listed && fact.At.Sub(latest(in.MadeAt, in.Doubt, in.Since)) < spec.ListLag.Std() {
+	if !in.Listed && fact.At.Sub(model.Latest(in.MadeAt, in.Doubt, in.Since)) < spec.ListLag.Std() {
 		return false
 	}
 	return fact.At.After(fact.missingSince) && fact.At.Sub(fact.missingSince) >= min(spec.ListLag, spec.Repair.After).Std()
@@ -293,7 +311,24 @@ func crashedUnit(units []model.UnitState) string {
 	return ""
 }
 
-// present reports whether the provider has listed the instance as existing.
-func (fact *Fact) present() bool {
+// Present reports whether the provider has listed the instance as existing.
+func (fact *Instance) Present() bool {
 	return fact.Presence == model.Running || fact.Presence == model.Starting || fact.Presence == model.Off
+}
+
+// StrayOn returns an instance without a record that may have the volume. It is sure of that only if
+// the provider keeps manifests.
+func (f *Group) StrayOn(v *model.Volume) (stray *model.Listed, sure bool) {
+	for i, l := range f.Strays {
+		m, err := model.ParseManifest(l.Manifest)
+		if err != nil && stray == nil {
+			stray = &f.Strays[i]
+		}
+		for _, attached := range m.Volumes {
+			if attached.ID == v.ID {
+				return &f.Strays[i], true
+			}
+		}
+	}
+	return stray, false
 }
