@@ -16,11 +16,10 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-// World is how adoption reaches providers and flavors. Only Claim and Do change anything.
+// World is how adoption reaches providers and flavors. Only Do changes anything.
 type World interface {
 	List(ctx context.Context, scene *model.Scene) ([]model.Listed, error)
 	WithFlavor(ctx context.Context, scene *model.Scene, use func(model.Flavor, *model.Cluster) error) error
-	Claim(ctx context.Context, scene *model.Scene, in model.Instance, service string) (handle string, err error)
 	Do(ctx context.Context, call *model.Call) model.Result
 }
 
@@ -50,8 +49,6 @@ type Result struct {
 // Group is a group with the instances that were found for it.
 type Group struct {
 	model.Roster
-	// services maps an instance's ID to the service that is still to be claimed for it.
-	services map[string]string
 	// running holds the IDs of the instances that run.
 	running map[string]bool
 	// asleep says that a flavor's cluster is stopped as a whole, so it cannot say who its members are.
@@ -115,8 +112,8 @@ func (s Search) find(ctx context.Context) (*search, error) {
 	return run, nil
 }
 
-// Take claims the services that Find found, and returns records that are ready to be stored. If it
-// fails or they are not stored, a second Take finds the same again.
+// Take is Find that also starts a stopped cluster, and returns records that are ready to be stored. If
+// it fails or they are not stored, a second Take finds the same again.
 func (s Search) Take(ctx context.Context) (*Result, error) {
 	run, err := s.find(ctx)
 	if err != nil {
@@ -124,10 +121,8 @@ func (s Search) Take(ctx context.Context) (*Result, error) {
 	}
 	for _, g := range run.Groups {
 		for _, in := range g.Instances {
-			if service := g.services[in.ID]; service != "" {
-				if in.Handle, err = s.World.Claim(ctx, run.scene(g), *in, service); err != nil {
-					return nil, fmt.Errorf("cannot take over %s as %s: %w", service, in.Path(), err)
-				}
+			if in.Service != "" { // the planner takes it over
+				in.Phase, in.Mode = model.Joining, model.Adopt
 			}
 		}
 		if g.asleep {
@@ -188,7 +183,7 @@ func (s Search) unmanaged() []*Group {
 			visit(needed)
 		}
 		record := &model.Group{Key: model.KeyOf(s.Stack.Name, name), Life: model.Alive, Spec: spec}
-		groups = append(groups, &Group{Roster: model.Roster{Group: record}, services: map[string]string{}, running: map[string]bool{}})
+		groups = append(groups, &Group{Roster: model.Roster{Group: record}, running: map[string]bool{}})
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Stack.Groups)) {
 		visit(name)

@@ -66,12 +66,12 @@ func (s *search) explore(ctx context.Context, g *Group, unstarted []*model.Insta
 		if err := fits(in, spec); err != nil {
 			return refusef("the spec of %s does not describe the member at %s; write it again with ebb discover (%v)", g.Group.Key, f.Name, err)
 		}
-		g.Instances, g.services[in.ID], g.running[in.ID] = append(g.Instances, in), f.Service.Name, true
+		g.Instances, in.Service, g.running[in.ID] = append(g.Instances, in), f.Service.Name, true
 	}
 	g.name()
 	for _, in := range g.Instances {
-		if service := g.services[in.ID]; service != "" {
-			s.notef("%s at %s becomes %s; it keeps running, and from now on ebb starts it in place of systemd", service, in.Address, in.Path())
+		if in.Service != "" {
+			s.notef("%s at %s becomes %s; it keeps running, and from now on ebb starts it in place of systemd", in.Service, in.Address, in.Path())
 		}
 	}
 	return nil

@@ -91,6 +91,7 @@ func (s *sim) land(f *flight) {
 	case isIgnored:
 		result = model.Result{Outcome: model.Done}
 		if n := s.world.Node(call.Instance.ID); n != nil {
+			s.world.TakePart(call.Scene.Group, call.Instance, n)
 			result.Remaining, n.Unlisted = n.Shards, false
 		}
 	case comesTwice:

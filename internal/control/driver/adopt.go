@@ -2,7 +2,6 @@ package driver
 
 import (
 	"context"
-	"fmt"
 
 	"example.com/ebb/internal/adapter/panics"
 	"example.com/ebb/internal/core/model"
@@ -24,23 +23,21 @@ func (d *Driver) WithFlavor(ctx context.Context, scene *model.Scene, use func(mo
 	}))
 }
 
-// Claim makes an instance around a service that already runs, and returns the provider's handle.
-func (d *Driver) Claim(ctx context.Context, scene *model.Scene, in model.Instance, service string) (handle string, err error) {
-	err = panics.Catch(func() error {
-		provider, s, err := d.job(ctx, &model.Call{Scene: scene}).locate(&in)
-		if err != nil {
-			return err
-		}
-		claimer, ok := provider.(model.Claimer)
-		if !ok {
-			return fmt.Errorf("the %s provider cannot take over a service", s.Spec.Provider.Type)
-		}
-		placed, err := provider.Create(ctx, s)
-		if err != nil {
-			return err
-		}
-		in.Handle = placed.Handle
-		return claimer.Claim(ctx, s, service)
-	})
-	return in.Handle, d.secrets.maskError(err)
+// claim makes an instance around a service that already runs.
+func (j *job) claim(ctx context.Context) (model.Placement, error) {
+	in := *j.Instance
+	provider, s, err := j.locate(&in)
+	if err != nil {
+		return model.Placement{}, err
+	}
+	claimer, ok := provider.(model.Claimer)
+	if !ok {
+		return model.Placement{}, model.Refusef("the %s provider cannot take over a service", s.Spec.Provider.Type)
+	}
+	placed, err := provider.Create(ctx, s)
+	if err != nil {
+		return model.Placement{}, err
+	}
+	in.Handle = placed.Handle
+	return model.Placement{Handle: placed.Handle}, claimer.Claim(ctx, s, in.Service)
 }

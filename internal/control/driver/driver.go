@@ -117,6 +117,8 @@ func (d *Driver) dispatch(ctx context.Context, call *model.Call, result *model.R
 		result.Ports, err = j.reserve(ctx)
 	case model.OpCreate, model.OpStart, model.OpRevive, model.OpStop, model.OpDestroy:
 		result.Placement, err = j.provide(ctx)
+	case model.OpClaim:
+		result.Placement, err = j.claim(ctx)
 	case model.OpSync:
 		err = j.sync(ctx)
 	case model.OpCleanup:

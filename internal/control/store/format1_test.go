@@ -50,3 +50,30 @@ func TestAGroupOfFormat1KeepsItsRollout(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatForceLeftInFormat1BecomesARecord(t *testing.T) {
+	term := lead(t, open(t, t.TempDir()), "a")
+	hosts := &model.Group{Key: "farm/vms", Spec: &model.GroupSpec{SSH: &model.SSH{User: "admin"}, Traits: model.Traits{Borrowed: true}}}
+	host := &model.Instance{ID: "host", Group: hosts.Key, Machine: model.Machine{Address: "192.0.2.1"}}
+	leaver := &model.Instance{ID: "leaver", Group: "farm/app", Phase: model.Destroying, Reached: model.Served}
+	w := &model.Writes{}
+	w.Groups.Put, w.Instances.Put = []*model.Group{hosts}, []*model.Instance{host, leaver}
+	must(t, term.Commit(t.Context(), w))
+	for _, id := range []string{"gone", leaver.ID} {
+		must(t, term.Blobs().Put(t.Context(), "inventory/host/"+id, []byte("/ebb/instances/farm.app."+id)))
+	}
+	for range 2 {
+		volumes := load(t, term).Volumes
+		if len(volumes) != 1 {
+			t.Fatalf("the records are %+v", volumes)
+		}
+		v := volumes[0]
+		if v.ID != "gone" || v.Name != model.Leftover || v.State != model.Deleting || v.Group != "farm/app" || v.Path != "/ebb/instances/farm.app.gone" ||
+			v.Host.Address != host.Address || v.Host.SSH.User != "admin" {
+			t.Errorf("the record is %+v", v)
+		}
+	}
+	if keys, err := term.Blobs().Keys(t.Context(), "inventory/"); err != nil || len(keys) > 0 {
+		t.Errorf("the blobs %v are left: %v", keys, err)
+	}
+}

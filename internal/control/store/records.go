@@ -81,10 +81,13 @@ func (t *Term) Load(ctx context.Context) (records model.Records, err error) {
 		return records, err
 	}
 	err = t.store.scan(ctx, recordPrefix, func(key string, value []byte) error { return decodeRecord(&records, key, value) })
-	if err != nil {
-		return records, err
+	if err == nil {
+		err = t.raiseFormat(ctx)
 	}
-	return records, t.raiseFormat(ctx)
+	if err == nil {
+		err = t.leftoversFrom1(ctx, &records)
+	}
+	return records, err
 }
 
 // raiseFormat keeps an older binary from opening the store, before this one writes to it.

@@ -18,7 +18,8 @@ func (e *Engine) ToReconcile(req Request) (keys []model.GroupKey, err error) {
 		t.Groups = slices.DeleteFunc(e.Stack(req.Stack.Name), func(g *plan.Group) bool { return req.Stack.Groups[g.Group.Key.Name()] == nil })
 	}
 	for _, g := range t.Groups {
-		if living(g.Group) == nil {
+		claiming := slices.ContainsFunc(g.Instances, func(in *model.Instance) bool { return in.Mode == model.Adopt })
+		if living(g.Group) == nil && !claiming { // what has yet to be claimed would seem to be gone
 			keys = append(keys, g.Group.Key)
 		}
 	}
@@ -166,4 +167,14 @@ func applyAdoption(g *plan.Group, ge *GroupEdit) {
 	adopted := model.Roster{Instances: ge.instances}
 	g.Facts.Strays = slices.DeleteFunc(slices.Clone(g.Facts.Strays), func(l model.Listed) bool { return adopted.Find(l.ID) != nil })
 	g.Facts.Hint()
+}
+
+// leftoversOf returns the records by which instances that are being adopted would be destroyed.
+func (e *Engine) leftoversOf(adopted []*model.Instance) (leftovers []*model.Volume) {
+	for _, in := range adopted {
+		if v := e.volumes.Get(in.ID); v != nil && in.MayExist() {
+			leftovers = append(leftovers, v)
+		}
+	}
+	return leftovers
 }

@@ -307,6 +307,7 @@ func (e *Engine) enact(ed *Edit) *model.Change {
 		if ed.Kind == Adopt {
 			applyAdoption(g, ge)
 			w.Instances.Drop = append(w.Instances.Drop, ge.dropped...)
+			w.Volumes.Drop = append(w.Volumes.Drop, e.leftoversOf(ge.instances)...)
 		}
 		g.Group, g.Instances = &record, mergeInstances(g.Instances, ge.instances)
 		g.Status.State, g.Status.Outcome = model.Working, ""

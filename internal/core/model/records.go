@@ -234,10 +234,12 @@ const (
 	Served
 )
 
-// Exit is the progress of a removal or a restart. It is zero while the instance serves.
+// Exit is the progress of a removal, a restart or an adoption. It is zero while the instance serves.
 type Exit struct {
 	Reason Reason `json:"reason,omitempty"`
 	Mode   Mode   `json:"mode,omitempty"`
+	// Service is the service to be claimed for it.
+	Service string `json:"service,omitempty"`
 	// Begun lists the calls that may have been made, and that an undo must answer: drain and beforeStop.
 	Begun []Op `json:"begun,omitempty"`
 	// GivenUp says that it is a dead host whose guests are given up with it, so it never returns.
@@ -353,6 +355,10 @@ type Volume struct {
 	// Handle is that of the instance that had it last.
 	Handle string `json:"handle,omitempty"`
 }
+
+// Leftover is the name of a record that stands for an instance which force could not destroy on a
+// borrowed machine. It has the instance's ID, and its folder as the path. Deleting it ends the instance.
+const Leftover = "(leftover)"
 
 // VolumeState is the life of a volume.
 type VolumeState string

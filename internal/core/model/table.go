@@ -28,6 +28,8 @@ const (
 	// Again: it was started, and must restart once more before it serves.
 	Again Mode = "again"
 
+	// Adopt: it runs as a service that a person started, and is being taken over.
+	Adopt Mode = "adopt"
 	// Release: its record is dropped, and it is left as it is.
 	Release Mode = "release"
 )
@@ -72,6 +74,7 @@ const (
 var table = [...]Edge{
 	{From: Creating, To: Joining, Steps: []Step{{Op: OpReserve}, {Op: OpCreate}, {Op: OpEnroll}, {Op: OpBeforeStart}, {Op: OpStart}}},
 	{From: Joining, To: Serving, Steps: []Step{{Op: OpJoin}, {Op: GateHealthy}, {Op: OpAfterStart}}},
+	{From: Joining, To: Serving, Only: Adopt, Steps: []Step{{Op: OpClaim}}},
 	{From: Serving, To: Serving, Steps: []Step{{Op: GateHealthy}, {Op: OpAfterStart}}}, // after a crash
 
 	{From: Restarting, To: Serving, Steps: []Step{
@@ -120,8 +123,11 @@ var table = [...]Edge{
 }
 
 func (e *Edge) isOpenTo(in *Instance) bool {
-	own := in.Mode == Undo || in.Mode == Release
-	return (e.From == in.Phase || e.From == "") && (own && e.Only == in.Mode || !own && e.Only == "")
+	var only Mode
+	if in.Mode == Undo || in.Mode == Adopt || in.Mode == Release {
+		only = in.Mode
+	}
+	return (e.From == in.Phase || e.From == "") && e.Only == only
 }
 
 // CanBecome reports whether the table has an edge to next for the instance's phase and mode.

@@ -173,7 +173,7 @@ func (p *pass) recordStep(m *member) {
 	switch m.Step {
 	case model.OpReserve:
 		in.Ports = result.Ports
-	case model.OpCreate:
+	case model.OpCreate, model.OpClaim:
 		p.recordPlacement(m, result.Placement)
 	case model.OpStart:
 		// A start that is repeated may find the units running, with the files of an earlier one.

@@ -162,17 +162,16 @@ type Work struct {
 }
 
 // Remaining returns the work that a group has yet to begin or to finish, were it not halted or held
-// by a canary. Repairs are left out.
+// by a canary. It begins no repair, since a lost instance may come back.
 func Remaining(input Input) Work {
 	p := newPass(input)
 	g := p.editGroup()
-	g.Halt, g.Rollout.PastCanary = nil, true
+	p.spec = new(*p.spec)
+	g.Halt, g.Rollout.PastCanary, p.spec.Repair.After = nil, true, model.Forever
 	work := Work{Create: classify(p.snapshot).lacking}
 	var going []*member
 	for _, m := range p.members {
 		switch {
-		case m.removeReason == model.ForRepair:
-			work.Create = max(work.Create-1, 0)
 		case m.removeReason != "":
 			going = append(going, m)
 		case m.serving() && m.restartReason != "":

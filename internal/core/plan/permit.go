@@ -48,6 +48,7 @@ func (g guard) permit(t takedown) *hold {
 		check func(guard, takedown) *hold
 	}{
 		{choosing | choosingExempt | stepping, guard.notHalted}, // 5
+		{choosing | choosingExempt, guard.allClaimed},           // 10
 		{choosing | choosingExempt, guard.hasSuccessor},         // 4
 		{stepping, guard.notItself},                             // 4
 		{choosing, guard.agreedTo},                              // 13
@@ -107,6 +108,14 @@ func (g guard) frozen(m *member) bool {
 		return true
 	}
 	return (m.Phase == model.Draining || !m.alive()) && !g.skipsBudget(m)
+}
+
+// allClaimed holds a group while one of its instances runs as a service that is not yet ebb's.
+func (g guard) allClaimed(takedown) *hold {
+	if g.tally.unclaimed > 0 {
+		return &hold{}
+	}
+	return nil
 }
 
 // agreedTo holds an instance whose removal nobody has agreed to.

@@ -28,7 +28,7 @@ func (a *adviser) wait(h *hold) model.Wait {
 	w, m, all := h.Wait, h.member, h.advice
 	switch {
 	case len(all) > 0:
-	case m.Phase.Life() == model.Dying || a.g.Life != model.Alive || m.Mode == model.Undo:
+	case m.Phase.Life() == model.Dying || a.g.Life != model.Alive && m.Mode != model.Adopt || m.Mode == model.Undo:
 		all = []advice{fixCause, force("Skip the step")}
 	default:
 		all = []advice{fixCause, (*adviser).giveUp}
@@ -89,6 +89,8 @@ func (a *adviser) readOutput(m *member) model.Remedies {
 
 func (a *adviser) giveUp(*member) model.Remedies {
 	switch {
+	case a.tally.unclaimed > 0:
+		return a.onGroup("Give up the adoption", "release")
 	case a.g.Life != model.Alive:
 		return a.onGroup("Skip what fails", "destroy", "--force")
 	case a.g.Good != nil:
@@ -265,7 +267,7 @@ func (a *adviser) answerHalt(*member) model.Remedies {
 		}
 		badSpec = badSpec || !a.outdated(m) && (m.restarted() || m.serving() && m.Proving) && a.health(m) != facts.Healthy
 		cannotLeave := m.Phase.Life() == model.Dying || m.DiedDraining || m.fact.Dead || m.fact.Failing && m.asksToGo()
-		if m.Name == halt.Subject && !m.newcomer() && cannotLeave {
+		if m.Name == halt.Subject && !m.newcomer() && m.Mode != model.Adopt && cannotLeave {
 			last = append(last, force("Remove "+m.Name+" without its cluster's confirmation")(a, m)...)
 		}
 	}

@@ -126,7 +126,7 @@ func (r router) applies(m *member, op model.Op) bool {
 		return m.Reached >= model.Enrolled && (r.hasView || r.spec.Removal.SettleFor > 0 || len(m.Volumes) > 0)
 	case model.OpVerify:
 		return m.Checkpoint != nil
-	case model.OpCleanup:
+	case model.OpClaim, model.OpCleanup:
 		return true
 	default:
 	}

@@ -21,6 +21,8 @@ type tally struct {
 	// only wait for the budget.
 	leaving, stalled   int
 	coming, restarting int
+	// unclaimed counts those whose adoption has not ended.
+	unclaimed int
 	// lastMove is when an instance last came into service or went out of it.
 	lastMove time.Time
 	// sick is a serving instance that does not count, and down one that does not answer.
@@ -41,7 +43,7 @@ func (s *snapshot) newTally() (t tally) {
 		}
 		switch m.Phase {
 		case model.Creating, model.Joining:
-			t.coming++
+			t.coming, t.unclaimed = t.coming+1, t.unclaimed+oneIf(m.Mode == model.Adopt)
 		case model.Restarting:
 			t.restarting++
 		case model.Draining, model.Leaving, model.Stopping:
@@ -94,9 +96,11 @@ func (s *snapshot) occupies(m *member) bool {
 	return m.MayExist() && (mayLandLate || !traits.CanStop || traits.Borrowed || (!m.Listed || m.newcomer()) && !traits.Exact || m.Forced && len(m.Skipped) > 0)
 }
 
-// tookChange reports whether a serving instance came into service during the change under way.
+// tookChange reports whether a serving instance came into service during the change under way, and
+// not at the revision that this leaves behind.
 func (s *snapshot) tookChange(m *member) bool {
-	return s.g.Agreed != nil && m.Since.After(s.g.Agreed.At)
+	yetToTake := s.outdated(m) && s.g.Good != nil && s.g.Good.Revision == m.Revision
+	return s.g.Agreed != nil && m.Since.After(s.g.Agreed.At) && !yetToTake
 }
 
 // mayGoInTrouble reports whether a change may take the instance while others are not well: it fails

@@ -49,7 +49,7 @@ func (r router) shouldRun(m *member) bool {
 	case model.Serving:
 		return true
 	case model.Joining:
-		return m.removeReason == ""
+		return m.removeReason == "" && m.Mode != model.Adopt
 	case model.Restarting:
 		return m.Mode == model.Undo || m.Route().Index(m.Step) > m.Route().Index(model.OpStart)
 	case model.Draining:

@@ -96,17 +96,28 @@ func (s *snapshot) canRestoreOn(host *model.Instance) bool {
 	return true
 }
 
-// releaseVolumes retains the volumes of a destroyed instance, and forgets those that went with it.
+// releaseVolumes retains the volumes of a destroyed instance, and forgets those that went with it. One
+// that force has left on a borrowed machine is ended once that answers, since nothing else would.
 func (p *pass) releaseVolumes(m *member) {
 	for _, name := range sortedKeys(m.Volumes) {
 		p.detach(m, m.Volumes[name].ID, m.Proof)
 	}
-	if p.g.SiteOf(m.Instance).Traits.Borrowed {
-		return
+	traits := p.traitsOf(m)
+	if traits.Exact && m.Handle != "" && slices.Contains(m.Skipped, model.OpDestroy) && m.host != nil && m.hosts.Reach(m.host).Borrowed {
+		p.putVolume(&model.Volume{ID: m.ID, Name: model.Leftover, Path: m.Handle, Group: p.g.Key, GroupID: p.g.ID, Instance: m.ID, Owner: m.Name})
+		p.detach(m, m.ID, "")
 	}
 	for _, v := range p.in.Volumes.OnHost(m.ID) {
+		switch {
+		case v.Name == model.Leftover:
+			end := model.Remedy{Label: "a guest may still run; to end it, run there", Command: []string{"sh", v.Path + "/remove"}}
+			p.event(model.EventWarning, m.Name, "("+m.Address+") is given back without being cleaned, and "+end.String())
+		case traits.Borrowed:
+			continue
+		default:
+			p.event(model.EventVolume, m.Name, "took volume "+v.Name+" of "+string(v.Group)+"/"+v.Owner+" with it")
+		}
 		p.out.Writes.Volumes.Drop = append(p.out.Writes.Volumes.Drop, v)
-		p.event(model.EventVolume, m.Name, "took volume "+v.Name+" of "+string(v.Group)+"/"+v.Owner+" with it")
 	}
 }
 
@@ -120,7 +131,7 @@ func (p *pass) detach(m *member, id string, proof model.Proof) {
 	if m.host != nil {
 		v.Host = m.hosts.Reach(m.host)
 	}
-	if m.DestroyData || p.g.DestroyData || m.Reached < model.Made && !v.Restored {
+	if m.DestroyData || p.g.DestroyData || v.Name == model.Leftover || m.Reached < model.Made && !v.Restored {
 		v.State = model.Deleting
 	} else {
 		v.Until = Expiry(v, p.spec)

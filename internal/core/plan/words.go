@@ -13,7 +13,7 @@ func describeCall(op model.Op) string {
 	switch op {
 	case model.OpReserve:
 		return "free ports"
-	case model.OpCreate, model.OpStart, model.OpStop, model.OpDestroy:
+	case model.OpCreate, model.OpClaim, model.OpStart, model.OpStop, model.OpDestroy:
 		return "the provider to " + string(op) + " it"
 	case model.OpRevive:
 		return "the provider to start it again"

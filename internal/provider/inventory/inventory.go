@@ -11,9 +11,7 @@ import (
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/command/shell"
 	"example.com/ebb/internal/core/model"
-	"example.com/ebb/internal/provider/kit/scripted"
 	"example.com/ebb/internal/provider/kit/unitdir"
 )
 
@@ -91,18 +89,8 @@ func (*provider) Stop(_ context.Context, s *model.Subject) error {
 	return model.Refusef("cannot stop %s: ebb does not switch the machines of an inventory", s.Name)
 }
 
-// Destroy gives the machine back. One that needs cleaning and does not answer goes only by force.
-func (p *provider) Destroy(ctx context.Context, s *model.Subject) error {
-	if !assigned(s) {
-		return nil
-	}
-	left, err := scripted.Sweep(ctx, p.env, s.Self, s.Forced)
-	for _, dir := range left {
-		p.env.Warn(s.Group, fmt.Sprintf("%s (%s) is given back without being cleaned, and a guest may still run; to end it, run there: sh %s",
-			s.Name, s.Address, shell.Quote(dir+"/remove")))
-	}
-	return err
-}
+// Destroy gives the machine back, which takes no call.
+func (*provider) Destroy(context.Context, *model.Subject) error { return nil }
 
 func (*provider) DeleteVolume(_ context.Context, v *model.Volume) error {
 	return model.Refusef("cannot delete volume %s: the inventory provider makes none", v.ID)

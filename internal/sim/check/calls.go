@@ -79,6 +79,9 @@ func (c *Checker) Effect(call *model.Call) {
 	switch call.Op {
 	case model.OpDeleteVolume:
 		d, in := c.w.Disk(call.Volume.ID), c.store.Instances[call.Volume.Instance]
+		if c.w.Node(call.Volume.ID) != nil && (!c.pasts[call.Volume.ID].forced || in != nil && in.MayExist()) {
+			c.Fail(OnlyItsOwn, "%s is ended as a leftover, and force has not removed it", call.Volume.Owner)
+		}
 		if d != nil && d.Exists && d.Owner.Runs() && in != nil && in.Volumes[d.Name].ID == d.ID && !d.Owner.Traits.Inert && !c.forcedNode(d.Owner) {
 			c.Fail(DataOutlivesDoubt, "volume %s is deleted under %s, which runs", d.Name, d.Owner.Name)
 		}

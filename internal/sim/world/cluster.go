@@ -155,8 +155,8 @@ func (n *Node) quit() {
 
 func (w *World) unsettle(c *Cluster) { c.settledAt = w.Now.Add(w.WarmUp + w.CatchUp) }
 
-// takePart has a node join by itself where no step does that, and take on data once it serves.
-func (w *World) takePart(g *model.Group, in *model.Instance, n *Node) {
+// TakePart has a node join by itself where no step does that, and take on data once it serves.
+func (w *World) TakePart(g *model.Group, in *model.Instance, n *Node) {
 	spec := g.Spec
 	if n.Standing < Member && in.Reached >= model.Joined && !spec.Does(model.OpJoin) && (spec.HasView() || spec.HasRemovalHooks()) && n.Answers() {
 		w.Admit(g, n, Member)
@@ -184,7 +184,7 @@ func (w *World) step(call *model.Call) model.Result {
 	if n == nil {
 		return done()
 	}
-	w.takePart(g, in, n)
+	w.TakePart(g, in, n)
 	c = cmp.Or(n.Cluster, c)
 	founds := in.Bootstrap && in.Reached < model.Served
 	switch call.Op {

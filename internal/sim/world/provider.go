@@ -141,7 +141,7 @@ func (w *World) create(call *model.Call) model.Result {
 		w.SwitchOn(n)
 	}
 	result := done()
-	result.Placement.Zone = n.Zone
+	result.Placement.Zone, result.Placement.Handle = n.Zone, in.Name
 	if in.Address == "" {
 		result.Placement.Address = in.Name + ".invalid"
 	}
@@ -200,6 +200,13 @@ func linksOf(scene *model.Scene) []string {
 }
 
 func (w *World) deleteVolume(v *model.Volume) model.Result {
+	if n := w.nodes[v.ID]; n != nil { // a leftover
+		if !n.Reachable() {
+			return failed("its machine does not answer")
+		}
+		w.remove(n)
+		n.Destroyed = true
+	}
 	d := w.disks[v.ID]
 	if d == nil {
 		return done()
@@ -220,7 +227,7 @@ func (w *World) observe(scene *model.Scene) *model.Observation {
 		}
 		n := w.nodeOf(g, in)
 		if n != nil {
-			w.takePart(g, in, n)
+			w.TakePart(g, in, n)
 		}
 		if !w.hostAnswers(in) || n != nil && n.Cut {
 			obs.Listed = append(obs.Listed, model.Listed{ID: in.ID, Presence: model.Unreachable, Detail: "its machine does not answer"})

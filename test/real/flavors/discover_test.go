@@ -187,7 +187,7 @@ func TestARedisClusterStartedByHandIsDiscoveredAdoptedAndRolled(t *testing.T) {
 			t.Fatalf("the process was %s, and is %s", before, now)
 		}
 
-		t.Log("the services were claimed, and the records never stored")
+		t.Log("the records of the claimed services are lost")
 		readopt(u, "cache", loseState)
 
 		// Its keys are in a snapshot alone, which a server that turned appendonly on would ignore.

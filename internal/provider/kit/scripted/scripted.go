@@ -272,10 +272,8 @@ func (p *Provider) Stop(ctx context.Context, s *model.Subject) error {
 
 // Destroy stops the instance and removes its folder.
 func (p *Provider) Destroy(ctx context.Context, s *model.Subject) error {
-	return p.noteLeak(ctx, s, func() error {
-		_, err := p.call(ctx, s, "destroy "+shell.Quote(reversed(s)...))
-		return err
-	})
+	_, err := p.call(ctx, s, "destroy "+shell.Quote(reversed(s)...))
+	return err
 }
 
 // Refresh writes the files, and reloads the running units that have not loaded them.

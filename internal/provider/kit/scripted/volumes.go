@@ -26,8 +26,12 @@ func checkPresent(s *model.Subject) string {
 	return script.String()
 }
 
-// DeleteVolume removes the volume's folder.
+// DeleteVolume removes the volume's folder. A leftover is destroyed by the script in its own.
 func (p *Provider) DeleteVolume(ctx context.Context, v *model.Volume) error {
+	if v.Name == model.Leftover {
+		_, err := run(ctx, p.env.Runner, command.Request{Host: v.Host}, "dir="+shell.Quote(v.Path)+"\n"+`[ ! -d "$dir" ] || sh "$dir/remove"`)
+		return err
+	}
 	if err := p.CanDeleteVolume(ctx, v); err != nil {
 		return err
 	}
