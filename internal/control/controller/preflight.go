@@ -70,7 +70,7 @@ func differences(g *plan.Group) (notes []string) {
 	for _, warning := range view.Warnings {
 		notes = append(notes, fmt.Sprintf("%s: %s", g.Group.Key, warning))
 	}
-	for i := 0; i < len(g.Instances) && !plan.Unobservable(g.Group); i++ {
+	for i := 0; i < len(g.Instances) && !g.Group.Unobservable(); i++ {
 		if in, fact := g.Instances[i], g.Facts.Of(g.Instances[i].ID); in.Phase == model.Serving && fact.Health != facts.Healthy && fact.Detail != "" {
 			notes = append(notes, fmt.Sprintf("%s is not healthy: %s", in.Path(), fact.Detail))
 		}

@@ -39,7 +39,7 @@ func (p Page) admits(g *plan.Group, in *model.Instance, hosts map[string]string)
 	case "moving":
 		return in.Phase != model.Serving
 	case "ailing":
-		return in.Phase == model.Serving && !plan.Unobservable(g.Group) && g.Facts.Of(in.ID).Health != facts.Healthy
+		return in.Phase == model.Serving && !g.Group.Unobservable() && g.Facts.Of(in.ID).Health != facts.Healthy
 	case "outdated":
 		return in.Revision != g.Group.Spec.Revision
 	}
@@ -184,7 +184,7 @@ func (c *Controller) Empty() bool {
 }
 
 func counts(g *plan.Group) api.Counts {
-	n, unobservable := api.Counts{Instances: len(g.Instances), Phases: map[model.Phase]int{}}, plan.Unobservable(g.Group)
+	n, unobservable := api.Counts{Instances: len(g.Instances), Phases: map[model.Phase]int{}}, g.Group.Unobservable()
 	serving := 0
 	for _, in := range g.Instances {
 		if in.Revision != g.Group.Spec.Revision {
@@ -225,7 +225,7 @@ func instanceView(g *plan.Group, in *model.Instance, host string) api.Instance {
 		for _, u := range fact.Units {
 			view.Units = append(view.Units, model.UnitState{Name: u.Name, State: model.Off, Exit: u.Exit})
 		}
-	case fact.Health == facts.Healthy || plan.Unobservable(g.Group):
+	case fact.Health == facts.Healthy || g.Group.Unobservable():
 		view.Health, view.Healthy = "healthy", true
 	case fact.Health == facts.Unhealthy:
 		view.Health = "unhealthy"

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"example.com/ebb/internal/core/model"
-	"example.com/ebb/internal/core/plan"
 	"example.com/ebb/internal/spec/render"
 )
 
@@ -59,7 +58,7 @@ func (j *job) subject(in *model.Instance) (*model.Subject, error) {
 	g := j.groupOf(in)
 	s := &model.Subject{
 		Instance: in, Spec: g.SpecOf(in), Dir: j.dir, On: j.Scene.HostOf(in), Env: j.variables(in),
-		StopTimeout: plan.StopTimeout(g.Spec, in),
+		StopTimeout: g.Spec.StopTimeout(in),
 	}
 	if s.Included = g.Spec.Bundle.Paths; s.Spec != g.Spec {
 		s.Included = slices.Concat(s.Included, s.Spec.Bundle.Paths)

@@ -142,7 +142,7 @@ func (ed *Edit) setSpec(g *plan.Group, spec *model.GroupSpec) error {
 		}
 	}
 	ge := ed.group(g)
-	plan.SetSpec(ge.After, spec)
+	ge.After.SetSpec(spec)
 	ge.After.Rollout.Prepared, ge.After.Rollout.RolledBack = false, ""
 	ge.changed, ge.supersedes = true, true
 	ed.followSpec(old, spec)
@@ -330,7 +330,7 @@ func refuseHalted(g *plan.Group) error {
 
 // repairs reports whether a command on an instance may be what a halted group needs.
 func repairs(g *plan.Group, in *model.Instance) bool {
-	return in != nil && g.Group.Life == model.Alive && (in.Phase == model.Restarting || in.Phase == model.Stopped || !plan.Unobservable(g.Group) && g.Facts.Of(in.ID).Health != facts.Healthy)
+	return in != nil && g.Group.Life == model.Alive && (in.Phase == model.Restarting || in.Phase == model.Stopped || !g.Group.Unobservable() && g.Facts.Of(in.ID).Health != facts.Healthy)
 }
 
 func refuseProtected(g *model.Group) error {

@@ -47,7 +47,7 @@ func (ed *Edit) cycle(req Request) error {
 func isDown(g *plan.Group) bool {
 	view := g.Facts.View
 	healthy := slices.ContainsFunc(g.Instances, func(in *model.Instance) bool { return g.Facts.Of(in.ID).Health == facts.Healthy })
-	return len(g.Instances) > 0 && !plan.Unobservable(g.Group) && (!healthy || !view.Available || len(view.Problems) > 0)
+	return len(g.Instances) > 0 && !g.Group.Unobservable() && (!healthy || !view.Available || len(view.Problems) > 0)
 }
 
 // restartTogether orders all instances of a group that is down to restart, whatever the budget.
@@ -271,7 +271,7 @@ func (ed *Edit) rollBack(g *plan.Group) error {
 	if old.Spec.Size != old.Good.Size {
 		after.Scaled = true
 	}
-	plan.SetSpec(after, old.Good)
+	after.SetSpec(old.Good)
 	ed.followSpec(old, old.Good)
 	after.RemoveMember = ""
 	after.Rollout, after.Restore = model.Rollout{PastCanary: true, Prepared: true}, nil

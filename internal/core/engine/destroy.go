@@ -105,7 +105,7 @@ func (ed *Edit) remove(g *plan.Group, in *model.Instance, req Request) error {
 		if spec.Size == 0 && spec.Protect {
 			return refuseProtected(old)
 		}
-		plan.SetSpec(ge.After, &spec)
+		ge.After.SetSpec(&spec)
 		ge.After.Scaled, ge.After.Rollout.Prepared = true, false
 		ed.Summary = fmt.Sprintf("size %d to %d", old.Spec.Size, spec.Size)
 	}

@@ -82,7 +82,7 @@ func (ed *Edit) reconcile(g *plan.Group, found *model.Reconciliation) error {
 		return refuse(Moved, model.Remedies{model.Ebb("Pause it, and adopt again", "pause", string(old.Key))}, "%s changed while ebb looked at it", old.Key)
 	}
 	after := ge.After
-	plan.SetSpec(after, found.Spec)
+	after.SetSpec(found.Spec)
 	after.Older, after.ClusterID, after.Scaled = found.Older, found.ClusterID, old.Scaled || found.Spec.Size != old.Spec.Size
 	after.Halt, after.Rollout.ReplaceUpTo, after.ClearUpTo, after.Restore, after.RemoveMember = nil, 0, 0, nil, ""
 	after.Rollout.RolledBack, after.Step = "", ""

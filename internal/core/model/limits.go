@@ -1,6 +1,9 @@
 package model
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // Quorum returns the fewest members of n that make a majority.
 func Quorum(n int) int { return n/2 + 1 }
@@ -106,4 +109,15 @@ func (s *GroupSpec) CheckStep(how Strategy) error {
 		return fmt.Errorf("with maxGrowth 0 and minAlive %d of %d, no instance can come or go; set update.maxGrowth to 1 or more, or %s", s.Floor(false), n, lower)
 	}
 	return fmt.Errorf("here an instance must go before its replacement comes, which leaves %d of %d serving, and minAlive is %d; %s", n-1, n, s.Floor(false), lower)
+}
+
+// ForceTimeout is how long force tries a step before it passes over it.
+const ForceTimeout = 10 * time.Second
+
+// StopTimeout returns how long the instance's units get to stop gracefully.
+func (s *GroupSpec) StopTimeout(in *Instance) time.Duration {
+	if in.Forced {
+		return min(s.Removal.StopTimeout.Std(), ForceTimeout)
+	}
+	return s.Removal.StopTimeout.Std()
 }

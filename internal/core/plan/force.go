@@ -2,33 +2,20 @@ package plan
 
 import (
 	"slices"
-	"time"
 
 	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
 
-const (
-	// forceTimeout is how long force tries a step before it passes over it.
-	forceTimeout = 10 * time.Second
-	// forceAttempts is how often force tries to destroy an instance, or to clean up after it.
-	forceAttempts = 3
-)
-
-// StopTimeout returns how long the instance's units get to stop gracefully.
-func StopTimeout(spec *model.GroupSpec, in *model.Instance) time.Duration {
-	if in.Forced {
-		return min(spec.Removal.StopTimeout.Std(), forceTimeout)
-	}
-	return spec.Removal.StopTimeout.Std()
-}
+// forceAttempts is how often force tries to destroy an instance, or to clean up after it.
+const forceAttempts = 3
 
 // forceGivesUp reports whether force has tried a call in vain.
 func (r router) forceGivesUp(m *member, try *facts.Try) bool {
 	if try == nil || try.Running {
 		return false
 	}
-	overdue := r.now.Sub(try.First) >= min(forceTimeout, r.spec.Deadline.Std()/2)
+	overdue := r.now.Sub(try.First) >= min(model.ForceTimeout, r.spec.Deadline.Std()/2)
 	if try.Op == model.OpDestroy {
 		return !r.outlastsForce(m) && (try.Failures >= forceAttempts || overdue && try.Failures > 0)
 	}

@@ -19,7 +19,7 @@ func (r router) await(m *member, kind model.WaitKind, what string) *hold {
 		h.extend(r.spec.ListLag.Std()) // its absence takes that long to prove anything
 	}
 	if m.Forced && (m.Step != model.GateDestroyed || !r.outlastsForce(m)) {
-		if h.wakeAt = r.clockStart(m.StepAt).Add(forceTimeout); !h.wakeAt.After(r.now) {
+		if h.wakeAt = r.clockStart(m.StepAt).Add(model.ForceTimeout); !h.wakeAt.After(r.now) {
 			h.detour = skipStep
 		}
 	}

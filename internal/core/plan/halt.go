@@ -1,10 +1,6 @@
 package plan
 
-import (
-	"maps"
-
-	"example.com/ebb/internal/core/model"
-)
+import "example.com/ebb/internal/core/model"
 
 // giveUp rolls a failed update back if the spec asks for that, and otherwise halts the group.
 // Later passes undo what can be undone.
@@ -23,7 +19,7 @@ func (p *pass) giveUp(w model.Wait) Output {
 	}
 	p.out.Status = Status{State: model.Halted, Reason: reason, Waits: []model.Wait{w}}
 	if good := g.Good; good != nil && good.Revision != p.spec.Revision && p.spec.Update.OnFailure == "rollback" && g.Life == model.Alive && !p.in.Forecast {
-		SetSpec(g, good)
+		g.SetSpec(good)
 		g.Rollout.RolledBack, g.Rollout.PastCanary, g.Rollout.Prepared, g.Edited = reason, true, true, p.now
 		if g.Agreed != nil { // those that were to go now stay, and what the change has made may go
 			g.Agreed = new(*g.Agreed)
@@ -61,21 +57,4 @@ func (p *pass) inService() int {
 		n = min(n, max(p.g.Good.Size, p.spec.Size))
 	}
 	return n
-}
-
-// SetSpec gives a group's record a new spec, and keeps the old one for the instances that have it.
-func SetSpec(g *model.Group, spec *model.GroupSpec) {
-	if spec.Equal(g.Good) {
-		spec = g.Good // so that comparing the pointers is enough
-	}
-	if g.Spec != nil && g.Spec.Revision != spec.Revision {
-		g.Older = maps.Clone(g.Older)
-		if g.Older == nil {
-			g.Older = map[string]*model.GroupSpec{}
-		}
-		g.Older[g.Spec.Revision] = g.Spec
-		delete(g.Older, spec.Revision)
-		g.Rollout.PastCanary = false
-	}
-	g.Spec = spec
 }

@@ -73,7 +73,7 @@ func (p *pass) observe(r *reporter) {
 
 // Observable reports whether the group has anything to observe.
 func (g *Group) Observable() bool {
-	return !Unobservable(g.Group) && !g.Group.Released && slices.ContainsFunc(g.Instances, func(in *model.Instance) bool {
+	return !g.Group.Unobservable() && !g.Group.Released && slices.ContainsFunc(g.Instances, func(in *model.Instance) bool {
 		return in.MayExist() && in.Phase != model.Creating
 	})
 }

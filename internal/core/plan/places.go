@@ -16,7 +16,7 @@ func (s *snapshot) openHosts() []*model.Instance {
 	}
 	var open []*model.Instance
 	for _, host := range hosts.Instances {
-		healthy := Unobservable(hosts.Group) || hosts.Facts.Of(host.ID).Health == facts.Healthy
+		healthy := hosts.Group.Unobservable() || hosts.Facts.Of(host.ID).Health == facts.Healthy
 		if host.Phase == model.Serving && healthy && host.Asked != model.ForShrink && host.Asked != model.ForReplace {
 			open = append(open, host)
 		}

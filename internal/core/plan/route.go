@@ -163,10 +163,10 @@ func (r router) pursue(m *member, try *facts.Try, call model.Call) *hold {
 func (r router) timeout(m *member, op model.Op) time.Duration {
 	timeout := r.spec.Deadline.Std()
 	if m.Forced && op != model.OpDestroy {
-		timeout = min(timeout, forceTimeout)
+		timeout = min(timeout, model.ForceTimeout)
 	}
 	if op == model.OpStop {
-		timeout += StopTimeout(r.spec, m.Instance)
+		timeout += r.spec.StopTimeout(m.Instance)
 	}
 	return timeout
 }
@@ -248,7 +248,7 @@ func (s *snapshot) callWait(m *member, op model.Op, try *facts.Try) *hold {
 	case op == model.OpDrain && m.Remaining != nil:
 		h.For = fmt.Sprintf("its drain, with %d left", *m.Remaining)
 	case op == model.OpStop:
-		h.extend(StopTimeout(s.spec, m.Instance))
+		h.extend(s.spec.StopTimeout(m.Instance))
 	case try != nil && m.Phase == model.Joining && m.fact.Dead:
 		h.Detail = m.fact.Detail
 	}

@@ -57,7 +57,7 @@ type member struct {
 func newSnapshot(in Input) *snapshot {
 	g := in.Group
 	s := &snapshot{in: in, now: in.Now, g: g.Group, spec: g.Group.Spec, facts: g.Facts}
-	s.hasView, s.unobservable = s.spec.HasView(), Unobservable(g.Group)
+	s.hasView, s.unobservable = s.spec.HasView(), g.Group.Unobservable()
 	if s.spec.HasFiles() || s.spec.HasLinkHooks() {
 		s.digest = g.Scene().Digest()
 	}
@@ -77,16 +77,6 @@ func newSnapshot(in Input) *snapshot {
 		}
 	}
 	return s
-}
-
-// Unobservable reports whether a group has nothing to observe, so that its instances count as healthy.
-func Unobservable(g *model.Group) bool {
-	for _, older := range g.Older {
-		if !older.Traits.Inert {
-			return false
-		}
-	}
-	return g.Spec.Traits.Inert && g.Spec.Health == nil && !g.Spec.HasView()
 }
 
 func (s *snapshot) anyMember(such func(*member) bool) bool {

@@ -58,7 +58,7 @@ func newLedger(f *Forecast, fork *engine.Engine, w *world.World) *ledger {
 				a.ailing[in.ID] = true
 			} else if in.Phase == model.Serving {
 				a.alive++
-				if !plan.Unobservable(g.Group) && g.Facts.Of(in.ID).Health != facts.Healthy {
+				if !g.Group.Unobservable() && g.Facts.Of(in.ID).Health != facts.Healthy {
 					a.unsure++
 				}
 			}

@@ -31,7 +31,7 @@ func observed(fork *engine.Engine) *world.World {
 	added := map[*plan.Group]bool{}
 	var add func(g *plan.Group)
 	add = func(g *plan.Group) {
-		if added[g] || plan.Unobservable(g.Group) && len(g.Group.Spec.Hooks) == 0 {
+		if added[g] || g.Group.Unobservable() && len(g.Group.Spec.Hooks) == 0 {
 			return
 		}
 		added[g] = true
