@@ -88,6 +88,14 @@ func races() []race {
 				return in.Checkpoint != nil && in.Revision != g.Spec.Revision && g.Spec.Strategy() == model.Replace && len(p.store.Of(g.Key)) > g.Spec.Size
 			})
 		}},
+		{1798806332, "the last guests settle on hosts that are all to be replaced", func(p pass) bool {
+			return p.has(func(g *model.Group, in *model.Instance) bool {
+				host := p.store.Instances[in.Host]
+				return g.Size() > 0 && in.Phase == model.Settling && host != nil && host.Phase == model.Draining &&
+					!p.beside(in, func(other *model.Instance) bool { return other.Phase.Life() == model.Alive }) &&
+					!p.beside(host, func(other *model.Instance) bool { return other.Asked == "" })
+			})
+		}},
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/core/plan"
 	"example.com/ebb/internal/sim/check"
+	"example.com/ebb/internal/sim/world"
 )
 
 const (
@@ -185,6 +186,10 @@ func (s *sim) lost(in *model.Instance) bool {
 
 // demandSilence checks that settled groups are only looked at.
 func (s *sim) demandSilence() {
+	if slices.ContainsFunc(s.world.Nodes, func(n *world.Node) bool { return n.Exists && s.store.Instances[n.ID] == nil }) {
+		s.run(s.world.ListLag, nil) // a stray may have yet to show
+		s.rest(s.timeout())
+	}
 	var poll time.Duration
 	for _, g := range s.store.Groups {
 		poll = max(poll, g.Spec.Poll.Std())

@@ -123,11 +123,7 @@ var table = [...]Edge{
 }
 
 func (e *Edge) isOpenTo(in *Instance) bool {
-	var only Mode
-	if in.Mode == Undo || in.Mode == Adopt || in.Mode == Release {
-		only = in.Mode
-	}
-	return (e.From == in.Phase || e.From == "") && e.Only == only
+	return (e.From == in.Phase || e.From == "") && (e.Only == in.Mode || e.Only == "" && in.Mode != Undo && in.Mode != Adopt && in.Mode != Release)
 }
 
 // CanBecome reports whether the table has an edge to next for the instance's phase and mode.
@@ -152,14 +148,17 @@ func (in *Instance) Route() *Edge {
 
 // Index returns the place of a step in the edge, or -1.
 func (e *Edge) Index(op Op) int {
-	return slices.IndexFunc(e.Steps, func(s Step) bool { return s.Op == op })
+	for i := range e.Steps {
+		if e.Steps[i].Op == op {
+			return i
+		}
+	}
+	return -1
 }
 
-// RouteStep returns a step of the instance's route, and whether its mode takes it.
-func (in *Instance) RouteStep(op Op) (step Step, takes bool) {
+// Takes reports whether the instance's route has a step, and its mode takes that.
+func (in *Instance) Takes(op Op) bool {
 	route := in.Route()
-	if i := route.Index(op); i >= 0 {
-		return route.Steps[i], !slices.Contains(route.Steps[i].Not, in.Mode)
-	}
-	return Step{}, false
+	i := route.Index(op)
+	return i >= 0 && !slices.Contains(route.Steps[i].Not, in.Mode)
 }

@@ -29,39 +29,43 @@ func (p *pass) advanceAll() {
 
 // advance takes the steps of one instance until one is held.
 func (p *pass) advance(m *member) {
-	for m.Phase != model.Removed && m.Phase != model.Stopped && (!m.serving() || m.Step != "") {
-		route := m.Route()
-		if m.Step == "" {
-			p.stepTo(m, route.Steps[0].Op)
+	for going := true; going && m.Phase != model.Removed && m.Phase != model.Stopped && (!m.serving() || m.Step != ""); {
+		going = p.follow(m, m.Route())
+	}
+}
+
+// follow takes the steps that are left of a route, and reports whether the instance goes on by another.
+func (p *pass) follow(m *member, route *model.Edge) bool {
+	for _, step := range route.Steps[max(route.Index(m.Step), 0):] {
+		switch {
+		case m.Step == step.Op:
+		case m.Step == model.GateSurvived && !p.spec.Takes(model.OpBeforeStop, m.Instance):
+			// No call comes between this gate and the next, so one observation serves both.
+			if step.Op != model.GateCleared {
+				continue
+			}
+			p.edit(m).Step = step.Op
+		default:
+			p.stepTo(m, step.Op)
 		}
 		p.noteProgress(m)
 		h := guard{p.snapshot}.permit(takedown{member: m, at: stepping})
 		if h == nil {
-			h = router{p.snapshot}.next(m)
+			h = router{p.snapshot}.next(m, step)
 		}
 		switch {
 		case h != nil && h.detour != skipStep:
-			if !p.takeDetour(m, h) {
-				return
-			}
-			continue
+			return p.takeDetour(m, h)
 		case h != nil:
 			p.skip(m, m.Step)
 		case m.Step == model.OpCleanup && !p.cleanUp(m):
-			return
+			return false
 		default:
 			p.recordStep(m)
 		}
-		switch i := route.Index(m.Step) + 1; {
-		case i == len(route.Steps):
-			p.arrive(m, route.To)
-		case m.Step == model.GateSurvived && !p.spec.Takes(model.OpBeforeStop, m.Instance):
-			// No call comes between these two gates, so one observation serves both.
-			p.edit(m).Step = model.GateCleared
-		default:
-			p.stepTo(m, route.Steps[i].Op)
-		}
 	}
+	p.arrive(m, route.To)
+	return true
 }
 
 // takeDetour does what a hold asks for, and reports whether the instance goes on from somewhere else.
@@ -120,7 +124,7 @@ func (p *pass) intend(m *member, op model.Op) {
 // noteProgress records what an unfinished step has shown so far, and brings the tally up to date for
 // the step that asks the budget.
 func (p *pass) noteProgress(m *member) {
-	switch try := m.try(); m.Step {
+	switch m.Step {
 	case model.OpCreate:
 		p.noteDoubt(m)
 	case model.GateListed, model.GateDestroyed:
@@ -128,6 +132,7 @@ func (p *pass) noteProgress(m *member) {
 			p.edit(m).Listed = true
 		}
 	case model.OpDrain:
+		try := m.try()
 		if !try.Done() || m.Remaining != nil && try.Result.Remaining >= *m.Remaining {
 			return // only a new low is progress
 		}

@@ -181,11 +181,7 @@ func (r router) confirm(m *member, op model.Op, what string) *hold {
 
 // awaitSettling holds a stopped leaver until the group has done without it for settleFor.
 func (r router) awaitSettling(m *member) *hold {
-	inTheWay := r.occupies(m)
-	for hosts := r.in.Group.Hosts(); hosts != nil; hosts = hosts.Hosts() {
-		inTheWay = inTheWay || hosts.Group.Size() == 0
-	}
-	if inTheWay && r.hasView && r.g.Size() > 0 && !r.anyMember((*member).alive) {
+	if r.hasView && r.g.Size() > 0 && !r.anyMember((*member).alive) && (r.occupies(m) || r.evicted(m) && len(r.openHosts()) == 0) {
 		return &hold{detour: skipStep} // nobody is left to settle, and nobody can come before it has gone
 	}
 	settleFor := r.spec.Removal.SettleFor

@@ -43,7 +43,7 @@ type takedown struct {
 // permit returns why a step may not be taken. No instance is drained, stopped or destroyed without
 // it. The numbers are those of the guarantees.
 func (g guard) permit(t takedown) *hold {
-	for _, rule := range [...]struct {
+	rules := [...]struct {
 		at    moment
 		check func(guard, takedown) *hold
 	}{
@@ -58,9 +58,10 @@ func (g guard) permit(t takedown) *hold {
 		{choosing | committing, guard.withinBudget},             // 3, 13
 		{choosing, guard.noNewTrouble},                          // 14
 		{choosing | committing, guard.evidenceFresh},            // 1, 3
-	} {
-		if rule.at&t.at != 0 {
-			if h := rule.check(g, t); h != nil {
+	}
+	for i := range rules {
+		if rules[i].at&t.at != 0 {
+			if h := rules[i].check(g, t); h != nil {
 				return h
 			}
 		}

@@ -18,7 +18,7 @@ const drainPace = 100 * time.Millisecond
 type router struct{ *snapshot }
 
 // next returns what the instance's present step still needs.
-func (r router) next(m *member) *hold {
+func (r router) next(m *member, step model.Step) *hold {
 	if h := r.interrupted(m); h != nil {
 		return h
 	}
@@ -31,8 +31,8 @@ func (r router) next(m *member) *hold {
 	if h := r.diedDraining(m); h != nil {
 		return h
 	}
-	switch step, _ := m.RouteStep(m.Step); {
-	case !r.applies(m, m.Step), m.Forced && step.Force == model.Omits:
+	switch {
+	case slices.Contains(step.Not, m.Mode), !r.hasWork(m, step.Op), m.Forced && step.Force == model.Omits:
 		return nil
 	case m.Forced && step.Force == model.Skips:
 		return &hold{detour: skipStep}
@@ -89,10 +89,9 @@ func (r router) interrupted(m *member) *hold {
 }
 
 // applies reports whether the instance's mode takes a step, and the step has anything to do.
-func (r router) applies(m *member, op model.Op) bool {
-	if _, takes := m.RouteStep(op); !takes {
-		return false
-	}
+func (r router) applies(m *member, op model.Op) bool { return m.Takes(op) && r.hasWork(m, op) }
+
+func (r router) hasWork(m *member, op model.Op) bool {
 	traits := r.traitsOf(m)
 	provided := !traits.Inert && m.Reached >= model.Made
 	switch op {
