@@ -292,6 +292,20 @@ func (ed *Edit) rollBack(g *plan.Group) error {
 	return nil
 }
 
+// rollsBack reports whether a failed update is to be rolled back unasked. The other groups must allow
+// the good spec, as for a person's rollback. A forecast shows the failure as a halt.
+func (e *Engine) rollsBack(g *plan.Group) bool {
+	record := g.Group
+	if record.Spec.Update.OnFailure != "rollback" || record.Good == nil || record.Good.Revision == record.Spec.Revision || record.Life != model.Alive || e.forecast {
+		return false
+	}
+	ed := &Edit{e: e, byKey: map[model.GroupKey]*GroupEdit{}}
+	ge := ed.group(g)
+	ge.After.SetSpec(record.Good)
+	ge.changed = true
+	return ed.checkRelations() == nil
+}
+
 // maxActions bounds the actions that a group has open.
 const maxActions = 2000
 

@@ -21,7 +21,10 @@ func (e *Engine) plan(g *plan.Group) (out plan.Output) {
 			}
 		}()
 	}
-	return plan.Plan(plan.Input{Group: g, Volumes: e.volumes, Now: e.now, Started: e.started, Self: e.selfFor(g), Voters: e.self.voters, Forecast: e.forecast, Seed: e.draw()})
+	return plan.Plan(plan.Input{
+		Group: g, Volumes: e.volumes, Now: e.now, Started: e.started, Self: e.selfFor(g), Voters: e.self.voters,
+		Forecast: e.forecast, RollsBack: e.rollsBack(g), Seed: e.draw(),
+	})
 }
 
 func (e *Engine) faultStatus(g *plan.Group, err error) plan.Status {

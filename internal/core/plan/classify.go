@@ -151,7 +151,9 @@ func (c classifier) hostsCrowd() bool {
 	for _, m := range c.members {
 		left -= oneIf(m.alive() && m.hostRestarts())
 	}
-	return left < c.spec.Floor(false) || c.spec.GuardsQuorum() && left < model.Quorum(c.spec.Size)
+	// An outage that is accepted serves for one member only, since no other is taken from a cluster that is down.
+	guarded := c.spec.GuardsQuorum() || c.spec.Traits.Quorum && left < c.spec.Size-1
+	return left < c.spec.Floor(false) || guarded && left < model.Quorum(c.spec.Size)
 }
 
 // Work is what is left to do in a group, whether or not it can be done now.

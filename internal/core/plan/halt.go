@@ -18,7 +18,7 @@ func (p *pass) giveUp(w model.Wait) Output {
 		w.Remedies = model.Remedies{model.Ebb("Go on without that", "resume", string(g.Key))}
 	}
 	p.out.Status = Status{State: model.Halted, Reason: reason, Waits: []model.Wait{w}}
-	if good := g.Good; good != nil && good.Revision != p.spec.Revision && p.spec.Update.OnFailure == "rollback" && g.Life == model.Alive && !p.in.Forecast {
+	if good := g.Good; p.in.RollsBack {
 		g.SetSpec(good)
 		g.Rollout.RolledBack, g.Rollout.PastCanary, g.Rollout.Prepared, g.Edited = reason, true, true, p.now
 		if g.Agreed != nil { // those that were to go now stay, and what the change has made may go

@@ -45,7 +45,7 @@ func (g *Group) downFrom(in *model.Instance) iter.Seq2[*model.Instance, *Group] 
 }
 
 func (g *Group) hasGuests() bool {
-	return slices.ContainsFunc(g.Dependants, func(other *Group) bool { return other.Hosts() == g })
+	return slices.ContainsFunc(g.Dependants, func(other *Group) bool { return other.RunsOn(g) })
 }
 
 // GuestsOf yields the instances that run on a host of the group.
@@ -200,7 +200,7 @@ func (g *Group) lostForGood(host *model.Instance) bool {
 func (g *Group) GuestsComingBack() bool {
 	off := func(in *model.Instance) bool { return in.Phase == model.Stopped || in.Phase == model.Restarting }
 	return slices.ContainsFunc(g.Dependants, func(guests *Group) bool {
-		return guests.Hosts() == g && (guests.Status.Outcome == "" && slices.ContainsFunc(guests.Instances, off) || guests.GuestsComingBack())
+		return guests.RunsOn(g) && (guests.Status.Outcome == "" && slices.ContainsFunc(guests.Instances, off) || guests.GuestsComingBack())
 	})
 }
 

@@ -42,9 +42,10 @@ type Input struct {
 	Self    Self
 	// Voters holds the IDs of the instances that another controller's member of the store would end with.
 	Voters []string
-	// Forecast says that the world is a fake one. A canary then makes no pause, and a failure halts
-	// whatever onFailure says.
+	// Forecast says that the world is a fake one, in which a canary makes no pause.
 	Forecast bool
+	// RollsBack says that a failure leads back to the good spec, and not to a halt.
+	RollsBack bool
 	// Seed is the source of new IDs. It must never be used twice.
 	Seed [32]byte
 }

@@ -149,7 +149,7 @@ func (c *Checker) created(g *model.Group, in *model.Instance, prior world.Prior)
 		if !other.Phase.Departed() || n != nil && n.Runs() && !n.Stopped && !n.Traits.Inert && !c.forced(other) {
 			existing++
 		}
-		if other.ID != in.ID && c.stays(g, other) {
+		if other.ID != in.ID && c.stays(g, other, prior) {
 			sound++
 		}
 		living := other.Reached == model.Served && other.Phase.Life() == model.Alive && !c.whole[other.ID] && !c.forced(other)
@@ -166,8 +166,11 @@ func (c *Checker) created(g *model.Group, in *model.Instance, prior world.Prior)
 }
 
 // stays reports whether an instance serves, and nothing at all speaks for replacing it.
-func (c *Checker) stays(g *model.Group, in *model.Instance) bool {
+func (c *Checker) stays(g *model.Group, in *model.Instance, prior world.Prior) bool {
 	host := c.store.Instances[in.Host]
+	if was := prior.Instances[in.Host]; was != nil && was.Phase != model.Serving {
+		host = was // it may have returned to service after the guest was planned
+	}
 	return in.Phase == model.Serving && in.Revision == g.Spec.Revision && in.Asked == "" && in.Number > g.Rollout.ReplaceUpTo && !c.whole[in.ID] &&
 		!c.mayBeSick(in.ID) && (host == nil || host.Phase == model.Serving) && !g.Spec.Traits.Borrowed &&
 		(len(g.Spec.Names) == 0 || slices.Contains(g.Spec.Names, in.Name))
