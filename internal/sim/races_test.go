@@ -7,6 +7,7 @@ import (
 
 	"example.com/ebb/internal/core/engine"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/sim/world"
 )
 
 // race is two things that fall into one pass, which no story can time. Its seed is one whose run has it.
@@ -94,6 +95,12 @@ func races() []race {
 				return g.Size() > 0 && in.Phase == model.Settling && host != nil && host.Phase == model.Draining &&
 					!p.beside(in, func(other *model.Instance) bool { return other.Phase.Life() == model.Alive }) &&
 					!p.beside(host, func(other *model.Instance) bool { return other.Asked == "" })
+			})
+		}},
+		{1798900656, "a forced member's record goes before its leave shows, while another waits to be chosen", func(p pass) bool {
+			return p.moves(model.Cleaning, model.Removed, func(in *model.Instance) bool {
+				n := p.world.Node(in.ID)
+				return in.Forced && n != nil && n.Standing == world.Member && len(p.store.Of(in.Group)) > p.store.Groups[in.Group].Spec.Size+2
 			})
 		}},
 	}

@@ -221,6 +221,9 @@ func (e *Engine) planGroup(g *plan.Group, batch *Batch) {
 	for _, in := range out.Writes.Instances.Drop {
 		g.Facts.Forget(in.ID)
 	}
+	if slices.ContainsFunc(out.Moves, func(m model.Move) bool { return m.To == model.Settling && m.Instance.Forced }) {
+		g.Facts.Hint() // its cluster may still count it, which only a new view can show
+	}
 	if len(out.Moves) > 0 || slices.ContainsFunc(out.Writes.Instances.Put, progressed(e.now)) || before.Idle() && !g.Status.Idle() {
 		g.Facts.Moved = e.now
 	}
