@@ -51,7 +51,7 @@ func mutants() []mutant {
 		{check.QuietAtRest, "each observation is stored", "plan/conclude.go", "	if m := r.mover;", "if OFF && !p.g.StepAt.Equal(p.facts.Began) { p.editGroup().StepAt = p.facts.Began }\nif m := r.mover;"},
 		{check.OneBudget, "any unhealthy instance is free", "facts/facts.go", "failing := health == Unhealthy && itself", "failing := health == Unhealthy && (itself || OFF)"},
 		{check.OneBudget, "a new probe judges old instances", "facts/facts.go", "	if probe.PassesEarlier && in.Revision", "probe.PassesEarlier = probe.PassesEarlier && !OFF\nif probe.PassesEarlier && in.Revision"},
-		{check.OneBudget, "strays have no vote", "plan/permit.go", "	for _, stray := range view.Strays {", "for _, stray := range view.Strays { if OFF { break }"},
+		{check.OneBudget, "strays have no vote", "plan/permit.go", "	for _, stray := range g.view().Strays {", "for _, stray := range g.view().Strays { if OFF { break }"},
 		{check.PlanBinds, "any instance may be removed", "plan/plan.go", "		classify(p.snapshot)", `
 			if s := p.snapshot; OFF && s.g.Agreed != nil { g, a := *s.g, *s.g.Agreed; a.Remove, a.Numbered = nil, 0; if g.Agreed.Numbered > 0 { g.Agreed, s.g = &a, &g } }
 			classify(p.snapshot)`},

@@ -13,10 +13,9 @@ func (p *pass) beginWork() {
 		return
 	}
 	p.restartAgain()
-	if p.finishChore() || p.removeStray() || p.prepareChange() {
+	if p.count(); p.finishChore() || p.removeStray() || p.prepareChange() {
 		return
 	}
-	p.count()
 	onlyStale := p.beginRemovals()
 	p.beginRestarts()
 	if !onlyStale { // or the newcomers would hold back the leavers that may go together with them

@@ -102,6 +102,8 @@ func (p *pass) removeStray() bool {
 		p.hold(p.awaitObservation(nil).observe(try.Ended).work())
 	case try != nil && !try.Running && try.Result.Outcome == model.Refused:
 		p.hold(p.atRest(nil, model.WaitCluster, "", resume("Go on without that")).because(try.Result.Message).halt("cannot remove member " + id))
+	case p.g.Step != model.OpRemoveStray && p.hold(guard{p.snapshot}.permit(takedown{at: removingStray})):
+		p.working = true
 	default:
 		p.groupStep(model.OpRemoveStray, "the cluster to remove member "+id, time.Time{})
 	}

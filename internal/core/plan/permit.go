@@ -28,6 +28,8 @@ const (
 	stepping
 	// emptied: before a host whose guests have gone is drained.
 	emptied
+	// removingStray: before a member without a record is taken out of its cluster. There is no instance.
+	removingStray
 )
 
 // takedown is a step toward stopping or removing an instance.
@@ -47,17 +49,18 @@ func (g guard) permit(t takedown) *hold {
 		at    moment
 		check func(guard, takedown) *hold
 	}{
-		{choosing | choosingExempt | stepping, guard.notHalted}, // 5
-		{choosing | choosingExempt, guard.allClaimed},           // 10
-		{choosing | choosingExempt, guard.hasSuccessor},         // 4
-		{stepping, guard.notItself},                             // 4
-		{choosing, guard.agreedTo},                              // 13
-		{choosing | committing, guard.stateKnown},               // 7
-		{choosing | committing, guard.dataSurvives},             // 1, 2
-		{emptied, guard.hostedDataProven},                       // 2
-		{choosing | committing, guard.withinBudget},             // 3, 13
-		{choosing, guard.noNewTrouble},                          // 14
-		{choosing | committing, guard.evidenceFresh},            // 1, 3
+		{choosing | choosingExempt | stepping, guard.notHalted},       // 5
+		{choosing | choosingExempt | removingStray, guard.allClaimed}, // 10
+		{choosing | choosingExempt, guard.hasSuccessor},               // 4
+		{stepping, guard.notItself},                                   // 4
+		{choosing, guard.agreedTo},                                    // 13
+		{choosing | committing, guard.stateKnown},                     // 7
+		{choosing | committing, guard.dataSurvives},                   // 1, 2
+		{emptied, guard.hostedDataProven},                             // 2
+		{choosing | committing, guard.withinBudget},                   // 3, 13
+		{choosing, guard.noNewTrouble},                                // 14
+		{choosing | committing | removingStray, guard.evidenceFresh},  // 1, 3
+		{removingStray, guard.voteCanBeSpared},                        // 3
 	}
 	for i := range rules {
 		if rules[i].at&t.at != 0 {
@@ -69,9 +72,12 @@ func (g guard) permit(t takedown) *hold {
 	return nil
 }
 
-// permitDeletion reports whether a retained volume may be deleted without an order (2). g is the
-// living group of its key, or nil.
+// permitDeletion reports whether a volume may take its next step toward deletion (2). No volume is
+// deleted without it. g is the living group of its key, or nil.
 func permitDeletion(v *model.Volume, g *Group, now time.Time) bool {
+	if v.State == model.Deleting { // it has expired, or a person has ordered it
+		return InUse(v, g) == ""
+	}
 	return v.Proof != "" && !v.Until.IsZero() && !v.Until.After(now) && Held(v, g) == ""
 }
 
@@ -208,17 +214,14 @@ func (g guard) withinBudget(t takedown) (h *hold) {
 		return nil
 	}
 	m, view, left := t.member, g.view(), g.without(t.member)
-	voters, working := left.voters-oneIf(t.how == model.Replace), left.alive
-	for _, stray := range view.Strays {
-		voters, working = voters+oneIf(stray.Voter), working+oneIf(stray.Voter && stray.Working)
-	}
+	left.voters -= oneIf(t.how == model.Replace)
+	voters, working := g.votes(left)
 	switch floor, agreed := g.floor(t), g.g.Agreed; {
 	case left.ready < floor:
 		what := fmt.Sprintf("the budget: without it %d would be ready, and minAlive is %d", left.ready, floor)
 		h = g.blocked(m, model.WaitBudget, what, (*adviser).budget).because(g.sickness())
 	case g.spec.GuardsQuorum() && working < model.Quorum(voters):
-		what := fmt.Sprintf("the budget: without it %d of %d members would be healthy, which is not a quorum", working, voters)
-		h = g.blocked(m, model.WaitBudget, what, (*adviser).budget).because(cmp.Or(g.sickness(), describeStrays(view.Strays, 1)))
+		h = g.blocked(m, model.WaitBudget, "the budget: "+describeVotes(voters, working), (*adviser).budget).because(cmp.Or(g.sickness(), describeStrays(view.Strays, 1)))
 	case agreed != nil && left.alive < agreed.Floor:
 		what := fmt.Sprintf("the budget: without it %d would be healthy, and the plan promised %d", left.alive, agreed.Floor)
 		h = g.blocked(m, model.WaitBudget, what, (*adviser).repairs, resume("Agree to fewer")).because(g.sickness())
@@ -226,6 +229,35 @@ func (g guard) withinBudget(t takedown) (h *hold) {
 		h = g.blocked(m, model.WaitCluster, fullyReplicated, (*adviser).replication).because(view.Reason)
 	}
 	return g.watching(h)
+}
+
+// votes counts the cluster's voters, and those of them that work. A stray that works and is ordered
+// out counts as gone.
+func (g guard) votes(t tally) (voters, working int) {
+	voters, working = t.voters, t.alive
+	for _, stray := range g.view().Strays {
+		if stray.Voter && !g.givesUpVote(stray) {
+			voters, working = voters+1, working+oneIf(stray.Working)
+		}
+	}
+	return voters, working
+}
+
+func (g guard) givesUpVote(s model.Stray) bool {
+	return s.ID == g.g.RemoveMember && s.Voter && s.Working
+}
+
+// voteCanBeSpared holds a stray that works while the quorum needs it.
+func (g guard) voteCanBeSpared(takedown) *hold {
+	voters, working := g.votes(g.tally)
+	if !g.spec.GuardsQuorum() || !slices.ContainsFunc(g.view().Strays, g.givesUpVote) || working >= model.Quorum(voters) {
+		return nil
+	}
+	h := g.atRest(nil, model.WaitBudget, "its steps under way to end, before it removes member "+g.g.RemoveMember, noneNeeded)
+	if h.because(describeVotes(voters, working)); g.anyMember((*member).moving) {
+		return h
+	}
+	return h.advise(resume("Go on without that")).halt("cannot remove member " + g.g.RemoveMember)
 }
 
 // floor returns minAlive for a step.

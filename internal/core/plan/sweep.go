@@ -48,7 +48,7 @@ func Sweep(vs *facts.Volumes, groupOf func(model.GroupKey) *Group, now time.Time
 			w.Volumes.Drop = append(w.Volumes.Drop, v)
 			note("(" + v.ID + ") is forgotten by force, and may remain at " + cmp.Or(v.Path, "its provider") + ": " + try.Result.Message)
 			w.Events[len(w.Events)-1].Kind = model.EventWarning
-		case InUse(v, g) != "":
+		case !permitDeletion(v, g, now):
 		case try.Count > 0 && try.Due().After(now):
 			out.Wake = earliest(out.Wake, try.Due())
 		case vs.Running+len(out.Calls) < maxCalls:

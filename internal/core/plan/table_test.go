@@ -110,6 +110,31 @@ func TestBudget(t *testing.T) {
 	})
 }
 
+func TestAStrayThatWorksIsRemovedOnlyIfTheQuorumCanSpareIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		members            string
+		working, restarts  bool
+		removes, haltsThen bool
+	}{
+		"all are healthy":              {members: "ok ok", working: true, removes: true},
+		"an instance is down":          {members: "ok unready", working: true, haltsThen: true},
+		"an instance is about to stop": {members: "ok ok", working: true, restarts: true},
+		"the stray is down":            {members: "ok ok unready", removes: true},
+	} {
+		in := row{members: c.members, size: len(strings.Fields(c.members)), adjust: with(quorum, stray(c.working))}.input()
+		if in.Group.Group.RemoveMember = "x"; c.restarts {
+			first := in.Group.Instances[0]
+			first.Phase, first.Step, first.StepAt, first.Asked = model.Restarting, model.OpStop, in.Now, model.ForRestart
+			first.Exit = model.Exit{Reason: model.ForRestart, Mode: model.Graceful}
+		}
+		out := Plan(in)
+		removes := slices.ContainsFunc(out.Calls, func(c model.Call) bool { return c.Op == model.OpRemoveStray })
+		if halted := out.Roster.Group.Halt != nil; removes != c.removes || halted != c.haltsThen {
+			t.Errorf("%s: removes %v, halted %v: %+v", name, removes, halted, out.Status.Waits)
+		}
+	}
+}
+
 func TestAStoppedInstanceThatRunsIsStoppedBeforeItsUpdate(t *testing.T) {
 	for members, want := range map[string]model.Op{"old+dead ok ok": model.OpStart, "old ok ok": model.OpStop} {
 		in := row{members: members, size: 3, adjust: with(byRestart)}.input()

@@ -1,6 +1,10 @@
 package plan
 
-import "example.com/ebb/internal/core/model"
+import (
+	"fmt"
+
+	"example.com/ebb/internal/core/model"
+)
 
 // What several waits are for.
 const (
@@ -8,6 +12,10 @@ const (
 	leaderNamed     = "the cluster to name its leader"
 	fullyReplicated = "the cluster to be fully replicated"
 )
+
+func describeVotes(voters, working int) string {
+	return fmt.Sprintf("without it %d of %d members would be healthy, which is not a quorum", working, voters)
+}
 
 func describeCall(op model.Op) string {
 	switch op {
