@@ -167,14 +167,18 @@ func (c chooser) mustRestartAgain(m *member) bool {
 	return m.restarted() && (m.restartReason == model.ForUpdate || m.restartReason != "" && c.keptOff(m) && m.fact.Health == facts.Unhealthy && m.fact.At.After(m.StepAt))
 }
 
-// keptOff reports whether a stopped instance must stay so.
+// keptOff reports whether a stopped instance must stay so. The stop of its group or its host waits
+// for a leaver, which cannot leave a cluster that is down.
 func (s *snapshot) keptOff(m *member) bool {
-	if s.g.Stopped || m.Asked == model.ForStop || !m.hostRestarts() {
-		return s.g.Stopped || m.Asked == model.ForStop
+	switch {
+	case m.Asked == model.ForStop || m.hostRestarts() && m.host.Step != model.GateEvicted:
+		return true
+	case !s.g.Stopped && !m.hostRestarts():
+		return false
 	}
-	// Its host may wait for a leaver beside it, which cannot leave a cluster that is down.
-	return m.host.Step != model.GateEvicted || s.view().Available || !s.anyMember(func(other *member) bool {
-		return other.Host == m.Host && !other.Forced && other.Mode != model.Teardown && (other.draining() || other.Phase == model.Leaving)
+	return s.view().Available || !s.anyMember(func(other *member) bool {
+		needsCluster := !other.Forced && other.Mode != model.Teardown && (other.draining() || other.Phase == model.Leaving)
+		return needsCluster && (s.g.Stopped || other.Host == m.Host)
 	})
 }
 
