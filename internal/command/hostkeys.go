@@ -52,6 +52,19 @@ func (r *Runner) KeepKeys(ctx context.Context, store model.Blobs, instances []*m
 	}
 }
 
+// Visitor returns a runner with connections of its own and its files in dir. It holds hosts to the
+// keys that r has pinned, and pins none.
+func (r *Runner) Visitor(dir string) *Runner {
+	visitor := NewRunner(dir)
+	visitor.pool.keys = unwritten{r.pool.keys}
+	return visitor
+}
+
+// unwritten is a store that drops what is put.
+type unwritten struct{ model.Blobs }
+
+func (unwritten) Put(context.Context, string, []byte) error { return nil }
+
 // Forget drops the connections to a host that is gone, and its pinned key. Volumes may stay on a
 // borrowed machine, so that keeps its key, and what is under way there finishes.
 func (r *Runner) Forget(ctx context.Context, gone *model.Host) {

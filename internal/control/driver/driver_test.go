@@ -30,15 +30,6 @@ func FuzzParseRemaining(f *testing.F) {
 	})
 }
 
-func FuzzParseSockets(f *testing.F) {
-	f.Add("  sl  local_address rem_address\n   0: 0100007F:5208 00000000:0000 0A\n")
-	f.Fuzz(func(t *testing.T, table string) {
-		if bound := parseSockets(table + "\n 1: 00000000:4E20 x"); !bound[20000] {
-			t.Fatalf("a line after %q was lost", table)
-		}
-	})
-}
-
 func TestPortsAreHeldUntilTheirInstanceIsGone(t *testing.T) {
 	var p ports
 	only := func(port int) bool { return port == firstPort }

@@ -77,6 +77,9 @@ func (f *folders) settle(host *model.Host, dir string) {
 	}
 }
 
+// Settle is settle for a host that is reached outside a call. dir is a spec's folder, or what Unpack returned.
+func (d *Driver) Settle(host *model.Host, dir string) { d.folders.settle(host, dir) }
+
 func besideSpec(path string) bool {
 	return path != "" && !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/")
 }

@@ -8,15 +8,13 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/core/model"
 )
 
-// Ports are picked below the range that kernels give to outgoing connections.
-const firstPort, portCount = 20000, 12768
+const firstPort, portCount = model.FirstPickedPort, model.LastPickedPort - model.FirstPickedPort + 1
 
 // ports knows which instance holds which port, whether or not it listens there now.
 type ports struct {
@@ -110,20 +108,9 @@ func (j *job) freePorts(ctx context.Context) func(int) bool {
 	j.folders.settle(host, j.dir)
 	// A host without these tables, or that does not answer, rules no port out.
 	out, _ := j.Runner.Run(ctx, command.Request{Exec: model.Exec{Args: []string{"cat", "/proc/net/tcp", "/proc/net/tcp6"}}, Host: host})
-	bound := parseSockets(string(out.Stdout))
-	return func(port int) bool { return !bound[port] }
-}
-
-// parseSockets returns the local ports in Linux's table of sockets.
-func parseSockets(table string) map[int]bool {
-	bound := map[int]bool{}
-	for line := range strings.Lines(table) {
-		if fields := strings.Fields(line); len(fields) > 1 {
-			_, digits, _ := strings.Cut(fields[1], ":")
-			if port, err := strconv.ParseUint(digits, 16, 16); err == nil {
-				bound[int(port)] = true
-			}
-		}
+	sockets := command.ParseSockets(string(out.Stdout))
+	return func(port int) bool {
+		_, bound := sockets[port]
+		return !bound
 	}
-	return bound
 }

@@ -80,7 +80,7 @@ func operation(route, summary string) huma.Operation {
 	method, path, _ := strings.Cut(route, " ")
 	id := strings.ToLower(method) + strings.NewReplacer("/v1", "", "/", "-", "{", "", "}", "").Replace(path)
 	op := huma.Operation{OperationID: id, Method: method, Path: path, Summary: summary, MaxBodyBytes: maxRequest, BodyReadTimeout: time.Minute}
-	if path == "/v1/changes" || path == "/v1/plan" || path == "/v1/controller/lacks" {
+	if path == "/v1/changes" || path == "/v1/plan" || path == "/v1/check" || path == "/v1/controller/lacks" {
 		op.MaxBodyBytes = maxSpecRequest
 	}
 	return op
@@ -184,6 +184,9 @@ func groupRoutes(routes huma.API) {
 	})
 	ask(routes, "POST /v1/plan", "Show what a request would do", func(ctx context.Context, c C, in *carrying[api.Request]) (*api.Plan, error) {
 		return c.Plan(ctx, &in.Body)
+	})
+	ask(routes, "POST /v1/check", "Try the hosts of a spec", func(ctx context.Context, c C, in *carrying[api.Spec]) (*api.Check, error) {
+		return c.Check(ctx, &in.Body)
 	})
 	ask(routes, "POST /v1/changes", "Ask for a change", func(ctx context.Context, c C, in *carrying[api.Request]) (*api.Accepted, error) {
 		return c.Submit(ctx, &in.Body, askerOf(ctx).name)

@@ -10,6 +10,9 @@ import (
 // MaxSize is the largest size of a group.
 const MaxSize = 100_000
 
+// Ports are picked below the range that kernels give to outgoing connections.
+const FirstPickedPort, LastPickedPort = 20000, 32767
+
 // ControllerPort names the port of the API in a group of controllers.
 const ControllerPort = "api"
 

@@ -82,10 +82,7 @@ func (p *provider) handleOn(d *daemon) string {
 
 func (p *provider) route(host model.Host) ([]client.Opt, error) {
 	if host.ID != "" {
-		args := []string{"docker", "system", "dial-stdio"}
-		if p.Host != "" {
-			args = slices.Insert(args, 1, "--host", p.Host)
-		}
+		args := p.cli("system", "dial-stdio")
 		dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 			conn, err := p.env.Runner.Pipe(ctx, command.Request{Exec: model.Exec{Args: args}, Host: &host})
 			if err != nil {

@@ -47,7 +47,7 @@ func (c *settings) Describe(g *model.GroupSpec) adapter.Description {
 	g.Traits.Local = c.Host == "" || strings.HasPrefix(c.Host, "unix:")
 	g.Traits.Site = strings.Join([]string{c.Host, c.Network, c.Address}, " ")
 	d.Shape = g.Traits.Site + " " + c.Bind
-	if c.Network == hostNetwork || c.Bind != "" {
+	if c.SharesAddress() {
 		g.Traits.Exclusive = slices.ContainsFunc(slices.Collect(maps.Values(g.Ports)), func(n int) bool { return n != 0 })
 	}
 	c.checkPlace(g, &d)

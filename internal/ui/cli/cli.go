@@ -145,7 +145,7 @@ func (a *app) root() (root *cobra.Command, ran *bool) {
 		commands []*cobra.Command
 	}{
 		{"Specs", []*cobra.Command{
-			a.initCommand(), a.validateCommand(), a.simulateCommand(), a.planCommand(), a.applyCommand(), a.updateCommand(), a.schemaCommand(),
+			a.initCommand(), a.validateCommand(), a.checkCommand(), a.simulateCommand(), a.planCommand(), a.applyCommand(), a.updateCommand(), a.schemaCommand(),
 			a.importCommand(), a.discoverCommand(), a.adoptCommand(),
 		}},
 		{"Looking", []*cobra.Command{

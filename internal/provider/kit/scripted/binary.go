@@ -1,6 +1,7 @@
 package scripted
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -94,11 +95,12 @@ func (p *Provider) deliver(ctx context.Context, s *model.Subject) error {
 
 // runsOn reads the output of `uname -sm`.
 func runsOn(platform string) bool {
-	system, machine, _ := strings.Cut(strings.ToLower(platform), " ")
-	if arch, ok := map[string]string{"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}[machine]; ok {
-		machine = arch
-	}
-	return system == runtime.GOOS && machine == runtime.GOARCH
+	return strings.ToLower(platform) == runtime.GOOS+" "+unameOf(runtime.GOARCH)
+}
+
+// unameOf returns Linux's name for one of Go's architectures.
+func unameOf(arch string) string {
+	return cmp.Or(map[string]string{"amd64": "x86_64", "arm64": "aarch64", "386": "i686", "arm": "armv7l"}[arch], arch)
 }
 
 func (p *Provider) send(ctx context.Context, h *model.Host, target string) error {
