@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 
+	"example.com/ebb/internal/adapter/artifact"
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/core/model"
 )
@@ -38,6 +39,8 @@ type Description struct {
 	// must stay the same from one release to the next.
 	Shape    string
 	Problems []Problem
+	// TakesArtifacts says that a provider is a model.Stager.
+	TakesArtifacts bool
 }
 
 // Problem is a fault in a spec.
@@ -90,9 +93,10 @@ type Env struct {
 	// Home is ebb's state folder. An adapter keeps its files in a subfolder named after it.
 	Home string
 	// Binary is the path of ebb's own executable.
-	Binary string
-	Runner *command.Runner
-	Blobs  model.Blobs
+	Binary    string
+	Runner    *command.Runner
+	Blobs     model.Blobs
+	Artifacts *artifact.Cache
 	// Notify asks for the group to be observed now. It never blocks.
 	Notify func(model.GroupKey)
 	// Warn tells the user of something in the group's events. A repeated message is dropped.

@@ -78,6 +78,11 @@ type Spec struct {
 	Included []byte `json:"included,omitempty"`
 }
 
+// Downloads describes each download of an artifact that a request is waiting for.
+type Downloads struct {
+	Progress []string `json:"progress"`
+}
+
 // Plan is what a request would do if every call succeeded.
 type Plan struct {
 	Kind    string `json:"kind"`

@@ -57,7 +57,7 @@ type fakeProvider struct {
 
 func (p *fakeProvider) Describe(g *model.GroupSpec) adapter.Description {
 	provide(g, p.kind)
-	return adapter.Description{}
+	return adapter.Description{TakesArtifacts: p.kind == "process"}
 }
 
 func (p *fakeProvider) Open(adapter.Env) (model.Provider, error) { return p.adapters, nil }

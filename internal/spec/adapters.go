@@ -75,6 +75,9 @@ func (g *group) describe(flavor adapter.FlavorSettings, provider adapter.Provide
 	g.storeSettings("provider", provider, &g.spec.Provider)
 	g.spec.Revision, g.described = shape.revision(byProvider.Shape, byFlavor.Shape), true
 
+	if len(g.spec.Artifacts) > 0 && !byProvider.TakesArtifacts {
+		byProvider.Refuse("artifacts", "provider "+g.spec.Provider.Type+" takes no artifacts", "put them in a group with `provider: process` or `systemd`")
+	}
 	problems := slices.Concat(byFlavor.Problems, byProvider.Problems)
 	if !wroteUnits && len(g.spec.Units) > 0 && !g.spec.Traits.RunsUnits {
 		g.refuse("flavor", "flavor "+g.spec.Flavor.Type+" runs a unit, and provider "+g.spec.Provider.Type+" runs none",

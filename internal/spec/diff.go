@@ -90,6 +90,7 @@ func flatten(g *model.GroupSpec) *flat {
 	}
 	f.add("volumes", slices.Sorted(maps.Keys(g.Volumes)))
 	f.add("volumes", g.Volumes)
+	f.add("artifacts", g.Artifacts)
 	f.addUnits(g.Units)
 	f.add("health", g.Health)
 	f.add("hooks", g.Hooks)

@@ -9,28 +9,29 @@ import (
 
 // groupDoc is a group as a user writes it. Keys with several forms are left as nodes.
 type groupDoc struct {
-	Size     int                      `json:"size"`
-	Names    []string                 `json:"names"`
-	Provider *node                    `json:"provider"`
-	Flavor   *node                    `json:"flavor"`
-	Cluster  string                   `json:"cluster"`
-	Hosts    string                   `json:"hosts"`
-	SSH      *model.SSH               `json:"ssh"`
-	Needs    []string                 `json:"needs"`
-	Publish  map[string]string        `json:"publish"`
-	Ports    *node                    `json:"ports"`
-	Volumes  *node                    `json:"volumes"`
-	Units    *node                    `json:"units"`
-	Health   *model.HealthSpec        `json:"health"`
-	Hooks    *node                    `json:"hooks"`
-	Cleanups map[string]model.Command `json:"cleanups"`
-	MinSize  int                      `json:"minSize"`
-	Update   model.UpdatePolicy       `json:"update"`
-	Removal  model.RemovalPolicy      `json:"removal"`
-	Repair   model.RepairPolicy       `json:"repair"`
-	Deadline model.Duration           `json:"deadline"`
-	Poll     model.Duration           `json:"poll"`
-	Protect  bool                     `json:"protect"`
+	Size      int                       `json:"size"`
+	Names     []string                  `json:"names"`
+	Provider  *node                     `json:"provider"`
+	Flavor    *node                     `json:"flavor"`
+	Cluster   string                    `json:"cluster"`
+	Hosts     string                    `json:"hosts"`
+	SSH       *model.SSH                `json:"ssh"`
+	Needs     []string                  `json:"needs"`
+	Publish   map[string]string         `json:"publish"`
+	Ports     *node                     `json:"ports"`
+	Volumes   *node                     `json:"volumes"`
+	Artifacts map[string]model.Artifact `json:"artifacts"`
+	Units     *node                     `json:"units"`
+	Health    *model.HealthSpec         `json:"health"`
+	Hooks     *node                     `json:"hooks"`
+	Cleanups  map[string]model.Command  `json:"cleanups"`
+	MinSize   int                       `json:"minSize"`
+	Update    model.UpdatePolicy        `json:"update"`
+	Removal   model.RemovalPolicy       `json:"removal"`
+	Repair    model.RepairPolicy        `json:"repair"`
+	Deadline  model.Duration            `json:"deadline"`
+	Poll      model.Duration            `json:"poll"`
+	Protect   bool                      `json:"protect"`
 }
 
 // group is one group while it is being read.
@@ -64,6 +65,7 @@ func readGroup(e entry, opts Options, r *report) *group {
 	g.readSize()
 	g.readPorts(doc.Ports)
 	g.readVolumes(doc.Volumes)
+	g.readArtifacts(doc.Artifacts)
 	g.readUnits(doc.Units)
 	g.readHooks(doc.Hooks)
 	flavor, provider, known := g.readAdapters(doc, opts.Catalog)

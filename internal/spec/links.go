@@ -126,8 +126,12 @@ func (g *group) checkTemplates(all *groupSet) {
 		if !strings.Contains(n.text, "{{") || g.full() {
 			return
 		}
-		if err := render.Check(n.text, g.spec, all.specs); err != nil {
-			g.add(n.at, g.key(key), key+": "+err.Error(), `a template can use .Stack .Group .Name .ID .Address .Ports .Volumes .Files .Peers .Links .Host; write {{"{{"}} for the braces themselves`)
+		spec := *g.spec
+		if !strings.HasPrefix(key, "units.") && !strings.HasPrefix(key, "health.") {
+			spec.Artifacts = nil // their paths mean nothing off the instance's machine
+		}
+		if err := render.Check(n.text, &spec, all.specs); err != nil {
+			g.add(n.at, g.key(key), key+": "+err.Error(), `a template can use .Stack .Group .Name .ID .Address .Ports .Volumes .Files .Artifacts .Peers .Links .Host; write {{"{{"}} for the braces themselves`)
 		}
 	}
 	for _, key := range []string{"units", "health", "publish"} {

@@ -42,6 +42,9 @@ func writtenShape(g *model.GroupSpec, properties *node) shape {
 	for _, name := range slices.Sorted(maps.Keys(g.Volumes)) {
 		s.record("volume", name)
 	}
+	for _, name := range slices.Sorted(maps.Keys(g.Artifacts)) {
+		s.record("artifact", name, g.Artifacts[name].Key())
+	}
 	for _, u := range g.Units {
 		s.unit(u)
 	}

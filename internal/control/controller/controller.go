@@ -121,6 +121,7 @@ func New(ctx context.Context, config Config) (*Controller, error) {
 	c.self = self{peers: config.Peers, stale: true}
 	c.noteControllers(records.Groups)
 	c.dropUnusedBundles(ctx)
+	c.pruneArtifacts()
 	c.runner.KeepKeys(ctx, env.Blobs, records.Instances, records.Volumes)
 	return c, nil
 }

@@ -59,6 +59,9 @@ func (c *Controller) Submit(ctx context.Context, in *api.Request, by string) (*a
 		if err := c.keepBundle(ctx, in); err != nil {
 			return nil, fmt.Errorf("nothing was changed: %w", err)
 		}
+		if err := c.fetchArtifacts(ctx, d); err != nil {
+			return nil, err
+		}
 		if err := c.gather(ctx, d, adopt.Search.Take); err != nil {
 			return nil, err
 		}

@@ -123,6 +123,14 @@ func (c *Controller) keepBundle(ctx context.Context, in *api.Request) error {
 	return blobs.Put(ctx, key, in.Spec.Included)
 }
 
+// storedSpecs returns each spec that an instance has, or that a group has or can roll back to.
+func (c *Controller) storedSpecs() (specs []*model.GroupSpec) {
+	for _, g := range c.engine.Groups() {
+		specs = append(slices.AppendSeq(specs, maps.Values(g.Group.Older)), g.Group.Spec, g.Group.Good)
+	}
+	return slices.DeleteFunc(specs, func(s *model.GroupSpec) bool { return s == nil })
+}
+
 // dropUnusedBundles runs before the term takes requests, when no bundle can be about to be named.
 func (c *Controller) dropUnusedBundles(ctx context.Context) {
 	blobs := c.config.Term.Blobs()
@@ -131,12 +139,8 @@ func (c *Controller) dropUnusedBundles(ctx context.Context) {
 		return
 	}
 	used := map[string]bool{}
-	for _, g := range c.engine.Groups() {
-		for _, s := range append(slices.Collect(maps.Values(g.Group.Older)), g.Group.Spec, g.Group.Good) {
-			if s != nil {
-				used[bundle.Key(s.Bundle.Digest)] = true
-			}
-		}
+	for _, s := range c.storedSpecs() {
+		used[bundle.Key(s.Bundle.Digest)] = true
 	}
 	for _, v := range c.engine.Volumes().All() {
 		used[bundle.Key(v.Bundle.Digest)] = true

@@ -276,6 +276,7 @@ func (c *Controller) explain(g *plan.Group) api.Explained {
 	s := g.Status
 	explained := api.Explained{Group: g.Group.Key, State: s.State, Reason: s.Reason, Waits: append([]model.Wait{}, c.engine.Waits(g)...), More: s.MoreWaits}
 	explained.Remedies = c.remediesOf(g)
+	c.addTransfers(g, explained.Waits)
 	for i, w := range explained.Waits {
 		explained.Waits[i].Remedy = w.Remedies.String()
 	}

@@ -30,7 +30,10 @@ func (j *job) additions(spec *model.GroupSpec) ([]string, error) {
 	}
 	in, peer, placeholders := j.samples(spec)
 	data := render.For(j.Scene, in)
-	data.Files = sampleFiles
+	data.Files, data.Artifacts = sampleFiles, map[string]string{}
+	for name := range spec.Artifacts {
+		data.Artifacts[name] = "{{.Artifacts." + name + "}}"
+	}
 	own, err := j.unit(data, spec.Units[0], append(j.variables(in), "EBB_FILES="+sampleFiles))
 	if err != nil {
 		return nil, err

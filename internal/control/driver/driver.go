@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/adapter/artifact"
 	"example.com/ebb/internal/adapter/panics"
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/core/model"
@@ -59,13 +60,13 @@ func (p Place) sees(machine string) error {
 	return nil
 }
 
-// New returns a driver. It supplies env.Resolve itself, and masks secrets in what goes to env.Warn.
+// New returns a driver. It supplies env.Resolve and env.Artifacts itself, and masks secrets in what goes to env.Warn.
 func New(catalog adapter.Catalog, env adapter.Env, place Place) *Driver {
 	d := &Driver{Runner: env.Runner, catalog: catalog, place: place, providers: map[string]model.Provider{}, flavors: map[string]model.Flavor{}}
 	d.newest = map[model.GroupKey]model.Adapter{}
 	d.folders = folders{home: env.Home, machine: place.Machine, blobs: env.Blobs}
 	warn := env.Warn
-	env.Resolve = d.resolve
+	env.Resolve, env.Artifacts = d.resolve, artifact.NewCache(env.Home)
 	env.Warn = func(group model.GroupKey, message string) { warn(group, shorten(d.secrets.mask(message))) }
 	d.env = env
 	return d
@@ -117,6 +118,8 @@ func (d *Driver) dispatch(ctx context.Context, call *model.Call, result *model.R
 		result.Ports, err = j.reserve(ctx)
 	case model.OpCreate, model.OpStart, model.OpRevive, model.OpStop, model.OpDestroy:
 		result.Placement, err = j.provide(ctx)
+	case model.OpStage:
+		err = j.stageNext(ctx)
 	case model.OpClaim:
 		result.Placement, err = j.claim(ctx)
 	case model.OpSync:

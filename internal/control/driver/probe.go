@@ -85,6 +85,13 @@ func (j *job) probe(ctx context.Context, in *model.Instance, spec *model.HealthS
 		return model.Pass, nil
 	}
 	data := render.For(j.Scene, in)
+	if len(j.group.SpecOf(in).Artifacts) > 0 {
+		s, err := j.subject(in)
+		if err != nil {
+			return model.Inconclusive, err
+		}
+		data.Artifacts = s.Artifacts
+	}
 	health, err := expand(data, spec)
 	if err != nil {
 		return model.Inconclusive, fmt.Errorf("cannot expand the health probe: %w", err)

@@ -70,8 +70,14 @@ func (j *job) subject(in *model.Instance) (*model.Subject, error) {
 		s.Self = j.rosterOf(in).Reach(in)
 		j.folders.settle(s.Self, j.dir)
 	}
+	var err error
+	if s.Artifacts, err = j.artifactPaths(s); err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Artifacts)) {
+		s.Env = append(s.Env, "EBB_ARTIFACT_"+model.VariableName(name)+"="+s.Artifacts[name])
+	}
 	if len(s.Spec.Properties) > 0 {
-		var err error
 		if s.Properties, err = render.For(j.Scene, in).JSON(s.Spec.Properties); err != nil {
 			return nil, fmt.Errorf("cannot expand the properties of %s: %w", in.Name, err)
 		}
@@ -173,6 +179,7 @@ func (j *job) input(s *model.Subject) []byte {
 // equip gives the subject its units, ready to run.
 func (j *job) equip(provider model.Provider, s *model.Subject) error {
 	data := render.For(j.Scene, s.Instance)
+	data.Artifacts = s.Artifacts
 	// A unit outlasts the step that starts it.
 	env := slices.DeleteFunc(slices.Clone(s.Env), func(v string) bool { return strings.HasPrefix(v, "EBB_REASON=") })
 	if keeper, ok := provider.(model.FileKeeper); ok {
@@ -264,6 +271,10 @@ func (j *job) provide(ctx context.Context) (placed model.Placement, err error) {
 	default:
 		s.Revive = j.Op == model.OpRevive
 		if err := j.equip(provider, s); err != nil {
+			return placed, err
+		}
+		// The revision may have changed since its stage step, or its folder been made anew.
+		if err := j.stage(ctx, provider, s, s.Spec); err != nil {
 			return placed, err
 		}
 		return placed, provider.Start(ctx, s)

@@ -182,6 +182,9 @@ func groupRoutes(routes huma.API) {
 		w.Change = in.Change
 		return c.Actions(ctx, w)
 	})
+	ask(routes, "GET /v1/downloads", "Show the downloads that requests wait for", func(_ context.Context, c C, _ *struct{}) (*api.Downloads, error) {
+		return c.Downloads(), nil
+	})
 	ask(routes, "POST /v1/plan", "Show what a request would do", func(ctx context.Context, c C, in *carrying[api.Request]) (*api.Plan, error) {
 		return c.Plan(ctx, &in.Body)
 	})

@@ -102,6 +102,8 @@ type Subject struct {
 	Self *Host
 	// Env holds the EBB_ variables, as NAME=VALUE.
 	Env []string
+	// Artifacts maps the name of each artifact to its path on the instance's machine.
+	Artifacts map[string]string
 	// Input returns the JSON document that commands get on standard input.
 	Input func() []byte
 	// Units are the units with templates and secrets expanded. Only Start and Refresh get them.
@@ -131,6 +133,13 @@ type Unit struct {
 	Files   map[string]string
 	Reload  []string
 	Revives bool
+}
+
+// Stager is a provider that can put artifacts on the machines of its instances.
+type Stager interface {
+	ArtifactPath(s *Subject, name string, a Artifact) string
+	// Stage brings those of the wanted artifacts that the instance lacks, and removes any whose key is not in keep.
+	Stage(ctx context.Context, s *Subject, wanted map[string]Artifact, keep []string) error
 }
 
 // FileKeeper is a provider that can say where an instance's files go before it writes them.

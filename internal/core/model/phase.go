@@ -53,6 +53,7 @@ type Op string
 const (
 	OpReserve      Op = "reserve" // pick ports
 	OpCreate       Op = "create"
+	OpStage        Op = "stage" // bring artifacts to its machine
 	OpClaim        Op = "claim" // take over a service that runs
 	OpStart        Op = "start"
 	OpRevive       Op = "revive" // start what has crashed

@@ -50,12 +50,13 @@ type GroupSpec struct {
 	Publish map[string]string `json:"publish,omitempty"`
 
 	// Ports maps a name to a fixed number, or to 0 where ebb picks one.
-	Ports    map[string]int        `json:"ports,omitempty"`
-	Volumes  map[string]VolumeSpec `json:"volumes,omitempty"`
-	Units    []UnitSpec            `json:"units,omitempty"`
-	Health   *HealthSpec           `json:"health,omitempty"`
-	Hooks    map[Op]Command        `json:"hooks,omitempty"`
-	Cleanups map[string]Command    `json:"cleanups,omitempty"`
+	Ports     map[string]int        `json:"ports,omitempty"`
+	Volumes   map[string]VolumeSpec `json:"volumes,omitempty"`
+	Artifacts map[string]Artifact   `json:"artifacts,omitempty"`
+	Units     []UnitSpec            `json:"units,omitempty"`
+	Health    *HealthSpec           `json:"health,omitempty"`
+	Hooks     map[Op]Command        `json:"hooks,omitempty"`
+	Cleanups  map[string]Command    `json:"cleanups,omitempty"`
 
 	MinSize  int           `json:"minSize,omitempty"`
 	Update   UpdatePolicy  `json:"update"`

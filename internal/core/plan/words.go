@@ -23,6 +23,8 @@ func describeCall(op model.Op) string {
 		return "free ports"
 	case model.OpCreate, model.OpClaim, model.OpStart, model.OpStop, model.OpDestroy:
 		return "the provider to " + string(op) + " it"
+	case model.OpStage:
+		return "its artifacts"
 	case model.OpRevive:
 		return "the provider to start it again"
 	case model.OpEnroll:
@@ -62,6 +64,8 @@ func describeCall(op model.Op) string {
 
 func describeRefusal(op model.Op) string {
 	switch op {
+	case model.OpStage:
+		return "cannot get its artifacts"
 	case model.OpCanDestroy:
 		return "cannot be destroyed"
 	case model.OpCheckpoint:

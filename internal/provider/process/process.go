@@ -69,6 +69,15 @@ func (p *provider) Destroy(ctx context.Context, s *model.Subject) error {
 	return p.at(s).Destroy(ctx, s)
 }
 
+// ArtifactPath and Stage use scripts on the controller's machine too, whose folders are laid out the same.
+func (p *provider) ArtifactPath(s *model.Subject, name string, a model.Artifact) string {
+	return p.there.ArtifactPath(s, name, a)
+}
+
+func (p *provider) Stage(ctx context.Context, s *model.Subject, wanted map[string]model.Artifact, keep []string) error {
+	return p.there.Stage(ctx, s, wanted, keep)
+}
+
 func (p *provider) Refresh(ctx context.Context, s *model.Subject) error {
 	return p.at(s).Refresh(ctx, s)
 }

@@ -35,7 +35,7 @@ func (w *World) do(call *model.Call) model.Result {
 		return w.create(call)
 	case model.OpDeleteVolume:
 		return w.deleteVolume(call.Volume)
-	case model.OpStart, model.OpRevive, model.OpStop, model.OpDestroy, model.OpSync, model.OpAction:
+	case model.OpStart, model.OpRevive, model.OpStop, model.OpDestroy, model.OpSync, model.OpStage, model.OpAction:
 		return w.provide(call)
 	default:
 		return w.step(call)
@@ -181,6 +181,7 @@ func (w *World) provide(call *model.Call) model.Result {
 		w.SwitchOn(n)
 	case model.OpSync:
 		n.Links = linksOf(call.Scene)
+	case model.OpStage:
 	default:
 		return model.Result{Outcome: model.Done, Output: "ran on " + in.Name}
 	}

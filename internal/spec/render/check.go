@@ -38,6 +38,10 @@ func Check(text string, g *model.GroupSpec, stack map[string]*model.GroupSpec) e
 		}
 	}
 	d := For(scene, scene.Instances[0])
+	d.Artifacts = map[string]string{}
+	for name := range g.Artifacts {
+		d.Artifacts[name] = name
+	}
 	if hosts := stack[g.Hosts]; hosts != nil {
 		d.Host = peerOf(sample(&model.Group{Spec: hosts}, 1))
 	}

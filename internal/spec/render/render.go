@@ -39,7 +39,9 @@ type Data struct {
 	Volumes map[string]string
 	// Files is the folder that holds the instance's rendered files.
 	Files string
-	Host  Peer
+	// Artifacts maps a name to a path on the instance's machine.
+	Artifacts map[string]string
+	Host      Peer
 
 	scene *model.Scene
 	// publishing keeps a published setting from following links in a circle.

@@ -105,7 +105,9 @@ func (a *app) isGone(ctx context.Context, args []string) bool {
 func (a *app) submit(ctx context.Context, req *api.Request) (*api.Accepted, error) {
 	req.Key, a.finishes = rand.Text(), req.Kind == "destroy"
 	for {
+		stop := a.showDownloads(ctx)
 		accepted, err := send[api.Accepted](ctx, a, http.MethodPost, "/v1/changes", req)
+		stop()
 		var refusal *api.Error
 		if !errors.As(err, &refusal) || refusal.Plan == nil {
 			a.finishes = a.finishes || err == nil && accepted.Plan.Consent != "" && (req.Kind == "apply" || req.Kind == "scale")

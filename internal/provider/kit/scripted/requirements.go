@@ -3,6 +3,7 @@ package scripted
 import (
 	_ "embed"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"strings"
@@ -50,6 +51,19 @@ func Requirements(g *model.GroupSpec, on *model.Host, home string, tools ...stri
 		case len(bundle.Named(g.Dir, g.Bundle.Paths, u.Command[:1])) == 0:
 			add("program", "cd / && has_program "+shell.Quote(u.Command[0]), false, "Install it there, or put it beside the spec and list it under include.")
 		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(g.Artifacts)) {
+		a, processors := g.Artifacts[name], []string{name}
+		if tools = append(tools, "sync"); a.Unpack {
+			tools = append(tools, "tar")
+		}
+		for arch := range a.Files() {
+			processors = append(processors, arch, unameOf(arch))
+		}
+		if _, forAll := a.Files()[""]; !forAll {
+			add("architecture", "has_processor "+shell.Quote(processors...), false, "Give the artifact a file for that architecture.")
+		}
+		add("disk", "allows_programs", false, "Mount it without noexec, or "+elsewhere)
 	}
 	slices.Sort(tools)
 	add("tools", "has_tools "+shell.Quote(slices.Compact(tools)...), false, "Install what is missing.")

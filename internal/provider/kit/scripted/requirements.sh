@@ -18,6 +18,13 @@ has_platform() {
 	[ "$(uname -sm | tr A-Z a-z)" = "$1 $3" ] || fail "it is $(uname -sm), and the server that is built into this ebb is for $1/$2"
 }
 
+# has_processor ARTIFACT MACHINE...
+has_processor() {
+	artifact=$1
+	shift
+	case " $* " in *" $(uname -m) "*) ;; *) fail "it is $(uname -m), and artifact $artifact has no file for that" ;; esac
+}
+
 # nearest sets $folder to $base, or to its nearest parent that exists.
 nearest() {
 	folder=$base
@@ -55,5 +62,5 @@ is_lasting() {
 
 allows_programs() {
 	mounted
-	case ,$options, in *,noexec,*) fail "$base is mounted with noexec, and ebb copies its built-in server there" ;; esac
+	case ,$options, in *,noexec,*) fail "$base is mounted with noexec, and ebb copies programs there" ;; esac
 }

@@ -54,7 +54,7 @@ func (p Program) CheckRunnable() string {
 	return "runnable " + shell.Quote(p.Name, p.WorkDir, search, p.Args[0]) + "\n"
 }
 
-// Provider is a model.Provider, Refresher, LogReader, FileKeeper and VolumeChecker.
+// Provider is a model.Provider, Refresher, LogReader, FileKeeper, Stager and VolumeChecker.
 type Provider struct {
 	kind   string
 	init   Init

@@ -12,7 +12,7 @@ import (
 // units on a machine.
 func Describe(g *model.GroupSpec) (d adapter.Description) {
 	g.Traits.Exact, g.Traits.RunsUnits, g.Traits.CanStop, g.Traits.CanStart = true, true, true, true
-	g.Traits.Local = true
+	g.Traits.Local, d.TakesArtifacts = true, true
 	if len(g.Units) == 0 {
 		d.Refuse("units", "the "+g.Provider.Type+" provider has nothing to run", "add a unit, such as `units: {web: {command: [./server]}}`, or a flavor")
 	}
