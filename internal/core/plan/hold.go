@@ -133,8 +133,10 @@ func (s *snapshot) moreThanRepair(m *member) bool {
 	if m == nil {
 		return len(s.g.Changes) > 0 || s.g.Good != s.spec
 	}
-	// A repair that cannot begin also holds up whatever is next in line.
-	return m.removeReason != model.ForRepair || s.anyMember(func(m *member) bool { return m.removeReason != "" && m.removeReason != model.ForRepair })
+	// A repair that cannot begin also holds up whatever is next in line, and a host that waits for its guest to stop.
+	return m.removeReason != model.ForRepair || s.anyMember(func(m *member) bool {
+		return m.removeReason != "" && (m.removeReason != model.ForRepair || m.hostRestarts() && m.host.Step == model.GateEvicted)
+	})
 }
 
 // waitOn is a wait for another group. It has no deadline, because that group's steps have theirs.
