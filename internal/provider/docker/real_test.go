@@ -41,13 +41,13 @@ func TestRealDocker(t *testing.T) {
 
 type engine struct{ *testbed.Engine }
 
-func shell(name, script string) model.Unit {
+func shellUnit(name, script string) model.Unit {
 	return model.Unit{Name: name, Image: testbed.Busybox, Command: []string{"sh", "-c", script}, Revives: true}
 }
 
 func (e engine) config(t *testing.T, more string, units ...model.Unit) providertest.Config {
 	if len(units) == 0 {
-		units = []model.Unit{shell("main", "exec sleep 1000"), shell("side", "exec sleep 1000")}
+		units = []model.Unit{shellUnit("main", "exec sleep 1000"), shellUnit("side", "exec sleep 1000")}
 	}
 	root := e.Run(t, "info", "--format", "{{.DockerRootDir}}")
 	return providertest.Config{
@@ -88,7 +88,7 @@ func wantError(t *testing.T, err error, words string) {
 }
 
 func (e engine) unitsSeeTheirSettings(t *testing.T) {
-	main := shell("main", `echo first; touch /ebb/volumes/data/x && echo $(id -u) $TOKEN $(cat $EBB_FILES/etc/a.conf); exec sleep 1000`)
+	main := shellUnit("main", `echo first; touch /ebb/volumes/data/x && echo $(id -u) $TOKEN $(cat $EBB_FILES/etc/a.conf); exec sleep 1000`)
 	main.User, main.Secrets, main.Files = "1000:1000", []string{"TOKEN=hunter2"}, map[string]string{"etc/a.conf": "hello"}
 	r := providertest.NewRig(t, e.config(t, "", main))
 	s := r.Record()
@@ -116,7 +116,7 @@ func (e engine) unitsSeeTheirSettings(t *testing.T) {
 }
 
 func (e engine) crash(t *testing.T) {
-	r := providertest.NewRig(t, e.config(t, "", shell("main", "echo up; exec sleep 1000"), shell("side", "exec sleep 1000")))
+	r := providertest.NewRig(t, e.config(t, "", shellUnit("main", "echo up; exec sleep 1000"), shellUnit("side", "exec sleep 1000")))
 	s := r.Record()
 	before := r.Up(s)
 	s.Revive = true
@@ -146,7 +146,7 @@ func (e engine) crash(t *testing.T) {
 }
 
 func (e engine) deletedContainer(t *testing.T) {
-	r := providertest.NewRig(t, e.config(t, "", shell("main", "exec sleep 1000")))
+	r := providertest.NewRig(t, e.config(t, "", shellUnit("main", "exec sleep 1000")))
 	s := r.Record()
 	r.Up(s)
 	inside(t, r, s, "echo kept > /ebb/volumes/data/x")
@@ -170,7 +170,7 @@ func (e engine) newRevision(t *testing.T) {
 	s := r.Record()
 	r.Up(s)
 	r.Must(r.Provider.Stop, s)
-	s.Revision, s.Units = "ffffffff", []model.Unit{shell("main", "echo $TOKEN; exec sleep 1000")}
+	s.Revision, s.Units = "ffffffff", []model.Unit{shellUnit("main", "echo $TOKEN; exec sleep 1000")}
 	for _, token := range []string{"old", "new"} {
 		s.Units[0].Secrets = []string{"TOKEN=" + token}
 		r.Must(r.Provider.Start, s)
@@ -183,7 +183,7 @@ func (e engine) newRevision(t *testing.T) {
 }
 
 func (e engine) reload(t *testing.T) {
-	main := shell("main", "exec sleep 1000")
+	main := shellUnit("main", "exec sleep 1000")
 	main.Files = map[string]string{"peers": "a"}
 	main.Reload = []string{"sh", "-c", "test ! -e /tmp/broken && cat $EBB_FILES/peers >> /tmp/loaded"}
 	r := providertest.NewRig(t, e.config(t, "", main))
@@ -203,7 +203,7 @@ func (e engine) reload(t *testing.T) {
 }
 
 func (e engine) namedNetwork(t *testing.T) {
-	units := []model.Unit{shell("main", "exec sleep 1000"), shell("side", "exec nc -ll -p 7000 -e echo hello")}
+	units := []model.Unit{shellUnit("main", "exec sleep 1000"), shellUnit("side", "exec nc -ll -p 7000 -e echo hello")}
 	r := providertest.NewRig(t, e.config(t, `, "network": "inner"`, units...))
 	wantError(t, r.Call(r.Create, r.Record()), "docker network create inner")
 	e.Run(t, "network", "create", "--subnet", "10.99.0.0/24", "inner")
@@ -272,7 +272,7 @@ func (e engine) pull(t *testing.T) {
 			fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, server, base64.StdEncoding.EncodeToString([]byte(pair))))
 	}
 
-	main := shell("main", "exec sleep 1000")
+	main := shellUnit("main", "exec sleep 1000")
 	main.Image = server + "/private:1"
 	r := providertest.NewRig(t, e.config(t, "", main))
 	s := r.Record()
@@ -293,7 +293,7 @@ func TestRealDockerOnHosts(t *testing.T) {
 		testbed.Run(t, "ln", "-s", testbed.Tool(t, "docker"), "/usr/local/bin/docker")
 		t.Cleanup(func() { testbed.Run(t, "umount", "--lazy", socket) })
 
-		host, config := testbed.NewSSHNetwork(t).Host(t), e.config(t, "", shell("main", "exec sleep 1000"))
+		host, config := testbed.NewSSHNetwork(t).Host(t), e.config(t, "", shellUnit("main", "exec sleep 1000"))
 		config.Settings, config.Hosts = fmt.Sprintf(`{"host": "unix://%s"}`, socket), []*model.Host{host.As("root", false)}
 		providertest.Run(t, config)
 	})
