@@ -138,7 +138,7 @@ func (c *Controller) search(stack *model.StackSpec) (search adopt.Search, err er
 // checkLeavers asks the flavor and the canLeave hook about the instances that a shrink would take.
 func (c *Controller) checkLeavers(ctx context.Context, d *draft, g forecast.Group) error {
 	scene := d.scenes[g.Key]
-	if scene == nil || d.req.Force || d.req.Kind == engine.Resume || d.req.Kind == engine.Rollback || !d.edit.Changes() ||
+	if scene == nil || d.req.Force || d.req.Kind == engine.Resume || d.req.Kind == engine.Rollback || d.req.Kind == engine.Restart || !d.edit.Changes() ||
 		scene.Group.Size() == 0 || !scene.Group.Spec.Does(model.OpCanLeave) {
 		return nil
 	}

@@ -120,6 +120,10 @@ func (ed *Edit) cycleTarget(t Target, req Request) error {
 			continue
 		}
 		if t.Instance != nil {
+			if restartsInstead(g, t.Instance, req.Kind) {
+				ed.Notes = append(ed.Notes, "this gives up the replacement of "+t.Instance.Path())
+				ge.instance(t.Instance).DestroyData = false
+			}
 			ge.instance(t.Instance).Asked = map[Kind]model.Reason{Replace: model.ForReplace, Restart: model.ForRestart, Stop: model.ForStop}[req.Kind]
 			continue
 		}
@@ -163,6 +167,12 @@ func (ed *Edit) replaceWithData(g *plan.Group, only *model.Instance) error {
 	return nil
 }
 
+// restartsInstead reports whether a restart may take the place of a replacement. That of a member which
+// fails may be unable to begin until it is back.
+func restartsInstead(g *plan.Group, in *model.Instance, kind Kind) bool {
+	return kind == Restart && in.Asked == model.ForReplace && in.Phase == model.Serving && g.Facts.Of(in.ID).Failing
+}
+
 func checkCycle(g *plan.Group, only *model.Instance, req Request) error {
 	record, spec, name, kind := g.Group, g.Group.Spec, string(g.Group.Key), req.Kind
 	costs := slices.ContainsFunc(g.Instances, func(in *model.Instance) bool { return inService(g, in) })
@@ -173,7 +183,7 @@ func checkCycle(g *plan.Group, only *model.Instance, req Request) error {
 			return nil // it goes as it was meant to, and its data with it
 		case only.Phase.Life() != model.Alive || only.Asked == model.ForShrink:
 			return errorf(Unsafe, "%s is being removed", name)
-		case only.Asked == model.ForReplace && kind != Replace:
+		case only.Asked == model.ForReplace && kind != Replace && !restartsInstead(g, only, kind):
 			return errorf(Unsafe, "%s is being replaced", name)
 		case record.Stopped && kind == Start:
 			return refuse(Unsafe, model.Remedies{model.Ebb("Start all of it", "start", string(record.Key))}, "all of %s is stopped", record.Key)

@@ -197,6 +197,8 @@ func (ed *Edit) removeMember(req Request) error {
 	switch {
 	case req.Force || req.DestroyData:
 		return errorf(Invalid, "--member takes neither --force nor --destroy-data")
+	case g.Group.Stopped:
+		return refuse(Unsafe, model.Remedies{model.Ebb("Start it", "start", t.Path)}, "%s is stopped, and only a running cluster can remove a member", t.Path)
 	case i < 0:
 		return errorf(NotFound, "the cluster of %s has no member %q without a record; `ebb why %[1]s` lists them", t.Path, req.Member)
 	}

@@ -191,7 +191,7 @@ func (ed *Edit) noteConditions() {
 		case before.Halt != nil && after.Halt == nil && after.Life == model.Alive && ed.Kind != Resume && ed.Kind != Rollback && ed.Kind != Apply && ed.Kind != Adopt:
 			ed.Notes = append(ed.Notes, fmt.Sprintf("this clears the halt of %s, so the change that halted goes on too", after.Key))
 		case before.Stopped && after.Stopped && ed.Kind != Stop:
-			ed.Notes = append(ed.Notes, fmt.Sprintf("%s is stopped: its steps wait for `ebb start %[1]s`", after.Key))
+			ed.Notes = append(ed.Notes, fmt.Sprintf("%s is to stay stopped: its other steps wait for `ebb start %[1]s`", after.Key))
 		}
 	}
 }

@@ -102,6 +102,7 @@ func (c classifier) markSurplus(keepers []*member) {
 		sortByRank(candidates, func(m *member) int { return -m.Number * oneIf(c.outdated(m) && !c.replaces(m)) })
 		sortByRank(candidates, func(m *member) int { return oneIf(c.classOf(m) != classChosen) })
 	}
+	sortByRank(candidates, func(m *member) int { return oneIf(m.Asked == model.ForRestart && m.free()) }) // a person is repairing it
 	if agreed := c.g.Agreed; agreed != nil {
 		// A change of health or leadership must not change who goes.
 		sortByRank(candidates, func(m *member) int { return oneIf(c.classOf(m) != classChosen) + oneIf(!agreed.Remove.Has(m.Number)) })
@@ -120,9 +121,14 @@ func (c classifier) pastCanary(outdated []*member) []*member {
 	if c.spec.Update.Canary == 0 || c.g.Rollout.PastCanary {
 		return outdated
 	}
-	c.behindCanary = min(max(c.g.Size()-c.spec.Update.Canary, 0), len(outdated))
+	// One that is half-way through an update has no revision to stay at.
+	mayStay := func(m *member) int { return oneIf(m.Phase != model.Restarting || m.Reason != model.ForUpdate) }
+	for _, m := range outdated {
+		c.behindCanary += mayStay(m)
+	}
+	c.behindCanary = min(max(c.g.Size()-c.spec.Update.Canary, 0), c.behindCanary)
 	c.sortCandidates(outdated)
-	sortByRank(outdated, func(m *member) int { return oneIf(m.Phase != model.Restarting || m.Reason != model.ForUpdate) })
+	sortByRank(outdated, mayStay)
 	return outdated[:len(outdated)-c.behindCanary]
 }
 
@@ -132,7 +138,7 @@ func (c classifier) offInventory(m *member) bool {
 }
 
 func (c classifier) mayBeRepaired(m *member) bool {
-	return !c.braked && !c.g.Stopped && c.repairable(m)
+	return !c.braked && !c.g.Stopped && m.Asked != model.ForRestart && c.repairable(m)
 }
 
 // wideLoss reports whether so many instances are lost that the cause is likely not in them.

@@ -93,6 +93,8 @@ func (a *adviser) giveUp(*member) model.Remedies {
 		return a.onGroup("Give up the adoption", "release")
 	case a.g.Life != model.Alive:
 		return a.onGroup("Skip what fails", "destroy", "--force")
+	case a.g.Good != nil && a.g.Stopped && a.anyMember((*member).serving):
+		return a.onGroup("Give up the change, and go on with the stop", "rollback")
 	case a.g.Good != nil:
 		return a.onGroup("Give up the change", "rollback")
 	}
@@ -109,9 +111,18 @@ func awaited(m *member) advice {
 	}
 }
 
+// restartHung offers the one repair that keeps the data of a member which runs and does not answer.
+func (a *adviser) restartHung(m *member) model.Remedies {
+	hung := m.serving() && m.fact.Failing && !m.fact.Up && !m.fact.Dead && m.fact.Presence == model.Running
+	if !hung || len(m.Volumes) == 0 || !a.spec.CanRestart() || a.g.Life != model.Alive || a.g.Stopped || m.Asked != "" && m.Asked != model.ForReplace {
+		return nil
+	}
+	return model.Remedies{model.Ebb("Restart "+m.Name+", which runs and does not answer", "restart", m.Path())}
+}
+
 func (a *adviser) cannotLeave(m *member) model.Remedies {
 	if m.fact.Failing {
-		return append(saying("Bring "+m.Name+" back."), force("Give its data up")(a, m)...)
+		return slices.Concat(a.restartHung(m), saying("Bring "+m.Name+" back."), force("Give its data up")(a, m))
 	}
 	return saying("Make room for its data.")
 }
@@ -163,6 +174,9 @@ func (a *adviser) repairs(*member) model.Remedies {
 	for _, m := range a.members {
 		if m.Phase == model.Stopped && m.Asked == model.ForStop && a.g.Life == model.Alive && len(remedies) < maxNamed {
 			remedies = append(remedies, model.Ebb("Start "+m.Name+", which was stopped on request", "start", m.Path()))
+		}
+		if len(remedies) < maxNamed {
+			remedies = append(remedies, a.restartHung(m)...)
 		}
 		stuck := a.g.Halt != nil && m.restarted() && !a.outdated(m) && a.atGoodRevision() && !m.asksToGo()
 		if (m.serving() && m.Asked == "" || stuck) && m.fact.Failing && !m.DiedDraining && len(replace) <= maxNamed {

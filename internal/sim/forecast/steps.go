@@ -43,7 +43,12 @@ func (l *ledger) describe(a *account, move model.Move) {
 			l.warn("%s gets a new, EMPTY cluster: the data of its earlier one is not loaded. `ebb volumes %[1]s` lists what is retained of that.", a.Key)
 		}
 	case move.To == model.Restarting && move.From == model.Stopped:
-		e.do, e.verb = "start", "start"
+		if e.do, e.verb = "start", "start"; move.Reason == model.ForUpdate {
+			e.rest = " at revision " + g.Spec.Revision
+		}
+		if move.Reason == model.ForUpdate && g.Size() > 1 {
+			l.warn("the stopped members of %s start together at revision %s, and none has proved healthy on it. To update them in turn: roll back, start, and apply again.", a.Key, g.Spec.Revision)
+		}
 	case move.To == model.Restarting && move.Reason == model.ForStop:
 		e.do, e.verb = "stop", "stop"
 	case move.To == model.Restarting:

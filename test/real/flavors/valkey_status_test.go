@@ -119,3 +119,20 @@ func TestAnExpiredValkeyCertificateIsNamedAndItsRemedyWorks(t *testing.T) {
 		t.Errorf("the key is %q", value)
 	}
 }
+
+func TestAHungPrimaryThatCannotBeReplacedIsRestartedInstead(t *testing.T) {
+	onBothWith(t, 3, 0, "--appendonly, 'yes'", func(t *testing.T, c *custom) {
+		c.Write("ebb.yaml", strings.Replace(c.Read("ebb.yaml"), "removal: {", "removal: {stopTimeout: 1s, ", 1))
+		c.Run("apply")
+		node := c.nodes()[0]
+		c.signal(node, syscall.SIGSTOP)
+		c.awaitWhy("ebb restart valkey/cache/" + node.Name)
+		c.Run("replace", node.Name, "--yes", "--detach")
+		c.awaitWhy("has the only copy")
+		c.Expect(0, "this gives up the replacement", "restart", node.Name, "--yes")
+		c.readBack()
+		if nodes := c.nodes(); len(nodes) < 3 || nodes[0].ID != node.ID || c.Group("cache").Size != 3 {
+			t.Errorf("the nodes are %+v", nodes)
+		}
+	})
+}
