@@ -179,10 +179,12 @@ func (s *sim) landLate(f *flight) {
 	s.late++
 	s.after(f.upTo(max(0, call.Began.Add(lag).Sub(s.world.Now))), func() {
 		s.late--
-		if in := s.store.Instances[call.Instance.ID]; in != nil && starts(call.Op) && (midDrain(in) || in.Revision != call.Instance.Revision) {
+		in, n := s.store.Instances[call.Instance.ID], s.world.Node(call.Instance.ID)
+		stoppedToUpdate := in != nil && n != nil && n.Stopped && in.Phase == model.Restarting && s.store.Groups[in.Group].Spec.Revision != call.Instance.Revision
+		if in != nil && starts(call.Op) && (midDrain(in) || in.Revision != call.Instance.Revision || stoppedToUpdate) {
 			return
 		}
-		if n := s.world.Node(call.Instance.ID); n != nil && n.Stopped {
+		if n != nil && n.Stopped {
 			defer func() { n.Stopped = true }() // a start from before its stop is not what ebb means
 		}
 		s.noteCall(call, mishap{kind: comesLate}, s.world.Do(call))

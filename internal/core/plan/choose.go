@@ -196,7 +196,7 @@ func (c chooser) modeNow(m *member) model.Mode {
 	case m.Phase == model.Draining && m.Mode == model.Teardown && m.removeReason != model.ForDestroy:
 		return model.Undo // the group is wanted again, so this one's leave needs survivors after all
 	case m.Phase == model.Restarting && (m.restartReason == "" || haltUndoes) && m.Route().Index(m.Step) < m.Route().Index(model.OpStop):
-		if m.Mode == model.Graceful || m.Mode == model.Together && m.Reason == model.ForStop && !m.fact.Failing {
+		if m.Mode == model.Graceful || m.Mode == model.Failing && c.health(m) == facts.Healthy || m.Mode == model.Together && m.Reason == model.ForStop && !m.fact.Failing {
 			return model.Undo
 		}
 	}

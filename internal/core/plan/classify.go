@@ -145,9 +145,9 @@ func (c classifier) mayBeRepaired(m *member) bool {
 func (c classifier) wideLoss() bool {
 	lost := 0
 	for _, m := range c.members {
-		// One that goes as surplus because the brake holds must not lift the brake by going.
-		surplus := m.Phase == model.Draining && m.Reason == model.ForShrink && m.wasFree()
-		lost += oneIf((m.serving() || surplus) && c.health(m) != facts.Healthy && m.Asked == "")
+		// One that goes for another reason because the brake holds must not lift the brake by going.
+		mayReturn := m.Phase == model.Draining && (m.Reason == model.ForShrink || m.Reason == model.ForUpdate) && m.wasFree()
+		lost += oneIf((m.serving() || mayReturn) && c.health(m) != facts.Healthy && m.Asked == "")
 	}
 	return lost > 1 && c.spec.Repair.Brake.ExceededBy(lost, c.g.Size())
 }

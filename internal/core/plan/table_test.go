@@ -135,6 +135,16 @@ func TestAStrayThatWorksIsRemovedOnlyIfTheQuorumCanSpareIt(t *testing.T) {
 	}
 }
 
+func TestNothingIsChosenOnAViewFromBeforeAForcedLeave(t *testing.T) {
+	in := row{members: "dead restart ok ok", size: 3, adjust: with(quorum)}.input()
+	forced := in.Group.Instances[0]
+	forced.Phase, forced.Forced, forced.Since, forced.StepAt = model.Destroying, true, in.Now.Add(time.Millisecond), in.Now
+	in.Now = forced.Since
+	if got := begun(Plan(in)); strings.Contains(got, "db-2") {
+		t.Errorf("it begins %q", got)
+	}
+}
+
 func TestAStoppedInstanceThatRunsIsStoppedBeforeItsUpdate(t *testing.T) {
 	for members, want := range map[string]model.Op{"old+dead ok ok": model.OpStart, "old ok ok": model.OpStop} {
 		in := row{members: members, size: 3, adjust: with(byRestart)}.input()

@@ -55,6 +55,10 @@ func (s *snapshot) newTally() (t tally) {
 			}
 		case model.Settling:
 			t.lastMove = model.Latest(t.lastMove, m.Since)
+		case model.Destroying:
+			if m.Forced { // it has not waited to settle
+				t.lastMove = model.Latest(t.lastMove, m.Since)
+			}
 		}
 		switch {
 		case m.restarted() && m.restartReason == "":

@@ -69,7 +69,8 @@ func (c *Checker) taken(g *model.Group, in *model.Instance, prior world.Prior) {
 	if c.mayBeFailing(in.ID) && (p.failing[in.ID] || prior.Instances[in.ID].Since.After(p.at)) {
 		return
 	}
-	if since := c.downSince[n.Cluster]; !since.IsZero() && c.w.Now.Sub(since) > Blur && g.Spec.HasView() {
+	// A member of a cluster that was forced out and founded anew has none that could lose more.
+	if since := c.downSince[n.Cluster]; n.Cluster == c.w.ClusterOf(g) && !since.IsZero() && c.w.Now.Sub(since) > Blur && g.Spec.HasView() {
 		c.Fail(TroubleDoesNotSpread, "%s is taken while its cluster has no quorum", in.Path())
 	}
 	for _, other := range c.store.Of(g.Key) {

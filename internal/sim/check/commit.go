@@ -214,13 +214,13 @@ func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
 			others++
 		}
 	}
-	floor := c.floorOf(g, in, others >= g.Spec.Size)
+	floor := c.floorOf(g, in, others >= g.Spec.Size, prior)
 	for _, other := range c.store.Of(g.Key) {
 		// A restart, or a shrink beside restarts, may have a lower floor than a replacement, and in one
 		// commit it comes second. Its own check counts both as gone.
 		was := prior.Instances[other.ID]
 		later := stage(in.Phase) > 0 && was != nil && was.Phase != other.Phase && was.Phase != model.Stopped && (other.Phase == model.Restarting || other.Phase == model.Stopped)
-		later = later || was != nil && was.Phase == model.Serving && stage(other.Phase) > 0 && c.floorOf(g, other, others >= g.Spec.Size) < floor
+		later = later || was != nil && was.Phase == model.Serving && stage(other.Phase) > 0 && c.floorOf(g, other, others >= g.Spec.Size, prior) < floor
 		if (other.Phase == model.Serving || later) && c.mayBeHealthy(other.ID) {
 			alive++
 		}
@@ -251,7 +251,7 @@ func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
 }
 
 // floorOf returns minAlive as the manual defines it. A shrink shares that of restarts beside it.
-func (c *Checker) floorOf(g *model.Group, in *model.Instance, surplus bool) int {
+func (c *Checker) floorOf(g *model.Group, in *model.Instance, surplus bool, prior world.Prior) int {
 	spec, size := g.Spec, g.Spec.Size
 	switch {
 	case g.Life != model.Alive:
@@ -260,7 +260,9 @@ func (c *Checker) floorOf(g *model.Group, in *model.Instance, surplus bool) int 
 		return min(spec.Update.MinAlive.Of(size), size)
 	}
 	growsFirst := spec.GrowsFirst() && !spec.Traits.Exclusive
-	restarts := stage(in.Phase) == 0 || (surplus || c.pasts[in.ID].surplus) && len(g.Older) > 0 && spec.Strategy() == model.Restart
+	// The last outdated instance may take its revision later in the same commit.
+	rolling := len(g.Older) > 0 || prior.Groups[g.Key] != nil && len(prior.Groups[g.Key].Older) > 0
+	restarts := stage(in.Phase) == 0 || (surplus || c.pasts[in.ID].surplus) && rolling && spec.Strategy() == model.Restart
 	if growsFirst && !restarts {
 		return size
 	}
