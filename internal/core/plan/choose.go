@@ -133,7 +133,7 @@ func (c chooser) mayRestart(m *member) *hold {
 			return &hold{} // the steps under way need the survivors
 		}
 	case t.free:
-	case (c.shrinking || n.leaving > 0) && m.restartReason != model.ForStop:
+	case n.leaving > 0, c.shrinking && m.restartReason != model.ForStop:
 		return &hold{} // leavers go first, since a restart may spend more of the budget than they can do without
 	case c.spec.Traits.OneAtATime && n.coming+n.restarting+n.leaving > 0, m.fact.Member.Leader && n.restarting > 0:
 		return &hold{}

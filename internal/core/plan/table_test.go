@@ -15,7 +15,7 @@ import (
 type row struct {
 	name string
 	// members has a word for each serving instance, db-1 first. Traits are joined by +: ok, dead,
-	// unready, unseen, dependent (unhealthy for want of quorum), old, leader, remove, replace, restart.
+	// unready, unseen, dependent (unhealthy for want of quorum), old, leader, remove, replace, restart, stop.
 	members string
 	size    int
 	adjust  []func(*state)
@@ -98,6 +98,7 @@ func TestBudget(t *testing.T) {
 		{"maxGrowth bounds the newcomers", "old old old", 3, with(maxGrowth(2)), "db-4 creating, db-5 creating", "minAlive is 3"},
 		{"without growth the old one goes first", "old old old", 3, with(maxGrowth(0)), "db-3 update", "minAlive is 2"},
 		{"a shrink keeps the new size healthy", "ok ok ok unseen", 3, with(agreed(3, 3)), "", "minAlive is 3"},
+		{"a stop does not take the budget of a leaver", "stop ok remove", 2, nil, "db-3 shrink", ""},
 		{"a stray that is down counts against quorum", "old old old", 3, with(byRestart, quorum, stray(false)), "", "2 of 4 members"},
 		{"a stray that works counts toward quorum", "old old old", 3, with(byRestart, quorum, stray(true)), "db-3 restarting for update", ""},
 		{"minAlive can accept an outage", "old old", 2, with(byRestart, quorum, minAlive(1)), "db-2 restarting for update", ""},
@@ -261,6 +262,8 @@ func observe(obs *model.Observation, in *model.Instance, traits []string) {
 			in.Asked = model.ForShrink
 		case "replace":
 			in.Asked = model.ForReplace
+		case "stop":
+			in.Asked = model.ForStop
 		case "restart":
 			in.Asked = model.ForRestart
 		default:

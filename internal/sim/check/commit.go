@@ -146,7 +146,8 @@ func (c *Checker) created(g *model.Group, in *model.Instance, prior world.Prior)
 	existing, sound := 0, 0
 	for _, other := range c.store.Of(g.Key) {
 		n := c.w.Node(other.ID)
-		if !other.Phase.Departed() || n != nil && n.Runs() && !n.Stopped && !n.Traits.Inert && !c.forced(other) {
+		endsWithHost := other.Host != "" && c.pasts[other.Host].givenUp // that may have come back since, and is destroyed all the same
+		if !other.Phase.Departed() || n != nil && n.Runs() && !n.Stopped && !n.Traits.Inert && !c.forced(other) && !endsWithHost {
 			existing++
 		}
 		if other.ID != in.ID && c.stays(g, other, prior) {
