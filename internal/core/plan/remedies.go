@@ -262,6 +262,20 @@ func (g *Group) lackingHosts() *Group {
 	return g.Hosts()
 }
 
+// startHost offers to start the lowest host beneath an instance that a person has stopped.
+func startHost(m *member) (remedies model.Remedies) {
+	for host, hosts := range m.hosts.downFrom(m.host) {
+		switch {
+		case host.Phase != model.Stopped:
+		case hosts.Group.Stopped:
+			remedies = model.Remedies{model.Ebb("Start its hosts", "start", string(host.Group))}
+		case host.Asked == model.ForStop:
+			remedies = model.Remedies{model.Ebb("Start its host", "start", host.Path())}
+		}
+	}
+	return remedies
+}
+
 // answerHalt lists the ways out of a halt: first those for what is wrong now, since trying again
 // would meet it too.
 func (a *adviser) answerHalt(*member) model.Remedies {
@@ -278,6 +292,9 @@ func (a *adviser) answerHalt(*member) model.Remedies {
 	for _, m := range a.members {
 		if try := m.fact.Tries.Find(m.Step, ""); m.Phase == model.Restarting && m.Checkpoint != nil && try != nil && try.Result.Outcome == model.Refused {
 			last, badSpec = append(last, a.onGroup("Go on without that data", "resume", "--accept-data-loss")...), true
+		}
+		if m.Name == halt.Subject {
+			first = slices.Concat(first, startHost(m))
 		}
 		badSpec = badSpec || !a.outdated(m) && (m.restarted() || m.serving() && m.Proving) && a.health(m) != facts.Healthy
 		cannotLeave := m.Phase.Life() == model.Dying || m.DiedDraining || m.fact.Dead || m.fact.Failing && m.asksToGo()
