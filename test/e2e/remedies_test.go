@@ -141,6 +141,36 @@ func TestARetainedVolumeFollowsThePresentSpec(t *testing.T) {
 	u.Await("the volume to be deleted", func() bool { _, err := os.Stat(path); return os.IsNotExist(err) })
 }
 
+func TestARetainedVolumeFollowsALaterGroupOfTheSameName(t *testing.T) {
+	t.Parallel()
+	for end, again := range map[string]string{"release": "adopt", "destroy": "apply"} {
+		t.Run(again, func(t *testing.T) {
+			t.Parallel()
+			u := ebbtest.New(t)
+			keep := func(keep string) {
+				u.Write("ebb.yaml", sleepers("volumes: [data]", "removal: {keepData: "+keep+"}"))
+			}
+			keep("1h")
+			u.Run("apply")
+			u.Run("scale", "web", "2", "--yes")
+			first := u.Volumes()[2]
+			u.Run(end, "web", "--yes")
+			keep("forever")
+			u.Run(again, "--var", "size=2", "--yes")
+			u.Await("the volume to be kept for good", func() bool {
+				return slices.ContainsFunc(u.Volumes(), func(v api.Volume) bool { return v.ID == first.ID && v.Until == "" })
+			})
+			keep("0s")
+			u.Expect(3, "of site/web sooner", "apply", "--var", "size=2")
+			if _, err := os.Stat(first.Path); err != nil {
+				t.Fatal(err)
+			}
+			u.Run("apply", "--var", "size=2", "--yes")
+			u.Await("the volume to be deleted", func() bool { _, err := os.Stat(first.Path); return os.IsNotExist(err) })
+		})
+	}
+}
+
 func parseTime(t *testing.T, text string) time.Time {
 	t.Helper()
 	parsed, err := time.Parse(time.RFC3339, text)

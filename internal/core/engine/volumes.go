@@ -104,9 +104,6 @@ func numbered(v *model.Volume) bool {
 func (ed *Edit) followSpec(old *model.Group, spec *model.GroupSpec) {
 	sooner := 0
 	for _, v := range ed.e.volumes.OfGroup(old.Key) {
-		if v.GroupID != old.ID {
-			continue
-		}
 		next := *v
 		if v.State == model.Retained && spec.Removal.KeepData != old.Spec.Removal.KeepData {
 			next.Until = plan.Expiry(v, spec)

@@ -69,7 +69,7 @@ func Expiry(v *model.Volume, spec *model.GroupSpec) time.Time {
 // keptLonger reports whether the present spec of a volume's group keeps it for longer than its record
 // says. A shorter time needs consent, so only a request sets that.
 func keptLonger(v *model.Volume, g *Group) bool {
-	if v.State != model.Retained || v.Until.IsZero() || g == nil || g.Group.ID != v.GroupID {
+	if v.State != model.Retained || v.Until.IsZero() || g == nil {
 		return false
 	}
 	until := Expiry(v, g.Group.Spec)
@@ -86,10 +86,11 @@ func InUse(v *model.Volume, g *Group) string {
 	return ""
 }
 
-// Held returns why an expired volume is still kept, if it is: its group is in doubt.
+// Held returns why an expired volume is still kept, if it is: its group is in doubt. That is the group
+// that has the name now, which may have been adopted or made since.
 func Held(v *model.Volume, g *Group) string {
 	switch {
-	case g == nil || g.Group.ID != v.GroupID || g.Group.Released:
+	case g == nil || g.Group.Released:
 		return ""
 	case slices.Contains(g.Group.Restore, v.ID):
 		return "it is being restored"

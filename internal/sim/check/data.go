@@ -89,7 +89,7 @@ func (c *Checker) condemned(g *model.Group, v *model.Volume) {
 		c.Fail(DataOutlivesDoubt, "volume %s of %s is deleted without proof that its data is elsewhere", v.Name, v.Owner)
 	case !expires || c.w.Now.Before(until):
 		c.Fail(DataOutlivesDoubt, "volume %s of %s is deleted before keepData has passed", v.Name, v.Owner)
-	case g != nil && g.ID == v.GroupID && !g.Released && (g.Halt != nil || g.Paused != "" || g.Good == nil):
+	case g != nil && !g.Released && (g.Halt != nil || g.Paused != "" || g.Good == nil):
 		c.Fail(DataOutlivesDoubt, "volume %s of %s is deleted, and its group has not settled", v.Name, v.Owner)
 	}
 }
