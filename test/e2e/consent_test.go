@@ -125,6 +125,14 @@ func TestThePlanSaysThatAClusterEndsAndThatAnEmptyOneIsFounded(t *testing.T) {
 	u.Expect(3, "Warning: this ENDS the cluster of demo/kv", "remove", "kv-1")
 	u.Run("remove", "kv-1", "--yes")
 	u.Expect(0, "Warning: demo/kv gets a new, EMPTY cluster", "scale", "kv", "1")
+
+	t.Log("so does a plan whose steps wait for a start")
+	u.Run("stop", "kv", "--yes")
+	u.Run("scale", "kv", "0", "--yes")
+	out := u.Expect(6, "Warning: demo/kv gets a new, EMPTY cluster", "rollback", "kv", "--yes").Text()
+	if !strings.Contains(out, "at most 1 existing") || strings.Contains(out, "quorum is lost") {
+		t.Errorf("the plan miscounts, or takes a stop for an outage:\n%s", out)
+	}
 }
 
 func TestAChangeToAStoppedGroupSaysThatItWaits(t *testing.T) {

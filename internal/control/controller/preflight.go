@@ -58,7 +58,7 @@ func differences(g *plan.Group) (notes []string) {
 		notes = append(notes, fmt.Sprintf("%s has no record in %s, and is left alone", strayName(l), g.Group.Key))
 	}
 	view := g.Facts.View
-	if !view.Available && view.Reason != "" {
+	if !view.Available && view.Reason != "" && !g.Group.Stopped {
 		notes = append(notes, fmt.Sprintf("%s is not available: %s", g.Group.Key, view.Reason))
 	}
 	for _, problem := range view.Problems {

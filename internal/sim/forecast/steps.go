@@ -39,8 +39,8 @@ func (l *ledger) describe(a *account, move model.Move) {
 		if in.Bootstrap && g.Spec.Flavored() {
 			e.rest += ", which founds the cluster"
 		}
-		if in.Bootstrap && g.Spec.SharesData() && (g.Good != nil && in.Number > 1 || len(l.fork.Volumes().OfGroup(a.Key)) > 0) {
-			l.warn("%s gets a new, EMPTY cluster: the data of its earlier one is not loaded. `ebb volumes %[1]s` lists what is retained of that.", a.Key)
+		if in.Bootstrap {
+			l.warnOfFounding(g, in.Number)
 		}
 	case move.To == model.Restarting && move.From == model.Stopped:
 		if e.do, e.verb = "start", "start"; move.Reason == model.ForUpdate {
@@ -75,6 +75,13 @@ func (l *ledger) describe(a *account, move model.Move) {
 	}
 	l.add(e)
 	l.latest[in.ID] = len(l.entries)
+}
+
+// warnOfFounding warns if the instance of that number founds a cluster where there has been one.
+func (l *ledger) warnOfFounding(g *model.Group, number int) {
+	if g.Spec.SharesData() && (g.Good != nil && number > 1 || len(l.fork.Volumes().OfGroup(g.Key)) > 0) {
+		l.warn("%s gets a new, EMPTY cluster: the data of its earlier one is not loaded. `ebb volumes %[1]s` lists what is retained of that.", g.Key)
+	}
 }
 
 func restart(e entry, g *model.Group, in *model.Instance, reason model.Reason) entry {
@@ -170,6 +177,10 @@ func (l *ledger) addRemaining(keys []model.GroupKey) {
 		work, g := l.fork.Remaining(a.g), a.g.Group
 		if work.Create > 0 {
 			l.add(entry{group: key, do: "create", verb: "create", more: work.Create, blocked: !cut})
+			a.MostExisting = max(a.MostExisting, min(a.existing+work.Create, g.Size()+g.Spec.MaxGrowth()))
+			if !slices.ContainsFunc(a.g.Instances, func(in *model.Instance) bool { return in.Phase.Life() == model.Alive }) {
+				l.warnOfFounding(g, g.Numbered+1)
+			}
 		}
 		for _, in := range work.Restart {
 			e := entry{group: key, instance: in.Name, do: "stop", verb: "stop", blocked: !cut}
