@@ -21,3 +21,9 @@ type Requirement struct {
 	Warning bool
 	Fix     model.Remedy
 }
+
+// SupervisionCaveater is the settings of a model.Supervisor that depends on how a machine is set up.
+type SupervisionCaveater interface {
+	// SupervisionCaveat says on what, or nothing. ssh is nil for the controller's machine.
+	SupervisionCaveat(ssh *model.SSH) string
+}

@@ -119,8 +119,11 @@ func (r *review) correctPhase(e *entry) {
 	}
 	if e.Phase.Life() == model.Alive {
 		e.returns = e.returns || e.Asked == model.ForShrink || e.Asked == model.ForReplace || e.stored != nil && e.Number <= r.Group.Rollout.ReplaceUpTo
-		e.Asked, e.Forced, e.DestroyData, e.GivenUp, e.RestartRound = "", false, false, false, r.Group.RestartRound
-		if e.Phase == model.Stopped && !e.runs() {
+		maintained := e.HoldsMachine() && e.Phase == model.Stopped
+		e.Asked, e.Maintenance, e.Forced, e.DestroyData, e.GivenUp, e.RestartRound = "", nil, false, false, false, r.Group.RestartRound
+		if maintained {
+			e.Asked = model.ForMaintain
+		} else if e.Phase == model.Stopped && !e.runs() {
 			e.Asked = model.ForStop
 		}
 	}

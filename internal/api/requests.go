@@ -10,14 +10,16 @@ import (
 
 // Request asks for a change.
 type Request struct {
-	Kind string `json:"kind" enum:"apply,update,adopt,scale,remove,replace,restart,stop,start,pause,resume,rollback,destroy,release,purge,restore,run,cancel"`
+	Kind string `json:"kind" enum:"apply,update,adopt,scale,remove,replace,restart,stop,start,maintain,cordon,uncordon,pause,resume,rollback,destroy,release,purge,restore,run,cancel"`
 	// Target is a stack, a group or an instance, or the ID of a volume or an action.
 	Target string `json:"target,omitempty"`
 	// More names further instances of the same group to replace.
 	More []string `json:"more,omitempty"`
 	// Member is the cluster's ID of a member without a record, to remove from the group that Target names.
 	Member string `json:"member,omitempty"`
-	Spec   *Spec  `json:"spec,omitempty"`
+	// To is the host that a replacement is made on, or the spare that takes a machine's place.
+	To   string `json:"to,omitempty"`
+	Spec *Spec  `json:"spec,omitempty"`
 	// Size is required for scale.
 	Size    *int     `json:"size,omitempty"`
 	Command []string `json:"command,omitempty"`
@@ -34,6 +36,8 @@ type Request struct {
 	DestroyData    bool `json:"destroyData,omitempty"`
 	AllAtOnce      bool `json:"allAtOnce,omitempty"`
 	AcceptDataLoss bool `json:"acceptDataLoss,omitempty"`
+	// Done ends the maintenance of Target.
+	Done bool `json:"done,omitempty"`
 
 	// Yes agrees to whatever cannot be undone. Confirm agrees to what one plan showed: it is that
 	// plan's Consent or, if it has none, its Basis.
@@ -58,7 +62,7 @@ func (r *Request) Check() error {
 		return lacks("a target")
 	case r.Kind == "scale" && r.Size == nil:
 		return lacks("a size, even if it is 0")
-	case r.Kind == "run" && (len(r.Command) == 0 || r.Command[0] == ""):
+	case r.Kind == "run" && len(r.Command) == 0, (r.Kind == "run" || r.Kind == "maintain") && len(r.Command) > 0 && r.Command[0] == "":
 		return lacks("a command")
 	}
 	return nil

@@ -32,13 +32,14 @@ type adapters struct {
 	seen *model.Observation
 }
 
-// useDriver has the real driver make the calls, except for picking ports, which asks this machine.
+// useDriver has the real driver make the calls, except for picking ports, which asks this machine, and
+// for maintenance, which is a script.
 func (s *sim) useDriver() {
 	a := &adapters{sim: s}
 	d := driver.New(catalog(a), adapter.Env{}, driver.Place{})
 	d.Runner = a
 	s.carryOut = func(call *model.Call) model.Result {
-		if call.Op == model.OpReserve {
+		if call.Op == model.OpReserve || call.Op == model.OpMaintain {
 			return s.affect(call)
 		}
 		if call.Op == model.OpObserve {
@@ -108,6 +109,16 @@ func (a *adapters) DeleteVolume(context.Context, *model.Volume) error {
 func (a *adapters) Refresh(_ context.Context, s *model.Subject) error {
 	return a.try(model.OpSync, s.Instance)
 }
+
+func (a *adapters) Supervise(_ context.Context, s *model.Subject, _ string) error {
+	return a.try(model.OpSupervise, s.Instance)
+}
+
+func (a *adapters) Unsupervise(_ context.Context, s *model.Subject) error {
+	return a.try(model.OpUnsupervise, s.Instance)
+}
+
+func (*adapters) SupervisionLimit(*model.GroupSpec, bool) string { return "" }
 
 // List shows every site all that the group has, as two providers on one machine might.
 func (a *adapters) List(context.Context, *model.Scope) ([]model.Listed, error) {

@@ -87,6 +87,10 @@ func (st *story) truth(what, name string) (string, error) {
 	switch what {
 	case "running":
 		return names((*world.Node).Runs)
+	case "supervised":
+		return names(func(n *world.Node) bool { return n.Exists && n.Supervised })
+	case "commands":
+		return strconv.Itoa(n.Maintained), nil
 	case "existing":
 		return names(func(n *world.Node) bool { return n.Exists })
 	case "members":

@@ -154,6 +154,9 @@ func (st *storm) partition(live []*world.Node, one *world.Node) {
 
 func (st *storm) afflict(n *world.Node) {
 	switch roll := st.rng.IntN(12); {
+	case roll < 2 && len(n.Guests()) > 0:
+		st.note("FAULT %s reboots", n.Name)
+		st.world.Reboot(n, st.upTo(st.longest))
 	case roll < 4:
 		st.note("FAULT %s is killed", n.Name)
 		st.world.Kill(n)

@@ -96,6 +96,10 @@ func (st *story) harm(verb string, args []string) (err error) {
 		st.world.ListLag, err = time.ParseDuration(args[0])
 	case "catch-up":
 		st.world.CatchUp, err = time.ParseDuration(args[0])
+	case "supervisors":
+		st.world.Supervisors = true
+	case "shard-size":
+		st.world.ShardSize, err = strconv.Atoi(args[0])
 	case "zones":
 		st.world.Zones, err = strconv.Atoi(args[0])
 	case "move-in":
@@ -119,6 +123,8 @@ func (st *story) harmNode(verb string, n *world.Node) error {
 	switch verb {
 	case "kill":
 		st.world.Kill(n)
+	case "reboot":
+		st.world.Reboot(n, 5*time.Second)
 	case "wreck":
 		n.Wrecked = true
 		st.world.Kill(n)

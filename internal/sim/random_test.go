@@ -180,7 +180,7 @@ func (a *author) edited(name string) *model.StackSpec {
 		g.Size = max(1, g.Size+a.rng.IntN(5)-2)
 	}
 	stack := &model.StackSpec{Name: a.stack.Name, Groups: maps.Clone(a.stack.Groups)}
-	if stack.Groups[name] = &g; (name == "web" || name == "workers") && a.chance(0.1) {
+	if stack.Groups[name] = &g; (name == "web" || name == "workers" || name == "app") && a.chance(0.1) {
 		delete(stack.Groups, name)
 	}
 	return stack
@@ -248,6 +248,7 @@ func (s *sim) runRandomly() *sim {
 	}
 	a, d := &author{sim: s, dice: s.diceFor("stack")}, s.diceFor("course")
 	a.newStack()
+	a.equipHosts()
 	st := newStorm(s, a.stack)
 	if a.stack.Groups["db"].Flavor.Type == "shards" && d.chance(0.3) {
 		s.world.FailoverLag = 2 * time.Second
@@ -272,10 +273,10 @@ func (s *sim) runRandomly() *sim {
 	}
 	st.begin()
 	for range 2 + d.rng.IntN(10) {
-		if d.chance(0.55) {
-			a.meddle()
-		} else {
+		if !d.chance(0.55) {
 			st.strike()
+		} else if !a.tendHosts() {
+			a.meddle()
 		}
 		st.idle()
 	}

@@ -134,7 +134,7 @@ func (s *sim) failRestless() {
 	s.check.Fail(check.QuietAtRest, "all groups are at rest, and ebb never stops changing things")
 }
 
-// answerAll starts what the user has stopped, and follows for each group the first printed remedy that
+// answerAll starts what the user has stopped, opens cordoned hosts, and follows for each group the first printed remedy that
 // gives nothing up and is not among those tried. It reports whether there was anything to do.
 func (s *sim) answerAll(tried map[string]bool) bool {
 	var requests []engine.Request
@@ -145,7 +145,7 @@ func (s *sim) answerAll(tried map[string]bool) bool {
 	answer := func(args ...string) bool {
 		req, _, err := engine.ParseCommand(args)
 		if err != nil || tried[states+describe(req)] || req.Force || req.AcceptDataLoss || req.DestroyData ||
-			!slices.Contains([]engine.Kind{engine.Resume, engine.Start, engine.Restart, engine.Replace, engine.Remove, engine.Scale}, req.Kind) {
+			!slices.Contains([]engine.Kind{engine.Resume, engine.Start, engine.Restart, engine.Replace, engine.Remove, engine.Scale, engine.Maintain, engine.Uncordon}, req.Kind) {
 			return false
 		}
 		tried[states+describe(req)], requests = true, append(requests, req)
@@ -154,6 +154,11 @@ func (s *sim) answerAll(tried map[string]bool) bool {
 	for _, g := range s.engine.Groups() {
 		if g.Group.Stopped || slices.ContainsFunc(g.Instances, func(in *model.Instance) bool { return in.Asked == model.ForStop }) {
 			answer("start", g.Group.Key.Stack())
+		}
+		for _, in := range g.Instances {
+			if in.Cordoned {
+				answer("uncordon", in.Path())
+			}
 		}
 		for _, command := range s.printed(g) {
 			if answer(command[1:]...) {

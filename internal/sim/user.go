@@ -39,7 +39,7 @@ func (s *sim) ask(req engine.Request) (*model.Change, error) {
 				order.Answers = true
 			}
 			// A command on a member that is not healthy may be the repair that a halt waits for.
-			order.Answers = order.Answers || ed.AnswersHalt() && slices.Contains([]engine.Kind{engine.Replace, engine.Restart, engine.Remove, engine.Start, engine.Scale}, req.Kind)
+			order.Answers = order.Answers || ed.AnswersHalt() && slices.Contains([]engine.Kind{engine.Replace, engine.Restart, engine.Remove, engine.Start, engine.Scale, engine.Maintain}, req.Kind)
 		}
 		s.order = &order
 		commits := s.commits
@@ -126,6 +126,12 @@ func describe(req engine.Request) string {
 	}
 	if req.Member != "" {
 		words = append(words, "--member", req.Member)
+	}
+	if req.To != "" {
+		words = append(words, "--to", req.To)
+	}
+	if req.Kind == engine.Maintain && len(req.Command) > 0 {
+		words = append(words, "--", req.Command[0])
 	}
 	flags := req.Flags()
 	for _, name := range sortedKeys(flags) {

@@ -67,7 +67,9 @@ func (s shape) unit(u model.UnitSpec) {
 	s.text("unitFile", u.UnitFile)
 	s.text("unitText", u.UnitText)
 	s.text("user", u.User)
-	s.text("restart", u.Restart)
+	if u.Restart != model.RestartByController { // that is switched while the unit runs
+		s.text("restart", u.Restart)
+	}
 	for _, name := range slices.Sorted(maps.Keys(u.Env)) {
 		v := u.Env[name]
 		s.record("env", name, v.Text, v.SecretFile, v.SecretEnv)

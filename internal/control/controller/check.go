@@ -2,7 +2,10 @@ package controller
 
 import (
 	"context"
+	"maps"
 	"os"
+	"slices"
+	"strings"
 
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/core/model"
@@ -39,5 +42,26 @@ func (c *Controller) Check(ctx context.Context, file *api.Spec) (*api.Check, err
 	defer os.RemoveAll(scratch)
 	check.Runner = c.runner.Visitor(scratch)
 	defer check.Runner.Close()
-	return check.Run(ctx), nil
+	result := check.Run(ctx)
+	result.Notes = append(result.Notes, supervisionNotes(stack, c.driver.SupervisionLimit)...)
+	return result, nil
+}
+
+// supervisionNotes says which groups of a stack may not come back with no controller, with one note
+// for all that have the same reason.
+func supervisionNotes(stack *model.StackSpec, reasonOf func(*model.StackSpec, string) string) (notes []string) {
+	names := map[string][]string{}
+	for _, name := range slices.Sorted(maps.Keys(stack.Groups)) {
+		if reason := reasonOf(stack, name); reason != "" {
+			names[reason] = append(names[reason], name)
+		}
+	}
+	for _, reason := range slices.Sorted(maps.Keys(names)) {
+		groups := names[reason]
+		if len(groups) > maxDifferences {
+			groups = append(groups[:maxDifferences], "and "+model.Count(len(groups)-maxDifferences, "more group"))
+		}
+		notes = append(notes, "in "+strings.Join(groups, ", ")+", "+reason)
+	}
+	return notes
 }

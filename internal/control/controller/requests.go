@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"example.com/ebb/internal/adopt"
 	"example.com/ebb/internal/api"
@@ -170,6 +171,15 @@ func (c *Controller) draft(ctx context.Context, in *api.Request, by string) (*dr
 	}
 	d.describe()
 	c.describeAdditions(ctx, d)
+	c.warnOfOwnMachine(ctx, d)
+	if req.Stack != nil && d.plan.Changes {
+		d.plan.Notes = slices.Concat(d.plan.Notes, supervisionNotes(req.Stack, c.driver.SupervisionLimit), supervisionNotes(req.Stack, func(stack *model.StackSpec, name string) string {
+			if scene := d.scenes[model.KeyOf(stack.Name, name)]; scene == nil || len(scene.Instances) > 0 {
+				return "" // its listing has said how it is
+			}
+			return c.driver.SupervisionCaveat(stack, name)
+		}))
+	}
 	return d, c.preflight(ctx, d)
 }
 
@@ -183,7 +193,7 @@ func (c *Controller) concerned(d *draft) (keys []model.GroupKey) {
 	if d.req.Stack != nil {
 		target = d.req.Stack.Name
 	}
-	t, _ := c.engine.Resolve(target, engine.AtAny) // prepare says what is wrong with it
+	t, _ := c.engine.ResolveHost(target, engine.AtAny) // prepare says what is wrong with it
 	for _, g := range t.Groups {
 		keys = append(keys, g.Group.Key)
 	}

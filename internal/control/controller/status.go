@@ -69,7 +69,7 @@ func (c *Controller) current(g *plan.Group) *plan.Group {
 	}
 	unseen := *g
 	unseen.Facts = facts.New()
-	if unseen.Status.Waits = append(slices.Clone(g.Status.Waits), w); g.Status.State == model.Settled || g.Status.State == model.Degraded {
+	if unseen.Status.Waits = append(slices.Clone(g.Status.Waits), w); g.Status.State == model.Settled || g.Status.State == model.Degraded || g.Status.State == model.InMaintenance {
 		unseen.Status.State, unseen.Status.Reason, unseen.Status.Waits = model.Degraded, "its health is unknown: "+w.Detail, []model.Wait{w}
 	}
 	return &unseen
@@ -219,7 +219,7 @@ func instanceView(g *plan.Group, in *model.Instance, host string) api.Instance {
 		Address: in.Address, Zone: in.Zone, Host: host, Ports: in.Ports, Units: fact.Units, Health: "unknown", Detail: fact.Detail,
 		Leader: fact.Member.Leader && in.Phase.Life() == model.Alive, Reason: in.Reason, Remaining: in.Remaining,
 	}
-	switch off := in.Phase.Departed() || in.Phase == model.Stopped; {
+	switch off := in.Phase.Departed() || in.Phase == model.Stopped && !in.InMaintenance(); {
 	case off:
 		view.Health, view.Detail, view.Leader, view.Units = "unhealthy", "", false, nil
 		for _, u := range fact.Units {

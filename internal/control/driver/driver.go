@@ -118,6 +118,10 @@ func (d *Driver) dispatch(ctx context.Context, call *model.Call, result *model.R
 		result.Ports, err = j.reserve(ctx)
 	case model.OpCreate, model.OpStart, model.OpRevive, model.OpStop, model.OpDestroy:
 		result.Placement, err = j.provide(ctx)
+	case model.OpSupervise, model.OpUnsupervise:
+		err = j.supervise(ctx)
+	case model.OpMaintain:
+		err = j.maintain(ctx)
 	case model.OpStage:
 		err = j.stageNext(ctx)
 	case model.OpClaim:

@@ -72,6 +72,11 @@ func (j *job) list(ctx context.Context) ([]model.Listed, error) {
 		if err != nil {
 			return nil, err
 		}
+		if j.supervisionLimit(provider, scope.Spec) != "" {
+			for i := range listed {
+				listed[i].Supervision.Possible = false
+			}
+		}
 		// Two sites may see each other's instances, and only its own vouches for one.
 		all = append(all, slices.DeleteFunc(listed, func(l model.Listed) bool { return site[l.ID] != nil && site[l.ID] != scope })...)
 	}

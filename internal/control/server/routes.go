@@ -160,6 +160,9 @@ func groupRoutes(routes huma.API) {
 		w.Change, w.Version = in.Change, in.Version
 		return c.Progress(ctx, w)
 	})
+	ask(routes, "GET /v1/hosts", "List machines, with what runs on them in all stacks", func(ctx context.Context, c C, in *Targeted) (*api.Hosts, error) {
+		return c.Hosts(ctx, in.Target)
+	})
 	ask(routes, "GET /v1/volumes", "List volumes", func(_ context.Context, c C, in *volumesQuery) (*api.Volumes, error) {
 		return c.Volumes(in.Target, controller.Page{Limit: max(in.Limit, 1), Cursor: in.Cursor, Only: in.Only})
 	})

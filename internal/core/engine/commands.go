@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"example.com/ebb/internal/core/facts"
@@ -16,25 +17,35 @@ func (ed *Edit) cycle(req Request) error {
 	switch {
 	case len(req.More) > 0 && req.Kind != Replace, req.AllAtOnce && req.Kind != Restart:
 		return errorf(Invalid, "only replace takes several targets, and only restart takes --all-at-once")
-	case len(req.More) > 0:
+	case req.To != "" && (req.Kind != Replace || len(req.More) > 0):
+		return errorf(Invalid, "only the replacement of one instance takes --to")
+	case len(req.More) > 0 || req.To != "":
 		levels = AtInstance
 	case req.AllAtOnce:
 		levels = AtStack | AtGroup
 	}
+	named := map[model.GroupKey]bool{}
 	for _, target := range append([]string{req.Target}, req.More...) {
 		t, err := ed.resolve(target, levels)
 		if err == nil {
+			named[t.Groups[0].Group.Key] = true
 			err = ed.cycleTarget(t, req)
+		}
+		if err == nil && req.To != "" {
+			err = ed.placeOnto(t.Groups[0], t.Instance, req.To)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	if len(req.More) > 0 {
-		if len(ed.Groups) > 1 {
+		if len(named) > 1 {
 			return errorf(Invalid, "the instances must be of one group")
 		}
-		ed.Target, ed.Summary = string(ed.Groups[0].After.Key), model.Count(1+len(req.More), "instance")
+		ed.Target, ed.Summary = string(slices.Collect(maps.Keys(named))[0]), model.Count(1+len(req.More), "instance")
+	}
+	if req.Kind == Replace && req.Force && !ed.Changes() {
+		return refuse(Unsafe, model.Remedies{model.Ebb("Replace it safely", "replace", ed.Target)}, "no instance of %s is known to be dead", ed.Target)
 	}
 	if req.AllAtOnce && !ed.allAtOnce {
 		return refuse(Unsafe, model.Remedies{model.Ebb("Restart it without an outage", "restart", ed.Target)},
@@ -91,6 +102,15 @@ func (ed *Edit) cycleTarget(t Target, req Request) error {
 				return err
 			}
 			continue
+		}
+		if req.Kind == Replace && req.Force {
+			if err := ed.replaceLost(g, t.Instance, req); err != nil {
+				return err
+			}
+			continue
+		}
+		if err := checkMaintenance(g, t.Instance, req.Kind); err != nil {
+			return err
 		}
 		// A halted group takes what may repair it, and that answers the halt.
 		answers := req.Kind != Stop && repairs(g, t.Instance) || req.Kind == Start && g.Group.Stopped
@@ -225,6 +245,7 @@ func (ed *Edit) answer(req Request) error {
 		switch ge := ed.group(g); {
 		case req.Kind == Resume:
 			ge.changed = ge.changed || g.Status.State == model.Paused // a wait for consent is in no record, and deadlines begin anew after it
+			retryMaintenance(g, ge)
 			if resume(ge); req.AcceptDataLoss {
 				ed.acceptDataLoss(g)
 			}
@@ -236,6 +257,10 @@ func (ed *Edit) answer(req Request) error {
 			err = refuseHalted(g)
 		case record.Halt == nil:
 			ge.After.Paused, ge.changed = model.ByUser, true
+			if slices.ContainsFunc(g.Instances, func(in *model.Instance) bool { return in.Supervised != "" }) {
+				ed.instant = false // it waits until the supervisors are off
+				ed.Notes = append(ed.Notes, fmt.Sprintf("until %s is resumed, nothing starts its instances after a crash or a reboot", record.Key))
+			}
 		}
 		if err != nil {
 			return err
@@ -292,7 +317,7 @@ func (ed *Edit) rollBack(g *plan.Group) error {
 		after.RestartRound = min(after.RestartRound, in.RestartRound)
 		if in.Asked != "" && !in.Forced {
 			dropped := ge.instance(in)
-			dropped.Asked, dropped.DestroyData = "", false
+			dropped.Asked, dropped.Maintenance, dropped.DestroyData = "", nil, false
 		}
 	}
 	ge.changed = ge.changed || old.Spec != old.Good || old.Rollout.ReplaceUpTo > 0 || after.RestartRound != old.RestartRound

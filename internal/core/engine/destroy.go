@@ -117,12 +117,17 @@ func (ed *Edit) remove(g *plan.Group, in *model.Instance, req Request) error {
 		ed.giveUpData(g, marked)
 	}
 	if req.Force {
-		ed.releaseGuests(g, in, func(*model.Halt) bool { return true })
-		// A new start of its step ends the call that it may be stuck in.
-		marked.Forced, marked.StepAt, ge.After.Halt = true, ed.e.now.Add(1), nil
-		ed.Grave = append(ed.Grave, "remove "+in.Path()+" by force, without draining it or asking its cluster")
+		ed.force(g, marked)
 	}
 	return nil
+}
+
+// force lets an instance go without its cluster's word. That answers the halts of its group and its guests.
+func (ed *Edit) force(g *plan.Group, marked *model.Instance) {
+	ed.releaseGuests(g, marked, func(*model.Halt) bool { return true })
+	// A new start of its step ends the call that it may be stuck in.
+	marked.Forced, marked.StepAt, ed.group(g).After.Halt = true, ed.e.now.Add(1), nil
+	ed.Grave = append(ed.Grave, "remove "+marked.Path()+" by force, without draining it or asking its cluster")
 }
 
 // answersData reports whether the request gives up the data that a group has halted over.

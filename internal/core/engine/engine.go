@@ -116,16 +116,28 @@ func (e *Engine) addGroup(record *model.Group) *plan.Group {
 	return g
 }
 
-// link brings the group's Needs, and their Dependants, into line with its record.
+// link brings the group's Needs and Sharers, and their links to it, into line with its record.
 func (e *Engine) link(g *plan.Group) {
 	e.unlink(g)
 	for _, name := range g.Group.DependsOn() {
 		if other := e.groups[g.Group.Key.Sibling(name)]; other != nil {
 			g.Needs = append(g.Needs, other)
-			i, _ := slices.BinarySearchFunc(other.Dependants, g, byKey)
-			other.Dependants = slices.Insert(other.Dependants, i, g)
+			other.Dependants = insert(other.Dependants, g)
 		}
 	}
+	if !g.Group.Spec.Traits.Borrowed {
+		return
+	}
+	for _, other := range e.groups {
+		if other != g && shares(g.Group, other.Group) {
+			g.Sharers, other.Sharers = insert(g.Sharers, other), insert(other.Sharers, g)
+		}
+	}
+}
+
+func insert(groups []*plan.Group, g *plan.Group) []*plan.Group {
+	i, _ := slices.BinarySearchFunc(groups, g, byKey)
+	return slices.Insert(groups, i, g)
 }
 
 func (e *Engine) unlink(g *plan.Group) {
@@ -133,7 +145,11 @@ func (e *Engine) unlink(g *plan.Group) {
 		other.Dependants = slices.DeleteFunc(other.Dependants, func(d *plan.Group) bool { return d == g })
 		e.agenda.mark(other.Group.Key)
 	}
-	g.Needs = nil
+	for _, other := range g.Sharers {
+		other.Sharers = slices.DeleteFunc(other.Sharers, func(s *plan.Group) bool { return s == g })
+		e.agenda.mark(other.Group.Key)
+	}
+	g.Needs, g.Sharers = nil, nil
 }
 
 func byKey(a, b *plan.Group) int { return cmp.Compare(a.Group.Key, b.Group.Key) }
@@ -146,10 +162,15 @@ func (e *Engine) advance(now time.Time) {
 }
 
 func (e *Engine) draw() [32]byte {
-	e.draws++
+	defer func() { e.draws++ }()
+	return e.peek()
+}
+
+// peek returns the next draw, which no earlier request has seen: each is followed by a pass.
+func (e *Engine) peek() [32]byte {
 	var input [40]byte
 	copy(input[:], e.seed[:])
-	binary.BigEndian.PutUint64(input[32:], e.draws)
+	binary.BigEndian.PutUint64(input[32:], e.draws+1)
 	return sha256.Sum256(input[:])
 }
 
@@ -321,7 +342,7 @@ func (e *Engine) markAround(g *plan.Group) {
 	for _, other := range g.Needs {
 		e.agenda.mark(other.Group.Key)
 	}
-	for _, other := range g.Dependants {
+	for _, other := range slices.Concat(g.Dependants, g.Sharers) {
 		e.agenda.mark(other.Group.Key)
 	}
 }
@@ -329,8 +350,10 @@ func (e *Engine) markAround(g *plan.Group) {
 // markWaitingHosts marks the hosts at any depth whose changes may wait for the group.
 func (e *Engine) markWaitingHosts(g *plan.Group) {
 	for hosts := g.Hosts(); hosts != nil; hosts = hosts.Hosts() {
-		if len(hosts.Group.Changes) > 0 {
-			e.agenda.mark(hosts.Group.Key)
+		for _, waiting := range append([]*plan.Group{hosts}, hosts.Sharers...) {
+			if len(waiting.Group.Changes) > 0 {
+				e.agenda.mark(waiting.Group.Key)
+			}
 		}
 	}
 }

@@ -42,7 +42,7 @@ func (ed *Edit) Fork(asAgreed bool) *Engine {
 		for _, v := range e.volumes.OfGroup(key) {
 			fork.volumes.Put(v)
 		}
-		for _, other := range slices.Concat(g.Needs, g.Dependants) {
+		for _, other := range slices.Concat(g.Needs, g.Dependants, g.Sharers) {
 			visit(other.Group.Key)
 		}
 	}

@@ -149,6 +149,10 @@ func (e *Engine) endChanges(g *plan.Group, gone bool) {
 	if g.Status.Outcome == "" || len(g.Group.Changes) == 0 || !gone && g.Status.Outcome == model.ChangeDone && g.GuestsComingBack() {
 		return
 	}
+	maintains := func(id uint64) bool { return e.Change(id) != nil && Kind(e.Change(id).Kind) == Maintain }
+	if !gone && g.Status.Outcome == model.ChangeDone && slices.ContainsFunc(g.Group.Changes, maintains) && g.TwinsComingBack() {
+		return
+	}
 	for _, id := range g.Group.Changes {
 		e.closeGroup(id, g.Group.Key, g.Status.Outcome, g.Status.Reason)
 	}
@@ -166,8 +170,10 @@ func (e *Engine) closeGroup(id uint64, key model.GroupKey, outcome model.ChangeS
 		return
 	}
 	change := *e.history.changes[i]
-	if g := e.groups[key]; Kind(change.Kind) == Stop && outcome == model.ChangePaused && g.Status.State == model.StateStopped {
+	if kind := Kind(change.Kind); outcome == model.ChangePaused && kind == Stop && e.groups[key].Status.State == model.StateStopped {
 		outcome = model.ChangeDone // what waits for the start is another change's
+	} else if kind == Pause && outcome != model.ChangeSuperseded {
+		outcome, reason = model.ChangeDone, ""
 	}
 	change.Open = slices.DeleteFunc(slices.Clone(change.Open), func(open model.GroupKey) bool { return open == key })
 	if severity(outcome) > severity(change.Outcome) || change.Reason == "" && outcome == change.Outcome {

@@ -41,7 +41,7 @@ func (e *Engine) refusalOf(command []string) string {
 		return ""
 	}
 	req, _, err := ParseCommand(command[1:])
-	if err == nil && slices.Contains([]Kind{Scale, Remove, Replace, Restart, Stop, Start, Resume, Rollback, Destroy, Release}, req.Kind) {
+	if err == nil && slices.Contains([]Kind{Scale, Remove, Replace, Restart, Stop, Start, Maintain, Resume, Rollback, Destroy, Release}, req.Kind) {
 		_, err = e.prepare(req)
 	}
 	var refusal *Error
@@ -56,7 +56,7 @@ func (e *Engine) refusalOf(command []string) string {
 func (req *Request) Flags() map[string]*bool {
 	return map[string]*bool{
 		"--force": &req.Force, "--destroy-data": &req.DestroyData, "--prune": &req.Prune, "--resume": &req.Resume,
-		"--all-at-once": &req.AllAtOnce, "--accept-data-loss": &req.AcceptDataLoss,
+		"--all-at-once": &req.AllAtOnce, "--accept-data-loss": &req.AcceptDataLoss, "--done": &req.Done,
 	}
 }
 
@@ -72,6 +72,11 @@ func ParseCommand(args []string) (req Request, words []string, err error) {
 		case arg == "--member":
 			i++
 			req.Member = args[i]
+		case arg == "--to":
+			i++
+			req.To = args[i]
+		case arg == "--":
+			req.Command, i = args[i+1:], len(args)
 		default:
 			words = append(words, arg)
 		}

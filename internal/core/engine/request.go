@@ -28,6 +28,9 @@ const (
 	Restart       Kind = "restart"
 	Stop          Kind = "stop"
 	Start         Kind = "start"
+	Maintain      Kind = "maintain"
+	Cordon        Kind = "cordon"
+	Uncordon      Kind = "uncordon"
 	Pause         Kind = "pause"
 	Resume        Kind = "resume"
 	Rollback      Kind = "rollback"
@@ -41,7 +44,7 @@ const (
 
 // TakesSteps reports whether a request of this kind leads to steps on instances.
 func (k Kind) TakesSteps() bool {
-	return !slices.Contains([]Kind{Pause, Release, PurgeVolume, Run, CancelAction}, k)
+	return !slices.Contains([]Kind{Pause, Cordon, Uncordon, Release, PurgeVolume, Run, CancelAction}, k)
 }
 
 // Request is one request of a user.
@@ -52,7 +55,9 @@ type Request struct {
 	// More names further instances of the same group to Replace. Member is the ID of a stray to Remove.
 	More   []string
 	Member string
-	Stack  *model.StackSpec
+	// To is the host for the replacement.
+	To    string
+	Stack *model.StackSpec
 	// Found holds, by group name, what Adopt takes over.
 	Found map[string]Adoption
 	// Reconciled holds what Adopt makes of the groups whose records are wrong.
@@ -60,7 +65,7 @@ type Request struct {
 	Size       int
 	Command    []string
 
-	All, Prune, KeepSize, Resume, Force, DestroyData, AllAtOnce, AcceptDataLoss bool
+	All, Prune, KeepSize, Resume, Force, DestroyData, AllAtOnce, AcceptDataLoss, Done bool
 	// Agreed holds what the user has agreed to, by group. The others keep the agreements that they have.
 	Agreed map[model.GroupKey]*model.Agreement
 	// Basis, if set, is that of the Edit that the user was shown.
@@ -160,6 +165,10 @@ func (e *Engine) prepare(req Request) (*Edit, error) {
 		err = ed.release(req)
 	case Replace, Restart, Stop, Start:
 		err = ed.cycle(req)
+	case Maintain:
+		err = ed.maintain(req)
+	case Cordon, Uncordon:
+		err = ed.cordon(req)
 	case Pause, Resume, Rollback:
 		err = ed.answer(req)
 	case PurgeVolume, RestoreVolume:
@@ -361,7 +370,7 @@ func (e *Engine) enact(ed *Edit) *model.Change {
 func (e *Engine) unstick(g *plan.Group) {
 	g.Status.Stuck = ""
 	e.agenda.mark(g.Group.Key)
-	for _, other := range slices.Concat(g.Needs, g.Dependants) {
+	for _, other := range slices.Concat(g.Needs, g.Dependants, g.Sharers) {
 		if e.agenda.mark(other.Group.Key); other.Status.Stuck != "" {
 			e.unstick(other)
 		}

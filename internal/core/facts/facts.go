@@ -5,6 +5,7 @@ package facts
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -89,6 +90,8 @@ type Instance struct {
 	Crashes   int
 	RevivedAt time.Time
 	Tries     Tries
+	// Supervisor is what may start it with no controller.
+	Supervisor Supervisor
 
 	missingSince time.Time
 }
@@ -120,7 +123,7 @@ func (f *Group) Known() *Group {
 	known := &Group{Began: f.Began, Ended: f.Ended, Err: f.Err, View: f.View, Strays: f.Strays, Leader: f.Leader, seen: maps.Clone(f.seen)}
 	for id, fact := range f.seen {
 		copied := *fact
-		copied.Tries = nil
+		copied.Tries, copied.Supervisor.switching = nil, false
 		known.seen[id] = &copied
 	}
 	return known
@@ -164,6 +167,9 @@ func (f *Group) absorb(call *model.Call, obs *model.Observation, now time.Time) 
 	}
 	if view.Chore != f.View.Chore {
 		f.ChoreSince = call.Began
+	}
+	if i := slices.IndexFunc(obs.Listed, func(l model.Listed) bool { return l.Supervision.Warning != "" }); i >= 0 && g.Spec.WantsSupervision() {
+		view.Warnings = append(slices.Clip(view.Warnings), obs.Listed[i].Supervision.Warning)
 	}
 	f.View = view
 
@@ -248,6 +254,9 @@ func (fact *Instance) absorb(at time.Time, g *model.Group, in *model.Instance, l
 	} else if fact.LastSilent = at; fact.SilentSince.IsZero() {
 		fact.SilentSince = at
 	}
+	if fact.Supervisor.absorb(at, l) {
+		fact.Crashes, fact.RevivedAt = fact.Crashes+1, at
+	}
 	crashed := crashedUnit(l.Units)
 	if l.Presence == model.Running && crashed == "" && at.Sub(fact.RevivedAt) >= stableAfter {
 		fact.Crashes = 0
@@ -276,7 +285,7 @@ func (fact *Instance) absorb(at time.Time, g *model.Group, in *model.Instance, l
 	case spec.Flavored() && !judged:
 		health, detail = Unknown, cmp.Or(obs.ViewErr, member.Detail)
 	case fact.Crashes >= FlapLimit:
-		detail, itself = flapping+strings.TrimPrefix(fact.Detail, flapping), true
+		detail, itself = flapping+cmp.Or(strings.TrimPrefix(fact.Detail, flapping), "its supervisor starts it each time"), true
 	default:
 		health = Healthy
 	}

@@ -122,6 +122,7 @@ func (f *Group) Begin(call *model.Call) {
 		fact.Tries = slices.DeleteFunc(slices.Clone(fact.Tries), func(t *Try) bool { return t.Op == model.OpAction && !t.Running })
 	}
 	fact.Tries.begin(call, call.Instance.StepAt)
+	fact.Supervisor.begin(call.Op)
 	switch call.Op {
 	case model.OpRevive:
 		fact.Crashes++
@@ -146,6 +147,9 @@ func (f *Group) End(call *model.Call, result model.Result, now time.Time) {
 	obs := result.Observation
 	result.Observation = nil
 	try.end(result, now)
+	if call.Instance != nil {
+		f.fact(call.Instance.ID).Supervisor.end(call.Op, result.Outcome, now)
+	}
 	switch call.Op {
 	case model.OpObserve:
 		if obs == nil {

@@ -182,6 +182,8 @@ type Listed struct {
 	// Host is the ID of the host that it was found on.
 	Host  string
 	Units []UnitState
+	// Supervision is set by a Supervisor.
+	Supervision Supervision
 	// Detail says why it is not running, or cannot be seen.
 	Detail string
 }

@@ -302,6 +302,8 @@ type MemberView struct {
 	Dependent, Unknown bool
 	// Leader members go last, after a Handoff.
 	Leader bool
+	// Shard is the same for members that have the same data, where each has only a part of it.
+	Shard string
 	// Keep orders otherwise equal candidates for removal: the lowest goes first.
 	Keep int
 	// Detail says why it is not healthy.

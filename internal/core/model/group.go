@@ -80,6 +80,8 @@ type Group struct {
 type Rollout struct {
 	// ReplaceUpTo asks for fresh instances in place of those numbered up to it.
 	ReplaceUpTo int `json:"replaceUpTo,omitempty"`
+	// Onto is where the next new instance goes.
+	Onto Onto `json:"onto,omitzero"`
 	// Prepared says that beforeChange has run.
 	Prepared   bool `json:"prepared,omitempty"`
 	PastCanary bool `json:"pastCanary,omitempty"`

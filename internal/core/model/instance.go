@@ -51,12 +51,18 @@ type Instance struct {
 	RestartRound int  `json:"restartRound,omitempty"`
 	// Synced is the digest of the peers and links that its files and hooks last saw.
 	Synced string `json:"synced,omitempty"`
+	// Supervised is set while its supervisor may be on. It names the last run that ebb knows of.
+	Supervised string `json:"supervised,omitempty"`
 	// Told lists the peers that linkJoined has announced to it.
 	Told []LinkPeer `json:"told,omitempty"`
 
 	// Asked is what a person has asked of this instance by name.
 	Asked  Reason `json:"asked,omitempty"`
 	Forced bool   `json:"forced,omitempty"`
+	// Maintenance goes with ForMaintain. Without it, the maintenance lasts until a person ends it.
+	Maintenance *Maintenance `json:"maintenance,omitempty"`
+	// Cordoned says that it takes no new guest.
+	Cordoned bool `json:"cordoned,omitempty"`
 	// DestroyData lets it go with the retained data that it hosts, whatever the proof.
 	DestroyData bool `json:"destroyData,omitempty"`
 	Exit        `json:"exit,omitzero"`

@@ -56,7 +56,9 @@ const (
 	OpStage        Op = "stage" // bring artifacts to its machine
 	OpClaim        Op = "claim" // take over a service that runs
 	OpStart        Op = "start"
-	OpRevive       Op = "revive" // start what has crashed
+	OpRevive       Op = "revive"    // start what has crashed
+	OpSupervise    Op = "supervise" // have it come back with no controller
+	OpUnsupervise  Op = "unsupervise"
 	OpStop         Op = "stop"
 	OpCanDestroy   Op = "canDestroy"
 	OpDestroy      Op = "destroy"
@@ -65,6 +67,7 @@ const (
 	OpSync         Op = "sync"    // refresh files, reload, and run link hooks
 	OpCleanup      Op = "cleanup"
 	OpAction       Op = "action"
+	OpMaintain     Op = "maintain" // run a person's command on a machine
 )
 
 // OpRemoveVoter takes the controller on an instance out of ebb's own store, so that the store's quorum
@@ -136,6 +139,8 @@ const (
 	ForReplace Reason = "replace"
 	ForRestart Reason = "restart"
 	ForStop    Reason = "stop"
-	ForRepair  Reason = "repair"
-	ForDestroy Reason = "destroy"
+	// ForMaintain: it is a host whose guests stop, and which ebb does not switch off.
+	ForMaintain Reason = "maintain"
+	ForRepair   Reason = "repair"
+	ForDestroy  Reason = "destroy"
 )

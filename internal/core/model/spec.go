@@ -111,7 +111,7 @@ type UnitSpec struct {
 	Env      map[string]Value  `json:"env,omitempty"`
 	Files    map[string]string `json:"files,omitempty"`
 	Reload   []string          `json:"reload,omitempty"`
-	Restart  string            `json:"restart,omitempty" enum:"always,never"`
+	Restart  string            `json:"restart,omitempty" enum:"always,never,controller"`
 	// UnitText is the content of UnitFile when the spec was read.
 	UnitText string `json:"unitText,omitempty" spec:"-"`
 	// Builtin says that Command holds arguments for ebb's own binary.
@@ -119,7 +119,7 @@ type UnitSpec struct {
 }
 
 // Revives reports whether the unit is started again after a crash.
-func (u UnitSpec) Revives() bool { return u.Restart != "never" }
+func (u UnitSpec) Revives() bool { return u.Restart != RestartNever }
 
 // HealthSpec is a probe. Exactly one of HTTP, TCP and Command is set.
 type HealthSpec struct {

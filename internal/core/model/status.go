@@ -13,6 +13,8 @@ const (
 	Paused       State = "paused"
 	Halted       State = "halted"
 	StateStopped State = "stopped"
+	// InMaintenance: all is well, but for the instances that the maintenance of a host keeps off.
+	InMaintenance State = "maintenance"
 )
 
 // Wait is one thing that a group waits for.
@@ -51,6 +53,8 @@ const (
 	WaitTime     WaitKind = "time"
 	WaitPerson   WaitKind = "person"
 	WaitCleanup  WaitKind = "cleanup"
+	// WaitMaintenance: a host is in maintenance.
+	WaitMaintenance WaitKind = "maintenance"
 	// WaitConsent: the change would have to do more than was agreed to.
 	WaitConsent WaitKind = "consent"
 	// WaitOutside: all that is left to destroy holds the controller, so another must finish.

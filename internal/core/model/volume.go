@@ -24,6 +24,8 @@ type Volume struct {
 	Restored bool `json:"restored,omitempty"`
 	// Forced says that its record goes even if it cannot be deleted.
 	Forced bool `json:"forced,omitempty"`
+	// Supervised says that it is a Leftover which starts when its machine boots.
+	Supervised bool `json:"supervised,omitempty"`
 
 	Proof Proof `json:"proof,omitempty"`
 	// Until is when a retained volume expires. Zero is never.
@@ -41,7 +43,8 @@ type Volume struct {
 }
 
 // Leftover is the name of a record that stands for an instance which force could not destroy on a
-// borrowed machine. It has the instance's ID, and its folder as the path. Deleting it ends the instance.
+// borrowed machine, or under a supervisor. It has the instance's ID, and its handle as the path. Deleting
+// it ends the instance.
 const Leftover = "(leftover)"
 
 // VolumeState is the life of a volume.

@@ -15,7 +15,7 @@ func (p *pass) advanceAll() {
 	p.count()
 	for _, m := range p.members {
 		atRest := m.serving() && m.Step == "" && !m.Proving && !m.DiedDraining && m.Synced == p.digest && p.health(m) == facts.Healthy
-		if m.Phase == model.Stopped || atRest {
+		if m.Phase == model.Stopped || atRest && p.supervisorRests(m) {
 			continue
 		}
 		if !p.takeRoom() {
@@ -112,7 +112,11 @@ func (p *pass) intend(m *member, op model.Op) {
 	case (op == model.OpDrain || op == model.OpBeforeStop) && !m.HasBegun(op):
 		p.edit(m).Begun = append(slices.Clone(m.Begun), op)
 	case op == model.OpRevive:
-		p.intendRevive(m)
+		p.noteCrash(m, "is down, and is started again: "+m.fact.Detail)
+	case op == model.OpSupervise:
+		p.edit(m).Supervised = m.fact.Supervisor.Run
+	case op == model.OpUnsupervise && m.Supervised == "": // the record was behind, as after an adoption
+		p.edit(m).Supervised = anyRun
 	case op == model.OpSync: // until the call has succeeded, the files may hold anything
 		in := p.edit(m)
 		if in.Synced = syncing(p.now); p.spec.HasLinkHooks() {
@@ -167,7 +171,7 @@ func (p *pass) noteDoubt(m *member) {
 
 // recordStep records what a step that has passed has brought.
 func (p *pass) recordStep(m *member) {
-	if m.Step == model.GateRevised {
+	if m.Step == model.GateRevised && m.Reason != model.ForMaintain {
 		p.takeRevision(m)
 	}
 	try := m.try()
@@ -184,6 +188,12 @@ func (p *pass) recordStep(m *member) {
 		// A start that is repeated may find the units running, with the files of an earlier one.
 		if in.Synced = ""; !p.spec.HasLinkHooks() && try.Count == 1 && !m.StepAt.Before(p.in.Started) {
 			in.Synced = try.Digest
+		}
+	case model.OpUnsupervise, model.OpStop:
+		in.Supervised = ""
+	case model.OpMaintain:
+		if in.Asked == model.ForMaintain && in.Maintenance != nil {
+			in.Asked, in.Maintenance = "", nil
 		}
 	case model.OpCheckpoint:
 		in.Checkpoint = result.Checkpoint

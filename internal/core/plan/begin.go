@@ -5,11 +5,12 @@ import (
 )
 
 // beginWork starts what the guard permits. A halt or a pause holds all but the removal of newcomers
-// that never served, and removals by force.
+// that never served, removals by force, and the return of what was stopped only for a host's sake.
 func (p *pass) beginWork() {
 	if p.g.Halt != nil || p.g.Paused != "" {
 		p.count()
 		p.beginRemovals()
+		p.beginStarts()
 		return
 	}
 	p.restartAgain()
@@ -17,6 +18,7 @@ func (p *pass) beginWork() {
 		return
 	}
 	onlyStale := p.beginRemovals()
+	p.beginStarts()
 	p.beginRestarts()
 	if !onlyStale { // or the newcomers would hold back the leavers that may go together with them
 		p.grow()
@@ -88,21 +90,27 @@ func (p *pass) clearCluster() {
 	}
 }
 
-// beginRestarts starts the stopped instances that should run, and takes those in order that must
-// restart or stop. One that has come into service in this pass waits for the next.
-func (p *pass) beginRestarts() {
-	c := chooser{p.snapshot}
+// beginStarts starts the stopped instances that should run.
+func (p *pass) beginStarts() {
+	c, held := chooser{p.snapshot}, p.g.Halt != nil || p.g.Paused != ""
 	for _, m := range p.members {
 		switch {
 		case m.Phase != model.Stopped:
+		case held && (m.Reason != model.ForRestart && m.Reason != model.ForMaintain || p.g.Life != model.Alive):
 		case c.mustStart(m):
 			if p.working = true; p.takeRoom() && (m.Mode != model.Together || !p.hold(p.awaitNeeds())) {
 				p.beginRestart(m, c.startOf(m))
 			}
-		case p.in.Group.awaitsHost(m):
+		case m.hostRestarts() && !p.in.Group.keptDown(m.Instance):
 			p.hold(p.waitOn(m, m.hosts, "its host "+m.host.Name+" to be back").work())
 		}
 	}
+}
+
+// beginRestarts takes the instances in order that must restart or stop. One that has come into service
+// in this pass waits for the next.
+func (p *pass) beginRestarts() {
+	c := chooser{p.snapshot}
 	for _, m := range p.inOrder(func(m *member) bool { return m.serving() && m.restartReason != "" && m.stored.Phase == model.Serving }) {
 		if p.working = true; !p.takeRoom() || p.hold(c.mayRestart(m)) {
 			return

@@ -132,6 +132,13 @@ func (c chooser) mayRestart(m *member) *hold {
 		if n.leaving+n.coming > 0 {
 			return &hold{} // the steps under way need the survivors
 		}
+	case m.restartReason == model.ForMaintain:
+		if h := c.turnToMaintain(m); h != nil {
+			return h
+		}
+		if (n.leaving > 0 || c.spec.Traits.OneAtATime && n.coming+n.restarting > 0) && !c.lent[m.Address] {
+			return &hold{}
+		}
 	case t.free:
 	case n.leaving > 0, c.shrinking && m.restartReason != model.ForStop:
 		return &hold{} // leavers go first, since a restart may spend more of the budget than they can do without
@@ -152,7 +159,9 @@ func (c chooser) mustStart(m *member) bool {
 // startOf returns the restart that starts a stopped instance.
 func (c chooser) startOf(m *member) model.Exit {
 	switch {
-	case m.restartReason != model.ForUpdate:
+	case m.Reason == model.ForMaintain: // it has not been off, so an update needs a restart of its own
+		return model.Exit{Reason: model.ForMaintain, Mode: model.Start}
+	case m.restartReason != model.ForUpdate || c.g.Halt != nil:
 		return model.Exit{Reason: model.ForRestart, Mode: model.Start}
 	case m.fact.Presence == model.Running && m.fact.At.After(m.Since):
 		// Something has started it, and a start would leave it at its old revision.
@@ -164,14 +173,14 @@ func (c chooser) startOf(m *member) model.Exit {
 // mustRestartAgain reports whether an instance was started with a revision that is outdated by now, or
 // should be off and does not become healthy.
 func (c chooser) mustRestartAgain(m *member) bool {
-	return m.restarted() && (m.restartReason == model.ForUpdate || m.restartReason != "" && c.keptOff(m) && m.fact.Health == facts.Unhealthy && m.fact.At.After(m.StepAt))
+	return m.restarted() && m.Reason != model.ForMaintain && (m.restartReason == model.ForUpdate || m.restartReason != "" && c.keptOff(m) && m.fact.Health == facts.Unhealthy && m.fact.At.After(m.StepAt))
 }
 
 // keptOff reports whether a stopped instance must stay so. The stop of its group or its host waits
 // for a leaver, which cannot leave a cluster that is down.
 func (s *snapshot) keptOff(m *member) bool {
 	switch {
-	case m.Asked == model.ForStop || m.hostRestarts() && m.host.Step != model.GateEvicted:
+	case m.Asked == model.ForStop || s.parked(m) || m.hostRestarts() && m.host.Step != model.GateEvicted:
 		return true
 	case !s.g.Stopped && !m.hostRestarts():
 		return false
@@ -195,12 +204,17 @@ func (c chooser) modeNow(m *member) model.Mode {
 		return model.Undo
 	case m.Phase == model.Draining && m.Mode == model.Teardown && m.removeReason != model.ForDestroy:
 		return model.Undo // the group is wanted again, so this one's leave needs survivors after all
-	case m.Phase == model.Restarting && (m.restartReason == "" || haltUndoes) && m.Route().Index(m.Step) < m.Route().Index(model.OpStop):
-		if m.Mode == model.Graceful || m.Mode == model.Failing && c.health(m) == facts.Healthy || m.Mode == model.Together && m.Reason == model.ForStop && !m.fact.Failing {
+	case m.Phase == model.Restarting && (!m.restartWanted() || haltUndoes) && m.Route().Index(m.Step) < m.Route().Index(model.OpStop):
+		if m.Mode == model.Graceful || m.Reason == model.ForMaintain && m.Mode != model.Start || m.Mode == model.Failing && c.health(m) == facts.Healthy || m.Mode == model.Together && m.Reason == model.ForStop && !m.fact.Failing {
 			return model.Undo
 		}
 	}
 	return m.Mode
+}
+
+// restartWanted reports whether the restart that is under way still serves a purpose.
+func (m *member) restartWanted() bool {
+	return m.restartReason != "" && (m.Reason != model.ForMaintain || m.restartReason == model.ForMaintain)
 }
 
 // tornDown reports whether a person has ordered the instance's whole cluster down.

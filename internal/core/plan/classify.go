@@ -81,6 +81,8 @@ func (c classifier) restartReason(m *member) model.Reason {
 		return ""
 	case c.g.Stopped || m.Asked == model.ForStop:
 		return model.ForStop
+	case m.Asked == model.ForMaintain || c.lent[m.Address]:
+		return model.ForMaintain
 	case m.restartReason != "":
 		return m.restartReason
 	case m.Asked == model.ForRestart || m.RestartRound < c.g.RestartRound || m.hostRestarts():

@@ -181,7 +181,7 @@ func (r router) confirm(m *member, op model.Op, what string) *hold {
 
 // awaitSettling holds a stopped leaver until the group has done without it for settleFor.
 func (r router) awaitSettling(m *member) *hold {
-	if r.hasView && r.g.Size() > 0 && !r.anyMember((*member).alive) && (r.occupies(m) || r.evicted(m) && len(r.openHosts()) == 0) {
+	if r.hasView && r.g.Size() > 0 && !r.anyMember((*member).alive) && (r.occupies(m) || r.evicted(m) && len(r.in.Group.OpenHosts()) == 0) {
 		return &hold{detour: skipStep} // nobody is left to settle, and nobody can come before it has gone
 	}
 	settleFor := r.spec.Removal.SettleFor

@@ -71,22 +71,12 @@ func (s *snapshot) evicted(m *member) bool {
 		return true
 	}
 	movable := s.spec.GrowsFirst() && (len(s.spec.Volumes) == 0 || s.spec.Flavored())
-	return m.hostRestarts() && !s.g.Stopped && movable && m.Phase != model.Stopped && (s.spec.CheckStep(model.Restart) != nil || s.crowded)
+	return m.hostRestarts() && !m.maintained && !s.g.Stopped && movable && m.Phase != model.Stopped && (s.spec.CheckStep(model.Restart) != nil || s.crowded)
 }
 
 // hostRestarts reports whether the instance's host is off, or is waiting to go off.
 func (m *member) hostRestarts() bool {
 	return m.host != nil && (m.host.Phase == model.Restarting && m.host.Mode != model.Undo || m.host.Phase == model.Stopped)
-}
-
-// awaitsHost reports whether a stopped instance is kept off only by a host that is to come back.
-func (g *Group) awaitsHost(m *member) bool {
-	for in, g := range g.downFrom(m.Instance) {
-		if g.Group.Stopped || g.Group.Life != model.Alive || in.Asked == model.ForStop {
-			return false
-		}
-	}
-	return m.hostRestarts()
 }
 
 // deadHost reports whether the instance's host, or one beneath that, is going and its provider says
@@ -141,7 +131,7 @@ func (g *Group) holdsLeaver(host *model.Instance) bool {
 // awaitGuests holds a host until its guests have moved or stopped, each within its own budget.
 func (r router) awaitGuests(m *member) *hold {
 	restarting := m.Phase == model.Restarting
-	if restarting && (m.wasDown() || m.fact.Dead && m.fact.At.After(m.Since)) {
+	if restarting && (m.wasDown() || m.fact.Dead && m.fact.At.After(m.Since)) && m.Reason != model.ForMaintain {
 		return nil // its guests are down with it, and cannot be reached until it is back
 	}
 	for guest, guests := range r.in.Group.GuestsOf(m.Instance) {
@@ -149,19 +139,14 @@ func (r router) awaitGuests(m *member) *hold {
 		if guest.Phase == model.Cleaning || record.Released || restarting && (guest.Phase == model.Stopped || guest.Phase == model.Settling && record.Stopped) {
 			continue
 		}
-		// The guest's steps have deadlines, and its halt is the host's too.
-		h := r.waitOn(m, guests, "its guest "+guest.Path()+" to be moved or stopped")
-		if h.Since = m.StepAt; !restarting && m.fact.Dead && !m.GivenUp && !r.traitsOf(m).Borrowed && r.in.Group.holdsLeaver(m.Instance) {
+		h := r.waitFor(m, guests, guest.Path(), "its guest "+guest.Path()+" to be moved or stopped")
+		if !restarting && m.fact.Dead && !m.GivenUp && !r.traitsOf(m).Borrowed && r.in.Group.holdsLeaver(m.Instance) {
 			h.detour = giveUpHost
-		}
-		if halt := record.Halt; halt != nil && !m.Forced && r.g.Halt == nil && r.g.Life == model.Alive {
-			h.Kind, h.Remedies = halt.Kind, slices.Clip(halt.Remedies)
-			h.halt("cannot be cleared of " + guest.Path()).because(string(record.Key) + " is halted: " + halt.Reason)
 		}
 		return h
 	}
 	if restarting {
-		return nil
+		return r.awaitTwins(m)
 	}
 	for _, v := range r.in.Volumes.OnHost(m.ID) {
 		if v.State == model.Deleting && !m.Forced && !m.fact.Dead {
@@ -170,6 +155,18 @@ func (r router) awaitGuests(m *member) *hold {
 		}
 	}
 	return guard(r).permit(takedown{member: m, at: emptied})
+}
+
+// waitFor is the wait of a host for an instance of another group. That group's steps have deadlines,
+// and its halt is the host's too.
+func (r router) waitFor(m *member, other *Group, path, what string) *hold {
+	h := r.waitOn(m, other, what)
+	h.Since = m.StepAt
+	if halt := other.Group.Halt; halt != nil && !m.Forced && r.g.Halt == nil && r.g.Life == model.Alive {
+		h.Kind, h.Remedies = halt.Kind, slices.Clip(halt.Remedies)
+		h.halt("cannot be cleared of " + path).because(string(other.Group.Key) + " is halted: " + halt.Reason)
+	}
+	return h
 }
 
 // losesData reports whether a person has given up the data on a host, or on one beneath it that is going.

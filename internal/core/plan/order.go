@@ -105,6 +105,13 @@ func (s *snapshot) inOrder(such func(*member) bool) (ms []*member) {
 	if s.sortCandidates(ms); s.tally.sick != nil {
 		sortByRank(ms, func(m *member) int { return oneIf(s.classOf(m) != classChosen && !s.mayGoInTrouble(m)) })
 	}
+	if len(ms) > 0 && ms[0].restartReason == model.ForMaintain {
+		zone := ms[0].Zone // its other hosts may go with it
+		sortByRank(ms, func(m *member) int { return oneIf(m.Zone != zone) })
+	}
+	if len(s.lent) > 0 {
+		sortByRank(ms, func(m *member) int { return oneIf(!s.lent[m.Address]) })
+	}
 	if len(s.in.Self.Own) > 0 {
 		sortByRank(ms, func(m *member) int { return oneIf(s.isSelf(m)) })
 	}

@@ -217,6 +217,8 @@ func (g guard) withinBudget(t takedown) (h *hold) {
 	left.voters -= oneIf(t.how == model.Replace)
 	voters, working := g.votes(left)
 	switch floor, agreed := g.floor(t), g.g.Agreed; {
+	case g.shardDecides(t) && g.shardSurvives(m) != nil:
+		h = g.shardSurvives(m)
 	case left.ready < floor:
 		what := fmt.Sprintf("the budget: without it %d would be ready, and minAlive is %d", left.ready, floor)
 		h = g.blocked(m, model.WaitBudget, what, (*adviser).budget).because(g.sickness())
@@ -225,7 +227,7 @@ func (g guard) withinBudget(t takedown) (h *hold) {
 	case agreed != nil && left.alive < agreed.Floor:
 		what := fmt.Sprintf("the budget: without it %d would be healthy, and the plan promised %d", left.alive, agreed.Floor)
 		h = g.blocked(m, model.WaitBudget, what, (*adviser).repairs, resume("Agree to fewer")).because(g.sickness())
-	case m.serving() && !view.Settled:
+	case m.serving() && !view.Settled && !g.shardDecides(t):
 		h = g.blocked(m, model.WaitCluster, fullyReplicated, (*adviser).replication).because(view.Reason)
 	}
 	return g.watching(h)
@@ -264,8 +266,10 @@ func (g guard) voteCanBeSpared(takedown) *hold {
 func (g guard) floor(t takedown) int {
 	spec, shrink := g.spec, t.removeReason == model.ForShrink
 	switch {
-	case g.g.Size() == 0:
+	case g.g.Size() == 0, g.shardDecides(t):
 		return 0
+	case t.restartReason == model.ForMaintain && spec.Update.MinAlive == nil && !g.hasView && g.in.Group.hostsAny():
+		return 0 // a host serves nothing by itself, and its guests have budgets of their own
 	case t.how == model.Restart:
 		return spec.Floor(false)
 	case shrink && g.rolling():
@@ -278,7 +282,7 @@ func (g guard) floor(t takedown) int {
 
 // growsFirst is the spec's GrowsFirst, given the hosts that there are.
 func (g guard) growsFirst() bool {
-	return g.spec.GrowsFirst() && (!g.spec.Traits.Exclusive || len(g.openHosts()) > g.spec.Size)
+	return g.spec.GrowsFirst() && (!g.spec.Traits.Exclusive || g.countPlaces((*member).alive) > g.spec.Size)
 }
 
 // noNewTrouble lets a change take no further instance while one that took it has not proved healthy,

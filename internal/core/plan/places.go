@@ -8,20 +8,32 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-// openHosts returns the hosts that may take a new guest.
-func (s *snapshot) openHosts() []*model.Instance {
-	hosts := s.in.Group.Hosts()
+// OpenHosts returns the hosts that may take a new instance of the group.
+func (g *Group) OpenHosts() (open []*model.Instance) {
+	hosts := g.Hosts()
 	if hosts == nil {
 		return nil
 	}
-	var open []*model.Instance
+	closed := hosts.Closed()
 	for _, host := range hosts.Instances {
 		healthy := hosts.Group.Unobservable() || hosts.Facts.Of(host.ID).Health == facts.Healthy
-		if host.Phase == model.Serving && healthy && host.Asked != model.ForShrink && host.Asked != model.ForReplace {
+		if host.Phase == model.Serving && healthy && !closed(host) && host.Asked != model.ForShrink && host.Asked != model.ForReplace {
 			open = append(open, host)
 		}
 	}
 	return open
+}
+
+// countPlaces counts the open hosts, and those that a person has closed and that keep such a member.
+func (s *snapshot) countPlaces(such func(*member) bool) int {
+	n := len(s.in.Group.OpenHosts())
+	if hosts := s.in.Group.Hosts(); hosts != nil && s.spec.Traits.Exclusive {
+		closed := hosts.Closed()
+		for _, m := range s.members {
+			n += oneIf(m.hosts == hosts && m.host != nil && closed(m.host) && such(m))
+		}
+	}
+	return n
 }
 
 // losesPlace reports whether the instance's replacement would have nowhere to run.
@@ -29,12 +41,15 @@ func (s *snapshot) losesPlace(m *member) bool {
 	if s.spec.Hosts == "" || m.removeReason == model.ForShrink || m.removeReason == model.ForDestroy || s.lacks() <= 0 {
 		return false
 	}
-	return len(s.openHosts()) < max(1, s.spec.Size*oneIf(s.spec.Traits.Exclusive))
+	return s.countPlaces(func(m *member) bool { return m.alive() && m.removeReason == "" }) < max(1, s.spec.Size*oneIf(s.spec.Traits.Exclusive))
 }
 
 func (s *snapshot) noPlace(m *member) *hold {
 	hosts := string(s.g.Key.Sibling(s.spec.Hosts))
 	what := "a place: " + hosts + " has no healthy host to spare"
+	if s.chosenPlace() != "" {
+		return s.blocked(m, model.WaitPlace, "the host that was named for it to take a guest", (*adviser).giveUp)
+	}
 	if s.spec.Traits.Exclusive {
 		what += ", and with fixed ports each instance needs its own"
 	}
@@ -55,7 +70,7 @@ func (s *snapshot) newPlaces() *places {
 	if s.spec.Hosts == "" && !s.spec.Traits.Borrowed {
 		return ps
 	}
-	ps.hosts, ps.mates, ps.zones, ps.guests = s.openHosts(), map[string]int{}, map[string]int{}, map[string]int{}
+	ps.hosts, ps.mates, ps.zones, ps.guests = s.in.Group.OpenHosts(), map[string]int{}, map[string]int{}, map[string]int{}
 	for _, m := range s.members {
 		staying := m.removeReason == "" && m.alive()
 		if staying || s.occupies(m) && (s.spec.Traits.Exclusive || s.spec.Traits.Borrowed) {
@@ -88,10 +103,10 @@ func sameCluster(a, b *model.Group) bool {
 // assign gives a new instance its host or machine: the one with the fewest of its cluster, then in
 // the emptiest zone, then the least busy.
 func (ps *places) assign(m *member) *hold {
-	s, in := ps.snapshot, m.Instance
+	s, in, chosen := ps.snapshot, m.Instance, ps.chosenPlace()
 	switch {
 	case s.spec.Traits.Borrowed:
-		free := slices.DeleteFunc(slices.Clone(s.spec.Traits.Pool), func(m model.Machine) bool { return ps.mates[m.Address] > 0 })
+		free := slices.DeleteFunc(slices.Clone(s.spec.Traits.Pool), func(m model.Machine) bool { return ps.mates[m.Address] > 0 || chosen != "" && m.Address != chosen })
 		if len(free) == 0 {
 			return s.blocked(nil, model.WaitPlace, "a free machine in the inventory", say("Add one to provider.machines."))
 		}
@@ -103,7 +118,7 @@ func (ps *places) assign(m *member) *hold {
 		ps.mates[in.Address]++
 	case s.spec.Hosts != "":
 		open := slices.DeleteFunc(slices.Clone(ps.hosts), func(h *model.Instance) bool {
-			return s.spec.Traits.Exclusive && ps.mates[h.ID] > 0 || !s.canRestoreOn(h)
+			return s.spec.Traits.Exclusive && ps.mates[h.ID] > 0 || !s.canRestoreOn(h) || chosen != "" && h.ID != chosen
 		})
 		if len(open) == 0 {
 			return s.noPlace(nil)
@@ -115,7 +130,7 @@ func (ps *places) assign(m *member) *hold {
 		host := slices.MinFunc(open, func(a, b *model.Instance) int {
 			return cmp.Or(ps.mates[a.ID]-ps.mates[b.ID], due(a)-due(b), ps.zones[a.Zone]-ps.zones[b.Zone], ps.guests[a.ID]-ps.guests[b.ID])
 		})
-		if w := s.awaitNewHost(ps.mates[host.ID] > 0); w != nil {
+		if w := s.awaitNewHost(ps.mates[host.ID] > 0 && chosen == ""); w != nil {
 			return w
 		}
 		in.Host, in.Zone, m.host, m.hosts = host.ID, host.Zone, host, s.in.Group.Hosts()
@@ -128,11 +143,23 @@ func (ps *places) assign(m *member) *hold {
 	return nil
 }
 
+// chosenPlace returns where a person wants the next new instance, until one that stays is there.
+func (s *snapshot) chosenPlace() string {
+	onto := s.g.Rollout.Onto
+	if onto.Place == "" || s.anyMember(func(m *member) bool {
+		return m.Number > onto.After && m.alive() && m.removeReason == "" && (m.Host == onto.Place || m.Address == onto.Place)
+	}) {
+		return ""
+	}
+	return onto.Place
+}
+
 // awaitNewHost keeps the replacement of an evicted guest off a shared host while a new one is on its way.
 func (s *snapshot) awaitNewHost(shared bool) *hold {
 	hosts := s.in.Group.Hosts()
 	coming := func(host *model.Instance) bool { return host.Phase == model.Creating || host.Phase == model.Joining }
-	if !shared || hosts.Group.Paused != "" || !slices.ContainsFunc(hosts.Instances, coming) || !s.anyMember(s.evicted) {
+	// A group that lacks a member at its good spec has lost one, as to force.
+	if !shared || hosts.Group.Paused != "" || !slices.ContainsFunc(hosts.Instances, coming) || !s.anyMember(s.evicted) && s.g.Good != s.spec {
 		return nil
 	}
 	return s.waitOn(nil, hosts, "a new host to be up")
@@ -153,7 +180,7 @@ func (s *snapshot) misplaced() (mover *member, allowed bool) {
 		if !m.serving() || ps.mates[m.Host] < 2 {
 			continue
 		}
-		if mover = cmp.Or(mover, m); s.g.Agreed != nil && s.g.Agreed.AllowsRemoving(m.Instance) {
+		if mover = cmp.Or(mover, m); s.g.Agreed != nil && s.g.Rollout.Onto.Place == "" && s.g.Agreed.AllowsRemoving(m.Instance) {
 			return m, true
 		}
 	}

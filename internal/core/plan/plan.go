@@ -30,6 +30,8 @@ type Group struct {
 	// Needs are the groups that this one depends on, and Dependants those that depend on it.
 	Needs      []*Group
 	Dependants []*Group
+	// Sharers are the other inventories, of any stack, that have a machine in common with this one.
+	Sharers []*Group
 }
 
 // Input is what one pass may read. It changes none of it.
@@ -76,6 +78,8 @@ func Plan(in Input) Output {
 		classify(p.snapshot)
 		p.advanceAll()
 		p.beginWork()
+	} else {
+		p.pauseSupervisors()
 	}
 	p.runActions()
 	p.count()

@@ -197,6 +197,8 @@ func (a *adviser) repairs(*member) model.Remedies {
 func (a *adviser) unhealthy(m *member) model.Remedies {
 	usual := slices.Concat(a.repairs(nil), a.readOutput(m))
 	switch {
+	case a.spec.Traits.Borrowed && a.in.Group.Lost(m.Instance):
+		return slices.Concat(a.readOutput(m), swapLost(m))
 	case !a.view().Available || !m.fact.Failing:
 		return a.readOutput(m)
 	case m.DiedDraining:
@@ -207,6 +209,10 @@ func (a *adviser) unhealthy(m *member) model.Remedies {
 		return append(saying("Repair has stopped, because more are lost than repair.brake allows."), usual...)
 	}
 	return saying("None is needed: it is replaced once it has been unhealthy for " + a.spec.Repair.After.String() + ".")
+}
+
+func swapLost(m *member) model.Remedies {
+	return model.Remedies{model.Ebb("If it is lost for good, swap it for a spare", "replace", m.Path(), "--force")}
 }
 
 func (a *adviser) budget(*member) model.Remedies {
@@ -295,6 +301,12 @@ func (a *adviser) answerHalt(*member) model.Remedies {
 		}
 		if m.Name == halt.Subject {
 			first = slices.Concat(first, startHost(m))
+		}
+		if m.Name == halt.Subject && m.Asked == model.ForMaintain {
+			last = append(last, model.Ebb("Go on without the maintenance of "+m.Name, "maintain", m.Path(), "--done"))
+		}
+		if m.Name == halt.Subject && m.InMaintenance() && a.in.Group.Lost(m.Instance) {
+			last = append(last, swapLost(m)...)
 		}
 		badSpec = badSpec || !a.outdated(m) && (m.restarted() || m.serving() && m.Proving) && a.health(m) != facts.Healthy
 		cannotLeave := m.Phase.Life() == model.Dying || m.DiedDraining || m.fact.Dead || m.fact.Failing && m.asksToGo()

@@ -49,6 +49,8 @@ type reporter struct {
 	// resting says that nothing is left to do, and mover is a member that is then to move to a free host.
 	resting bool
 	mover   *member
+	// maintenance says which host keeps an instance off.
+	maintenance string
 }
 
 // report says how the group stands. busy says that work is left, and edited that the pass has changed an instance.
@@ -59,7 +61,7 @@ func report(s *snapshot, holds []*hold, busy, edited bool) *reporter {
 	}
 	switch {
 	case s.g.Paused != "":
-		r.paused()
+		r.paused(slices.ContainsFunc(holds, func(h *hold) bool { return h.working }))
 	case s.g.Halt != nil:
 		r.halted()
 	case busy:
@@ -69,7 +71,7 @@ func report(s *snapshot, holds []*hold, busy, edited bool) *reporter {
 	default:
 		r.idle()
 	}
-	if r.Warnings = append(r.Warnings, s.view().Warnings...); r.Stuck != "" && s.facts.Err != "" {
+	if r.Warnings = append(r.Warnings, s.facts.View.Warnings...); r.Stuck != "" && s.facts.Err != "" {
 		r.add(r.listingWait()) // whoever is about to resume it should know
 	}
 	if r.Reason == "" && len(r.Waits) > 0 && r.State != model.Settled {
@@ -123,7 +125,8 @@ func (r *reporter) end(state model.State, outcome model.ChangeState, reason stri
 	r.State, r.Outcome, r.Stuck, r.Reason = state, outcome, outcome, reason
 }
 
-func (r *reporter) paused() {
+// paused judges a paused group. working says that a call is due or under way.
+func (r *reporter) paused(working bool) {
 	h := r.atRest(nil, model.WaitPerson, "a person to resume it", resume("Go on"))
 	switch {
 	case r.g.Halt != nil:
@@ -132,7 +135,9 @@ func (r *reporter) paused() {
 		r.end(model.Paused, model.ChangePaused, "paused after its canary")
 		h.advice = append(h.advice, (*adviser).giveUp)
 	default:
-		r.end(model.Paused, model.ChangePaused, "paused on request")
+		if r.end(model.Paused, model.ChangePaused, "paused on request"); working {
+			r.Outcome = "" // a supervisor may still start something
+		}
 	}
 	if r.g.FromBackup {
 		h.Remedies = r.adopt(nil)
@@ -188,12 +193,16 @@ func (r *reporter) working(edited bool) {
 
 // stuckBehind says how a related group is stuck, if it is.
 func (r *reporter) stuckBehind(key model.GroupKey) model.ChangeState {
-	for i, other := range slices.Concat(r.in.Group.Needs, r.in.Group.Dependants) {
+	related := slices.Concat(r.in.Group.Needs, r.in.Group.Dependants)
+	for _, other := range r.in.Group.Sharers {
+		related = append(append(related, other), other.Dependants...)
+	}
+	for i, other := range related {
 		switch state, needed := other.Status.State, i < len(r.in.Group.Needs); {
 		case other.Group.Key != key:
 		case other.Status.Stuck != "":
 			return other.Status.Stuck
-		case state == model.StateStopped, needed && state == model.Degraded:
+		case state == model.StateStopped, needed && (state == model.Degraded || state == model.InMaintenance):
 			return model.ChangePaused
 		}
 	}
@@ -210,7 +219,7 @@ func (r *reporter) idle() {
 	case serving && !r.observedSince(since):
 		r.add(r.atRest(nil, model.WaitProvider, newObservation, noneNeeded).observe(since))
 		return
-	case serving && r.tally.sick == nil && view.Available && !view.Settled && len(r.g.Changes) > 0:
+	case serving && r.tally.sick == nil && view.Available && !view.Settled && len(r.g.Changes) > 0 && !r.anyMember((*member).offForMaintenance):
 		r.add(r.watching(r.blocked(nil, model.WaitCluster, fullyReplicated, (*adviser).replication).because(view.Reason)))
 		return
 	}
@@ -225,7 +234,9 @@ func (r *reporter) idle() {
 		return
 	}
 	if r.listTrouble(serving); len(r.Waits) > 0 {
-		r.State = model.Degraded
+		if r.State = model.Degraded; !slices.ContainsFunc(r.Waits, func(w model.Wait) bool { return w.Kind != model.WaitMaintenance }) {
+			r.State, r.Reason = model.InMaintenance, r.maintenance
+		}
 		return
 	}
 	switch mover, allowed := r.misplaced(); {
@@ -251,8 +262,9 @@ func (r *reporter) listTrouble(serving bool) {
 		r.listClusterTrouble(r.view())
 	}
 	for _, m := range r.members {
-		var h *hold
+		h := r.maintenanceWait(m)
 		switch {
+		case h != nil:
 		case m.Phase == model.Stopped && m.Asked != model.ForStop && m.host != nil:
 			h = r.atRest(m, model.WaitGroup, "its host "+m.host.Name+" to be back", seeWhy(m.host.Group))
 		case m.Phase == model.Stopped:
@@ -279,7 +291,7 @@ func (r *reporter) listClusterTrouble(view *model.ClusterView) {
 	case !view.Available:
 		r.Reason = view.Reason
 		r.add(r.atRest(nil, model.WaitCluster, "the cluster to be available", (*adviser).outage).because(view.Reason))
-	case !view.Settled && (r.tally.sick == nil || len(view.Remedies) > 0):
+	case !view.Settled && (r.tally.sick == nil && !r.anyMember((*member).offForMaintenance) || len(view.Remedies) > 0):
 		r.add(r.atRest(nil, model.WaitCluster, fullyReplicated, (*adviser).replication).because(view.Reason))
 	}
 	list := func(what, reason string, remedies model.Remedies) {

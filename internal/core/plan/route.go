@@ -58,11 +58,13 @@ func (r router) next(m *member, step model.Step) *hold {
 		return r.awaitSettling(m)
 	case model.GateDestroyed:
 		return r.awaitDestroy(m)
+	case model.OpUnsupervise:
+		return r.switchOff(m)
 	case model.OpHandoff:
 		return r.handoff(m)
 	case model.OpDrain:
 		return r.drain(m)
-	case model.OpStage, model.OpCanDestroy, model.OpCheckpoint, model.OpPrepareStart, model.OpVerify:
+	case model.OpStage, model.OpMaintain, model.OpCanDestroy, model.OpCheckpoint, model.OpPrepareStart, model.OpVerify:
 		return r.check(m)
 	case model.OpCleanup:
 		return nil // the pass runs them, side by side
@@ -80,7 +82,7 @@ func (r router) interrupted(m *member) *hold {
 		return r.atStep(m, model.WaitCall, "a call on it to end").work()
 	case busy != nil && (busy.Began.Before(m.StepAt) || busy.Op == m.Step && !r.applies(m, m.Step)):
 		h, wanted := r.callWait(m, busy.Op, busy), busy.Op == model.OpSync && (m.Phase == model.Joining || m.serving())
-		if m.Forced || !wanted && busy.Op != model.OpCreate && busy.Op != model.OpStart && busy.Op != model.OpRevive {
+		if m.Forced || !wanted && !slices.Contains([]model.Op{model.OpCreate, model.OpStart, model.OpRevive, model.OpSupervise}, busy.Op) {
 			h.cancel = busy
 		}
 		return h
@@ -102,13 +104,17 @@ func (r router) hasWork(m *member, op model.Op) bool {
 	case model.OpStage:
 		return len(r.spec.Artifacts) > 0 && (m.Phase == model.Creating || m.Reason == model.ForUpdate)
 	case model.OpStart:
-		return !traits.Inert && (traits.RunsUnits || m.Phase == model.Restarting)
+		return !traits.Inert && (traits.RunsUnits || m.Phase == model.Restarting && traits.CanStart)
 	case model.OpStop, model.GateStopped:
 		absent := m.fact.Presence == model.Missing && !traits.Exact && (m.fact.Dead || !m.Listed)
 		nothingLeft := m.Phase == model.Stopping && (absent || m.goesWithHost())
-		return provided && traits.CanStop && !nothingLeft && (op == model.OpStop || !traits.Exact)
+		return provided && traits.CanStop && m.Reason != model.ForMaintain && !nothingLeft && (op == model.OpStop || !traits.Exact)
 	case model.OpDestroy, model.GateListed, model.GateDestroyed:
 		return provided && !m.goesWithHost() && (op == model.OpDestroy || !traits.Exact)
+	case model.OpMaintain:
+		return m.HoldsMachine() && m.Maintenance != nil
+	case model.OpUnsupervise:
+		return m.supervised()
 	case model.OpRemoveVoter:
 		return slices.Contains(r.in.Voters, m.ID)
 	case model.OpCanDestroy:
@@ -116,7 +122,7 @@ func (r router) hasWork(m *member, op model.Op) bool {
 	case model.GateHealthy:
 		return !r.unobservable
 	case model.GateEvicted, model.GateUnlinked:
-		return len(r.in.Group.Dependants)+len(r.in.Group.Needs)+len(r.in.Volumes.OnHost(m.ID)) > 0
+		return len(r.in.Group.Dependants)+len(r.in.Group.Needs)+len(r.in.Group.Sharers)+len(r.in.Volumes.OnHost(m.ID)) > 0
 	case model.GateSurvived:
 		return m.HasBegun(model.OpDrain)
 	case model.GateCleared:
@@ -177,7 +183,7 @@ func (r router) check(m *member) *hold {
 	try := m.fact.Tries.Since(m.Step, model.Latest(m.StepAt, r.g.Edited))
 	unwell := m.wasFree() || m.Mode == model.Together && (m.Reason != model.ForStop || r.health(m) != facts.Healthy)
 	switch {
-	case m.restartReason == model.ForUpdate && m.restarted() && r.g.Halt == nil && r.g.Paused == "":
+	case m.restartReason == model.ForUpdate && (chooser(r)).mustRestartAgain(m) && r.g.Halt == nil && r.g.Paused == "":
 		return &hold{} // its revision is outdated by now, so it restarts again
 	case try == nil || try.Running:
 	case try.Result.Outcome == model.Refused && (m.removeReason == "" || m.Phase == model.Draining):

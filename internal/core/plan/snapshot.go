@@ -24,6 +24,8 @@ type snapshot struct {
 	// the group as a whole.
 	unobservable, hasView bool
 	digest                string
+	// lent holds the addresses of the machines that another inventory has taken into maintenance.
+	lent map[string]bool
 
 	// lacking counts the instances that the group lacked when the pass began, and behindCanary those
 	// that a canary keeps back.
@@ -47,6 +49,8 @@ type member struct {
 	// host is the instance that it runs on, and hosts the group of that.
 	host  *model.Instance
 	hosts *Group
+	// maintained says that a host beneath it is in maintenance.
+	maintained bool
 
 	removeReason, restartReason model.Reason
 	// called says that this pass has asked for a call on it. Its record must then stay as that call
@@ -61,6 +65,7 @@ func newSnapshot(in Input) *snapshot {
 	if s.spec.HasFiles() || s.spec.HasLinkHooks() {
 		s.digest = g.Scene().Digest()
 	}
+	s.lent = g.sharedMachines((*model.Instance).HoldsMachine)
 	all, hosts := make([]member, len(g.Instances)), hostIndex{}
 	var unseen *facts.Instance
 	s.members = make([]*member, len(all))
@@ -73,7 +78,7 @@ func newSnapshot(in Input) *snapshot {
 		m.fact = cmp.Or(m.fact, unseen)
 		if instance.Host != "" {
 			m.host, m.hosts = hosts.find(g, instance)
-			m.fact = m.factGivenHost()
+			m.fact, m.maintained = m.factGivenHost(), m.maintainedHost() != nil
 		}
 	}
 	return s

@@ -31,7 +31,7 @@ func (p *pass) keepRunning(m *member) {
 	if m.Proving && !p.hold(r.awaitReady(m)) {
 		p.edit(m).Proving = false
 	}
-	if p.health(m) != facts.Healthy {
+	if p.supervise(m); p.health(m) != facts.Healthy {
 		// Observe again soon after trouble begins, and less often the longer it lasts or the more it repeats.
 		pause := max(p.now.Sub(model.Latest(m.fact.Since, m.fact.RevivedAt))/3, 2*steadyFor, facts.Backoff(m.fact.Crashes+1)/5)
 		p.hold(&hold{member: m, observeOwnBy: model.Latest(p.facts.Ended, m.fact.Ended).Add(pause)})
@@ -51,7 +51,7 @@ func (r router) shouldRun(m *member) bool {
 	case model.Joining:
 		return m.removeReason == "" && m.Mode != model.Adopt
 	case model.Restarting:
-		return m.Mode == model.Undo || m.Route().Index(m.Step) > m.Route().Index(model.OpStart)
+		return m.Mode == model.Undo || m.Reason == model.ForMaintain && m.Step == model.GateEvicted || m.Route().Index(m.Step) > m.Route().Index(model.OpStart)
 	case model.Draining:
 		holdsGuests := m.Step == model.GateEvicted && !m.Forced && r.in.Group.hasGuests()
 		holdsData := m.Step == model.GateCleared && !m.Forced && guard(r).mayHoldOnlyCopy(m)
@@ -105,15 +105,19 @@ func (r router) revive(m *member) *hold {
 	return h
 }
 
-func (p *pass) intendRevive(m *member) {
+// noteCrash records what is due once the instance runs again.
+func (p *pass) noteCrash(m *member, what string) {
 	if m.serving() && m.Step != model.GateHealthy && p.spec.HasHook(model.OpAfterStart) {
 		p.stepTo(m, model.GateHealthy)
 	}
 	if m.Synced != "" {
 		p.edit(m).Synced = ""
 	}
+	if m.Supervised != "" && m.Supervised != anyRun {
+		p.edit(m).Supervised = anyRun
+	}
 	if m.fact.Crashes < facts.FlapLimit {
-		p.event(model.EventWarning, m.Name, "is down, and is started again: "+m.fact.Detail)
+		p.event(model.EventWarning, m.Name, what)
 	}
 }
 
@@ -129,17 +133,22 @@ func (p *pass) sync(m *member) {
 	case try.Done() && m.Synced == syncing(try.Began):
 		p.edit(m).Synced, p.edit(m).Told = try.Digest, try.Peers
 	}
-	if m.Synced == p.digest {
-		return
+	if m.Synced != p.digest {
+		p.hold(p.beside(m, model.OpSync, say("Check its reload command and link hooks.")))
 	}
+}
+
+// beside makes a call that is no step of the instance's route, and so has no deadline.
+func (s *snapshot) beside(m *member, op model.Op, remedy advice) *hold {
+	try := m.fact.Tries.Find(op, "")
 	if try.Done() {
 		try = nil
 	}
-	h := p.atRest(m, model.WaitCall, describeCall(model.OpSync), say("Check its reload command and link hooks.")).attempts(try)
-	if h.working = try == nil || try.Failures < forceAttempts; m.busy() == nil {
-		p.attempt(h, try, model.Call{Op: model.OpSync})
+	h := s.atRest(m, model.WaitCall, describeCall(op), remedy).attempts(try)
+	if h.working = try == nil || try.Failures < forceAttempts; m.busy() == nil && !m.called {
+		s.attempt(h, try, model.Call{Op: op})
 	}
-	p.hold(h)
+	return h
 }
 
 // syncing is the value of Synced while a call is under way. It ties the result to its intent.

@@ -97,19 +97,20 @@ func (s *snapshot) canRestoreOn(host *model.Instance) bool {
 }
 
 // releaseVolumes retains the volumes of a destroyed instance, and forgets those that went with it. One
-// that force has left on a borrowed machine is ended once that answers, since nothing else would.
+// that force has left on a borrowed machine, or to a supervisor, is ended once its machine answers.
 func (p *pass) releaseVolumes(m *member) {
 	for _, name := range sortedKeys(m.Volumes) {
 		p.detach(m, m.Volumes[name].ID, m.Proof)
 	}
 	traits := p.traitsOf(m)
-	if traits.Exact && m.Handle != "" && slices.Contains(m.Skipped, model.OpDestroy) && m.host != nil && m.hosts.Reach(m.host).Borrowed {
-		p.putVolume(&model.Volume{ID: m.ID, Name: model.Leftover, Path: m.Handle, Group: p.g.Key, GroupID: p.g.ID, Instance: m.ID, Owner: m.Name})
+	if slices.Contains(m.Skipped, model.OpDestroy) && (m.Supervised != "" || traits.Exact && m.Handle != "" && m.host != nil && m.hosts.Reach(m.host).Borrowed) {
+		p.putVolume(&model.Volume{ID: m.ID, Name: model.Leftover, Path: m.Handle, Group: p.g.Key, GroupID: p.g.ID, Instance: m.ID, Owner: m.Name, Supervised: m.Supervised != ""})
 		p.detach(m, m.ID, "")
 	}
 	for _, v := range p.in.Volumes.OnHost(m.ID) {
 		switch {
-		case v.Name == model.Leftover:
+		case v.Name == model.Leftover && !traits.Borrowed:
+		case v.Name == model.Leftover && !v.Supervised: // or a boot would start it, so ebb keeps trying
 			end := model.Remedy{Label: "a guest may still run; to end it, run there", Command: []string{"sh", v.Path + "/remove"}}
 			p.event(model.EventWarning, m.Name, "("+m.Address+") is given back without being cleaned, and "+end.String())
 		case traits.Borrowed:

@@ -27,6 +27,12 @@ func describeCall(op model.Op) string {
 		return "its artifacts"
 	case model.OpRevive:
 		return "the provider to start it again"
+	case model.OpSupervise:
+		return "its supervisor to be switched on"
+	case model.OpUnsupervise:
+		return "its supervisor to be switched off"
+	case model.OpMaintain:
+		return "its command to end, and the machine to be back"
 	case model.OpEnroll:
 		return "the cluster to accept it as a member"
 	case model.OpJoin:
@@ -66,6 +72,8 @@ func describeRefusal(op model.Op) string {
 	switch op {
 	case model.OpStage:
 		return "cannot get its artifacts"
+	case model.OpMaintain:
+		return "stays in maintenance"
 	case model.OpCanDestroy:
 		return "cannot be destroyed"
 	case model.OpCheckpoint:

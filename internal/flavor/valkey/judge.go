@@ -55,6 +55,14 @@ func (s *survey) keep(n *node) int {
 	return 2
 }
 
+// shardOf names a node's shard by its first slot, which a failover does not change. One without has none.
+func (s *survey) shardOf(n *node) string {
+	if primary := s.primaryOf(n); primary != nil && primary.owns() {
+		return fmt.Sprint("slot ", primary.slots.list()[0])
+	}
+	return ""
+}
+
 // dwindling reports whether the primary has clearly less than its share of the slots.
 func (s *survey) dwindling(primary *node) bool {
 	return primary.slots.count()*len(s.owners()) < slotCount*9/10

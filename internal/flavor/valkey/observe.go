@@ -33,7 +33,7 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 		detail := s.fault(n)
 		view.Members[n.in.ID] = model.MemberView{
 			Up: n.up, Healthy: detail == "", Dependent: detail != "" && s.dependent(n), Unknown: n.doubt != nil,
-			Leader: s.leads(n), Keep: s.keep(n), Detail: detail,
+			Leader: s.leads(n), Shard: s.shardOf(n), Keep: s.keep(n), Detail: detail,
 		}
 		resting = resting && n.in.Phase == model.Serving
 	}

@@ -137,7 +137,7 @@ func (b box) order() int {
 
 // up reports whether it has a process. A paused one has: it is frozen, which only a probe can tell.
 func (b box) up() bool {
-	return b.State == container.StateRunning || b.State == container.StatePaused || b.State == container.StateRestarting
+	return b.State == container.StateRunning || b.State == container.StatePaused
 }
 
 // boxes returns the containers that have a label, in the order of their units.

@@ -104,7 +104,11 @@ func (p *provider) Destroy(ctx context.Context, s *model.Subject) error {
 	if err != nil {
 		return err
 	}
-	boxes, err := d.boxes(ctx, labelID, s.ID)
+	return d.destroy(ctx, s.ID, s.Name)
+}
+
+func (d *daemon) destroy(ctx context.Context, id, name string) error {
+	boxes, err := d.boxes(ctx, labelID, id)
 	if err != nil {
 		return err
 	}
@@ -113,8 +117,8 @@ func (p *provider) Destroy(ctx context.Context, s *model.Subject) error {
 			return err
 		}
 	}
-	if _, err := d.VolumeRemove(ctx, filesVolume(s.ID), client.VolumeRemoveOptions{}); err != nil && !errdefs.IsNotFound(err) {
-		return fmt.Errorf("cannot remove the files of %s: %w", s.Name, err)
+	if _, err := d.VolumeRemove(ctx, filesVolume(id), client.VolumeRemoveOptions{}); err != nil && !errdefs.IsNotFound(err) {
+		return fmt.Errorf("cannot remove the files of %s: %w", name, err)
 	}
 	return nil
 }
@@ -123,6 +127,9 @@ func (p *provider) DeleteVolume(ctx context.Context, v *model.Volume) error {
 	d, err := p.daemonWith("volume "+v.ID, v.Host, v.Handle)
 	if err != nil {
 		return err
+	}
+	if v.Name == model.Leftover {
+		return d.destroy(ctx, v.ID, v.Owner)
 	}
 	found, err := d.VolumeInspect(ctx, dataVolume(v.ID), client.VolumeInspectOptions{})
 	switch {

@@ -88,7 +88,13 @@ func (p *provider) listOn(ctx context.Context, host *model.Host, group model.Gro
 	}
 	hasMain, hasVolume := map[string]bool{}, map[string]bool{}
 	for _, b := range boxes {
-		listed, unit := note(b.Labels), w.stateOf(ctx, d, b)
+		listed, unit := note(b.Labels), unitState(b, nil)
+		if found := w.inspect(ctx, d, b); found != nil {
+			b.State = found.State.Status
+			if unit = unitState(b, found.State); b.order() == 0 {
+				listed.Supervision = supervisionOf(b, found)
+			}
+		}
 		listed.Units = append(listed.Units, unit)
 		if b.order() == 0 {
 			hasMain[listed.ID], listed.Presence, listed.Detail = true, unit.State, unit.Exit

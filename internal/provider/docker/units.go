@@ -211,6 +211,9 @@ func (p *provider) Stop(ctx context.Context, s *model.Subject) error {
 	}
 	defer d.changed(s.Group, s.ID)
 	boxes, err := d.boxes(ctx, labelID, s.ID)
+	if err == nil && s.Supervised != "" { // a stop alone holds until the next start
+		err = d.setPolicy(ctx, boxes, container.RestartPolicyDisabled)
+	}
 	if err != nil {
 		return err
 	}
@@ -220,7 +223,7 @@ func (p *provider) Stop(ctx context.Context, s *model.Subject) error {
 func (d *daemon) stop(ctx context.Context, s *model.Subject, boxes []box) error {
 	seconds := int(min(math.Ceil(s.StopTimeout.Seconds()), math.MaxInt32))
 	for _, b := range slices.Backward(boxes) {
-		if !b.up() {
+		if !b.up() && b.State != container.StateRestarting {
 			continue
 		}
 		_, err := d.ContainerStop(ctx, b.ID, client.ContainerStopOptions{Timeout: &seconds})

@@ -19,7 +19,7 @@ type watch struct {
 
 	mu sync.Mutex
 	// states maps the ID of an instance, then of a container, to what was last inspected.
-	states map[string]map[string]*container.State
+	states map[string]map[string]*container.InspectResponse
 	// changes tells an inspection that an event overtook it.
 	changes int
 }
@@ -32,13 +32,13 @@ func (d *daemon) watch(ctx context.Context, group model.GroupKey, notify func(mo
 		return w
 	}
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	w := &watch{cancel: cancel, states: map[string]map[string]*container.State{}}
+	w := &watch{cancel: cancel, states: map[string]map[string]*container.InspectResponse{}}
 	d.watches[group] = w
 	d.mu.Unlock()
 
 	unbind := context.AfterFunc(ctx, cancel)
 	defer unbind()
-	filters := labelled(labelGroup, string(group)).Add("type", "container").Add("event", "start", "die", "destroy")
+	filters := labelled(labelGroup, string(group)).Add("type", "container").Add("event", "start", "die", "destroy", "update")
 	events := d.Events(life, client.EventsListOptions{Filters: filters})
 	panics.Go(func() {
 		defer func() { // the next listing opens another
@@ -93,27 +93,27 @@ func (w *watch) changed(instanceID string) {
 	w.changes++
 }
 
-// stateOf adds the PID or the exit to what the listing says. It does without them on an error.
-func (w *watch) stateOf(ctx context.Context, d *daemon, b box) model.UnitState {
+// inspect returns a container's state and restart policy, or nil on an error.
+func (w *watch) inspect(ctx context.Context, d *daemon, b box) *container.InspectResponse {
 	instanceID := b.Labels[labelID]
 	w.mu.Lock()
-	state, changes := w.states[instanceID][b.ID], w.changes
+	known, changes := w.states[instanceID][b.ID], w.changes
 	w.mu.Unlock()
-	if state != nil && state.Status == b.State {
-		return unitState(b, state)
+	if known != nil && known.State.Status == b.State {
+		return known
 	}
 	found, err := d.ContainerInspect(ctx, b.ID, client.ContainerInspectOptions{})
-	if state = found.Container.State; err != nil || state == nil {
-		return unitState(b, nil)
+	if err != nil || found.Container.State == nil || found.Container.HostConfig == nil {
+		return nil
 	}
-	b.State = state.Status
+	known = &container.InspectResponse{State: found.Container.State, HostConfig: &container.HostConfig{RestartPolicy: found.Container.HostConfig.RestartPolicy}}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.changes == changes {
 		if w.states[instanceID] == nil {
-			w.states[instanceID] = map[string]*container.State{}
+			w.states[instanceID] = map[string]*container.InspectResponse{}
 		}
-		w.states[instanceID][b.ID] = state
+		w.states[instanceID][b.ID] = known
 	}
-	return unitState(b, state)
+	return known
 }

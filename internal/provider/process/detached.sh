@@ -97,6 +97,8 @@ halt() {
 	rm -f "$dir/$1.stopping" "$dir/$1.pid" "$dir/$1.log-writer"
 }
 
+unsupervise() { :; }
+
 discard() { :; }
 
 report() {

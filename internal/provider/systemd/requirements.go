@@ -8,7 +8,7 @@ import (
 )
 
 func (s *settings) Requirements(g *model.GroupSpec, on *model.Host, home string) []adapter.Requirement {
-	all, library := scripted.Requirements(g, on, home, "systemctl", "journalctl"), services{manager: s.Manager}.Library()
+	all, library := scripted.Requirements(g, on, home, "systemctl", "journalctl", "sync", "cp", "sed"), services{manager: s.Manager}.Library()
 	add := func(check, script string, warning bool, fix model.Remedy) {
 		all = append(all, adapter.Requirement{Check: check, Script: library + script, Warning: warning, Fix: fix})
 	}
@@ -17,7 +17,7 @@ func (s *settings) Requirements(g *model.GroupSpec, on *model.Host, home string)
 	add("manager", `said=$(ctl show -p Version 2>&1) || { echo "the ${scope#--} manager does not answer: $said"; exit 1; }`,
 		false, model.Advice("Use the system's manager with ssh.sudo, or enable lingering for a user's. Without systemd, use the process provider."))
 	add("lingering", `[ "$scope" = --system ] || [ -e "/var/lib/systemd/linger/$(id -un)" ] ||
-{ echo "user $(id -un) does not linger, so the services end with that user's last session"; exit 1; }`,
+{ echo "user $(id -un) does not linger, so the services end with that user's last session, and no boot starts them"; exit 1; }`,
 		false, model.Remedy{Label: "Run there, as that user", Command: []string{"loginctl", "enable-linger"}})
 	for _, u := range g.Units {
 		if u.User != "" {

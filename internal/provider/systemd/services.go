@@ -22,7 +22,9 @@ var library string
 // services runs each unit as a service.
 type services struct{ manager string }
 
-func (v services) Library() string { return "manager=" + shell.Quote(v.manager) + "\n" + library }
+func (v services) Library() string {
+	return "manager=" + shell.Quote(v.manager) + "\n" + library + supervisorLibrary
+}
 
 // Prepare installs every service before any starts, since a user's unit files may name each other.
 func (services) Prepare(s *model.Subject, units []scripted.Program) (string, error) {
@@ -48,11 +50,15 @@ func (services) Prepare(s *model.Subject, units []scripted.Program) (string, err
 	return script.String(), nil
 }
 
-func (services) Launch(_ *model.Subject, p scripted.Program) (string, error) {
-	if p.UnitFile != "" {
-		return "launch " + shell.Quote(p.Name), nil
+func (services) Launch(s *model.Subject, p scripted.Program) (string, error) {
+	script := "launch " + shell.Quote(p.Name)
+	if s.Spec.Traits.Controllers {
+		script += " enabled"
 	}
-	return p.CheckRunnable() + "launch " + shell.Quote(p.Name), nil
+	if p.UnitFile == "" {
+		script = p.CheckRunnable() + script
+	}
+	return script, nil
 }
 
 var userName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
@@ -72,7 +78,7 @@ func install(s *model.Subject, p scripted.Program) (string, error) {
 	if p.UnitFile != "" {
 		kind = "given"
 	}
-	return "install_service " + shell.Quote(p.Name, name, kind, shell.Escape(text), shell.Escape(dropIn(name, p.Unit, s.Spec.Traits.Controllers)), shell.Escape(env)) + "\n", err
+	return "install_service " + shell.Quote(p.Name, name, kind, shell.Escape(text), shell.Escape(dropIn(p.Unit, s.Spec.Traits.Controllers)), shell.Escape(env)) + "\n", err
 }
 
 // serviceName keeps the name of a user's file, so that its files can refer to each other. A
@@ -127,17 +133,17 @@ func quote(word string) string {
 	return `"` + text.String() + `"`
 }
 
-// dropIn is what ebb adds to every service. Only ebb may restart one, since only it knows whether
-// the instance has left its cluster. The exception is ebb's own controllers: without a quorum of them
-// nobody else would, and what they have started must outlive them.
-func dropIn(service string, u model.Unit, controller bool) string {
+// dropIn is what ebb adds to every service. Nothing restarts one until it is supervised. The exception
+// is ebb's own controllers: without a quorum of them nobody would switch that on, and what they have
+// started must outlive them.
+func dropIn(u model.Unit, controller bool) string {
 	text := "[Unit]\nStartLimitIntervalSec=0\n\n[Service]\n"
 	if controller {
-		text += "Restart=on-failure\nRestartSec=3s\nKillMode=process\nEnvironmentFile=%E/systemd/ebb-env/" + service + "\n"
+		text += "Restart=on-failure\nRestartSec=3s\nKillMode=process\n"
 		// A controller would make an empty home in place of a missing one.
 		text += `ExecStartPre=/bin/sh -c 'test -d "$$EBB_VOLUME_STATE"'` + "\n"
 	} else {
-		text += "Restart=no\nEnvironmentFile=%t/ebb-env/" + service + "\n"
+		text += "Restart=no\n"
 	}
 	if u.User != "" {
 		text += "User=" + u.User + "\n"

@@ -1,7 +1,7 @@
 # Units as services of systemd. UNIT.service in the instance's folder holds the service's name.
 # UNIT.manager is there from its start to its stop, since another manager would start it a second time.
-# Services and their variables are kept in the runtime folder, so no secret reaches a disk. An instance
-# with the file `resident` has them in the configuration folder, and systemd keeps it running.
+# Services and their variables are kept in the runtime folder, so that no secret reaches a disk without
+# need. Once an instance has been supervised it has the file `resident`, and they are in the configuration folder.
 
 if [ "$manager" = system ] || { [ -z "$manager" ] && [ "$(id -u)" = 0 ]; }; then
 	scope=--system journal=--unit runtime=/run config=/etc boot=multi-user.target advice=
@@ -11,12 +11,12 @@ else
 	advice="; for a manager of the user's own, run \`loginctl enable-linger\` there, or else use the system's with ssh.sudo"
 fi
 
-resident() { [ -e "$dir/resident" ]; }
+volatile=$runtime/systemd/${scope#--} lasting=$config/systemd/${scope#--} lasting_variables=$config/systemd/ebb-env
 
-# locate sets the folders of the instance's services and of their variables.
+# locate sets the folders of $service and of its variables.
 locate() {
-	services=$runtime/systemd/${scope#--} variables=$runtime/ebb-env
-	if resident; then services=$config/systemd/${scope#--} variables=$config/systemd/ebb-env; fi
+	services=$volatile variables=$runtime/ebb-env
+	if [ -e "$dir/resident" ] && ! ours; then services=$lasting variables=$lasting_variables; fi
 }
 
 ctl() { systemctl "$scope" --no-ask-password --no-pager "$@" 9<&-; }
@@ -24,19 +24,20 @@ ctl() { systemctl "$scope" --no-ask-password --no-pager "$@" 9<&-; }
 # ours succeeds if $service was installed for this instance. The mark is written first and removed last.
 ours() { [ "$(cat "$services/$service.d/ebb-instance" 2>/dev/null)" = "$id" ]; }
 
+claimed() { [ -e "$services/$service.d/ebb-claimed.conf" ]; }
+
 # named UNIT sets $service, and fails if the unit has none, as after a reboot.
 named() {
-	locate
-	if { read -r runs_under <"$dir/$1.manager"; } 2>/dev/null && [ "$runs_under" != "$services" ]; then
+	if { read -r runs_under <"$dir/$1.manager"; } 2>/dev/null && [ "$runs_under" != "$volatile" ] && [ "$runs_under" != "$lasting" ]; then
 		fail "unit $1 was started by the manager of $runs_under, and this login reaches another; go back to the earlier ssh settings, and stop the group before you change them"
 	fi
-	{ read -r service <"$dir/$1.service"; } 2>/dev/null && ours
+	{ read -r service <"$dir/$1.service"; } 2>/dev/null && locate && ours
 }
 
 # look reads the state of $service.
 look() {
-	shown=$(ctl show -p LoadState,ActiveState,SubState,MainPID,ExecMainCode,ExecMainStatus -- "$service") || fail "cannot ask systemd about $service$advice"
-	load= active= state= pid=0 code=0 status=0
+	shown=$(ctl show -p LoadState,ActiveState,SubState,MainPID,ExecMainCode,ExecMainStatus,InvocationID -- "$service") || fail "cannot ask systemd about $service$advice"
+	load= active= state= pid=0 code=0 status=0 run=
 	for property in $shown; do
 		case $property in
 		LoadState=*) load=${property#*=} ;;
@@ -45,9 +46,13 @@ look() {
 		MainPID=*) pid=${property#*=} ;;
 		ExecMainCode=*) code=${property#*=} ;;
 		ExecMainStatus=*) status=${property#*=} ;;
+		InvocationID=*) run=${property#*=} ;;
 		esac
 	done
-	case $state in auto-restart*) active=crashed ;; esac
+	case $state in
+	auto-restart*) active=crashed ;;
+	start-pre) [ ! -e "$services/$service.d/$restarts" ] || active=crashed ;; # its guard has yet to agree
+	esac
 }
 
 # put_unit PATH ESCAPED: systemd warns of a unit file that not all can read.
@@ -61,13 +66,21 @@ put_stop_timeout() {
 	put_unit "$services/$service.d/ebb-stop.conf" "[Service]\\nTimeoutStopSec=${stop_timeout}s 1ms\\n"
 }
 
+# put_drop_in SERVICES VARIABLES ESCAPED
+put_drop_in() {
+	put_unit "$1/$service.d/ebb.conf" "$3EnvironmentFile=$(printf '%s\n' "$2/$service" | sed 's/%/%%/g')\\n"
+}
+
 # install_service UNIT SERVICE KIND TEXT DROP_IN VARIABLES
 install_service() {
 	if named "$1" && [ "$service" != "$2" ]; then
+		unsupervise "$1"
 		halt "$1"
 		discard "$1"
 	fi
 	service=$2
+	locate
+	if ours && [ -e "$dir/resident" ]; then move_to_disk; fi
 	if ! ours; then
 		look
 		[ "$load" = not-found ] && [ ! -e "$services/$service.d/ebb-instance" ] ||
@@ -80,16 +93,16 @@ install_service() {
 	search=
 	[ "$3" = given ] || search="PATH=\"$PATH\"\\n"
 	put "$variables/$service" "$search$6"
-	put_unit "$services/$service.d/ebb.conf" "$5"
+	put_drop_in "$services" "$variables" "$5"
 	put_stop_timeout
-	put_unit "$services/$service" "$4"
+	if ! claimed || [ "$services" = "$volatile" ]; then put_unit "$services/$service" "$4"; fi
 }
 
-# claim UNIT SERVICE marks a running service as the instance's. From now on only ebb starts it, after
-# a crash or a reboot too. Its own file stays, also when it is discarded.
+# claim UNIT SERVICE marks a running service as the instance's. Nothing starts it again until it is
+# supervised. Its own file stays, also when it is discarded.
 claim() {
-	locate
 	service=$2
+	locate
 	ours || [ ! -e "$services/$service.d/ebb-instance" ] || fail "$service belongs to another instance"
 	put "$dir/$1.service" "$service\\n"
 	(umask 022 && mkdir -p "$services/$service.d") || exit 1
@@ -117,22 +130,26 @@ keep() { :; }
 
 last_words() { journalctl -q --no-pager -o cat -n 3 "$journal=$service" 2>/dev/null; }
 
+# launch UNIT [enabled]. The guard is for starts with no controller, so a supervised service is started
+# without its drop-in. If that is cut short it stays unsupervised, which the next listing shows.
 launch() {
 	named "$1" || fail "cannot start unit $1: its service is gone"
-	if resident; then
-		(umask 022 && mkdir -p "$services/$boot.wants") && ln -sf "../$service" "$services/$boot.wants/$service" || fail "cannot enable $service"
-	fi
+	[ -z "$2" ] || enable
+	supervised=$(sed 's/\\/\\\\/g' "$services/$service.d/$restarts" 2>/dev/null) && switch_off && reloaded=
 	[ -n "$reloaded" ] || ctl daemon-reload || exit 1
 	reloaded=1
 	put "$dir/$1.manager" "$services\\n"
-	complaint=$(ctl start -- "$service" 2>&1) && return
-	fail "cannot start unit $1: $(printf '%s\n' "$complaint" | head -n 1)" "$(last_words)"
+	complaint=$(ctl start -- "$service" 2>&1) && complaint= || complaint=${complaint:-systemctl failed}
+	if [ -n "$supervised" ]; then
+		switch_on "$supervised\\n"
+		commit
+	fi
+	[ -z "$complaint" ] || fail "cannot start unit $1: $(printf '%s\n' "$complaint" | head -n 1)" "$(last_words)"
 }
 reloaded=
 
 halt() {
 	named "$1" || return 0
-	if resident; then rm -f "$services/$boot.wants/$service" || fail "cannot disable $service"; fi
 	look
 	if [ "$active" != inactive ] && [ "$active" != failed ]; then
 		put_stop_timeout
@@ -145,11 +162,19 @@ halt() {
 discard() {
 	named "$1" || return 0
 	ctl reset-failed -- "$service" 2>/dev/null
-	[ -e "$services/$service.d/ebb-claimed.conf" ] || rm -f "$services/$service" || exit 1
-	rm -f "$variables/$service" "$services/$service.d"/ebb*.conf || exit 1
+	if [ -e "$dir/resident" ] && [ "$services" = "$volatile" ]; then move_to_disk; fi
+	remove_files "$services" "$variables"
 	ctl daemon-reload || exit 1
 	rm -f "$services/$service.d/ebb-instance"
 	rmdir "$services/$service.d" 2>/dev/null
+	return 0
+}
+
+# remove_files SERVICES VARIABLES removes all that $service has there, but for its mark.
+remove_files() {
+	[ -e "$1/$service.d/ebb-claimed.conf" ] || rm -f "$1/$service" || exit 1
+	rm -f "$2/$service" "$1/$service.d"/ebb*.conf || exit 1
+	rmdir "$1/$service.d" 2>/dev/null
 	return 0
 }
 
@@ -171,6 +196,7 @@ report() {
 	activating) echo "unit starting $pid" ;;
 	*) echo "unit running $pid" ;;
 	esac
+	report_supervisor
 }
 
 show_log() {

@@ -34,11 +34,11 @@ func (c *Checker) Call(call *model.Call, seat *world.Node) {
 		c.Fail(OnlyItsOwn, "%s is called for %s, which ebb did not create", call.Op, call.Instance.Name)
 	case in == nil || !c.intends(in, call):
 		c.Fail(RecordThenAct, "%s is called for %s, and no record says so", call.Op, call.Instance.Path())
-	case (call.Op == model.OpStop || call.Op == model.OpDestroy) && restsOn(seat, in.ID):
+	case (call.Op == model.OpStop || call.Op == model.OpDestroy || call.Op == model.OpMaintain) && restsOn(seat, in.ID):
 		c.Fail(NeverItself, "the controller calls %s for %s, on which it runs", call.Op, in.Path())
 	case g.Halt != nil && in.Reached == model.Served && !c.forced(in) && stage(in.Phase) > 0 && removes(call.Op):
 		c.Fail(FailureLatches, "%s is called for %s while its group is halted", call.Op, in.Path())
-	case g.Paused == model.ByUser && call.Op != model.OpAction:
+	case g.Paused == model.ByUser && call.Op != model.OpAction && call.Op != model.OpUnsupervise:
 		c.Fail(QuietAtRest, "%s is called for %s while its group is paused", call.Op, in.Path())
 	}
 }
@@ -56,6 +56,10 @@ func (c *Checker) intends(in *model.Instance, call *model.Call) bool {
 		votes := call.Scene.Group.Spec.Traits.Quorum && (in.Phase == model.Draining || in.Step == model.OpLeave)
 		holdsData := call.Scene.Group.Spec.DrainsByHook() && in.Phase == model.Draining && in.Step == model.GateCleared
 		return votes || holdsData || in.Phase.Life() == model.Alive && in.Phase != model.Stopped && (in.Phase != model.Draining || c.pasts[in.ID].returning || in.Step == model.GateEvicted)
+	case model.OpSupervise:
+		return in.Supervised != "" && in.Phase == model.Serving
+	case model.OpUnsupervise:
+		return in.Supervised != ""
 	case model.OpSync:
 		return in.Phase.Life() == model.Alive
 	case model.OpAction:
@@ -85,6 +89,10 @@ func (c *Checker) Effect(call *model.Call) {
 		if d != nil && d.Exists && d.Owner.Runs() && in != nil && in.Volumes[d.Name].ID == d.ID && !d.Owner.Traits.Inert && !c.forcedNode(d.Owner) {
 			c.Fail(DataOutlivesDoubt, "volume %s is deleted under %s, which runs", d.Name, d.Owner.Name)
 		}
+	case model.OpDrain, model.OpLeave, model.OpCheckpoint:
+		c.takenApart(call)
+	case model.OpMaintain:
+		c.maintained(call)
 	case model.OpRevive:
 		if n := c.w.Node(call.Instance.ID); n != nil && c.w.WouldHarm(n) && call.Scene.Group.Spec.Flavored() && call.Instance.Reached == model.Served {
 			c.Fail(RestartKeepsData, "%s is started empty while the others still copy from it", call.Instance.Path())

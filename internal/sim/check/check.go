@@ -31,13 +31,14 @@ const (
 	TroubleDoesNotSpread
 	RestartKeepsData
 	StatusIsTrue
+	RunsWithoutEbb
 )
 
 func (g Guarantee) String() string {
 	return [...]string{
 		"drain before stop", "data outlives doubt", "one budget", "never itself", "failure latches", "no silent wait",
 		"unknown is not gone", "record, then act", "children first", "only its own", "quiet at rest", "it finishes",
-		"the plan binds", "trouble does not spread", "a restart keeps the data", "status is true",
+		"the plan binds", "trouble does not spread", "a restart keeps the data", "status is true", "it runs without ebb",
 	}[g-1]
 }
 

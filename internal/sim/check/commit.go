@@ -140,6 +140,8 @@ func (c *Checker) created(g *model.Group, in *model.Instance, prior world.Prior)
 		c.Fail(ChildrenFirst, "%s was created in a dying group", in.Path())
 	case in.Host != "" && (host == nil || host.Phase.Life() != model.Alive):
 		c.Fail(ChildrenFirst, "%s was placed on a host that is going", in.Path())
+	case host != nil && (host.Cordoned || host.HoldsMachine()):
+		c.Fail(ChildrenFirst, "%s was placed on a host that takes no guests", in.Path())
 	case c.halted(g, prior):
 		c.Fail(FailureLatches, "%s was created while its group was halted", in.Path())
 	}
@@ -229,7 +231,7 @@ func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
 			voters++
 		}
 	}
-	if alive < floor {
+	if alive < floor && !c.sparedForMaintenance(g, in, prior) {
 		c.Fail(OneBudget, "without %s, %d healthy instances serve, and minAlive is %d", in.Path(), alive, floor)
 	}
 	if p := c.promises[g.Key]; p != nil && alive < p.FewestAlive && stage(in.Phase) <= 1 {

@@ -27,6 +27,9 @@ func (c *Checker) Shown(r Report) {
 	if g == nil || g.Released {
 		return
 	}
+	if r.Outcome != "" {
+		c.leftAlone(g, r)
+	}
 	if r.State == model.Settled {
 		c.usable(g, r.Observed)
 	}
@@ -123,6 +126,8 @@ func (c *Checker) Settled(key model.GroupKey) {
 		case g.Spec.Traits.Inert:
 		case n == nil || !n.Healthy() || n.Revision != g.Spec.Revision:
 			c.Fail(ItFinishes, "%s is called settled, and %s does not really serve revision %s", key, in.Name, g.Spec.Revision)
+		case n.Supervisable && n.Supervised != g.Spec.WantsSupervision():
+			c.Fail(RunsWithoutEbb, "%s is called settled, and the supervisor of %s is not as the spec says", key, in.Name)
 		case n.Drained && g.Spec.Does(model.OpUndrain):
 			c.Fail(ItFinishes, "%s is called settled, and %s is left half-drained", key, in.Name)
 		case n.Announced && g.Spec.Does(model.OpAfterStart):

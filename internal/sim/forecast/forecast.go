@@ -34,7 +34,7 @@ type Step struct {
 	Group    model.GroupKey `json:"group"`
 	Instance string         `json:"instance,omitempty"`
 	Count    int            `json:"count"`
-	// Do is create, restart, stop, start, undrain, remove or deleteVolume.
+	// Do is create, restart, stop, start, maintain, undrain, remove or deleteVolume.
 	Do   string `json:"do"`
 	Text string `json:"text"`
 	// Grave says that it cannot be undone.
@@ -196,6 +196,9 @@ func (f *Forecast) run(fork *engine.Engine) Outlook {
 // succeed has the world take a call. One that a dead machine or a lost quorum fails is done all the
 // same, since the forecast speaks only of what ebb itself would refuse.
 func succeed(w *world.World, call *model.Call) model.Result {
+	if call.Op == model.OpMaintain {
+		return model.Result{Outcome: model.Done} // nothing is known of what the command does
+	}
 	result := w.Do(call)
 	if result.Outcome == model.Failed && call.Op == model.OpDestroy && w.Node(call.Instance.ID) != nil {
 		n := w.Node(call.Instance.ID)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/core/plan"
 )
 
 // foldAbove is the number of alike steps in a group that are still listed one by one.
@@ -17,6 +18,8 @@ type entry struct {
 	group          model.GroupKey
 	instance       string
 	do, verb, rest string
+	// place says where a new instance is made. Steps that differ only in that are alike.
+	place string
 	// data says what becomes of its volumes.
 	data string
 	// grave, blocked and agreed are as in Step.
@@ -32,7 +35,7 @@ func (l *ledger) describe(a *account, move model.Move) {
 	e := entry{group: a.Key, instance: in.Name}
 	switch {
 	case move.To == model.Creating:
-		e.do, e.verb = "create", "create"
+		e.do, e.verb, e.place = "create", "create", placeOf(a.g, in)
 		if len(g.Older) > 0 {
 			e.rest = " at revision " + in.Revision
 		}
@@ -42,6 +45,8 @@ func (l *ledger) describe(a *account, move model.Move) {
 		if in.Bootstrap {
 			l.warnOfFounding(g, in.Number)
 		}
+	case move.To == model.Restarting && move.Reason == model.ForMaintain:
+		e = maintenance(e, in, move.From)
 	case move.To == model.Restarting && move.From == model.Stopped:
 		if e.do, e.verb = "start", "start"; move.Reason == model.ForUpdate {
 			e.rest = " at revision " + g.Spec.Revision
@@ -49,7 +54,7 @@ func (l *ledger) describe(a *account, move model.Move) {
 		if move.Reason == model.ForUpdate && g.Size() > 1 {
 			l.warn("the stopped members of %s start together at revision %s, and none has proved healthy on it. To update them in turn: roll back, start, and apply again.", a.Key, g.Spec.Revision)
 		}
-	case move.To == model.Restarting && move.Reason == model.ForStop:
+	case move.To == model.Restarting && move.Reason == model.ForRestart && a.g.StopsForMaintenance(in), move.To == model.Restarting && move.Reason == model.ForStop:
 		e.do, e.verb = "stop", "stop"
 	case move.To == model.Restarting:
 		if before := a.before[in.ID]; move.From == model.Restarting && before != nil && before.Checkpoint != nil {
@@ -75,6 +80,29 @@ func (l *ledger) describe(a *account, move model.Move) {
 	}
 	l.add(e)
 	l.latest[in.ID] = len(l.entries)
+}
+
+// placeOf names the host or the machine of a new instance.
+func placeOf(g *plan.Group, in *model.Instance) string {
+	if host, _ := g.HostOf(in); host != nil {
+		return " on " + host.Name
+	}
+	if g.Group.Spec.Traits.Borrowed {
+		return " at " + in.Address
+	}
+	return ""
+}
+
+func maintenance(e entry, in *model.Instance, from model.Phase) entry {
+	switch e.do = "maintain"; {
+	case from == model.Stopped:
+		e.verb, e.rest = "take", " out of maintenance"
+	case in.Maintenance != nil:
+		e.verb = "run the command on"
+	default:
+		e.verb, e.rest = "take", " into maintenance"
+	}
+	return e
 }
 
 // warnOfFounding warns if the instance of that number founds a cluster where there has been one.
@@ -184,7 +212,9 @@ func (l *ledger) addRemaining(keys []model.GroupKey) {
 		}
 		for _, in := range work.Restart {
 			e := entry{group: key, instance: in.Name, do: "stop", verb: "stop", blocked: !cut}
-			if in.Reason != model.ForStop {
+			if in.Reason == model.ForMaintain {
+				e = maintenance(e, in, in.Phase)
+			} else if in.Reason != model.ForStop {
 				e = restart(e, g, in, in.Reason)
 			}
 			l.add(e)
@@ -235,7 +265,7 @@ func (l *ledger) warn(format string, args ...any) {
 // fold turns entries into steps. Many of one kind become one step, where the first of them was.
 func fold(entries []entry) []Step {
 	kindOf := func(e entry) entry {
-		e.instance, e.more = "", 0
+		e.instance, e.place, e.more = "", "", 0
 		return e
 	}
 	counts, estimated := map[entry]int{}, map[entry]bool{}
@@ -253,7 +283,7 @@ func fold(entries []entry) []Step {
 		case n > foldAbove || estimated[kind]:
 			step.Count, step.Text, counts[kind] = n, e.verb+" "+model.Count(n, "instance")+e.rest+e.data, 0
 		default:
-			step.Instance, step.Text = e.instance, e.verb+" "+e.instance+e.rest+e.data
+			step.Instance, step.Text = e.instance, e.verb+" "+e.instance+e.place+e.rest+e.data
 		}
 		steps = append(steps, step)
 	}

@@ -82,7 +82,10 @@ func addCluster(w *world.World, g *plan.Group) {
 
 func addNode(w *world.World, g *plan.Group, in *model.Instance) {
 	n, fact := w.Add(g.Group, in), g.Facts.Of(in.ID)
-	n.Listens = ""
+	n.Listens, n.Shard = "", fact.Member.Shard
+	defer func() {
+		n.Supervisable, n.Supervised, n.Run = fact.Supervisor.Possible, in.Supervised != "", in.Supervised
+	}()
 	if in.Reached >= model.Joined && !in.Phase.Departed() && (g.Group.Spec.HasView() || g.Group.Spec.HasRemovalHooks()) {
 		w.Admit(g.Group, n, world.Member)
 		if fact.Member.Leader {

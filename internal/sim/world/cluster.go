@@ -330,7 +330,7 @@ func (w *World) view(scene *model.Scene) model.ClusterView {
 	}
 	for _, in := range scene.Instances {
 		if n := w.nodes[in.ID]; n != nil && !in.Phase.Departed() {
-			m := model.MemberView{Up: n.Answers(), Healthy: n.Healthy(), Leader: c.Leader == n && (spec.Flavored() || spec.HasHook(model.OpLeader))}
+			m := model.MemberView{Up: n.Answers(), Healthy: n.Healthy(), Shard: n.Shard, Leader: c.Leader == n && (spec.Flavored() || spec.HasHook(model.OpLeader))}
 			if !m.Healthy {
 				m.Detail = "it does not do its share"
 			}

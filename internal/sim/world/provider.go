@@ -35,7 +35,8 @@ func (w *World) do(call *model.Call) model.Result {
 		return w.create(call)
 	case model.OpDeleteVolume:
 		return w.deleteVolume(call.Volume)
-	case model.OpStart, model.OpRevive, model.OpStop, model.OpDestroy, model.OpSync, model.OpStage, model.OpAction:
+	case model.OpStart, model.OpRevive, model.OpStop, model.OpDestroy, model.OpSync, model.OpStage, model.OpAction,
+		model.OpSupervise, model.OpUnsupervise, model.OpMaintain:
 		return w.provide(call)
 	default:
 		return w.step(call)
@@ -67,7 +68,7 @@ func (w *World) reserve(call *model.Call) model.Result {
 func (w *World) Add(g *model.Group, in *model.Instance) *Node {
 	n := w.nodes[in.ID]
 	if n == nil {
-		n = &Node{ID: in.ID, Name: in.Name, Group: in.Group, Zone: in.Zone, Host: w.nodes[in.Host]}
+		n = &Node{ID: in.ID, Name: in.Name, Group: in.Group, Zone: in.Zone, Address: in.Address, Host: w.nodes[in.Host]}
 		if n.Host != nil {
 			n.Host.guests = append(n.Host.guests, n)
 		} else if n.Zone == "" && w.Zones > 0 {
@@ -76,6 +77,9 @@ func (w *World) Add(g *model.Group, in *model.Instance) *Node {
 		w.nodes[in.ID], w.Nodes = n, append(w.Nodes, n)
 		w.byGroup[in.Group] = append(w.byGroup[in.Group], n)
 		n.shape(g, in)
+		if n.Supervisable = w.Supervisors && n.Traits.RunsUnits; w.ShardSize > 0 && g.Spec.Flavored() && !n.Traits.Quorum {
+			n.Shard = strconv.Itoa((in.Number - 1) / w.ShardSize)
+		}
 	}
 	n.Exists = true
 	for _, name := range slices.Sorted(maps.Keys(in.Volumes)) {
@@ -154,7 +158,7 @@ func (w *World) provide(call *model.Call) model.Result {
 	switch {
 	case !w.hostAnswers(in) || n != nil && n.Cut:
 		return failed("its machine does not answer")
-	case n == nil && (call.Op == model.OpStop || call.Op == model.OpDestroy):
+	case n == nil && (call.Op == model.OpStop || call.Op == model.OpDestroy || call.Op == model.OpUnsupervise):
 		return done()
 	case n == nil:
 		return failed("there is no such instance")
@@ -162,7 +166,7 @@ func (w *World) provide(call *model.Call) model.Result {
 	switch call.Op {
 	case model.OpStop:
 		w.switchOff(n)
-		n.Stopped, n.Sick, n.Wrecked = true, false, false
+		n.Stopped, n.Supervised, n.Sick, n.Wrecked = true, false, false, false
 	case model.OpDestroy:
 		w.remove(n)
 		n.Destroyed = true
@@ -181,6 +185,11 @@ func (w *World) provide(call *model.Call) model.Result {
 		w.SwitchOn(n)
 	case model.OpSync:
 		n.Links = linksOf(call.Scene)
+	case model.OpSupervise, model.OpUnsupervise:
+		n.Supervised = call.Op == model.OpSupervise && n.Exists
+		w.restartLater(n)
+	case model.OpMaintain:
+		return w.maintain(n, in)
 	case model.OpStage:
 	default:
 		return model.Result{Outcome: model.Done, Output: "ran on " + in.Name}
@@ -248,7 +257,7 @@ func (w *World) observe(scene *model.Scene) *model.Observation {
 		if !n.Exists && !n.Vanished || !n.Reachable() || n.Unlisted || n.listedFrom.After(w.Now) {
 			continue
 		}
-		l := model.Listed{ID: n.ID, Name: n.Name, Revision: n.Revision, Presence: model.Running}
+		l := model.Listed{ID: n.ID, Name: n.Name, Revision: n.Revision, Presence: model.Running, Supervision: n.supervision()}
 		switch {
 		case n.Traits.Inert && scene.Find(n.ID) == nil:
 			continue

@@ -6,6 +6,7 @@ package world
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	"example.com/ebb/internal/core/model"
@@ -36,6 +37,10 @@ type World struct {
 	// FailoverLag, if set, says that members keep nothing across a crash. It is how long the others
 	// then take to stop copying from one that is down.
 	FailoverLag time.Duration
+	// Supervisors says that providers which run units have a supervisor.
+	Supervisors bool
+	// ShardSize, if set, is how many members of a flavor without a quorum have the same data.
+	ShardSize int
 
 	nodes    map[string]*Node
 	disks    map[string]*Disk
@@ -46,9 +51,9 @@ type World struct {
 
 // Node is an instance as it really is.
 type Node struct {
-	ID, Name, Revision, Zone string
-	Group                    model.GroupKey
-	Host                     *Node
+	ID, Name, Revision, Zone, Address string
+	Group                             model.GroupKey
+	Host                              *Node
 	// Disks are its own, and Holds those of its guests.
 	Disks, Holds []*Disk
 	// Traits are those of its provider and flavor. Probed says that ebb can tell more than whether it is on.
@@ -68,11 +73,19 @@ type Node struct {
 	Destroyed bool
 	// Stopped says that ebb has stopped it since it last meant to start it.
 	Stopped bool
+	// Supervisable says that it has a supervisor, Supervised that this is on, and Run names its last start.
+	Supervisable, Supervised bool
+	Run                      string
+	// Maintained counts the commands that have run on it, and Maintenance is the ID of the last.
+	Maintained  int
+	Maintenance string
 
 	Cluster  *Cluster
 	Standing Standing
 	// Admitted is when it got that standing.
 	Admitted time.Time
+	// Shard is as in model.MemberView.
+	Shard string
 	// Shards is the data that it alone holds.
 	Shards int64
 	// Emptied says that it runs without the data that it had. OnlyCopy says that nobody can rebuild
@@ -89,6 +102,8 @@ type Node struct {
 	// wrote is the revision that wrote its data, and crashedAt when it last died without a stop.
 	wrote     string
 	crashedAt time.Time
+	// restarting says that its supervisor is at work.
+	restarting bool
 	// stray is set for a member that is not an instance at all.
 	stray *model.Stray
 }
@@ -201,13 +216,14 @@ func (w *World) Kill(n *Node) {
 		n.crashedAt = w.Now
 	}
 	w.switchOff(n)
+	w.restartLater(n)
 	w.Changed()
 }
 
 // Vanish deletes the node and leaves its disks, so that a start makes it again.
 func (w *World) Vanish(n *Node) {
 	w.switchOff(n)
-	n.Exists, n.Vanished = false, true
+	n.Exists, n.Vanished, n.Supervised = false, true, false
 	w.Changed()
 }
 
@@ -225,6 +241,10 @@ func (w *World) SwitchOn(n *Node) {
 	n.Starts++
 	if n.Wrecked || w.Broken[n.Revision] || w.Broken[n.Name] {
 		return
+	}
+	n.Run = "run " + strconv.Itoa(n.Starts)
+	for _, guest := range n.guests {
+		w.restartLater(guest)
 	}
 	n.On, n.Hung, n.warm, n.crashedAt = true, false, false, time.Time{}
 	if n.Emptied = w.WouldStartEmpty(n, n.Revision); !n.Emptied {

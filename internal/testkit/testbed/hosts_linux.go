@@ -1,7 +1,6 @@
 package testbed
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -9,12 +8,9 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
-	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/command/shell"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -65,75 +61,6 @@ func newSSHKey(t *testing.T, path string) string {
 	return path
 }
 
-// SSHHost is a machine with an sshd, and its own network, processes, /run and /var/lib.
-type SSHHost struct {
-	model.Host
-	pid  int
-	link string
-	dir  string
-}
-
-// hostSetup runs in the host's namespaces, with its folder, its address, ip and the users' key.
-const hostSetup = `set -e
-mount --make-rprivate /
-mount -t proc proc /proc
-mount -t tmpfs -o mode=755 tmpfs /run
-mount -t tmpfs -o mode=755 tmpfs /var/lib
-mkdir -p /run/sshd /run/home/root
-install -d -o admin /run/home/admin
-install -d -o guest /run/home/guest
-install -m 644 "$4" /run/authorized_keys
-printf 'Defaults !fqdn\nadmin ALL=(ALL) NOPASSWD: ALL\n' | install -m 440 /dev/stdin /run/sudoers
-[ ! -e /etc/sudoers ] || mount --bind /run/sudoers /etc/sudoers
-echo localhost >/proc/sys/kernel/hostname
-read -r _
-"$3" link set lo up
-"$3" addr add "$2/24" dev eth0
-"$3" link set eth0 up
-`
-
-// Host adds a host. Its process 1 is a shell, which reaps.
-func (n *SSHNetwork) Host(t *testing.T) *SSHHost {
-	t.Helper()
-	return n.boot(t, &syscall.SysProcAttr{}, func(sshd string) string { return sshd + " & wait" })
-}
-
-// boot starts a host, which runs the script that init returns for the command line of its sshd.
-func (n *SSHNetwork) boot(t *testing.T, attr *syscall.SysProcAttr, init func(sshd string) string) *SSHHost {
-	t.Helper()
-	n.hosts++
-	h := &SSHHost{link: "host" + strconv.Itoa(n.hosts), dir: t.TempDir()}
-	h.Host = model.Host{ID: fmt.Sprintf("%020x", n.hosts), Name: h.link, SSH: model.SSH{Key: n.Key}}
-	h.Address = "10.77.0." + strconv.Itoa(10+n.hosts)
-	h.ChangeKey(t)
-	config := sshdConfig(t, h.dir, "/run/authorized_keys")
-
-	ip := Tool(t, "ip")
-	cmd := exec.Command("sh", "-c", hostSetup+init(shell.Quote(Tool(t, "sshd"), "-D", "-f", config, "-E", h.dir+"/log")), "sh", h.dir, h.Address, ip, n.Key+".pub")
-	attr.Cloneflags |= syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC
-	attr.Setsid = true
-	console, errConsole := os.OpenFile(h.dir+"/console", os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	cmd.SysProcAttr, cmd.Stdout, cmd.Stderr = attr, console, console
-	wired, errPipe := cmd.StdinPipe()
-	if err := errors.Join(errConsole, errPipe, cmd.Start()); err != nil {
-		t.Fatal(err)
-	}
-	h.pid = cmd.Process.Pid
-	t.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-		console.Close()
-		if said, _ := os.ReadFile(console.Name()); t.Failed() && len(said) > 0 {
-			t.Logf("the console of %s:\n%s", h.Name, command.LastLines(string(said), 20))
-		}
-	})
-	Run(t, ip, "link", "add", h.link, "master", "hosts", "up", "type", "veth", "peer", "name", "eth0", "netns", strconv.Itoa(h.pid))
-	fmt.Fprintln(wired)
-	wired.Close()
-	awaitSSHD(t, h.Address)
-	return h
-}
-
 func sshdConfig(t *testing.T, dir, authorizedKeys string) string {
 	t.Helper()
 	return Write(t, dir+"/sshd_config", "HostKey "+dir+"/key\nAuthorizedKeysFile "+authorizedKeys+"\n"+
@@ -170,12 +97,12 @@ func (h *SSHHost) As(user string, sudo bool) *model.Host {
 }
 
 // Path returns where the test finds a file of the host.
-func (h *SSHHost) Path(path string) string { return fmt.Sprintf("/proc/%d/root%s", h.pid, path) }
+func (h *SSHHost) Path(path string) string { return fmt.Sprintf("/proc/%d/root%s", h.pid.Load(), path) }
 
 // Run runs a command on the host as root, without SSH, and returns what it printed.
 func (h *SSHHost) Run(t *testing.T, args ...string) string {
 	t.Helper()
-	return Run(t, append([]string{Tool(t, "nsenter"), "--target", strconv.Itoa(h.pid), "--mount", "--pid", "--net", "--"}, args...)...)
+	return Run(t, append([]string{Tool(t, "nsenter"), "--target", fmt.Sprint(h.pid.Load()), "--mount", "--pid", "--net", "--"}, args...)...)
 }
 
 // Processes returns the argument lists of the host's processes by PID.

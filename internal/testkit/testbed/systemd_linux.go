@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"example.com/ebb/internal/command/shell"
@@ -70,21 +69,21 @@ func UserManager(t *testing.T) {
 	Write(t, runtime+"/units/basic.target", "[Unit]\n")
 	Write(t, runtime+"/units/exit.target", "[Unit]\nDefaultDependencies=no\nSuccessAction=exit-force\n")
 	Setenv(t, "XDG_RUNTIME_DIR", runtime)
+	Setenv(t, "XDG_CONFIG_HOME", runtime+"/.config")
 	Setenv(t, "DBUS_SESSION_BUS_ADDRESS", "unix:path="+runtime+"/bus")
 	const enter = `echo $$ >"$1/cgroup.procs" && shift && exec unshare --cgroup --mount sh -c 'mount -t cgroup2 none /sys/fs/cgroup && exec "$@"' sh "$@"`
 	Daemon(t, "sh", "-c", enter, "sh", ownCgroup(t).Name(), "env", "-i", "XDG_RUNTIME_DIR="+runtime, "HOME="+runtime, "SYSTEMD_GENERATOR_PATH=/run/none",
-		"SYSTEMD_UNIT_PATH="+runtime+"/systemd/user:"+runtime+"/units", systemdProgram(t, "systemd"), "--user", "--unit=basic.target")
+		"SYSTEMD_UNIT_PATH="+runtime+"/.config/systemd/user:"+runtime+"/systemd/user:"+runtime+"/units", systemdProgram(t, "systemd"), "--user", "--unit=basic.target")
 	Until(t, func() error { return exec.Command("systemctl", "--user", "is-active", "basic.target").Run() })
 }
 
 // SystemdHost adds a host whose process 1 is systemd, with a journal and a manager for Admin. It
-// loads none of the machine's own units, and cannot change the kernel's settings.
+// loads none of the machine's own units, and cannot change the kernel's settings. `systemctl reboot` works.
 func (n *SSHNetwork) SystemdHost(t *testing.T) *SSHHost {
 	t.Helper()
 	systemd, journald := systemdProgram(t, "systemd"), systemdProgram(t, "systemd-journald")
 	const early = "[Unit]\nDefaultDependencies=no\n"
-	attr := &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(ownCgroup(t).Fd()), Cloneflags: syscall.CLONE_NEWCGROUP}
-	h := n.boot(t, attr, func(sshd string) string {
+	h := n.add(t, ownCgroup(t), func(sshd string) string {
 		script := "mkdir -p /run/units/user /run/systemd/journald.conf.d /run/user; install -d -m 700 -o admin /run/user/1000\n"
 		for path, text := range map[string]string{
 			"machine-id":                        "0123456789abcdef0123456789abcdef\n",
@@ -92,6 +91,9 @@ func (n *SSHNetwork) SystemdHost(t *testing.T) *SSHHost {
 			"units/sysinit.target":              early,
 			"units/basic.target":                early + "Wants=systemd-journald.service sshd.service user@1000.service\n",
 			"units/multi-user.target":           early + "Wants=basic.target\n",
+			"units/shutdown.target":             early,
+			"units/reboot.target":               early + "Requires=shutdown.target\nAfter=shutdown.target\nWants=reboot.service\nAllowIsolate=yes\n",
+			"units/reboot.service":              early + "After=shutdown.target\nSuccessAction=exit-force\n",
 			"units/user/basic.target":           early,
 			"units/user/default.target":         early + "Wants=basic.target\n",
 			"units/systemd-journald.service":    early + "[Service]\nType=notify\nStandardOutput=null\nExecStart=" + journald + "\n",
@@ -106,7 +108,7 @@ func (n *SSHNetwork) SystemdHost(t *testing.T) *SSHHost {
 mount --bind /run/machine-id /etc/machine-id
 mount --bind "$1/console" /dev/console
 mount -t tmpfs tmpfs /var/log
-mount -t tmpfs -o mode=755 tmpfs /etc/systemd
+mkdir -p "$1/disk/systemd" && mount --bind "$1/disk/systemd" /etc/systemd
 mount --bind -o ro /proc/sys /proc/sys
 mount -t sysfs -o ro sysfs /sys
 mount -t cgroup2 none /sys/fs/cgroup

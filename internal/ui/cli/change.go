@@ -171,7 +171,7 @@ func (a *app) changeCommands() []*cobra.Command {
 		least, most         int
 	}{
 		{"remove INSTANCE", "Remove one member, and lower the size", "  ebb remove kv-2\n  ebb remove demo/kv/kv-2 --force\n  ebb remove demo/kv --member 8e9e05c52164694d", 3, 3},
-		{"replace TARGET...", "Swap instances for fresh ones", "  ebb replace kv-2 kv-5\n  ebb replace demo/kv", 1, 3},
+		{"replace TARGET...", "Swap instances for fresh ones", "  ebb replace kv-2 kv-5\n  ebb replace demo/kv\n  ebb replace kv-2 --to machines-4\n  ebb replace machines-2 --force", 1, 3},
 		{"restart TARGET", "Restart instances in place, the leader last", "  ebb restart kv", 1, 3},
 		{"stop TARGET", "Switch instances off, keeping their identity and data", "  ebb stop demo", 1, 3},
 		{"start TARGET", "Switch stopped instances on", "  ebb start demo", 1, 3},
@@ -180,6 +180,8 @@ func (a *app) changeCommands() []*cobra.Command {
 		{"rollback TARGET", "Clear a halt, and return to the last good spec", "  ebb rollback kv", 1, 2},
 		{"destroy TARGET", "Take a stack or a group down, in order; volumes are retained", "  ebb destroy demo\n  ebb destroy --all --destroy-data --yes", 1, 3},
 		{"release TARGET", "Stop managing a stack or a group, and leave all of it running", "  ebb release demo/kv", 1, 2},
+		{"cordon HOST", "Place no new guest on a host", "  ebb cordon machines-2", 3, 3},
+		{"uncordon HOST", "Let a host take new guests again", "  ebb uncordon machines-2", 3, 3},
 	} {
 		cmd, req := a.targetChange(c.use, c.short, c.example, c.least, c.most)
 		if req.Kind == "remove" || req.Kind == "destroy" {
@@ -196,6 +198,8 @@ func (a *app) changeCommands() []*cobra.Command {
 			cmd.Flags().StringVar(&req.Member, "member", "", "name a group, and remove the member with this `ID` that its cluster has and ebb has no record of")
 		case "replace":
 			cmd.Args = takes(1, model.MaxSize)
+			cmd.Flags().BoolVar(&req.Force, "force", false, "swap only what is dead, without its drain or its cluster's confirmation; the data is kept")
+			cmd.Flags().StringVar(&req.To, "to", "", "make the replacement on this `HOST`, or for a machine of an inventory, take the spare at this address")
 		case "restart":
 			cmd.Flags().BoolVar(&req.AllAtOnce, "all-at-once", false, "restart all members of a cluster that is down for its clients together")
 		case "resume":

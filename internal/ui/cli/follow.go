@@ -228,7 +228,7 @@ func (a *app) waitCommand() *cobra.Command {
 			}
 			p, err := a.follow(cmd.Context(), query, &flags, func(p *api.Progress) bool {
 				return stuck(p, model.ChangeHalted) && !undoing(p) || !slices.ContainsFunc(p.Groups, func(g api.Working) bool {
-					return g.State != model.Settled && g.State != model.StateStopped && g.Stuck != model.ChangePaused
+					return g.State != model.Settled && g.State != model.StateStopped && g.State != model.InMaintenance && g.Stuck != model.ChangePaused
 				})
 			})
 			if p != nil && a.output == "json" {
@@ -244,7 +244,7 @@ func (a *app) waitCommand() *cobra.Command {
 			case p.Gone:
 				a.out.line("%s is gone.", first(args))
 			case len(p.Groups) == 1:
-				a.out.line("%s is %s.", p.Groups[0].Group, p.Groups[0].State)
+				a.out.line("%s is %s.", p.Groups[0].Group, stateWords(p.Groups[0].State))
 			default:
 				a.out.line("Nothing is under way.")
 			}

@@ -112,6 +112,14 @@ func (s *screen) status(status *api.Status) {
 	}
 }
 
+// stateWords is a state as it follows "is".
+func stateWords(state model.State) string {
+	if state == model.InMaintenance {
+		return "in maintenance"
+	}
+	return string(state)
+}
+
 func stateText(g api.Group) string {
 	if g.Life != model.Alive {
 		return string(g.State) + ", " + string(g.Life)
@@ -121,7 +129,7 @@ func stateText(g api.Group) string {
 
 // summary gives each group a line, those in trouble first, and counts the settled ones beyond a screenful.
 func (s *screen) summary(groups []api.Group) {
-	order := []model.State{model.Halted, model.Degraded, model.Paused, model.Working, model.StateStopped, model.Settled}
+	order := []model.State{model.Halted, model.Degraded, model.Paused, model.Working, model.InMaintenance, model.StateStopped, model.Settled}
 	slices.SortStableFunc(groups, func(a, b api.Group) int { return slices.Index(order, a.State) - slices.Index(order, b.State) })
 	var rows []row
 	instances, left := 0, map[model.State]int{}
@@ -137,7 +145,7 @@ func (s *screen) summary(groups []api.Group) {
 	s.table("", []string{"GROUP", "STATE", "HEALTHY", "REVISION"}, rows)
 	for _, state := range order {
 		if left[state] > 0 {
-			s.line("and %d more that are %s", left[state], state)
+			s.line("and %d more that are %s", left[state], stateWords(state))
 		}
 	}
 	s.line("%s", s.paint(dim, model.Count(len(groups), "group")+", "+model.Count(instances, "instance")+". See one: ebb status GROUP"))
@@ -220,7 +228,7 @@ func (s *screen) explain(g api.Explained) {
 		s.line("%s is %s, and waits for nothing.", s.paint(bold, string(g.Group)), s.paint(stateColor(g.State), string(g.State)))
 		return
 	}
-	s.line("%s is %s.", s.paint(bold, string(g.Group)), s.paint(stateColor(g.State), string(g.State)))
+	s.line("%s is %s.", s.paint(bold, string(g.Group)), s.paint(stateColor(g.State), stateWords(g.State)))
 	if g.Reason != waitText(g.Waits[0]) && g.Reason != g.Waits[0].Detail {
 		s.block("  ", "", g.Reason)
 	}

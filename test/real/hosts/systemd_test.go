@@ -4,6 +4,7 @@ package hosts
 
 import (
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -43,7 +44,7 @@ groups:
     poll: 200ms
 `
 
-// The user's own file would restart its unit, and must not.
+// The user's own file would restart its unit, and must not while ebb has that switched off.
 const sidecar = `[Service]
 Restart=always
 ExecStart=/bin/sleep 1001
@@ -81,12 +82,12 @@ func TestTwoUnitsUnderSystemd(t *testing.T) {
 			return string(text)
 		}
 		pids := both()
-		want(t, "the sidecar's restart policy", show(1, "Restart"), "no")
 		u.Await("the main unit's output", func() bool { return strings.Contains(u.Run("logs", "app-1"), "main is up") })
 
 		u.Run("stop", "pair", "--yes")
 		want(t, "the diary", written(), "start main guest\nstop sidecar\nstop main\n")
 		want(t, "the units", show(0, "MainPID")+show(1, "MainPID"), "00")
+		want(t, "the sidecar's restart policy", show(1, "Restart"), "no")
 		u.Run("start", "pair", "--yes")
 		pids = both(pids...)
 
@@ -96,12 +97,22 @@ func TestTwoUnitsUnderSystemd(t *testing.T) {
 		h.Run(t, "kill", "-9", pids[0])
 		pids = both(revived...)
 
-		// A reboot empties /run, and with it the services.
+		// With no controller, too, the sidecar ends with the main unit, and a boot starts both.
+		u.Run("wait", "app")
 		u.Run("shutdown")
-		h.Run(t, "systemctl", "stop", services[0], services[1])
-		h.Run(t, "sh", "-c", "rm -r /run/systemd/system/* /run/ebb-env && systemctl daemon-reload")
-		u.Run("status")
-		pids = both(pids...)
+		awaitOthers := func(not []string) {
+			u.Await("systemd to start both", func() bool {
+				pids = []string{show(0, "MainPID"), show(1, "MainPID")}
+				return !slices.Contains(pids, "0") && pids[0] != not[0] && pids[1] != not[1]
+			})
+		}
+		h.Run(t, "kill", "-9", pids[0])
+		awaitOthers(pids)
+		h.PowerOff()
+		h.PowerOn(t)
+		awaitOthers([]string{"", ""})
+		want(t, "the controller's PID", u.ControllerPID(), 0)
+		pids = both()
 
 		u.Run("apply", "--yes", "--var", "release=2")
 		pids = both(pids...)

@@ -5,9 +5,11 @@
 #
 #   running UNIT                succeed if it runs, and set $pid
 #   keep UNIT                   call off a stop that was left unfinished
+#   unsupervise UNIT            see to it that nothing starts it again
 #   halt UNIT                   stop it and all that it started
 #   discard UNIT                remove what it has outside $dir
-#   report UNIT                 print "unit STATE PID EXIT", and pipe its last output to `said`
+#   report UNIT                 print "unit STATE PID EXIT", and pipe its last output to `said`; a supervisor
+#                               adds "supervisor on|off RUN" and "warning TEXT"
 #   show_log UNIT TAIL FOLLOW
 
 fail() {
@@ -127,6 +129,7 @@ halt_all() {
 
 destroy() {
 	if lock; then
+		each_unit unsupervise
 		halt_all "$@"
 		for next; do discard "$next"; done
 		each_unit discard

@@ -1,6 +1,7 @@
 package scripted
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,6 +63,7 @@ func (p *Provider) listOn(ctx context.Context, scope *model.Scope, h *model.Host
 	for _, f := range found {
 		if s := members[f.ID]; s != nil {
 			f.Units = inOrder(f.Units, unitdir.UnitNames(s))
+			f.judgeSupervision(s)
 		} else {
 			// Without a record the main unit is unknown, and any that runs counts.
 			slices.SortStableFunc(f.Units, func(a, b model.UnitState) int { return strings.Compare(string(a.State), string(b.State)) })
@@ -92,7 +94,20 @@ func inOrder(found []model.UnitState, names []string) []model.UnitState {
 // reported is an instance as the script describes it.
 type reported struct {
 	model.Listed
-	logs map[string]string
+	// logs and runs are by unit. Only a unit that can be supervised is in runs.
+	logs, runs map[string]string
+	supervised []string
+	warning    string
+}
+
+func (f *reported) judgeSupervision(s *model.Subject) {
+	found := &f.Supervision
+	if found.Run, found.Possible = f.runs[f.Units[0].Name]; f.Units[0].State != model.Running {
+		found.Run = ""
+	}
+	if found.On = s.Spec.SupervisesJust(f.supervised); f.warning != "" {
+		found.Warning = "on " + cmp.Or(s.On, &model.Host{Name: "the controller's machine"}).Name + ", " + f.warning
+	}
 }
 
 // parseListing reads the output of instance.sh's list. It accepts only a whole one.
@@ -110,13 +125,19 @@ func parseListing(text string) ([]*reported, error) {
 		pid, noPID := strconv.Atoi(fields[1])
 		switch state := model.Presence(fields[0]); {
 		case kind == "instance" && fields[0] != "":
-			current, unit = &reported{Listed: model.Listed{ID: fields[0]}, logs: map[string]string{}}, ""
+			current, unit = &reported{Listed: model.Listed{ID: fields[0]}, logs: map[string]string{}, runs: map[string]string{}}, ""
 			current.Name, current.Revision, current.Manifest = unitdir.ParseLabels(fields[1] + " " + fields[2])
 			found = append(found, current)
 		case kind == "name" && current != nil:
 			unit = rest
 		case kind == "unit" && unit != "" && noPID == nil && (state == model.Running || state == model.Starting || state == model.Off):
 			current.Units = append(current.Units, model.UnitState{Name: unit, State: state, PID: pid, Exit: strings.TrimSpace(fields[2])})
+		case kind == "supervisor" && unit != "":
+			if current.runs[unit] = fields[1]; fields[0] == "on" {
+				current.supervised = append(current.supervised, unit)
+			}
+		case kind == "warning" && unit != "":
+			current.warning = rest
 		case kind == "said" && unit != "":
 			current.logs[unit] = strings.TrimSpace(current.logs[unit] + "\n" + rest)
 		default:

@@ -260,14 +260,24 @@ func (p *Provider) programs(s *model.Subject) ([]Program, error) {
 
 // Adopt runs commands of the Init that make a running program the instance's main unit.
 func (p *Provider) Adopt(ctx context.Context, s *model.Subject, script string) error {
-	_, err := p.call(ctx, s, p.folderScript(s)+script+"\n"+Put(loadedNote(model.Unit{Name: s.Spec.Units[0].Name}), ""))
+	return p.Change(ctx, s, script+"\n"+Put(loadedNote(model.Unit{Name: s.Spec.Units[0].Name}), ""))
+}
+
+// Change runs commands of the Init on an instance, whose folder it first brings up to date.
+func (p *Provider) Change(ctx context.Context, s *model.Subject, script string) error {
+	_, err := p.call(ctx, s, p.folderScript(s)+script)
+	return err
+}
+
+// IfExists runs commands of the Init on an instance, unless that is gone.
+func (p *Provider) IfExists(ctx context.Context, s *model.Subject, script string) error {
+	_, err := p.call(ctx, s, "if lock; then\n"+script+"\nfi")
 	return err
 }
 
 // Stop ends the units in reverse order.
 func (p *Provider) Stop(ctx context.Context, s *model.Subject) error {
-	_, err := p.call(ctx, s, "if lock; then halt_all "+shell.Quote(reversed(s)...)+"; fi")
-	return err
+	return p.IfExists(ctx, s, "each_unit unsupervise\nhalt_all "+shell.Quote(reversed(s)...))
 }
 
 // Destroy stops the instance and removes its folder.

@@ -19,7 +19,7 @@ export function buttons(target, groups) {
   const offered = {
     pause: groups.some((g) => !held(g)),
     resume: groups.some(held),
-    rollback: groups.some((g) => g.life === 'alive' && g.state !== 'settled' && g.state !== 'stopped'),
+    rollback: groups.some((g) => g.life === 'alive' && g.state !== 'settled' && g.state !== 'stopped' && g.state !== 'maintenance'),
   };
   return h('div.buttons', Object.keys(labels).filter((kind) => offered[kind]).map((kind) => h('button', {
     // Pause and resume are one button, which keeps the focus as it turns from one into the other.

@@ -5,7 +5,7 @@ import { count, lasted, ms, number, stamp } from './format.js';
 import { href, narrow } from './route.js';
 
 // The states of a group, worst first.
-export const states = ['halted', 'degraded', 'paused', 'working', 'stopped', 'settled'];
+export const states = ['halted', 'degraded', 'paused', 'working', 'maintenance', 'stopped', 'settled'];
 export const worstFirst = (a, b) => states.indexOf(a.state) - states.indexOf(b.state);
 export const inTrouble = (g) => states.indexOf(g.state) < states.indexOf('working');
 

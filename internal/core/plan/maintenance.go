@@ -1,0 +1,245 @@
+package plan
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"example.com/ebb/internal/core/facts"
+	"example.com/ebb/internal/core/model"
+)
+
+// Maintenance is a restart of a host in which ebb does not switch it off. Its guests stop, and are never
+// moved. It then runs the command, or rests as stopped until a person says that it is done.
+
+// Twins yields the records that other inventories have of an instance's machine.
+func (g *Group) Twins(in *model.Instance) iter.Seq2[*model.Instance, *Group] {
+	return func(yield func(*model.Instance, *Group) bool) {
+		for _, other := range g.Sharers {
+			for _, twin := range other.Instances {
+				if twin.Address == in.Address && twin.Phase.Life() == model.Alive && !yield(twin, other) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// sharedMachines returns the addresses at which another inventory has such an instance.
+func (g *Group) sharedMachines(such func(*model.Instance) bool) (addresses map[string]bool) {
+	for _, other := range g.Sharers {
+		for _, in := range other.Instances {
+			if !such(in) {
+				continue
+			}
+			if addresses == nil {
+				addresses = map[string]bool{}
+			}
+			addresses[in.Address] = true
+		}
+	}
+	return addresses
+}
+
+// Closed returns a test of whether a person has closed one of the group's hosts to new guests.
+func (g *Group) Closed() func(*model.Instance) bool {
+	closed := func(in *model.Instance) bool {
+		return in.Phase.Life() == model.Alive && (in.Cordoned || in.HoldsMachine() || in.Asked == model.ForMaintain && in.Maintenance == nil)
+	}
+	shared := g.sharedMachines(closed)
+	return func(in *model.Instance) bool { return closed(in) || shared[in.Address] }
+}
+
+// maintainedHost returns the host beneath an instance that is in maintenance, if one is.
+func (m *member) maintainedHost() *model.Instance {
+	if m.hostRestarts() {
+		for host := range m.hosts.downFrom(m.host) {
+			if host.InMaintenance() {
+				return host
+			}
+		}
+	}
+	return nil
+}
+
+// parked reports whether an instance in maintenance is to stay so until something else ends that.
+func (s *snapshot) parked(m *member) bool {
+	return m.Reason == model.ForMaintain && (m.Asked == model.ForMaintain && m.Maintenance == nil || s.lent[m.Address])
+}
+
+// turnToMaintain lets one host go at a time, once the guests of the last are back, and with it those of
+// its zone that all guests can spare together. A twin goes whenever its machine does.
+func (c chooser) turnToMaintain(m *member) *hold {
+	var together []*model.Instance
+	for _, other := range c.members {
+		switch {
+		case c.lent[m.Address]:
+			return nil
+		case other.Phase == model.Restarting && other.stored.Phase == model.Serving && other.InMaintenance() && other.Zone == m.Zone && m.Zone != "":
+			together = append(together, other.Instance)
+		case other.Phase == model.Restarting || other.stored != nil && other.stored.Phase == model.Restarting:
+			return &hold{}
+		}
+	}
+	switch {
+	case len(together) > 0 && !c.guestsCanSpare(append(together, m.Instance)):
+		return &hold{}
+	case m.Maintenance != nil:
+		return c.awaitGuestsBack(m)
+	}
+	return nil
+}
+
+// machineGuests yields each group that has guests on the machines of this one, with its group of hosts.
+func (g *Group) machineGuests() iter.Seq2[*Group, *Group] {
+	return func(yield func(*Group, *Group) bool) {
+		for _, hosts := range append([]*Group{g}, g.Sharers...) {
+			for _, guests := range hosts.Dependants {
+				if guests.RunsOn(hosts) && !yield(guests, hosts) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// guestsCanSpare asks the budget of each group of guests about all that it has on the hosts.
+func (c chooser) guestsCanSpare(hosts []*model.Instance) bool {
+	for guests := range c.in.Group.machineGuests() {
+		s := newSnapshot(Input{Group: guests, Now: c.now})
+		s.tally = s.newTally()
+		var going []*member
+		for _, m := range s.members {
+			onOne := func(host *model.Instance) bool {
+				return host.ID == m.Host || m.host != nil && m.hosts != c.in.Group && m.host.Address == host.Address
+			}
+			if m.alive() && slices.ContainsFunc(hosts, onOne) {
+				m.maintained, going = true, append(going, m)
+			}
+		}
+		for _, m := range going {
+			// Whether such a cluster stays settled without one member is not known until that has stopped.
+			unsure := len(going) > 1 && m.fact.Member.Shard == "" && (s.spec.Does(model.OpDrain) || s.spec.HasHook(model.OpSettled))
+			if unsure || guests.hasGuests() || (guard{s}).withinBudget(takedown{member: m, how: model.Restart}) != nil {
+				return false
+			}
+			s.tally = s.without(m)
+		}
+	}
+	return true
+}
+
+// awaitGuestsBack holds the next host while a guest of an earlier one has yet to return.
+func (c chooser) awaitGuestsBack(m *member) *hold {
+	for guests := range c.in.Group.machineGuests() {
+		if in := guests.returning(); in != nil {
+			return c.waitOn(m, guests, in.Path()+" to be back")
+		}
+	}
+	return nil
+}
+
+// returning returns an instance of the group, or a guest at any depth, that is down and that nobody keeps so.
+func (g *Group) returning() *model.Instance {
+	for _, in := range g.Instances {
+		if in.Phase == model.Restarting || in.Phase == model.Stopped && !g.keptDown(in) {
+			return in
+		}
+	}
+	for _, guests := range g.Dependants {
+		if guests.RunsOn(g) && guests.returning() != nil {
+			return guests.returning()
+		}
+	}
+	return nil
+}
+
+// keptDown reports whether a stopped instance stays so by an order to itself, its group, or a host beneath it.
+func (g *Group) keptDown(in *model.Instance) bool {
+	for in, g := range g.downFrom(in) {
+		if g.Group.Stopped || g.Group.Life != model.Alive || in.Asked == model.ForStop {
+			return true
+		}
+		if in.Phase == model.Stopped && (in.HoldsMachine() || g.sharedMachines((*model.Instance).HoldsMachine)[in.Address]) {
+			return true
+		}
+	}
+	return false
+}
+
+// TwinsComingBack reports whether another inventory's record of one of the group's machines, or a guest
+// of it, has yet to return from maintenance.
+func (g *Group) TwinsComingBack() bool {
+	return slices.ContainsFunc(g.Sharers, func(other *Group) bool {
+		atWork := other.Group.Halt == nil && other.Group.Paused == ""
+		return other.GuestsComingBack() || atWork && slices.ContainsFunc(other.Instances, func(in *model.Instance) bool {
+			return in.InMaintenance() && !other.keptDown(in)
+		})
+	})
+}
+
+// awaitTwins holds a machine's maintenance until the guests of other inventories have stopped too.
+func (r router) awaitTwins(m *member) *hold {
+	for twin, other := range r.in.Group.Twins(m.Instance) {
+		if !m.HoldsMachine() || twin.Phase == model.Stopped || twin.Reached < model.Served || other.Group.Released {
+			continue
+		}
+		return r.waitFor(m, other, twin.Path(), "the guests of "+twin.Path()+", on the same machine, to stop")
+	}
+	return nil
+}
+
+// shardDecides reports whether the instance's shard, and not the default minAlive, says if it can be spared.
+func (g guard) shardDecides(t takedown) bool {
+	return t.how == model.Restart && t.maintained && t.fact.Member.Shard != "" && g.spec.Update.MinAlive == nil
+}
+
+// shardSurvives holds a member while no other that stays could serve its part of the data.
+func (g guard) shardSurvives(m *member) *hold {
+	if g.anyMember(func(other *member) bool {
+		return !other.maintained && g.counts(other) && other.fact.Member.Shard == m.fact.Member.Shard
+	}) {
+		return nil
+	}
+	return g.blocked(m, model.WaitBudget, "the budget: without it no healthy member on another host would have its data",
+		(*adviser).repairs, say("Give it a replica on another host, or set update.minAlive to accept the outage.")).because(g.sickness())
+}
+
+func (m *member) offForMaintenance() bool {
+	return m.Phase == model.Stopped && (m.maintained || m.InMaintenance())
+}
+
+// maintenanceWait says what keeps a stopped instance off, if that is maintenance.
+func (r *reporter) maintenanceWait(m *member) *hold {
+	host := m.maintainedHost()
+	if m.InMaintenance() {
+		host = m.Instance
+	}
+	if !m.offForMaintenance() || m.Asked == model.ForStop {
+		return nil
+	}
+	r.maintenance = cmp.Or(r.maintenance, host.Name+" is in maintenance")
+	done := model.Ebb("When it is done", "maintain", host.Path(), "--done")
+	return r.atRest(m, model.WaitMaintenance, "the maintenance of "+host.Name+" to end", offer(done))
+}
+
+// Lost reports whether an instance is failing by itself, or cannot be reached.
+func (g *Group) Lost(in *model.Instance) bool {
+	fact := g.Facts.Of(in.ID)
+	return fact.Health != facts.Healthy && (fact.Presence == model.Unreachable || fact.Failing && in.Phase != model.Stopped)
+}
+
+// hostsAny reports whether the group's machines have guests, of any stack.
+func (g *Group) hostsAny() bool {
+	for range g.machineGuests() {
+		return true
+	}
+	return false
+}
+
+// StopsForMaintenance reports whether a host beneath one of the group's instances is in maintenance.
+func (g *Group) StopsForMaintenance(in *model.Instance) bool {
+	m := member{Instance: in}
+	m.host, m.hosts = g.HostOf(in)
+	return m.maintainedHost() != nil
+}
