@@ -37,7 +37,7 @@ const (
 
 // awaitEnd returns once ebb is no longer at work on the group.
 func (r *rig) awaitEnd() {
-	for limit := time.Now().Add(workLimit); !r.look() || r.db.State == model.Working; time.Sleep(lookPace) {
+	for limit := time.Now().Add(workLimit); !r.look() || r.db.State == model.Working || r.hostsAtWork(); time.Sleep(lookPace) {
 		if time.Now().After(limit) {
 			r.fail(noWayOut, "the group never comes to rest")
 		}
@@ -46,14 +46,14 @@ func (r *rig) awaitEnd() {
 
 // settled has ebb take a fresh look, and reports whether it then calls the group settled.
 func (r *rig) settled() bool {
-	return r.user.Try("wait", group, "--timeout", "3s").Code == 0 && r.look() && r.db.State == model.Settled
+	return r.user.Try("wait", stack, "--timeout", "3s").Code == 0 && r.look() && r.db.State == model.Settled
 }
 
 var printedCommand = regexp.MustCompile(`(?m)(?:^\s*|: )ebb ([^\n` + "`" + `]+)$`)
 
 // remedies returns the changing commands that `ebb why` prints, in order.
 func (r *rig) remedies() (commands []string) {
-	for _, match := range printedCommand.FindAllStringSubmatch(r.user.Try("why", group).Stdout, -1) {
+	for _, match := range printedCommand.FindAllStringSubmatch(r.user.Try("why", group).Stdout+r.whyHosts(), -1) {
 		if command := match[1]; !strings.HasPrefix(command, "logs") && !strings.HasPrefix(command, "why") && !slices.Contains(commands, command) {
 			commands = append(commands, command)
 		}
@@ -69,7 +69,7 @@ func (r *rig) recover() {
 		switch r.awaitEnd(); {
 		case r.db.State == model.Settled && r.settled():
 			return
-		case r.db.State == model.Settled, r.db.State == model.Working:
+		case r.db.State == model.Settled && r.whyHosts() == "", r.db.State == model.Working:
 			continue
 		case r.db.State == model.Degraded && time.Since(since) < grace && !r.thinned:
 			continue

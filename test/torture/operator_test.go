@@ -15,6 +15,10 @@ import (
 
 // move makes one command, two at once, or a fault.
 func (r *rig) move() {
+	if r.supervised && chance(r.choices, 0.4) {
+		r.hostMove()
+		return
+	}
 	switch roll := r.choices.IntN(20); {
 	case roll < 7:
 		r.fault()

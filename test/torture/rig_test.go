@@ -102,7 +102,11 @@ func newRig(t *testing.T, seed uint64) *rig {
 	if r.overSSH {
 		network := testbed.NewSSHNetwork(t)
 		for r.sshKey = network.Key; len(r.hosts) < hostCount; {
-			r.hosts = append(r.hosts, network.Host(t))
+			if r.supervised {
+				r.hosts = append(r.hosts, network.SystemdHost(t))
+			} else {
+				r.hosts = append(r.hosts, network.Host(t))
+			}
 		}
 	}
 	if r.program = newEtcd(r); !r.isEtcd() {
@@ -193,10 +197,10 @@ func (r *rig) endpoints() (endpoints []string) {
 // change runs a changing command without waiting for its work, and notes what its plan promised. If it
 // asks, the operator agrees. It returns how the command ended, and whether the change is stored.
 func (r *rig) change(args ...string) (ebbtest.Result, bool) {
-	result := r.user.Try(slices.Concat(args, []string{"--detach", "-o", "json"})...)
+	result := r.user.Try(slices.Insert(slices.Clone(args), 1, "--detach", "-o", "json")...)
 	if result.Code == 3 && strings.Contains(result.Stderr, "add --yes") {
-		args = append(slices.Clone(args), "--yes")
-		result = r.user.Try(slices.Concat(args, []string{"--detach", "-o", "json"})...)
+		args = slices.Insert(slices.Clone(args), 1, "--yes")
+		result = r.user.Try(slices.Insert(slices.Clone(args), 1, "--detach", "-o", "json")...)
 	}
 	var accepted api.Accepted
 	stored := json.Unmarshal([]byte(result.Stdout), &accepted) == nil && accepted.Change != nil

@@ -26,6 +26,8 @@ type setup struct {
 	limited bool
 	// overSSH puts the members on hosts, and controllers has three of those manage them.
 	overSSH, controllers bool
+	// supervised has systemd run the members on those hosts.
+	supervised bool
 }
 
 func (s setup) isEtcd() bool { return strings.HasSuffix(s.server, "etcd") }
@@ -84,6 +86,9 @@ func drawSetup(rng *rand.Rand) (setup, edition) {
 	}
 	if e.size = pick(rng, s.sizes()[:3]...); chance(rng, 0.3) {
 		e.probe = 1
+	}
+	if s.supervised = !s.controllers && chance(rng, 0.25); s.supervised {
+		s.overSSH, s.tls = true, false
 	}
 	return s, e
 }
@@ -163,6 +168,9 @@ func (s setup) unit(e edition) (command []string, env, files map[string]string) 
 // spec returns the text of ebb.yaml. sshKey is the path of the key that the hosts accept.
 func (s setup) spec(e edition, sshKey string) string {
 	lines := []string{fmt.Sprint("size: ", e.size), "provider: process", "deadline: 20s", "poll: 1s", "removal: {settleFor: 0s, stopTimeout: 5s}"}
+	if s.supervised {
+		lines[1] = "provider: systemd"
+	}
 	flavor, ports, peerPort := "type: etcd", []string{}, "peer"
 	if !s.isEtcd() {
 		flavor, peerPort = fmt.Sprint("type: valkey, replicas: ", s.replicas), "bus"

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/core/engine"
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/sim/forecast"
 	"example.com/ebb/internal/spec"
@@ -38,6 +39,11 @@ func (d *draft) describe() {
 			d.plan.Notes = append(d.plan.Notes, fmt.Sprintf("%s pauses after its canary of %d, until `ebb resume %[1]s`", key, canary))
 		}
 		d.plan.Groups = append(d.plan.Groups, part)
+	}
+	for _, g := range d.outlook.Groups { // guests, which the request does not name
+		if !slices.ContainsFunc(ed.Groups, func(ge *engine.GroupEdit) bool { return ge.After.Key == g.Key }) {
+			d.plan.Groups = append(d.plan.Groups, api.GroupPlan{Group: g.Key, FewestAlive: g.FewestAlive, MostExisting: g.MostExisting})
+		}
 	}
 	for _, step := range d.outlook.Steps {
 		d.plan.Steps = append(d.plan.Steps, api.Step{

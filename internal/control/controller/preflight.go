@@ -180,7 +180,9 @@ func (c *Controller) checkForced(ctx context.Context, d *draft, g forecast.Group
 	if scene == nil || !d.req.Force || scene.Group.Size() == 0 || !scene.Group.Spec.Flavored() {
 		return nil
 	}
-	forced := slices.DeleteFunc(removed(scene, g), func(in *model.Instance) bool { return !in.Forced })
+	forced := slices.DeleteFunc(removed(scene, g), func(in *model.Instance) bool {
+		return !in.Forced && !slices.ContainsFunc(scene.Related, func(r model.Roster) bool { return r.Find(in.Host) != nil && r.Find(in.Host).Forced })
+	})
 	for i, result := range c.askEach(ctx, model.Call{Op: model.OpCanLeave, Scene: scene, Leavers: forced}, forced) {
 		if result.Outcome == model.Refused {
 			d.plan.Warnings = append(d.plan.Warnings, fmt.Sprintf("force overrides the objection to removing %s: %s", forced[i].Path(), result.Message))

@@ -236,6 +236,9 @@ func (ed *Edit) replaceLost(g *plan.Group, only *model.Instance, req Request) er
 			ed.giveUpData(g, marked)
 		}
 		ed.force(g, marked)
+		for twin := range g.Twins(in) {
+			ed.Notes = append(ed.Notes, fmt.Sprintf("%s is the same machine, and is left as it is; to swap it too: ebb replace %[1]s --force", twin.Path()))
+		}
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"time"
 
 	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
@@ -15,11 +16,16 @@ func (r router) forceGivesUp(m *member, try *facts.Try) bool {
 	if try == nil || try.Running {
 		return false
 	}
-	overdue := r.now.Sub(try.First) >= min(model.ForceTimeout, r.spec.Deadline.Std()/2)
-	if try.Op == model.OpDestroy {
-		return !r.outlastsForce(m) && (try.Failures >= forceAttempts || overdue && try.Failures > 0)
+	tried := func(attempts int) bool {
+		return r.now.Sub(try.First) >= min(time.Duration(attempts)*model.ForceTimeout, r.spec.Deadline.Std()/2)
 	}
-	return try.Failures > 0 || overdue
+	switch {
+	case try.Op == model.OpDestroy:
+		return !r.outlastsForce(m) && (try.Failures >= forceAttempts || tried(1) && try.Failures > 0)
+	case try.Op == model.OpLeave && m.supervised() && r.view().Available: // or its next boot would bring it back as a member
+		return try.Failures >= forceAttempts || tried(forceAttempts)
+	}
+	return try.Failures > 0 || tried(1)
 }
 
 // outlastsForce reports whether the instance's record must stay until its provider confirms that it

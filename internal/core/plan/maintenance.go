@@ -132,26 +132,26 @@ func (c chooser) guestsCanSpare(hosts []*model.Instance) bool {
 // awaitGuestsBack holds the next host while a guest of an earlier one has yet to return.
 func (c chooser) awaitGuestsBack(m *member) *hold {
 	for guests := range c.in.Group.machineGuests() {
-		if in := guests.returning(); in != nil {
-			return c.waitOn(m, guests, in.Path()+" to be back")
+		for _, g := range guests.withGuests() {
+			for _, in := range g.Instances {
+				if in.Phase == model.Restarting || in.Phase == model.Stopped && !g.keptDown(in) {
+					return c.waitOn(m, g, in.Path()+" to be back")
+				}
+			}
 		}
 	}
 	return nil
 }
 
-// returning returns an instance of the group, or a guest at any depth, that is down and that nobody keeps so.
-func (g *Group) returning() *model.Instance {
-	for _, in := range g.Instances {
-		if in.Phase == model.Restarting || in.Phase == model.Stopped && !g.keptDown(in) {
-			return in
-		}
-	}
+// withGuests returns the group, and those that run on it at any depth.
+func (g *Group) withGuests() []*Group {
+	all := []*Group{g}
 	for _, guests := range g.Dependants {
-		if guests.RunsOn(g) && guests.returning() != nil {
-			return guests.returning()
+		if guests.RunsOn(g) {
+			all = append(all, guests.withGuests()...)
 		}
 	}
-	return nil
+	return all
 }
 
 // keptDown reports whether a stopped instance stays so by an order to itself, its group, or a host beneath it.
@@ -205,22 +205,31 @@ func (g guard) shardSurvives(m *member) *hold {
 		(*adviser).repairs, say("Give it a replica on another host, or set update.minAlive to accept the outage.")).because(g.sickness())
 }
 
-func (m *member) offForMaintenance() bool {
-	return m.Phase == model.Stopped && (m.maintained || m.InMaintenance())
+// keptOffBy returns the host, which may be the instance itself, whose maintenance alone keeps it stopped.
+func (m *member) keptOffBy() *model.Instance {
+	switch {
+	case m.Phase != model.Stopped || m.Asked == model.ForStop:
+		return nil
+	case m.InMaintenance():
+		return m.Instance
+	}
+	return m.maintainedHost()
+}
+
+func (m *member) offForMaintenance() bool { return m.keptOffBy() != nil }
+
+func endMaintenance(label string, host *model.Instance) model.Remedy {
+	return model.Ebb(label, "maintain", host.Path(), "--done")
 }
 
 // maintenanceWait says what keeps a stopped instance off, if that is maintenance.
 func (r *reporter) maintenanceWait(m *member) *hold {
-	host := m.maintainedHost()
-	if m.InMaintenance() {
-		host = m.Instance
-	}
-	if !m.offForMaintenance() || m.Asked == model.ForStop {
+	host := m.keptOffBy()
+	if host == nil {
 		return nil
 	}
 	r.maintenance = cmp.Or(r.maintenance, host.Name+" is in maintenance")
-	done := model.Ebb("When it is done", "maintain", host.Path(), "--done")
-	return r.atRest(m, model.WaitMaintenance, "the maintenance of "+host.Name+" to end", offer(done))
+	return r.atRest(m, model.WaitMaintenance, "the maintenance of "+host.Name+" to end", offer(endMaintenance("When it is done", host)))
 }
 
 // Lost reports whether an instance is failing by itself, or cannot be reached.

@@ -175,6 +175,9 @@ func (a *adviser) repairs(*member) model.Remedies {
 		if m.Phase == model.Stopped && m.Asked == model.ForStop && a.g.Life == model.Alive && len(remedies) < maxNamed {
 			remedies = append(remedies, model.Ebb("Start "+m.Name+", which was stopped on request", "start", m.Path()))
 		}
+		if host := m.keptOffBy(); host != nil && host.Maintenance == nil && len(remedies) < maxNamed {
+			remedies = append(remedies, endMaintenance("End the maintenance that keeps "+m.Name+" off", host))
+		}
 		if len(remedies) < maxNamed {
 			remedies = append(remedies, a.restartHung(m)...)
 		}
@@ -303,7 +306,7 @@ func (a *adviser) answerHalt(*member) model.Remedies {
 			first = slices.Concat(first, startHost(m))
 		}
 		if m.Name == halt.Subject && m.Asked == model.ForMaintain {
-			last = append(last, model.Ebb("Go on without the maintenance of "+m.Name, "maintain", m.Path(), "--done"))
+			last = append(last, endMaintenance("Go on without the maintenance of "+m.Name, m.Instance))
 		}
 		if m.Name == halt.Subject && m.InMaintenance() && a.in.Group.Lost(m.Instance) {
 			last = append(last, swapLost(m)...)

@@ -194,8 +194,8 @@ func (r *reporter) working(edited bool) {
 // stuckBehind says how a related group is stuck, if it is.
 func (r *reporter) stuckBehind(key model.GroupKey) model.ChangeState {
 	related := slices.Concat(r.in.Group.Needs, r.in.Group.Dependants)
-	for _, other := range r.in.Group.Sharers {
-		related = append(append(related, other), other.Dependants...)
+	for _, hosts := range append([]*Group{r.in.Group}, r.in.Group.Sharers...) {
+		related = append(related, hosts.withGuests()...)
 	}
 	for i, other := range related {
 		switch state, needed := other.Status.State, i < len(r.in.Group.Needs); {

@@ -100,6 +100,11 @@ func (l *ledger) note(batch *engine.Batch) {
 			l.latest[in.ID] = len(l.entries)
 		}
 	}
+	for _, call := range batch.Calls {
+		if in := call.Instance; call.Op == model.OpMaintain {
+			l.add(maintenance(entry{group: in.Group, instance: in.Name}, in.Maintenance))
+		}
+	}
 	for _, g := range batch.Writes.Groups.Put {
 		if a := l.accounts[g.Key]; g.Halt != nil && g.Halt != a.halt && a.stop.For == "" {
 			a.stop, a.stopped = l.fork.Waits(a.g)[0], l.fork.Remaining(a.g).Remove

@@ -45,8 +45,12 @@ func (l *ledger) describe(a *account, move model.Move) {
 		if in.Bootstrap {
 			l.warnOfFounding(g, in.Number)
 		}
-	case move.To == model.Restarting && move.Reason == model.ForMaintain:
-		e = maintenance(e, in, move.From)
+	case move.Reason == model.ForMaintain && move.To == model.Stopped:
+		e = maintenance(e, nil)
+	case move.Reason == model.ForMaintain && move.To == model.Restarting && move.From == model.Stopped:
+		e.do, e.verb, e.rest = "maintain", "take", " out of maintenance"
+	case move.Reason == model.ForMaintain && move.To == model.Restarting:
+		return // its guests stop first
 	case move.To == model.Restarting && move.From == model.Stopped:
 		if e.do, e.verb = "start", "start"; move.Reason == model.ForUpdate {
 			e.rest = " at revision " + g.Spec.Revision
@@ -93,14 +97,9 @@ func placeOf(g *plan.Group, in *model.Instance) string {
 	return ""
 }
 
-func maintenance(e entry, in *model.Instance, from model.Phase) entry {
-	switch e.do = "maintain"; {
-	case from == model.Stopped:
-		e.verb, e.rest = "take", " out of maintenance"
-	case in.Maintenance != nil:
-		e.verb = "run the command on"
-	default:
-		e.verb, e.rest = "take", " into maintenance"
+func maintenance(e entry, order *model.Maintenance) entry {
+	if e.do, e.verb, e.rest = "maintain", "take", " into maintenance"; order != nil {
+		e.verb, e.rest = "run the command on", ""
 	}
 	return e
 }
@@ -213,7 +212,7 @@ func (l *ledger) addRemaining(keys []model.GroupKey) {
 		for _, in := range work.Restart {
 			e := entry{group: key, instance: in.Name, do: "stop", verb: "stop", blocked: !cut}
 			if in.Reason == model.ForMaintain {
-				e = maintenance(e, in, in.Phase)
+				e = maintenance(e, in.Maintenance)
 			} else if in.Reason != model.ForStop {
 				e = restart(e, g, in, in.Reason)
 			}

@@ -62,10 +62,47 @@ groups:
 `
 
 func TestAHomeOfAnEarlierReleaseCarriesOnWithNoRestart(t *testing.T) {
-	t.Parallel()
+	isolated(t, func(t *testing.T) {
+		earlier := buildEarlierRelease(t)
+		t.Run("processes", func(t *testing.T) { carriesOn(t, earlier) })
+		t.Run("services", func(t *testing.T) { becomesPersistent(t, earlier) })
+	})
+}
+
+// becomesPersistent has services of the earlier release outlast a power cut.
+func becomesPersistent(t *testing.T, earlier string) {
+	network, u := testbed.NewSSHNetwork(t), ebbtest.New(t)
+	h := network.SystemdHost(t)
+	u.Write("ebb.yaml", `version: 1
+stack: old
+groups:
+  machines: {size: 1, provider: {type: inventory, machines: [{address: `+h.Address+`}]}, ssh: {user: admin, sudo: true, key: `+network.Key+`}}
+  kv: {size: 1, hosts: machines, provider: systemd, flavor: etcd}
+`)
+	u.Binary = earlier
+	u.Run("apply")
+	config := clientv3.Config{Endpoints: []string{clientEndpoint(u.Group("kv").Instances[0])}}
+	connectEtcd(t, config).fill()
+	before := pids(u, "kv")
+	u.Run("shutdown")
+
+	u.Binary = ""
+	u.Run("wait")
+	if now := pids(u, "kv"); !maps.Equal(now, before) {
+		t.Fatalf("the processes were %v, and are %v", before, now)
+	}
+	u.Run("shutdown")
+	h.PowerOff()
+	h.PowerOn(t)
+	connectEtcd(t, config).verify(1)
+	u.Run("destroy", "old", "--destroy-data", "--yes")
+	testbed.Until(t, h.Clean)
+}
+
+func carriesOn(t *testing.T, earlier string) {
 	u := ebbtest.New(t)
 	u.Write("ebb.yaml", strings.Replace(upgradedStack, "SERVER", flavortest.Find(t, "valkey", "valkey-server"), 1))
-	u.Binary = buildEarlierRelease(t)
+	u.Binary = earlier
 	u.Run("apply")
 	c := cache{u}
 	connect := func() kv {

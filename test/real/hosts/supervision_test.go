@@ -99,7 +99,9 @@ func (f site) cutPower() {
 	}
 }
 
-func endpoint(in api.Instance) string { return net.JoinHostPort(in.Address, strconv.Itoa(in.Ports["client"])) }
+func endpoint(in api.Instance) string {
+	return net.JoinHostPort(in.Address, strconv.Itoa(in.Ports["client"]))
+}
 
 // ask sends one command to a Valkey node. The answer of one that does not answer is empty.
 func ask(in api.Instance, words ...string) string {
@@ -109,10 +111,12 @@ func ask(in api.Instance, words ...string) string {
 	}
 	defer node.Close()
 	answer, _ := node.Do(context.Background(), node.B().Arbitrary(words[0]).Args(words[1:]...).Build()).ToString()
-	return answer
+	return strings.TrimPrefix(answer, "txt:")
 }
 
-func isPrimary(in api.Instance) bool { return strings.Contains(ask(in, "INFO", "replication"), "role:master") }
+func isPrimary(in api.Instance) bool {
+	return strings.Contains(ask(in, "INFO", "replication"), "role:master")
+}
 
 // awaitCache returns a client once each of the nodes is in a working cluster, as a primary or in step with one.
 func awaitCache(t *testing.T, nodes []api.Instance) valkey.Client {

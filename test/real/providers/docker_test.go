@@ -48,6 +48,20 @@ func TestEtcdOnDocker(t *testing.T) {
 		u.Run("start", "kv")
 		check(3, 5)
 
+		// With no controller, Docker starts a killed member again. In a pause it does not.
+		u.Run("shutdown")
+		pids = inspect("{{.State.Pid}}")
+		testbed.Run(t, "kill", "-9", pids[0])
+		u.Await("Docker to start it again", func() bool {
+			now := inspect("{{.State.Pid}}")
+			return len(now) == 3 && !slices.Contains(now, pids[0]) && !slices.Contains(now, "0")
+		})
+		u.Run("wait", "kv")
+		check(3, 5)
+		u.Run("pause", "kv")
+		want(t, "the policies in a pause", strings.Join(inspect("{{.HostConfig.RestartPolicy.Name}}"), " "), "no no no")
+		u.Run("resume", "kv")
+
 		u.Run("release", "kv", "--yes")
 		u.Run(append([]string{"adopt"}, vars...)...)
 		check(3, 5)
