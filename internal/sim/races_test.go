@@ -73,7 +73,7 @@ func races() []race {
 				return in.Reached < model.Served && hosts != nil && hosts.Life == model.Alive && hosts.Spec.Size == 0
 			})
 		}},
-		{5002606, "a group halts while its hosts are stopped", func(p pass) bool {
+		{802, "a group halts while its hosts are stopped", func(p pass) bool {
 			return p.has(func(g *model.Group, _ *model.Instance) bool {
 				hosts := p.hostsOf(g)
 				return g.Halt != nil && hosts != nil && hosts.Stopped
@@ -89,7 +89,7 @@ func races() []race {
 				return in.Checkpoint != nil && in.Revision != g.Spec.Revision && g.Spec.Strategy() == model.Replace && len(p.store.Of(g.Key)) > g.Spec.Size
 			})
 		}},
-		{1798806332, "the last guests settle on hosts that are all to be replaced", func(p pass) bool {
+		{224, "the last guests settle on hosts that are all to be replaced", func(p pass) bool {
 			return p.has(func(g *model.Group, in *model.Instance) bool {
 				host := p.store.Instances[in.Host]
 				return g.Size() > 0 && in.Phase == model.Settling && host != nil && host.Phase == model.Draining &&

@@ -23,6 +23,7 @@ func (p *pass) advanceAll() {
 		}
 		p.changeMode(m)
 		p.keepRunning(m)
+		p.finishSwitchingOff(m)
 		p.advance(m)
 	}
 }

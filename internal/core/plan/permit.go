@@ -95,7 +95,7 @@ func (g guard) notHalted(t takedown) *hold {
 		h = g.atRest(m, model.WaitPerson, "an answer to the halt, held at "+string(m.Phase), resume("Try again"))
 		h.Since = g.g.Halt.At
 	}
-	if try := m.busy(); try != nil && try.Op != model.OpCreate && try.Op != model.OpRevive && try.Op != model.OpSync {
+	if try := m.busy(); try != nil && !slices.Contains([]model.Op{model.OpCreate, model.OpRevive, model.OpSync, model.OpUnsupervise}, try.Op) {
 		h.cancel = try
 	}
 	return h

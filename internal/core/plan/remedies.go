@@ -276,6 +276,8 @@ func startHost(m *member) (remedies model.Remedies) {
 	for host, hosts := range m.hosts.downFrom(m.host) {
 		switch {
 		case host.Phase != model.Stopped:
+		case host.InMaintenance():
+			remedies = model.Remedies{endMaintenance("End the maintenance of its host", host)}
 		case hosts.Group.Stopped:
 			remedies = model.Remedies{model.Ebb("Start its hosts", "start", string(host.Group))}
 		case host.Asked == model.ForStop:

@@ -134,8 +134,8 @@ func (p *pass) detach(m *member, id string, proof model.Proof) {
 	}
 	if m.DestroyData || p.g.DestroyData || v.Name == model.Leftover || m.Reached < model.Made && !v.Restored {
 		v.State = model.Deleting
-	} else {
-		v.Until = Expiry(v, p.spec)
+	} else if v.Until = Expiry(v, p.spec); !v.Until.IsZero() && m.alive() {
+		v.Until = model.Latest(v.Until, m.Doubt.Add(site.ListLag.Std())) // a late create would make it again
 	}
 }
 

@@ -22,7 +22,10 @@ func (w *World) restartLater(n *Node) {
 		if n.restarting = false; !n.Supervised || n.On || !n.Exists || n.Host != nil && !n.Host.Runs() {
 			return
 		}
-		if guarded := len(n.Traits.Ops) > 0; !guarded || n.Standing != Left && !w.WouldHarm(n) && !w.WouldStartEmpty(n, n.Revision) {
+		switch guarded := len(n.Traits.Ops) > 0; {
+		case guarded && (n.Standing == Left || w.WouldStartEmpty(n, n.Revision)):
+			return // no later try would differ
+		case !guarded || !w.WouldHarm(n):
 			w.SwitchOn(n)
 		}
 		if !n.On {
