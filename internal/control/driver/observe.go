@@ -74,7 +74,7 @@ func (j *job) list(ctx context.Context) ([]model.Listed, error) {
 		}
 		if j.supervisionLimit(provider, scope.Spec) != "" {
 			for i := range listed {
-				listed[i].Supervision.Possible = false
+				listed[i].Supervision.Possible, listed[i].Supervision.Warning = false, ""
 			}
 		}
 		// Two sites may see each other's instances, and only its own vouches for one.

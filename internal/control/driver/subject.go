@@ -180,6 +180,7 @@ func (j *job) input(s *model.Subject) []byte {
 func (j *job) equip(provider model.Provider, s *model.Subject) error {
 	data := render.For(j.Scene, s.Instance)
 	data.Artifacts = s.Artifacts
+	s.Supervisable = s.Spec.WantsSupervision() && j.supervisionLimit(provider, s.Spec) == ""
 	// A unit outlasts the step that starts it.
 	env := slices.DeleteFunc(slices.Clone(s.Env), func(v string) bool { return strings.HasPrefix(v, "EBB_REASON=") })
 	if keeper, ok := provider.(model.FileKeeper); ok {

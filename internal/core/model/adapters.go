@@ -108,6 +108,8 @@ type Subject struct {
 	Input func() []byte
 	// Units are the units with templates and secrets expanded. Only Start and Refresh get them.
 	Units []Unit
+	// Supervisable comes with Units, and says that Supervise may follow.
+	Supervisable bool
 	// Properties are the provider's free-form settings with templates expanded.
 	Properties  json.RawMessage
 	StopTimeout time.Duration

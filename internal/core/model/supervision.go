@@ -6,8 +6,8 @@ import (
 )
 
 // Supervisor is a provider that can have an instance's units started again with no controller: after
-// a crash, and when its machine boots. Its Stop and Destroy switch that off first, and its Start
-// leaves it as it is.
+// a crash, and when its machine boots. Its Stop and Destroy switch that off first. If its Start
+// switches it on, a listing shows that as soon as the instance has run.
 type Supervisor interface {
 	// Supervise switches it on for each unit of SupervisedUnits, and restarts nothing. guard is the
 	// flavor's script, or empty.

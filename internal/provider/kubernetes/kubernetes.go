@@ -74,7 +74,7 @@ func (c *cluster) podOf(ctx context.Context, in *model.Instance) (*pod, error) {
 	return found, found.own(pods, labelID, in.ID)
 }
 
-// Start makes the Pod. The kubelet never restarts its main unit, so one that has ended is made anew.
+// Start makes the Pod. One whose main unit has ended is made anew.
 func (p *provider) Start(ctx context.Context, s *model.Subject) error {
 	c, err := p.connect(ctx, s.Group, s.Dir)
 	if err != nil {

@@ -141,6 +141,9 @@ func podFor(s *model.Subject) (metav1.ObjectMeta, part, error) {
 		if names = append(names, u.Name); len(u.Files) > 0 {
 			meta.Annotations[noteLoaded(u)] = digestOfFiles(u)
 		}
+		if i == 0 && s.Supervisable {
+			addSwitch(&meta, &spec, &container)
+		}
 		if i == 0 || !u.Revives {
 			containers = append(containers, container)
 			continue

@@ -42,6 +42,7 @@ func TestRealKubernetes(t *testing.T) {
 			"UnitsSeeTheirSettings":           k.unitsSeeTheirSettings,
 			"PodsAreReachedByNameAndByTunnel": k.network,
 			"ACrashIsReportedAndRevived":      k.crash,
+			"TheKubeletRestartsWhileItMay":    k.supervised,
 			"OnlyEbbTakesAPodAway":            k.eviction,
 			"FilesAreReloadedUntilItWorks":    k.reload,
 			"ReclaimPolicies":                 k.reclaim,
@@ -204,6 +205,45 @@ func (k kube) crash(t *testing.T) {
 	r.Await(s, model.Running)
 	if got := inside(t, r, s, "cat "+data+"main"); got != "up\nup" {
 		t.Errorf("the starts were %q", got)
+	}
+}
+
+func (k kube) supervised(t *testing.T) {
+	const data = "/ebb/volumes/data/"
+	r := providertest.NewRig(t, k.config("", waiter("main", "echo up >> "+data+"starts; until rm "+data+"kill 2>/dev/null; do sleep 0.1; done; exit 7")))
+	s, supervisor := r.Record(), r.Provider.(model.Supervisor)
+	if l := r.Up(s); l.Supervision.Possible || !strings.Contains(l.Supervision.Warning, "ebb restart") {
+		t.Errorf("a Pod that never restarts is listed as %+v", l.Supervision)
+	}
+	r.Must(r.Provider.Stop, s)
+	s.Supervisable = true
+	r.Must(r.Provider.Start, s)
+	first, uid, folder := r.Await(s, model.Running).Supervision, k.uid(t, s), k.Folder(claimName(s.Volumes["data"].ID))
+
+	testbed.Write(t, folder+"/kill", "")
+	r.Until(func() error {
+		if now := r.Find(s).Supervision; !now.On || now.Run == "" || now.Run == first.Run {
+			return fmt.Errorf("after %+v it is listed as %+v", first, now)
+		}
+		return nil
+	})
+
+	r.Must(supervisor.Unsupervise, s)
+	if l := r.Find(s); l.Presence != model.Running || l.Supervision.On {
+		t.Errorf("switched off, it is listed as %+v", l)
+	}
+	testbed.Write(t, folder+"/kill", "")
+	r.Until(func() error {
+		if said := k.Must(t, http.MethodGet, podPath(s), ""); !strings.Contains(said, "missing value for "+mayStartVariable) {
+			return fmt.Errorf("the kubelet has not refused a start: %s", said)
+		}
+		return nil
+	})
+	if l := r.Find(s); l.Presence != model.Off || l.Detail != "unit main exited with 7" {
+		t.Errorf("held down, it is listed as %+v", l)
+	}
+	if starts, err := os.ReadFile(folder + "/starts"); string(starts) != "up\nup\nup\n" || k.uid(t, s) != uid {
+		t.Errorf("the starts were %q, want one in the first Pod and two in the second: %v", starts, err)
 	}
 }
 

@@ -15,6 +15,7 @@ type pod struct {
 	object
 	Spec struct {
 		NodeName       string
+		RestartPolicy  string
 		Volumes        []podVolume
 		InitContainers []struct{ Name string }
 	}
@@ -33,11 +34,17 @@ type podVolume struct {
 type containerStatus struct {
 	Name             string
 	Ready            bool
+	RestartCount     int
 	State, LastState struct {
 		Running    *struct{}
 		Waiting    *struct{ Reason, Message string }
 		Terminated *termination
 	}
+}
+
+// hasEnded reports whether the container has run, and does not now.
+func (c containerStatus) hasEnded() bool {
+	return c.State.Running == nil && cmp.Or(c.State.Terminated, c.LastState.Terminated) != nil
 }
 
 type termination struct {
@@ -68,7 +75,7 @@ func (p *pod) statusOf(unit string) containerStatus {
 
 func (p *pod) over() bool { return p.Status.Phase == "Failed" || p.Status.Phase == "Succeeded" }
 
-// ended reports whether the main unit has run, and will not run again in this Pod.
+// ended reports whether the main unit is down. A new Pod is quicker than the kubelet's next try, if any.
 func (p *pod) ended() bool { return p.unit(p.unitNames()[0]).State == model.Off }
 
 func (p *pod) unit(name string) model.UnitState {
@@ -76,17 +83,19 @@ func (p *pod) unit(name string) model.UnitState {
 	u := model.UnitState{Name: name, State: model.Starting, Exit: cmp.Or(status.State.Terminated, status.LastState.Terminated).String()}
 	sidecar := slices.ContainsFunc(p.Spec.InitContainers, func(c struct{ Name string }) bool { return c.Name == name })
 	switch {
-	case p.over(), status.State.Terminated != nil && !sidecar:
+	case p.over(), status.hasEnded() && !sidecar:
 		u.State = model.Off
 	case status.State.Running != nil:
 		u.State = model.Running
+	case name == p.unitNames()[0] && p.switchedOff():
+		u.State = model.Off
 	}
 	return u
 }
 
 // describe fills in how the instance stands by its Pod.
 func (p *pod) describe(l *model.Listed) {
-	l.Revision = p.Metadata.Labels[labelRevision]
+	l.Revision, l.Supervision = p.Metadata.Labels[labelRevision], p.supervision()
 	for _, name := range p.unitNames() {
 		l.Units = append(l.Units, p.unit(name))
 	}

@@ -119,7 +119,28 @@ func (k kube) etcd(t *testing.T) {
 	u.Run("apply", "--var", "image="+testbed.Busybox, "--var", "program=/bin/etcd", "--var", "settleFor=0s")
 	check(3)
 
+	// With no controller, the kubelet starts a killed member again.
 	before := k.objects(t, "pods", "etcd")
+	u.Run("shutdown")
+	killed := k.List(t, "pods", "ebb/stack=etcd")[1].Metadata.Name
+	k.Kill(t, killed)
+	u.Await("the kubelet to start it again", func() bool {
+		var pod struct {
+			Status struct{ ContainerStatuses []struct{ RestartCount int } }
+		}
+		return k.Get(kubetest.Default+"/pods/"+killed, &pod) == nil && pod.Status.ContainerStatuses[0].RestartCount == 1
+	})
+	u.Run("wait", "kv")
+	check(3)
+	want(t, "the Pods after the kubelet's restart", k.objects(t, "pods", "etcd"), before)
+	switches := func() int {
+		return strings.Count(k.Must(t, http.MethodGet, kubetest.Default+"/pods?labelSelector=ebb/stack=etcd", ""), `"ebb/may-start":"yes"`)
+	}
+	u.Run("pause", "kv")
+	want(t, "Pods that may restart in a pause", switches(), 0)
+	u.Run("resume", "kv")
+	u.Await("all Pods to be supervised", func() bool { return switches() == 3 })
+
 	candidate := k.List(t, "pods", "ebb/stack=etcd")[0].Metadata
 	k.Must(t, http.MethodDelete, kubetest.Default+"/pods/"+candidate.Name, "")
 	u.Await("the deleted Pod to be back", func() bool {

@@ -139,3 +139,18 @@ func (c *Cluster) lookUp(name string) netip.Addr {
 	}
 	return endpoints.Subsets[0].Addresses[0].IP
 }
+
+// Kill ends the first container of a Pod, as a crash would.
+func (c *Cluster) Kill(t *testing.T, pod string) {
+	t.Helper()
+	var found struct {
+		Status struct {
+			ContainerStatuses []struct{ ContainerID string }
+		}
+	}
+	if err := c.Get(Default+"/pods/"+pod, &found); err != nil {
+		t.Fatal(err)
+	}
+	id := strings.TrimPrefix(found.Status.ContainerStatuses[0].ContainerID, "containerd://")
+	testbed.Run(t, testbed.Tool(t, "ctr"), "-a", c.dir+"/containerd.sock", "-n", "k8s.io", "tasks", "kill", "-s", "KILL", id)
+}
