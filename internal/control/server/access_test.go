@@ -23,6 +23,7 @@ func TestEachRouteAdmitsOnlyItsRoles(t *testing.T) {
 		"GET /v1/changes": {api.ReadOnly, 200}, "GET /v1/events": {api.ReadOnly, 200}, "GET /v1/actions": {api.ReadOnly, 200},
 		"GET /v1/logs": {api.ReadOnly, 422}, "GET /v1/controller": {api.ReadOnly, 200}, "GET /v1/controllers": {api.ReadOnly, 200},
 		"GET /v1/downloads": {api.ReadOnly, 200}, "GET /metrics": {api.ReadOnly, 200}, "GET /openapi.json": {api.ReadOnly, 200},
+		"GET /v1/hosts": {api.ReadOnly, 200},
 
 		"POST /v1/controllers": {api.Joiner, 400},
 

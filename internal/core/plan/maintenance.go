@@ -103,20 +103,26 @@ func (g *Group) machineGuests() iter.Seq2[*Group, *Group] {
 	}
 }
 
+// asIfMaintained returns the snapshot of a group of guests once some hosts of a group are in maintenance,
+// and the members that would stop.
+func asIfMaintained(guests Input, group *Group, hosts []*model.Instance) (s *snapshot, going []*member) {
+	s = newSnapshot(guests)
+	s.tally = s.newTally()
+	for _, m := range s.members {
+		onOne := func(host *model.Instance) bool {
+			return host.ID == m.Host || m.host != nil && m.hosts != group && m.host.Address == host.Address
+		}
+		if m.alive() && slices.ContainsFunc(hosts, onOne) {
+			m.maintained, going = true, append(going, m)
+		}
+	}
+	return s, going
+}
+
 // guestsCanSpare asks the budget of each group of guests about all that it has on the hosts.
 func (c chooser) guestsCanSpare(hosts []*model.Instance) bool {
 	for guests := range c.in.Group.machineGuests() {
-		s := newSnapshot(Input{Group: guests, Now: c.now})
-		s.tally = s.newTally()
-		var going []*member
-		for _, m := range s.members {
-			onOne := func(host *model.Instance) bool {
-				return host.ID == m.Host || m.host != nil && m.hosts != c.in.Group && m.host.Address == host.Address
-			}
-			if m.alive() && slices.ContainsFunc(hosts, onOne) {
-				m.maintained, going = true, append(going, m)
-			}
-		}
+		s, going := asIfMaintained(Input{Group: guests, Now: c.now}, c.in.Group, hosts)
 		for _, m := range going {
 			// Whether such a cluster stays settled without one member is not known until that has stopped.
 			unsure := len(going) > 1 && m.fact.Member.Shard == "" && (s.spec.Does(model.OpDrain) || s.spec.HasHook(model.OpSettled))
