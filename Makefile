@@ -22,8 +22,9 @@ install: build
 demo: build
 	go run ./cmd/demo bin/ebb
 
+# The two slowest packages start first. Most others spend their time waiting, so four run at once.
 test: build
-	go test -timeout 15m ./...
+	go test -timeout 15m -p 4 ./test/e2e ./internal/sim ./...
 
 # The tests that drive other programs, which scripts/install-real installs. One whose program is
 # missing is skipped, or fails with EBB_REQUIRE_REAL=1.
