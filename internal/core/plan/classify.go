@@ -169,6 +169,8 @@ type Work struct {
 	// Remove and Restart hold the instances as they will be once chosen: with their Reason and Mode.
 	Remove, Restart []*model.Instance
 	Create          int
+	// Founds says that the first of those to create finds no cluster to join.
+	Founds bool
 }
 
 // Remaining returns the work that a group has yet to begin or to finish, were it not halted or held
@@ -179,6 +181,7 @@ func Remaining(input Input) Work {
 	p.spec = new(*p.spec)
 	g.Halt, g.Rollout.PastCanary, p.spec.Repair.After = nil, true, model.Forever
 	work := Work{Create: classify(p.snapshot).lacking}
+	work.Founds = work.Create > 0 && !chooser{p.snapshot}.founded()
 	var going []*member
 	for _, m := range p.members {
 		switch {

@@ -80,7 +80,7 @@ func (c chooser) mayGrow() (n int, founder bool, h *hold) {
 	if c.spec.Traits.OneAtATime {
 		limit = min(n, 1-c.tally.coming-c.tally.restarting)
 	}
-	switch founded := c.spec.Cluster != "" || c.anyMember(c.upholdsCluster); {
+	switch founded := c.founded(); {
 	case !founded && !c.spec.Joins():
 		return limit, c.tally.occupying == 0, nil
 	case !founded:
@@ -109,6 +109,9 @@ func (c chooser) mayJoin() (h *hold) {
 	}
 	return c.watching(h)
 }
+
+// founded reports whether there is a cluster for a newcomer to join.
+func (c chooser) founded() bool { return c.spec.Cluster != "" || c.anyMember(c.upholdsCluster) }
 
 // upholdsCluster reports whether the instance is a member that a newcomer could join.
 func (c chooser) upholdsCluster(m *member) bool {

@@ -205,9 +205,9 @@ func (l *ledger) addRemaining(keys []model.GroupKey) {
 		if work.Create > 0 {
 			l.add(entry{group: key, do: "create", verb: "create", more: work.Create, blocked: !cut})
 			a.MostExisting = max(a.MostExisting, min(a.existing+work.Create, g.Size()+g.Spec.MaxGrowth()))
-			if !slices.ContainsFunc(a.g.Instances, func(in *model.Instance) bool { return in.Phase.Life() == model.Alive }) {
-				l.warnOfFounding(g, g.Numbered+1)
-			}
+		}
+		if work.Founds {
+			l.warnOfFounding(g, g.Numbered+1)
 		}
 		for _, in := range work.Restart {
 			e := entry{group: key, instance: in.Name, do: "stop", verb: "stop", blocked: !cut}
