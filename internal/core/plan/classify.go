@@ -81,8 +81,8 @@ func (c classifier) restartReason(m *member) model.Reason {
 		return ""
 	case c.g.Stopped || m.Asked == model.ForStop:
 		return model.ForStop
-	case m.Asked == model.ForMaintain || c.lent[m.Address]:
-		return model.ForMaintain
+	case m.Asked == model.ForMaintain && (m.Reason == model.ForMaintain || !m.hostRestarts()) || c.lent[m.Address]:
+		return model.ForMaintain // unless its own host came first
 	case m.restartReason != "":
 		return m.restartReason
 	case m.Asked == model.ForRestart || m.RestartRound < c.g.RestartRound || m.hostRestarts():

@@ -196,8 +196,10 @@ func (r router) awaitTwins(m *member) *hold {
 }
 
 // shardDecides reports whether the instance's shard, and not the default minAlive, says if it can be spared.
+// Beside a restart for another reason it does not, since that one was taken on the strength of minAlive.
 func (g guard) shardDecides(t takedown) bool {
-	return t.how == model.Restart && t.maintained && t.fact.Member.Shard != "" && g.spec.Update.MinAlive == nil
+	return t.how == model.Restart && t.maintained && t.fact.Member.Shard != "" && g.spec.Update.MinAlive == nil &&
+		!g.anyMember(func(other *member) bool { return other.Phase == model.Restarting && !other.maintained })
 }
 
 // shardSurvives holds a member while no other that stays could serve its part of the data.

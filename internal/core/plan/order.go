@@ -105,12 +105,11 @@ func (s *snapshot) inOrder(such func(*member) bool) (ms []*member) {
 	if s.sortCandidates(ms); s.tally.sick != nil {
 		sortByRank(ms, func(m *member) int { return oneIf(s.classOf(m) != classChosen && !s.mayGoInTrouble(m)) })
 	}
-	if len(ms) > 0 && ms[0].restartReason == model.ForMaintain {
-		zone := ms[0].Zone // its other hosts may go with it
-		sortByRank(ms, func(m *member) int { return oneIf(m.Zone != zone) })
-	}
-	if len(s.lent) > 0 {
-		sortByRank(ms, func(m *member) int { return oneIf(!s.lent[m.Address]) })
+	if i := slices.IndexFunc(ms, func(m *member) bool { return m.restartReason == model.ForMaintain || s.lent[m.Address] }); i >= 0 {
+		// Hosts of one zone may go together. One that another group waits for must not wait behind them.
+		zone := ms[i].Zone
+		sortByRank(ms, func(m *member) int { return oneIf(i == 0 && m.Zone != zone) })
+		sortByRank(ms, func(m *member) int { return oneIf(!s.lent[m.Address] && !m.hostRestarts()) })
 	}
 	if len(s.in.Self.Own) > 0 {
 		sortByRank(ms, func(m *member) int { return oneIf(s.isSelf(m)) })

@@ -93,8 +93,16 @@ func (c *Checker) Effect(call *model.Call) {
 		c.takenApart(call)
 	case model.OpMaintain:
 		c.maintained(call)
+	case model.OpPrepareStart:
+		if n, p := c.w.Node(call.Instance.ID), c.pasts[call.Instance.ID]; n != nil && !c.w.WouldHarm(n) {
+			p.prepared = c.w.Now
+			c.pasts[n.ID] = p
+		}
 	case model.OpRevive:
-		if n := c.w.Node(call.Instance.ID); n != nil && c.w.WouldHarm(n) && call.Scene.Group.Spec.Flavored() && call.Instance.Reached == model.Served {
+		n := c.w.Node(call.Instance.ID)
+		// Its supervisor may have started it since, and a second crash be news that ebb cannot have yet.
+		unknowable := n != nil && n.Supervised && c.w.Now.Sub(c.pasts[n.ID].prepared) <= Blur
+		if n != nil && !unknowable && c.w.WouldHarm(n) && call.Scene.Group.Spec.Flavored() && call.Instance.Reached == model.Served {
 			c.Fail(RestartKeepsData, "%s is started empty while the others still copy from it", call.Instance.Path())
 		}
 	case model.OpStop, model.OpDestroy:

@@ -2,6 +2,7 @@ package check
 
 import (
 	"slices"
+	"time"
 
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/sim/world"
@@ -14,6 +15,8 @@ type past struct {
 	served, founder bool
 	// forced says that a user's force has taken it past its steps.
 	forced bool
+	// prepared is when its flavor last found that a start would do no harm.
+	prepared time.Time
 	// The rest concern the present restart or removal.
 	exit
 }
@@ -27,6 +30,8 @@ type exit struct {
 	updated, returning bool
 	// givenUp says that it is a dead host whose guests are given up with it.
 	givenUp bool
+	// parked says that a person's maintenance has taken it out of service, though its machine may run.
+	parked bool
 }
 
 // remember brings an instance's past up to a commit, and checks the claims of its record.
@@ -48,6 +53,7 @@ func (c *Checker) remember(before, after *model.Instance, moves []model.Move, pr
 	}
 	if after.Phase != model.Serving {
 		p.failed = p.failed || stage(before.Phase) <= 1 && c.mayBeFailing(after.ID)
+		p.parked = p.parked || after.Phase == model.Stopped && c.underMaintenance(after, prior)
 		p.updated = p.updated || before.Revision != after.Revision
 		p.returning = after.Mode == model.Undo && after.Phase.Life() == model.Alive // a call of undrain needs this on record
 	}

@@ -208,7 +208,7 @@ func (c *Checker) repaired(g *model.Group, in *model.Instance, prior world.Prior
 
 // spent checks the budget when an instance goes out of service, and again when it cannot come back.
 func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
-	if p := c.pasts[in.ID]; c.exempt(g, in) || p.givenUp || c.mayBeFailing(in.ID) || p.failed && stage(in.Phase) > 1 && !c.mayBeHealthy(in.ID) {
+	if p := c.pasts[in.ID]; c.exempt(g, in) || p.givenUp || p.parked || c.mayBeFailing(in.ID) || p.failed && stage(in.Phase) > 1 && !c.mayBeHealthy(in.ID) {
 		return
 	}
 	alive, voters, others := 0, 0, 0
