@@ -94,7 +94,7 @@ func addNode(w *world.World, g *plan.Group, in *model.Instance) {
 	}
 	ailing := fact.Failing && (in.Phase == model.Serving || in.Phase == model.Draining)
 	switch {
-	case in.Phase == model.Stopped || in.Phase.Departed():
+	case in.Phase == model.Stopped && !in.InMaintenance() || in.Phase.Departed(): // maintenance switches nothing off
 	case ailing && fact.Dead:
 		n.Wrecked = w.Now.Sub(fact.Since) > passingFor || !slices.Contains([]model.Presence{model.Off, model.Vanished}, fact.Presence)
 		n.Exists = fact.Presence != model.Missing

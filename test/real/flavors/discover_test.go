@@ -70,6 +70,11 @@ func TestAnEtcdClusterStartedByHandIsDiscoveredAdoptedAndRolled(t *testing.T) {
 		}
 		u.Run("adopt")
 		u.Run("plan", "--check")
+		if got := services("UnitFileState"); got != "enabled enabled enabled " {
+			t.Fatalf("the services would not come back from a reboot: %s", got)
+		}
+		// Their own Restart= no longer counts once ebb switches its supervision off.
+		u.Run("pause", "etcd/etcd")
 		if services("MainPID") != before || services("Restart") != "no no no " {
 			t.Fatalf("the processes were %s, and are %s with Restart=%s", before, services("MainPID"), services("Restart"))
 		}
@@ -78,9 +83,10 @@ func TestAnEtcdClusterStartedByHandIsDiscoveredAdoptedAndRolled(t *testing.T) {
 			t.Fatalf("systemd would still start the old services: %s", got)
 		}
 
+		u.Run("resume", "etcd/etcd")
 		u.Run("restart", "etcd/etcd", "--yes")
 		client.verify(3)
-		if got := services("ActiveState"); strings.Contains(" "+got, " active") {
+		if got := services("ActiveState") + services("UnitFileState"); strings.Contains(" "+got, " active") || strings.Contains(got, "enabled") {
 			t.Errorf("the old services are %s", got)
 		}
 		for _, in := range u.Group("etcd/etcd").Instances {
