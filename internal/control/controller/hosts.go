@@ -72,7 +72,11 @@ func spares(g *plan.Group, listed map[string]bool) (hosts []api.Host) {
 			used = true
 		}
 		if listed[m.Address] = true; !used {
-			hosts = append(hosts, api.Host{Group: g.Group.Key, Address: m.Address, Zone: m.Zone, Spare: true, Health: "unknown", Guests: []api.Guest{}})
+			spare := api.Host{Group: g.Group.Key, Address: m.Address, Zone: m.Zone, Spare: true, Health: "unknown", Guests: []api.Guest{}}
+			if slices.Contains(g.Group.LostMachines, m.Address) {
+				spare.Detail = "it was given up by force, so it is used last; drop it from the inventory unless it is back"
+			}
+			hosts = append(hosts, spare)
 		}
 	}
 	return hosts

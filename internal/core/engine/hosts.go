@@ -26,7 +26,20 @@ func (e *Engine) ResolveHost(text string, levels Level) (Target, error) {
 			return instanceTarget(g, g.Instances[i].ID)[0], nil
 		}
 	}
+	for _, g := range e.Groups() {
+		if err != nil && inPool(g, text) {
+			return t, errSpare(g, text)
+		}
+	}
 	return t, err
+}
+
+func inPool(g *plan.Group, address string) bool {
+	return slices.ContainsFunc(g.Group.Spec.Traits.Pool, func(m model.Machine) bool { return m.Address == address })
+}
+
+func errSpare(g *plan.Group, address string) error {
+	return errorf(Invalid, "%s is a spare of %s, with nothing of ebb's on it. A larger size, or the replacement of a host, takes it into use", address, g.Group.Key)
 }
 
 // resolveHosts returns the living hosts that a request names.
@@ -75,14 +88,12 @@ func (ed *Edit) cordon(req Request) error {
 
 // maintain takes hosts into maintenance, or out of it.
 func (ed *Edit) maintain(req Request) error {
-	levels := AtInstance
-	if req.Done || len(req.Command) > 0 {
-		levels |= AtGroup
-	}
-	g, hosts, err := ed.resolveHosts(req, levels)
+	g, hosts, err := ed.resolveHosts(req, AtInstance|AtGroup)
 	switch {
 	case err != nil:
 		return err
+	case ed.Target == string(g.Group.Key) && !req.Done && len(req.Command) == 0:
+		return errorf(Invalid, "name one instance of %s, or give a command to run on each in turn: ebb maintain %[1]s -- CMD", ed.Target)
 	case req.Done && len(req.Command) > 0:
 		return errorf(Invalid, "--done takes no command")
 	case req.Done:
@@ -193,8 +204,14 @@ func retryMaintenance(g *plan.Group, ge *GroupEdit) {
 	}
 }
 
-// checkMaintenance refuses to stop or restart a host that is in maintenance, which counts as off and is not.
+// checkMaintenance refuses to stop or restart a host that is in maintenance, which counts as off and is not,
+// and to start a guest that only the maintenance keeps off.
 func checkMaintenance(g *plan.Group, only *model.Instance, kind Kind) error {
+	if kind == Start && only != nil && only.Asked != model.ForStop && !g.Group.Stopped {
+		if host := g.MaintainedHost(only); host != nil && host.Maintenance == nil {
+			return refuse(Unsafe, model.Remedies{model.Ebb("End that", "maintain", host.Path(), "--done")}, "%s is off for the maintenance of %s", only.Path(), host.Name)
+		}
+	}
 	for _, in := range g.Instances {
 		if (in.Asked == model.ForMaintain || in.InMaintenance()) && (kind == Stop && only == nil || only == in && kind != Replace) {
 			return refuse(Unsafe, model.Remedies{model.Ebb("End that", "maintain", in.Path(), "--done")}, "%s is in maintenance", in.Path())
@@ -229,7 +246,8 @@ func (ed *Edit) replaceLost(g *plan.Group, only *model.Instance, req Request) er
 			marked.Asked = model.ForReplace
 		}
 		if spec.Traits.Borrowed && len(spec.Traits.Pool) < spec.Size+len(ge.instances) {
-			return refuse(Unsafe, model.Remedies{model.Advice("Add one to provider.machines, and apply."), model.Ebb("Or do without it", "remove", in.Path(), "--force")},
+			add := "Add one to provider.machines, run `ebb apply --resume --detach`, and then this command again."
+			return refuse(Unsafe, model.Remedies{model.Advice(add), model.Ebb("Or do without it", "remove", in.Path(), "--force")},
 				"the inventory of %s has no spare machine to take the place of %s", g.Group.Key, in.Name)
 		}
 		if req.DestroyData {
@@ -254,7 +272,9 @@ func (ed *Edit) placeOnto(g *plan.Group, in *model.Instance, to string) error {
 		i := slices.IndexFunc(hosts.Instances, func(host *model.Instance) bool {
 			return host.Phase.Life() == model.Alive && (host.Address == to || strings.HasSuffix("/"+host.Path(), "/"+to))
 		})
-		if i < 0 {
+		if i < 0 && inPool(hosts, to) {
+			return errSpare(hosts, to)
+		} else if i < 0 {
 			return errorf(NotFound, "%s has no host %q; `ebb hosts %[1]s` lists them", hosts.Group.Key, to)
 		}
 		place = hosts.Instances[i].ID
@@ -265,7 +285,7 @@ func (ed *Edit) placeOnto(g *plan.Group, in *model.Instance, to string) error {
 	switch taken := slices.IndexFunc(g.Instances, there); {
 	case hosts == nil && !spec.Traits.Borrowed:
 		return errorf(Invalid, "%s has no `hosts`, so there is no other place for %s", g.Group.Key, in.Name)
-	case hosts == nil && !slices.ContainsFunc(spec.Traits.Pool, func(m model.Machine) bool { return m.Address == to }):
+	case hosts == nil && !inPool(g, to):
 		return errorf(NotFound, "the inventory of %s has no machine %q", g.Group.Key, to)
 	case there(in):
 		return errorf(Invalid, "%s is on %s already", in.Path(), to)

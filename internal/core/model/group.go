@@ -67,6 +67,8 @@ type Group struct {
 	StepAt time.Time `json:"stepAt,omitzero"`
 	// RemoveMember is the ID of a stray that a person has ordered out of the cluster.
 	RemoveMember string `json:"removeMember,omitempty"`
+	// LostMachines lists, oldest first, the addresses of an inventory that force has given up. They are used last.
+	LostMachines []string `json:"lostMachines,omitempty"`
 	// Restore lists retained volumes that the next new instance takes.
 	Restore []string `json:"restore,omitempty"`
 

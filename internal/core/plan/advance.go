@@ -276,6 +276,7 @@ func (p *pass) arrive(m *member, next model.Phase) {
 		in.Reached, in.MadeAt = model.Joined, cmp.Or(in.MadeAt, p.now)
 	case model.Serving:
 		in.Reached, in.Exit, in.Checkpoint, in.Listed = model.Served, model.Exit{}, nil, in.Listed || !p.unobservable
+		p.noteMachine(m, false)
 	case model.Destroying:
 		in.Proof = proofOf(p.spec, in)
 	case model.Cleaning:
@@ -283,6 +284,7 @@ func (p *pass) arrive(m *member, next model.Phase) {
 		p.queueCleanups(m)
 		if m.Forced {
 			p.event(model.EventWarning, m.Name, describeForce(p.g, in))
+			p.noteMachine(m, true)
 		}
 	default:
 	}

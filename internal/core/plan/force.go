@@ -53,3 +53,14 @@ func describeForce(g *model.Group, in *model.Instance) string {
 	}
 	return text
 }
+
+// noteMachine records whether a machine of an inventory has been lost, or has served since.
+func (p *pass) noteMachine(m *member, lost bool) {
+	at := slices.Index(p.g.LostMachines, m.Address)
+	if at >= 0 {
+		p.editGroup().LostMachines = slices.Delete(slices.Clone(p.g.LostMachines), at, at+1)
+	}
+	if lost && p.spec.Traits.Borrowed {
+		p.editGroup().LostMachines = append(slices.Clip(p.g.LostMachines), m.Address)
+	}
+}

@@ -131,7 +131,7 @@ func (r router) awaitListing(m *member) *hold {
 
 // awaitStop holds until a listing shows that the stop has happened.
 func (r router) awaitStop(m *member) *hold {
-	if r.seenSince(m, m.StepAt) && m.fact.Dead {
+	if r.seenSince(m, m.StepAt) && m.fact.Dead && m.fact.Supervisor.State != facts.SwitchedOn {
 		return nil
 	}
 	return r.confirm(m, model.OpStop, "the provider to confirm its stop")

@@ -192,11 +192,15 @@ func (g *Group) lostForGood(host *model.Instance) bool {
 	return false
 }
 
-// GuestsComingBack reports whether a guest, at any depth, is off or restarting in a group that is at
-// work. A change of the hosts is not over until such guests are back.
+// GuestsComingBack reports whether a guest, at any depth, is off, restarting or still without its
+// supervisor in a group that is at work. A change of the hosts is not over until such guests are back.
 func (g *Group) GuestsComingBack() bool {
-	off := func(in *model.Instance) bool { return in.Phase == model.Stopped || in.Phase == model.Restarting }
 	return slices.ContainsFunc(g.Dependants, func(guests *Group) bool {
+		off := func(in *model.Instance) bool {
+			found := guests.Facts.Of(in.ID).Supervisor
+			bare := in.Phase == model.Serving && found.Possible && found.State != facts.SwitchedOn && guests.Group.SpecOf(in).WantsSupervision()
+			return bare || in.Phase == model.Stopped || in.Phase == model.Restarting
+		}
 		return guests.RunsOn(g) && (guests.Status.Outcome == "" && slices.ContainsFunc(guests.Instances, off) || guests.GuestsComingBack())
 	})
 }

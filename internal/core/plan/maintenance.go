@@ -85,7 +85,23 @@ func (c chooser) turnToMaintain(m *member) *hold {
 	case len(together) > 0 && !c.guestsCanSpare(append(together, m.Instance)):
 		return &hold{}
 	case m.Maintenance != nil:
-		return c.awaitGuestsBack(m)
+		if h := c.awaitGuestsBack(m); h != nil {
+			return h
+		}
+	}
+	return c.shardsSurviveWithout(m)
+}
+
+// shardsSurviveWithout holds a host that has all healthy members of a shard. Were it to begin, its other
+// guests would stop, and a cluster with members down cannot rearrange its replicas.
+func (c chooser) shardsSurviveWithout(m *member) *hold {
+	for guests := range c.in.Group.machineGuests() {
+		s, going := asIfMaintained(Input{Group: guests, Now: c.now}, c.in.Group, []*model.Instance{m.Instance})
+		for _, guest := range going {
+			if g := (guard{s}); !guest.free() && g.shardDecides(takedown{member: guest, how: model.Restart}) && g.shardSurvives(guest) != nil {
+				return c.blocked(m, model.WaitBudget, "the budget of "+guest.Path()+": "+shardNeeded, say(shardAdvice)).observe(c.pace(c.facts.Moved))
+			}
+		}
 	}
 	return nil
 }
@@ -135,7 +151,7 @@ func (c chooser) guestsCanSpare(hosts []*model.Instance) bool {
 	return true
 }
 
-// awaitGuestsBack holds the next host while a guest of an earlier one has yet to return.
+// awaitGuestsBack holds the next host while a guest of an earlier one has yet to return, or to be replaced.
 func (c chooser) awaitGuestsBack(m *member) *hold {
 	for guests := range c.in.Group.machineGuests() {
 		for _, g := range guests.withGuests() {
@@ -143,6 +159,9 @@ func (c chooser) awaitGuestsBack(m *member) *hold {
 				if in.Phase == model.Restarting || in.Phase == model.Stopped && !g.keptDown(in) {
 					return c.waitOn(m, g, in.Path()+" to be back")
 				}
+			}
+			if g.Status.State == model.Working {
+				return c.waitOn(m, g, string(g.Group.Key)+" to finish its change")
 			}
 		}
 	}
@@ -202,6 +221,11 @@ func (g guard) shardDecides(t takedown) bool {
 		!g.anyMember(func(other *member) bool { return other.Phase == model.Restarting && !other.maintained })
 }
 
+const (
+	shardNeeded = "without it no healthy member on another host would have its data"
+	shardAdvice = "Give it a replica on another host, or set its group's update.minAlive to accept the outage."
+)
+
 // shardSurvives holds a member while no other that stays could serve its part of the data.
 func (g guard) shardSurvives(m *member) *hold {
 	if g.anyMember(func(other *member) bool {
@@ -209,8 +233,7 @@ func (g guard) shardSurvives(m *member) *hold {
 	}) {
 		return nil
 	}
-	return g.blocked(m, model.WaitBudget, "the budget: without it no healthy member on another host would have its data",
-		(*adviser).repairs, say("Give it a replica on another host, or set update.minAlive to accept the outage.")).because(g.sickness())
+	return g.blocked(m, model.WaitBudget, "the budget: "+shardNeeded, (*adviser).repairs, say(shardAdvice)).because(g.sickness())
 }
 
 // keptOffBy returns the host, which may be the instance itself, whose maintenance alone keeps it stopped.
@@ -254,9 +277,9 @@ func (g *Group) hostsAny() bool {
 	return false
 }
 
-// StopsForMaintenance reports whether a host beneath one of the group's instances is in maintenance.
-func (g *Group) StopsForMaintenance(in *model.Instance) bool {
+// MaintainedHost returns the host beneath one of the group's instances that is in maintenance, if one is.
+func (g *Group) MaintainedHost(in *model.Instance) *model.Instance {
 	m := member{Instance: in}
 	m.host, m.hosts = g.HostOf(in)
-	return m.maintainedHost() != nil
+	return m.maintainedHost()
 }

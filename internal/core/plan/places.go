@@ -50,6 +50,9 @@ func (s *snapshot) noPlace(m *member) *hold {
 	if s.chosenPlace() != "" {
 		return s.blocked(m, model.WaitPlace, "the host that was named for it to take a guest", (*adviser).giveUp)
 	}
+	if group := s.in.Group.Hosts(); group != nil && slices.ContainsFunc(group.Instances, group.Closed()) {
+		what += " that is neither cordoned nor in maintenance"
+	}
 	if s.spec.Traits.Exclusive {
 		what += ", and with fixed ports each instance needs its own"
 	}
@@ -114,7 +117,10 @@ func (ps *places) assign(m *member) *hold {
 		used := func(machine model.Machine) int {
 			return slices.IndexFunc(s.members, func(other *member) bool { return other.Address == machine.Address })
 		}
-		in.Machine = slices.MinFunc(free, func(a, b model.Machine) int { return cmp.Or(used(a)-used(b), ps.zones[a.Zone]-ps.zones[b.Zone]) })
+		lost := func(machine model.Machine) int { return slices.Index(s.g.LostMachines, machine.Address) }
+		in.Machine = slices.MinFunc(free, func(a, b model.Machine) int {
+			return cmp.Or(lost(a)-lost(b), used(a)-used(b), ps.zones[a.Zone]-ps.zones[b.Zone])
+		})
 		ps.mates[in.Address]++
 	case s.spec.Hosts != "":
 		open := slices.DeleteFunc(slices.Clone(ps.hosts), func(h *model.Instance) bool {

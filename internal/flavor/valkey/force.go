@@ -22,6 +22,9 @@ func (s *survey) lostWith(n *node) string {
 		return ""
 	}
 	slots := model.Count(n.slots.count(), "slot")
+	if r := s.stoppedReplica(n, 0); r != nil && !n.up {
+		return fmt.Sprintf("%s is down, and its replica %s is stopped: its %s are not served until that is started", n.in.Name, r.in.Name, slots)
+	}
 	if n.up {
 		keys, _ := n.info.keys()
 		return fmt.Sprintf("%s has the only copy of %s with %s, which the other nodes would take over empty. Without --force the keys are moved", n.in.Name, slots, model.Count(int(keys), "key"))
@@ -43,6 +46,9 @@ func (f *flavor) forceOut(ctx context.Context, c *model.Cluster, in *model.Insta
 				return failoverStep(n, successors), nil
 			}
 			return s.promoteStep(n, successors), nil
+		}
+		if r := s.stoppedReplica(n, 0); r != nil && s.stillOwns(n) {
+			return &step{what: "its replica " + r.in.Name + " is stopped, and has to be started to take over", blocked: true}, nil
 		}
 		if n.owns() && !s.stillOwns(n) {
 			return waitFor("the nodes have not all heard who took over from " + in.Name), nil

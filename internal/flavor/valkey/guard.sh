@@ -39,6 +39,23 @@ ask() {
 
 field() { printf '%s\n' "$1" | sed -n "s/^$2://p"; }
 
+# snapshot_offset prints how far replication had come at the snapshot, or 0. The field repl-offset is near
+# its start, as a mark and a number of 1, 2 or 4 bytes, or as a length and that many digits.
+snapshot_offset() {
+	bytes=$(od -An -v -tu1 -N256 "$snapshot" | tr -s ' \n' '  ') key=' 250 11 114 101 112 108 45 111 102 102 115 101 116 '
+	case $bytes in *"$key"*) set -- ${bytes#*"$key"} ;; *) set -- 0 ;; esac
+	case $1 in
+	192) echo "$2" ;;
+	193) echo $(($2 + ($3 << 8))) ;;
+	194) echo $(($2 + ($3 << 8) + ($4 << 16) + ($5 << 24))) ;;
+	*)
+		digits=$1 number=0
+		while [ "$digits" -gt 0 ]; do shift && number=$((number * 10 + $1 - 48)) digits=$((digits - 1)); done
+		echo "$number"
+		;;
+	esac
+}
+
 # A line of the table has eight fields, and then the slots.
 has_slots() { [ "$(printf '%s\n' "$1" | wc -w)" -gt 8 ]; }
 
@@ -46,18 +63,17 @@ has_slots() { [ "$(printf '%s\n' "$1" | wc -w)" -gt 8 ]; }
 known=0 unknown=0 replaced= primaries=1 voters=0 replicas=
 while IFS= read -r node; do
 	case $node in "$id "* | vars\ * | '') continue ;; esac
-	case $node in *" $id "*) replicas="$replicas$node
-" ;; esac
 	! has_slots "$node" || primaries=$((primaries + 1))
 	view=$(ask "$node" cluster nodes)
-	printf '%s\n' "$view" | grep -q "^${node%% *} .*myself" || continue
+	itself=$(printf '%s\n' "$view" | grep "^${node%% *} .*myself")
+	# Its own word on whom it follows is newer than the table.
+	case ${itself:-$node} in *" $id "*) replicas="$replicas$node
+" ;; esac
+	[ -n "$itself" ] || continue
 	! has_slots "$node" || voters=$((voters + 1))
 	if line=$(printf '%s\n' "$view" | grep "^$id "); then
 		known=$((known + 1))
 		has_slots "$line" || replaced=1
-		# One that has begun to follow it since it last wrote its table.
-		printf '%s\n' "$view" | grep -q "myself.* $id " && case $node in *" $id "*) ;; *) replicas="$replicas$node
-" ;; esac
 	elif [ "$(printf '%s\n' "$view" | wc -l)" -gt 1 ]; then
 		unknown=$((unknown + 1))
 	fi
@@ -70,19 +86,23 @@ has_slots "$own" && [ -z "$replaced" ] && [ "$has" != all ] || exit 0
 best= furthest=-1
 while IFS= read -r node; do
 	[ -n "$node" ] || continue
-	info=$(ask "$node" info)
+	info=$(ask "$node" info) name=${node#* } && name=${name%%@*}
 	case $(field "$info" loading):$(field "$info" role) in
-	1:*) hold "its replica ${node%% *} is loading, and may have more" ;;
+	1:* | 0:master) hold "its replica at $name is starting, and may have more" ;;
 	0:slave) ;;
-	0:master) continue ;;
-	*) [ "$has" = log ] && continue || hold "its replica ${node%% *} may have more, and cannot be asked with ${client:-valkey-cli, which is missing}" ;;
+	*)
+		[ "$has" != log ] || continue
+		[ -n "$client" ] || hold "its replica at $name may have more, and there is no valkey-cli or redis-cli to ask it with"
+		hold "its replica at $name may have more, and does not answer"
+		;;
 	esac
 	# One that has had no link since its own start has only what its own files held.
 	if [ "$(field "$info" master_link_down_since_seconds)" = -1 ]; then
-		[ "$has" = nothing ] && printf '%s\n' "$info" | grep -q '^db[0-9]*:keys=' || continue
+		[ "$has" != log ] && printf '%s\n' "$info" | grep -q '^db[0-9]*:keys=' || continue
+		[ "$has" = nothing ] || [ "$(field "$info" master_repl_offset)" -gt "$(snapshot_offset)" ] || continue
 	fi
 	offset=$(field "$info" slave_repl_offset)
-	[ "$offset" -le "$furthest" ] || best=$node furthest=$offset
+	[ "$offset" -le "$furthest" ] || best=$node best_name=$name furthest=$offset
 done <<END
 $replicas
 END
@@ -91,4 +111,4 @@ END
 # Without most primaries there is nobody to vote on it.
 if [ $((2 * voters)) -gt "$primaries" ]; then how=force; else how=takeover; fi
 ask "$best" cluster failover $how >/dev/null
-hold "its replica ${best%% *} has to take over first"
+hold "its replica at $best_name has to take over first"

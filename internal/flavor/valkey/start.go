@@ -40,9 +40,18 @@ func (f *flavor) PrepareStart(ctx context.Context, c *model.Cluster, s *model.La
 			return err
 		}
 	}
-	obstacle := st.obstacle()
+	// Once a crashed node has a log again, nothing shows that it has lost the one that it had.
+	if err := f.judgeStart(ctx, st); err != nil || !st.crashed || !st.needsNewLog() {
+		return err
+	}
+	return st.do(ctx, "convert", st.newLogName())
+}
+
+// judgeStart returns nil once the start can do no harm.
+func (f *flavor) judgeStart(ctx context.Context, st *start) error {
+	c, obstacle := st.c, st.obstacle()
 	switch {
-	case c.ID == "" || s.Member == "": // it is being adopted, and only its files can be judged
+	case c.ID == "" || st.in.Member == "": // it is being adopted, and only its files can be judged
 		if obstacle != "" && st.has != nil && st.has.isNode {
 			return model.Refusef("%s", obstacle)
 		}
@@ -92,14 +101,18 @@ func (f *flavor) arrangeFiles(ctx context.Context, st *start) (err error) {
 	} else if old.storage != st.storage {
 		st.has, err = st.inspect(ctx)
 	}
-	if err == nil && st.has.isNode && st.Logs && st.logIsStale() {
-		step(st.folder, "convert", quote(st.LogName+".1.base.rdb"))
+	if err == nil && !st.crashed && st.needsNewLog() {
+		step(st.folder, "convert", st.newLogName())
 	}
 	if err == nil && st.has.kept == keptLinked && st.obstacle() == "" {
 		step(old, "copy", "")
 	}
 	return err
 }
+
+func (st *start) needsNewLog() bool { return st.has != nil && st.has.isNode && st.Logs && st.logIsStale() }
+
+func (st *start) newLogName() string { return quote(st.LogName + ".1.base.rdb") }
 
 // logIsStale reports whether the snapshot has all that the log has, and maybe more.
 func (st *start) logIsStale() bool {

@@ -48,10 +48,34 @@ func (s *survey) describeStrays() (described []model.Stray) {
 	return described
 }
 
+func strayNode(e *entry) *node {
+	return &node{in: &model.InstanceInfo{Name: fmt.Sprintf("node %.8s", e.id)}, entry: e}
+}
+
+// succeedStray returns the step toward a member taking over from a failed stray whose keys it has, as from
+// a primary that was forced out while its replica was down. It is nil if there is no such member.
+func (s *survey) succeedStray(id string) *step {
+	e := s.strays()[id]
+	if e == nil || e.slots.count() == 0 || !s.suspected(id) {
+		return nil
+	}
+	gone := strayNode(e)
+	if !s.stillOwns(gone) {
+		return waitFor("the nodes have not all heard who took over from " + gone.in.Name)
+	}
+	if successors := s.successors(gone); len(successors) > 0 {
+		return s.promoteStep(gone, successors)
+	}
+	return nil
+}
+
 // strayRemedy says how to get the slots off a stray, which ebb does not touch.
 func (s *survey) strayRemedy(e *entry) string {
 	member := s.witnesses()[0]
 	at := fmt.Sprintf("%s:%d", member.in.Address, member.in.Ports[clientPort])
+	if r := s.stoppedReplica(strayNode(e), 0); r != nil {
+		return "start its replica " + r.in.Name + ", which takes over if it has failed"
+	}
 	if s.suspected(e.id) {
 		return fmt.Sprintf("start it again, or give its keys up with `valkey-cli --cluster fix %s --cluster-fix-with-unreachable-masters`", at)
 	}
@@ -70,6 +94,9 @@ func (f *flavor) RemoveStray(ctx context.Context, c *model.Cluster, id string) e
 		e := s.strays()[id]
 		if e == nil {
 			return nil, nil
+		}
+		if next := s.succeedStray(id); next != nil {
+			return next, nil
 		}
 		if e.slots.count() > 0 {
 			return nil, model.Refusef("node %.8s has %s: %s", id, model.Count(e.slots.count(), "slot"), s.strayRemedy(e))

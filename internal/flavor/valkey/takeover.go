@@ -41,7 +41,7 @@ func (f *flavor) handOverFirst(ctx context.Context, s *survey, n *node, st *star
 			return hold(doubted[0], s.fault(doubted[0]))
 		}
 	}
-	if r := st.stoppedAhead(s, n); r != nil && (s.stillOwns(n) || len(s.witnesses()) == 0) {
+	if r := s.stoppedReplica(n, st.writtenAt()); r != nil && (s.stillOwns(n) || len(s.witnesses()) == 0) {
 		return hold(r, "it was stopped, and has to be started first")
 	}
 	if !s.stillOwns(n) {
@@ -74,21 +74,23 @@ func (f *flavor) handOverFirst(ctx context.Context, s *survey, n *node, st *star
 	return nil
 }
 
-// stoppedAhead returns a replica that is down, and saved its keys at a planned stop after the node last
-// wrote its own files.
-func (st *start) stoppedAhead(s *survey, n *node) *node {
+// stoppedReplica returns a replica of n that is down, and saved its keys at a planned stop since a time.
+func (s *survey) stoppedReplica(n *node, since int64) *node {
 	for _, r := range s.nodes {
 		held, _ := noteOf(r.in) // one that cannot be read holds that node's own start
-		if held != nil && !r.up && r.joined() && !r.in.Forced && held.Follows == n.id && held.Keys > 0 && (st.has == nil || st.writtenAt() <= held.At) {
+		if held != nil && (!r.up || r.loading()) && r.joined() && !r.in.Forced && held.Follows == n.id && held.Keys > 0 && since <= held.At {
 			return r
 		}
 	}
 	return nil
 }
 
-// writtenAt is the time of the file that the node would load.
+// writtenAt is the time of the file that the node would load, or 0.
 func (st *start) writtenAt() int64 {
-	if st.Logs {
+	switch {
+	case st.has == nil:
+		return 0
+	case st.Logs:
 		return st.has.logAt
 	}
 	return st.has.snapshotAt
@@ -137,8 +139,8 @@ func (s *survey) promoteStep(primary *node, replicas []*node) *step {
 	successor := slices.MaxFunc(replicas, func(x, y *node) int {
 		return int(x.info.number("slave_repl_offset") - y.info.number("slave_repl_offset"))
 	})
-	how := "TAKEOVER"
-	if voters := s.where(func(n *node) bool { return n.owns() && n.up }); 2*len(voters) > len(s.owners()) {
+	how, others := "TAKEOVER", s.where(func(n *node) bool { return n != primary && n.owns() })
+	if voters := s.where(func(n *node) bool { return n.owns() && n.up }); 2*len(voters) > len(others)+1 {
 		how = "FORCE"
 	}
 	what := fmt.Sprintf("its replica %s has to take over first", successor.in.Name)

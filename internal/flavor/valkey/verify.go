@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"example.com/ebb/internal/core/model"
@@ -46,7 +47,12 @@ func (f *flavor) Verify(ctx context.Context, c *model.Cluster, in *model.Instanc
 		return err
 	case loss != "":
 		return n.refuseLoss(ctx, old, has.kept, loss)
-	case has.kept == "":
+	case n.follows != "" && !slices.ContainsFunc(c.Members, func(m *model.InstanceInfo) bool { return m.Member == n.follows }):
+		if err := f.workAlone(ctx, c, func(s *survey) (*step, error) { return s.succeedStray(n.follows), nil }); err != nil {
+			return err
+		}
+	}
+	if has.kept == "" {
 		return nil
 	}
 	accounts, err := old.run(ctx, "accounts", "")

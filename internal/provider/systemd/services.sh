@@ -128,7 +128,7 @@ running() {
 
 keep() { :; }
 
-last_words() { journalctl -q --no-pager -o cat -n 3 "$journal=$service" 2>/dev/null; }
+last_words() { journalctl -q --no-pager -o cat -n 3 "$journal=$service" 2>/dev/null | uniq; }
 
 # launch UNIT [enabled]. The guard is for starts with no controller, so a supervised service is started
 # without its drop-in. If that is cut short it stays unsupervised, which the next listing shows.

@@ -32,7 +32,7 @@ func (c *Checker) maintained(call *model.Call) {
 	}
 	for _, same := range c.w.Machine(n) {
 		for _, guest := range same.Guests() {
-			if in := c.store.Instances[guest.ID]; in != nil && in.Reached == model.Served && in.Phase.Life() == model.Alive && !guest.Stopped && !in.InMaintenance() && guest.Exists {
+			if in := c.store.Instances[guest.ID]; in != nil && in.Reached == model.Served && in.Phase.Life() == model.Alive && !guest.Stopped && (guest.On || guest.Supervised) && !in.InMaintenance() {
 				c.Fail(ChildrenFirst, "a command runs on %s, and its guest %s has not been stopped", n.Name, guest.Name)
 			}
 		}

@@ -58,7 +58,7 @@ func (l *ledger) describe(a *account, move model.Move) {
 		if move.Reason == model.ForUpdate && g.Size() > 1 {
 			l.warn("the stopped members of %s start together at revision %s, and none has proved healthy on it. To update them in turn: roll back, start, and apply again.", a.Key, g.Spec.Revision)
 		}
-	case move.To == model.Restarting && move.Reason == model.ForRestart && a.g.StopsForMaintenance(in), move.To == model.Restarting && move.Reason == model.ForStop:
+	case move.To == model.Restarting && move.Reason == model.ForRestart && a.g.MaintainedHost(in) != nil, move.To == model.Restarting && move.Reason == model.ForStop:
 		e.do, e.verb = "stop", "stop"
 	case move.To == model.Restarting:
 		if before := a.before[in.ID]; move.From == model.Restarting && before != nil && before.Checkpoint != nil {

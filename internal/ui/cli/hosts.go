@@ -40,7 +40,9 @@ func (s *screen) hosts(hosts []api.Host) {
 		state, tone := string(h.Phase), color("")
 		switch {
 		case h.Spare:
-			h.Name, state = string(h.Group), "spare"
+			if h.Name, state = string(h.Group), "spare"; h.Detail != "" {
+				notes = append(notes, h.Detail)
+			}
 		case h.Maintenance:
 			state, tone = "maintenance", yellow
 		case h.Phase == model.Serving && h.Health != "healthy":
