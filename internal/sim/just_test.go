@@ -107,6 +107,11 @@ func hostsMustRestart(g *plan.Group) bool {
 	return slices.ContainsFunc(g.Needs, func(hosts *plan.Group) bool {
 		record := hosts.Group
 		return record.Key.Name() == g.Group.Spec.Hosts && (hostsMustRestart(hosts) || slices.ContainsFunc(hosts.Instances, func(in *model.Instance) bool {
+			for twin := range hosts.Twins(in) {
+				if twin.Asked == model.ForMaintain { // another stack's order, which this one cannot refuse
+					return true
+				}
+			}
 			return in.RestartRound < record.RestartRound || in.Asked == model.ForRestart || in.Asked == model.ForStop ||
 				in.Revision != record.Spec.Revision && record.Spec.Strategy() == model.Restart
 		}))

@@ -160,7 +160,8 @@ func (c chooser) awaitGuestsBack(m *member) *hold {
 					return c.waitOn(m, g, in.Path()+" to be back")
 				}
 			}
-			if g.Status.State == model.Working {
+			// One that waits for another group may be waiting for this one.
+			if g.Status.State == model.Working && !slices.ContainsFunc(g.Status.Waits, func(w model.Wait) bool { return w.On != "" }) {
 				return c.waitOn(m, g, string(g.Group.Key)+" to finish its change")
 			}
 		}
@@ -251,6 +252,22 @@ func (m *member) offForMaintenance() bool { return m.keptOffBy() != nil }
 
 func endMaintenance(label string, host *model.Instance) model.Remedy {
 	return model.Ebb(label, "maintain", host.Path(), "--done")
+}
+
+// callOffMaintenance offers to drop the orders that concern an instance's machine, or one beneath it.
+func (g *Group) callOffMaintenance(in *model.Instance) (remedies model.Remedies) {
+	offer := func(host *model.Instance) {
+		if host.Asked == model.ForMaintain {
+			remedies = append(remedies, endMaintenance("Go on without the maintenance of "+host.Name, host))
+		}
+	}
+	for host, hosts := range g.downFrom(in) {
+		offer(host)
+		for twin := range hosts.Twins(host) {
+			offer(twin)
+		}
+	}
+	return remedies
 }
 
 // maintenanceWait says what keeps a stopped instance off, if that is maintenance.

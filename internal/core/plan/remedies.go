@@ -218,12 +218,15 @@ func swapLost(m *member) model.Remedies {
 	return model.Remedies{model.Ebb("If it is lost for good, swap it for a spare", "replace", m.Path(), "--force")}
 }
 
-func (a *adviser) budget(*member) model.Remedies {
+func (a *adviser) budget(m *member) model.Remedies {
 	switch remedies := a.repairs(nil); {
 	case len(remedies) > 0:
 		return remedies
 	case a.tally.sick != nil:
 		return slices.Concat(a.view().Remedies, a.readOutput(a.tally.sick))
+	}
+	if m != nil && m.maintained {
+		return append(saying("Lower update.minAlive to let it stop."), endMaintenance("Or call the maintenance off", m.maintainedHost()))
 	}
 	return saying("Lower update.minAlive or raise update.maxGrowth to let more move at once.")
 }
@@ -307,8 +310,8 @@ func (a *adviser) answerHalt(*member) model.Remedies {
 		if m.Name == halt.Subject {
 			first = slices.Concat(first, startHost(m))
 		}
-		if m.Name == halt.Subject && m.Asked == model.ForMaintain {
-			last = append(last, endMaintenance("Go on without the maintenance of "+m.Name, m.Instance))
+		if m.Name == halt.Subject {
+			last = append(last, a.in.Group.callOffMaintenance(m.Instance)...)
 		}
 		if m.Name == halt.Subject && m.InMaintenance() && a.in.Group.Lost(m.Instance) {
 			last = append(last, swapLost(m)...)

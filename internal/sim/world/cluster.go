@@ -339,3 +339,24 @@ func (w *World) view(scene *model.Scene) model.ClusterView {
 	}
 	return view
 }
+
+// neediestShard returns the shard of its group that a new node is expected to join, if there are any: one
+// that its host lacks, with the fewest members that work or are still coming.
+func (w *World) neediestShard(n *Node) string {
+	others := w.byGroup[n.Group]
+	if others[0].Shard == "" {
+		return ""
+	}
+	rank := map[string]int{}
+	for _, other := range others {
+		weight := 0
+		if other.Host == n.Host && other.Exists {
+			weight = len(others)
+		} else if other.Healthy() || other.Standing < Member {
+			weight = 1
+		}
+		rank[other.Shard] += weight
+	}
+	delete(rank, "")
+	return slices.MinFunc(slices.Sorted(maps.Keys(rank)), func(a, b string) int { return rank[a] - rank[b] })
+}

@@ -79,6 +79,8 @@ func (w *World) Add(g *model.Group, in *model.Instance) *Node {
 		n.shape(g, in)
 		if n.Supervisable = w.Supervisors && n.Traits.RunsUnits; w.ShardSize > 0 && g.Spec.Flavored() && !n.Traits.Quorum {
 			n.Shard = strconv.Itoa((in.Number - 1) / w.ShardSize)
+		} else {
+			n.Shard = w.neediestShard(n)
 		}
 	}
 	n.Exists = true
