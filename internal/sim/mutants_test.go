@@ -66,7 +66,7 @@ func mutants() []mutant {
 		{check.RunsWithoutEbb, "no supervisor is switched on", "plan/supervise.go", "return m.fact.Supervisor.Possible &&", "return !OFF && m.fact.Supervisor.Possible &&"},
 		{check.RunsWithoutEbb, "a pause leaves supervisors on", "plan/supervise.go", "if !p.g.FromBackup &&", "if !OFF && !p.g.FromBackup &&"},
 		{check.ChildrenFirst, "maintenance ignores other stacks", "plan/maintenance.go", "if !m.HoldsMachine() ||", "if OFF || !m.HoldsMachine() ||"},
-		{check.OneBudget, "maintenance takes a whole shard", "plan/permit.go", "case g.shardDecides(t) && g.shardSurvives", "case !OFF && g.shardDecides(t) && g.shardSurvives"},
+		{check.OneBudget, "maintenance takes a whole shard", "plan/maintenance.go", "return !other.maintained && g.counts(other) &&", "return OFF || !other.maintained && g.counts(other) &&"},
 		{check.ItFinishes, "remedies are not checked", "engine/remedies.go", `why != "" {`, `why != "" && !OFF {`},
 		{check.ItFinishes, "a call is never repeated", "plan/hold.go", "	case last != nil && last.Running:", "case last != nil && (last.Running || OFF && last.Failures > 0):"},
 	}

@@ -230,9 +230,15 @@ func (c *Controller) warn(key model.GroupKey, text string) {
 	c.engine.Warn(key, text, c.clock.now())
 }
 
-// Note adds a line to the events.
-func (c *Controller) Note(text string) {
-	c.inbox.post(func() { c.engine.Warn("", text, c.clock.now()) })
+// Note adds a line to the events, and returns once that is stored. It waits briefly for a store that
+// takes no writes.
+func (c *Controller) Note(ctx context.Context, text string) {
+	noted := false
+	c.inbox.post(func() {
+		c.engine.Warn("", text, c.clock.now())
+		noted = true
+	})
+	_ = c.await(ctx, 5*time.Second, func() (bool, error) { return noted, nil }) // the deed is done either way
 }
 
 // Complain is Note for trouble that may last. A repeat is dropped.

@@ -94,7 +94,7 @@ func (s *server) revokeToken(ctx context.Context, name string) error {
 func audit(ctx context.Context, deed string) {
 	text := askerOf(ctx).name + " " + deed
 	if c := leadershipOf(ctx).controller; c != nil {
-		c.Note(text)
+		c.Note(ctx, text)
 	} else {
 		slog.Info(text)
 	}

@@ -178,6 +178,9 @@ func (a *adviser) repairs(*member) model.Remedies {
 		if host := m.keptOffBy(); host != nil && host.Maintenance == nil && len(remedies) < maxNamed {
 			remedies = append(remedies, endMaintenance("End the maintenance that keeps "+m.Name+" off", host))
 		}
+		if m.serving() && m.host != nil && m.hosts.Lost(m.host) && len(remedies) < maxNamed {
+			remedies = append(remedies, model.Ebb("See to the host of "+m.Name+", which is down", "why", m.host.Path()))
+		}
 		if len(remedies) < maxNamed {
 			remedies = append(remedies, a.restartHung(m)...)
 		}

@@ -110,7 +110,9 @@ func (f *flavor) arrangeFiles(ctx context.Context, st *start) (err error) {
 	return err
 }
 
-func (st *start) needsNewLog() bool { return st.has != nil && st.has.isNode && st.Logs && st.logIsStale() }
+func (st *start) needsNewLog() bool {
+	return st.has != nil && st.has.isNode && st.Logs && st.logIsStale()
+}
 
 func (st *start) newLogName() string { return quote(st.LogName + ".1.base.rdb") }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"path"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -29,7 +30,8 @@ func (s *screen) hosts(hosts []api.Host) {
 	for _, h := range hosts {
 		var guests, notes []string
 		for _, guest := range h.Guests {
-			name := guest.Name[:strings.Index(guest.Name, "/")] + guest.Name[strings.LastIndex(guest.Name, "/"):]
+			stack, _, _ := strings.Cut(guest.Name, "/")
+			name := stack + "/" + path.Base(guest.Name)
 			if guest.Phase != model.Serving {
 				name += " (" + string(guest.Phase) + ")"
 			} else if guest.Health != "healthy" {

@@ -34,7 +34,7 @@ const patch = `echo "ran, beside $(cat /proc/[0-9]*/comm | grep -c -e ^ebb- -e ^
 func TestEveryHostIsRebootedUnderLoad(t *testing.T) {
 	t.Parallel()
 	testbed.Isolate(t, func(t *testing.T) {
-		f := newSite(t, 3, 3, etcdAndValkey[:strings.Index(etcdAndValkey, "  idle")])
+		f := newSite(t, 3, 3, etcdAndValkey)
 		f.Write("other.yaml", otherStack)
 		f.Run("apply")
 		f.Run("apply", "-f", "other.yaml")
@@ -113,7 +113,7 @@ func TestAFailedCommandHaltsAndIsTriedAgain(t *testing.T) {
 func TestADeadHostIsSwappedAndItsMembersDoNotRejoin(t *testing.T) {
 	t.Parallel()
 	testbed.Isolate(t, func(t *testing.T) {
-		f := newSite(t, 4, 3, strings.ReplaceAll(etcdAndValkey[:strings.Index(etcdAndValkey, "  idle")], "    provider:", "    removal: {settleFor: 0s}\n    provider:"))
+		f := newSite(t, 4, 3, strings.ReplaceAll(etcdAndValkey, "    provider:", "    removal: {settleFor: 0s}\n    provider:"))
 		f.Run("apply")
 		nodes := f.Group("cache").Instances
 		writer := writeTo(f.User, load.Endpoints(f.Group("kv")))

@@ -144,13 +144,15 @@ const etcdAndValkey = `  kv:
     provider: systemd
     flavor: {type: valkey, replicas: 1}
     units: {valkey: {command: [SERVER]}}
-  idle: {size: 2, hosts: machines, provider: systemd, units: {main: {command: [sleep, "1000"]}}}
+`
+
+const idlers = `  idle: {size: 2, hosts: machines, provider: systemd, units: {main: {command: [sleep, "1000"]}}}
 `
 
 func TestClustersOutliveTheController(t *testing.T) {
 	t.Parallel()
 	testbed.Isolate(t, func(t *testing.T) {
-		f := newSite(t, 3, 3, etcdAndValkey)
+		f := newSite(t, 3, 3, etcdAndValkey+idlers)
 		f.Run("apply")
 		f.Run("stop", "idle-2", "--yes")
 		members, nodes, idle := f.Group("kv").Instances, f.Group("cache").Instances, f.Group("idle").Instances
