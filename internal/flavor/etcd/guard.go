@@ -22,7 +22,7 @@ func (*flavor) Guard(_ context.Context, _ *model.Cluster, s *model.Launch) (stri
 	}
 	return "log=" + shell.Quote(log) + `
 for file in "$log"/*.wal; do [ ! -f "$file" ] || exit 0; done
-echo "ebb holds this member back: its write-ahead log in $log is missing" >&2
+echo "this member is held back: its write-ahead log in $log is missing" >&2
 exit 1
 `, nil
 }

@@ -3,7 +3,7 @@
 # $client with the node's TLS files and account.
 
 hold() {
-	echo "ebb holds this node back: $*" >&2
+	echo "this node is held back: $*" >&2
 	exit 1
 }
 
