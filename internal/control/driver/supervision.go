@@ -54,10 +54,13 @@ func (d *Driver) supervisionLimit(provider model.Provider, spec *model.GroupSpec
 func (d *Driver) SupervisionLimit(stack *model.StackSpec, name string) string {
 	spec := stack.Groups[name]
 	provider, err := d.provider(spec.Provider)
-	if err != nil || !spec.WantsSupervision() || d.supervisionLimit(provider, spec) == "" {
+	if err != nil || !spec.WantsSupervision() {
 		return ""
 	}
-	return "only a running controller starts a unit again after a crash or a reboot: " + d.supervisionLimit(provider, spec)
+	if limit := d.supervisionLimit(provider, spec); limit != "" {
+		return "only a running controller starts a unit again after a crash or a reboot: " + limit
+	}
+	return ""
 }
 
 // SupervisionCaveat says what that depends on in a group's machines, or nothing.

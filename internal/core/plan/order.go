@@ -107,8 +107,9 @@ func (s *snapshot) inOrder(such func(*member) bool) (ms []*member) {
 	}
 	if i := slices.IndexFunc(ms, func(m *member) bool { return m.restartReason == model.ForMaintain || s.lent[m.Address] }); i >= 0 {
 		// Hosts of one zone may go together. One that another group waits for must not wait behind them.
-		zone := ms[i].Zone
-		sortByRank(ms, func(m *member) int { return oneIf(i == 0 && m.Zone != zone) })
+		if zone := ms[0].Zone; i == 0 {
+			sortByRank(ms, func(m *member) int { return oneIf(m.Zone != zone) })
+		}
 		sortByRank(ms, func(m *member) int { return oneIf(!s.lent[m.Address] && !m.hostRestarts()) })
 	}
 	if len(s.in.Self.Own) > 0 {

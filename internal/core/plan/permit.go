@@ -216,9 +216,12 @@ func (g guard) withinBudget(t takedown) (h *hold) {
 	m, view, left := t.member, g.view(), g.without(t.member)
 	left.voters -= oneIf(t.how == model.Replace)
 	voters, working := g.votes(left)
-	switch floor, agreed := g.floor(t), g.g.Agreed; {
-	case g.shardDecides(t) && g.shardSurvives(m) != nil:
+	byShard := g.shardDecides(t)
+	if byShard {
 		h = g.shardSurvives(m)
+	}
+	switch floor, agreed := g.floor(t), g.g.Agreed; {
+	case h != nil:
 	case left.ready < floor:
 		what := fmt.Sprintf("the budget: without it %d would be ready, and minAlive is %d", left.ready, floor)
 		h = g.blocked(m, model.WaitBudget, what, (*adviser).budget).because(g.sickness())
@@ -227,7 +230,7 @@ func (g guard) withinBudget(t takedown) (h *hold) {
 	case agreed != nil && left.alive < agreed.Floor:
 		what := fmt.Sprintf("the budget: without it %d would be healthy, and the plan promised %d", left.alive, agreed.Floor)
 		h = g.blocked(m, model.WaitBudget, what, (*adviser).repairs, resume("Agree to fewer")).because(g.sickness())
-	case m.serving() && !view.Settled && !g.shardDecides(t):
+	case m.serving() && !view.Settled && !byShard:
 		h = g.blocked(m, model.WaitCluster, fullyReplicated, (*adviser).replication).because(view.Reason)
 	}
 	return g.watching(h)
