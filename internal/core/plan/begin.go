@@ -41,12 +41,13 @@ func (p *pass) beginRemovals() (onlyStale bool) {
 		if !p.takeRoom() {
 			break
 		}
-		// Those that need no budget may pass one that is held. Others may not, or the order would change.
+		// Those that need no budget may pass one that is held. Others may not, or the order would change,
+		// unless it waits for another group, which may be waiting for them.
 		if blocked && !p.skipsBudget(m) {
 			continue
 		}
 		if h := (chooser{p.snapshot}).mayRemove(m); p.hold(h) {
-			blocked, onlyStale = blocked || !p.skipsBudget(m), onlyStale || h.onlyStale
+			blocked, onlyStale = blocked || !p.skipsBudget(m) && h.Kind != model.WaitGroup, onlyStale || h.onlyStale
 		} else {
 			p.beginRemoval(m)
 		}

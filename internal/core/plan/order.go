@@ -95,7 +95,8 @@ func sortByRank(ms []*member, rank func(*member) int) {
 }
 
 // inOrder returns the matching instances in the order in which they are taken. One that trouble holds
-// does not stand in the way of one that it does not, and the controller's own come last.
+// does not stand in the way of one that it does not, and the controller's own come last, unless
+// another inventory waits for them.
 func (s *snapshot) inOrder(such func(*member) bool) (ms []*member) {
 	for _, m := range s.members {
 		if such(m) {
@@ -113,7 +114,7 @@ func (s *snapshot) inOrder(such func(*member) bool) (ms []*member) {
 		sortByRank(ms, func(m *member) int { return oneIf(!s.lent[m.Address] && !m.hostRestarts()) })
 	}
 	if len(s.in.Self.Own) > 0 {
-		sortByRank(ms, func(m *member) int { return oneIf(s.isSelf(m)) })
+		sortByRank(ms, func(m *member) int { return oneIf(s.isSelf(m) && !s.lent[m.Address]) })
 	}
 	return ms
 }
