@@ -18,7 +18,18 @@ groups:
           summary: "{{ $labels.stack }}/{{ $labels.group }} has been degraded for 5 minutes"
           description: "See: ebb why {{ $labels.stack }}/{{ $labels.group }}"
 
-      # While no controller leads, the two alerts above are silent.
+      # ebb renews its own certificates with a third of their life left, so they set this off only if that fails.
+      - alert: EbbCertificateExpiring
+        expr: |
+          max without (instance) (ebb_certificate_expiry_timestamp_seconds) - time()
+            < clamp_max(max without (instance) (ebb_certificate_life_seconds) / 4, 14 * 86400)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A certificate of {{ $labels.stack }}/{{ $labels.group }} expires soon"
+          description: "Clients cannot connect once it has. See: ebb status {{ $labels.stack }}/{{ $labels.group }}"
+
+      # While no controller leads, the alerts above are silent.
       - alert: EbbLeaderless
         expr: absent(ebb_leader{job="ebb"} == 1)
         for: 1m

@@ -33,6 +33,9 @@ type Describer interface {
 	Describe(g *model.GroupSpec) Description
 }
 
+// Automatic is a setting that can be written as the one word `auto`.
+type Automatic interface{ SetAuto() }
+
 // Description is the result of Describe.
 type Description struct {
 	// Shape is whatever in the settings shapes an instance. It becomes part of the revision, so it
@@ -73,7 +76,7 @@ type FlavorSettings interface {
 	Open(env Env) (model.Flavor, error)
 }
 
-// DescribeFlavor sets g.Traits.Ops from the interfaces that the flavor implements, and then has the
+// DescribeFlavor sets g.Traits.Ops and Access from the interfaces that the flavor implements, and then has the
 // settings describe the group.
 func DescribeFlavor(settings FlavorSettings, g *model.GroupSpec) (d Description) {
 	flavor, err := settings.Open(Env{})
@@ -84,7 +87,7 @@ func DescribeFlavor(settings FlavorSettings, g *model.GroupSpec) (d Description)
 	if closer, ok := flavor.(io.Closer); ok {
 		defer closer.Close()
 	}
-	g.Traits.Ops = model.StepsOf(flavor)
+	g.Traits.TakeFrom(flavor)
 	return settings.Describe(g)
 }
 

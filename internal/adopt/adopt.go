@@ -35,6 +35,8 @@ type Search struct {
 	// Lost holds the IDs of instances that listings have left out for longer than they may lag.
 	Lost map[string]bool
 	Now  time.Time
+	// Credentials holds those of the groups that have no record.
+	Credentials map[model.GroupKey]model.Credentials
 }
 
 // Result is what can be adopted.
@@ -182,7 +184,8 @@ func (s Search) unmanaged() []*Group {
 		for _, needed := range spec.DependsOn() {
 			visit(needed)
 		}
-		record := &model.Group{Key: model.KeyOf(s.Stack.Name, name), Life: model.Alive, Spec: spec}
+		key := model.KeyOf(s.Stack.Name, name)
+		record := &model.Group{Key: key, Life: model.Alive, Spec: spec, Credentials: s.Credentials[key]}
 		groups = append(groups, &Group{Roster: model.Roster{Group: record}, running: map[string]bool{}})
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Stack.Groups)) {

@@ -166,7 +166,7 @@ func (s *search) readManifests(r *review) error {
 		if r.spec.Traits.Borrowed || !settled || e.stored != nil && !e.runs() {
 			continue
 		}
-		found, err := s.recallOne(&Group{Roster: model.Roster{Group: &model.Group{Key: r.Group.Key, Spec: r.spec}}}, e.listed)
+		found, err := s.recallOne(&Group{Roster: model.Roster{Group: &model.Group{Key: r.Group.Key, Spec: r.spec, Credentials: r.Group.Credentials}}}, e.listed)
 		if err != nil {
 			return err
 		}

@@ -10,7 +10,7 @@ import (
 
 // Request asks for a change.
 type Request struct {
-	Kind string `json:"kind" enum:"apply,update,adopt,scale,remove,replace,restart,stop,start,maintain,cordon,uncordon,pause,resume,rollback,destroy,release,purge,restore,run,cancel"`
+	Kind string `json:"kind" enum:"apply,update,adopt,scale,remove,replace,restart,stop,start,rotate,maintain,cordon,uncordon,pause,resume,rollback,destroy,release,purge,restore,run,cancel"`
 	// Target is a stack, a group or an instance, or the ID of a volume or an action.
 	Target string `json:"target,omitempty"`
 	// More names further instances of the same group to replace.
@@ -23,6 +23,9 @@ type Request struct {
 	// Size is required for scale.
 	Size    *int     `json:"size,omitempty"`
 	Command []string `json:"command,omitempty"`
+	// What is required for rotate. Overlap is how long its clients have to take the new, as in 1h.
+	What    string `json:"what,omitempty" enum:"certificates,ca,password"`
+	Overlap string `json:"overlap,omitempty"`
 	// MaxGrowth, MinAlive and ReadySecs take the place of the spec's in an update.
 	MaxGrowth string `json:"maxGrowth,omitempty"`
 	MinAlive  string `json:"minAlive,omitempty"`
@@ -60,6 +63,8 @@ func (r *Request) Check() error {
 		return lacks("a spec or a target")
 	case r.Target == "" && !r.All && r.Kind != "apply" && r.Kind != "adopt":
 		return lacks("a target")
+	case r.Kind == "rotate" && r.What == "":
+		return lacks("what: certificates, ca or password")
 	case r.Kind == "scale" && r.Size == nil:
 		return lacks("a size, even if it is 0")
 	case r.Kind == "run" && len(r.Command) == 0, (r.Kind == "run" || r.Kind == "maintain") && len(r.Command) > 0 && r.Command[0] == "":

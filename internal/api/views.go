@@ -43,9 +43,33 @@ type Group struct {
 	Cluster  string   `json:"cluster,omitempty"`
 	Needs    []string `json:"needs,omitempty"`
 	Counts   Counts   `json:"counts"`
+	// Certificates is set where the members were seen to serve any, and Rotation while one is under way.
+	Certificates *Certificates `json:"certificates,omitempty"`
+	Rotation     *Rotation     `json:"rotation,omitempty"`
 	// Strays are instances that carry an ID of ebb's and have no record. ebb leaves them alone.
 	Strays    []string   `json:"strays,omitempty"`
 	Instances []Instance `json:"instances"`
+}
+
+// Certificates describes the one that expires first: among those that members serve, and those in the user's files.
+type Certificates struct {
+	Expires     time.Time `json:"expires"`
+	LifeSeconds int64     `json:"lifeSeconds"`
+	// Issued says that ebb issues and renews them.
+	Issued bool `json:"issued"`
+}
+
+// Rotation is how far a replacement of credentials has come.
+type Rotation struct {
+	What  model.Rotated `json:"what"`
+	Stage model.Stage   `json:"stage"`
+	Since time.Time     `json:"since"`
+}
+
+// Connection is what a group's own client needs. It holds secrets.
+type Connection struct {
+	model.Connection
+	Group model.GroupKey `json:"group"`
 }
 
 // Counts sums up all of a group's instances, listed or not.
@@ -76,6 +100,8 @@ type Instance struct {
 	// Health is healthy, unhealthy or unknown, and Detail says why if it is not the first.
 	Health string `json:"health"`
 	Detail string `json:"detail,omitempty"`
+	// CertificateExpires is the end of the certificate that it serves.
+	CertificateExpires time.Time `json:"certificateExpires,omitzero" required:"false"`
 	// Reason is why it is being removed or restarted, and Remaining what its drain has left.
 	Reason    model.Reason `json:"reason,omitempty"`
 	Remaining *int64       `json:"remaining,omitempty"`

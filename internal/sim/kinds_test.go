@@ -63,12 +63,16 @@ func (p *fakeProvider) Describe(g *model.GroupSpec) adapter.Description {
 func (p *fakeProvider) Open(adapter.Env) (model.Provider, error) { return p.adapters, nil }
 
 type fakeFlavor struct {
-	kind string
+	// ValidFor secures it.
+	ValidFor model.Duration `json:"validFor,omitempty"`
+	kind     string
 	*adapters
 }
 
 func (f *fakeFlavor) Describe(g *model.GroupSpec) adapter.Description {
-	flavor(g, f.kind)
+	if flavor(g, f.kind); f.ValidFor > 0 {
+		secure(g, f.ValidFor)
+	}
 	if g.Volumes == nil {
 		g.Volumes = map[string]model.VolumeSpec{"data": {}}
 	}
@@ -84,7 +88,7 @@ func catalog(a *adapters) adapter.Catalog {
 		c.Providers[kind] = func() adapter.ProviderSettings { return &fakeProvider{kind, a} }
 	}
 	for _, kind := range []string{"raft", "shards", "ranges"} {
-		c.Flavors[kind] = func() adapter.FlavorSettings { return &fakeFlavor{kind, a} }
+		c.Flavors[kind] = func() adapter.FlavorSettings { return &fakeFlavor{kind: kind, adapters: a} }
 	}
 	return c
 }

@@ -67,6 +67,8 @@ func mutants() []mutant {
 		{check.RunsWithoutEbb, "a pause leaves supervisors on", "plan/supervise.go", "if !p.g.FromBackup &&", "if !OFF && !p.g.FromBackup &&"},
 		{check.ChildrenFirst, "maintenance ignores other stacks", "plan/maintenance.go", "if !m.HoldsMachine() ||", "if OFF || !m.HoldsMachine() ||"},
 		{check.OneBudget, "maintenance takes a whole shard", "plan/maintenance.go", "return !other.maintained && g.counts(other) &&", "return OFF || !other.maintained && g.counts(other) &&"},
+		{check.NobodyIsCutOff, "a stage does not wait for restarts", "plan/credentials.go", "m.RestartRound < s.g.RestartRound)", "m.RestartRound < s.g.RestartRound) && !OFF"},
+		{check.NobodyIsCutOff, "nothing is renewed", "plan/credentials.go", "if !p.spec.Traits.Access.Issues() ||", "if OFF && len(p.members) > 0 || !p.spec.Traits.Access.Issues() ||"},
 		{check.ItFinishes, "remedies are not checked", "engine/remedies.go", `why != "" {`, `why != "" && !OFF {`},
 		{check.ItFinishes, "a call is never repeated", "plan/hold.go", "	case last != nil && last.Running:", "case last != nil && (last.Running || OFF && last.Failures > 0):"},
 	}
@@ -95,7 +97,7 @@ func TestCheckerCatchesEachMissingGuard(t *testing.T) {
 			t.Log(strings.SplitN(found, "\n", 2)[0])
 		})
 	}
-	for g := check.DrainBeforeStop; g <= check.RunsWithoutEbb; g++ {
+	for g := check.DrainBeforeStop; g <= check.NobodyIsCutOff; g++ {
 		if !covered[g] {
 			t.Errorf("no mutant breaks guarantee %d", g)
 		}

@@ -45,7 +45,7 @@ func races() []race {
 					!p.beside(in, func(other *model.Instance) bool { return other.Reached == model.Served && !other.Forced })
 			})
 		}},
-		{10784, "the hosts of hosts go to size 0 while the last guests settle", func(p pass) bool {
+		{3296, "the hosts of hosts go to size 0 while the last guests settle", func(p pass) bool {
 			return p.has(func(g *model.Group, in *model.Instance) bool {
 				vms := p.store.Groups["s/vms"]
 				return g.Spec.Hosts == "boxes" && in.Phase == model.Settling && vms != nil && vms.Life == model.Alive && vms.Spec.Size == 0

@@ -249,6 +249,7 @@ func (s *sim) runRandomly() *sim {
 	a, d := &author{sim: s, dice: s.diceFor("stack")}, s.diceFor("course")
 	a.newStack()
 	a.equipHosts()
+	a.secure()
 	st := newStorm(s, a.stack)
 	if a.stack.Groups["db"].Flavor.Type == "shards" && d.chance(0.3) {
 		s.world.FailoverLag = 2 * time.Second
@@ -275,7 +276,7 @@ func (s *sim) runRandomly() *sim {
 	for range 2 + d.rng.IntN(10) {
 		if !d.chance(0.55) {
 			st.strike()
-		} else if !a.tendHosts() {
+		} else if !a.tendHosts() && !a.rotate() {
 			a.meddle()
 		}
 		st.idle()

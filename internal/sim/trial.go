@@ -199,6 +199,12 @@ func (s *sim) demandSilence() {
 	for _, g := range s.store.Groups {
 		poll = max(poll, g.Spec.Poll.Std())
 	}
+	for _, g := range s.store.Groups {
+		if wait := g.RenewAt().Sub(s.world.Now); g.Spec.Traits.Access.Issues() && wait < 2*poll+s.downtime+time.Minute {
+			s.run(max(wait, 0)+time.Second, nil) // a renewal is no break of the silence
+			s.rest(s.timeout())
+		}
+	}
 	s.quiet = true
 	s.run(2*poll+time.Second, nil)
 	s.crash()

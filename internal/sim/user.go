@@ -124,6 +124,9 @@ func describe(req engine.Request) string {
 	if req.Kind == engine.Scale {
 		words = append(words, fmt.Sprint(req.Size))
 	}
+	if req.Kind == engine.Rotate {
+		words = append(words, string(req.What))
+	}
 	if req.Member != "" {
 		words = append(words, "--member", req.Member)
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -65,6 +66,15 @@ func (r *report) decodeValue(n *node, path string, v reflect.Value) {
 		r.decodeSecret(n, path, into)
 	case *model.Command:
 		r.decodeCommand(n, path, into)
+	case adapter.Automatic:
+		switch {
+		case n.scalar() && n.text == auto:
+			into.SetAuto()
+		case n.scalar():
+			r.wrongType(n, path, "auto or a mapping", "write auto, and ebb generates it")
+		default:
+			r.decodeKind(n, path, v)
+		}
 	case encoding.TextUnmarshaler:
 		if !n.scalar() {
 			r.wrongType(n, path, "one value", "")
@@ -241,35 +251,6 @@ func (r *report) unknownKey(e entry, path string, keys []string, fields []field)
 		where = " in " + label(path)
 	}
 	r.add(e.at, join(path, e.key), "unknown key "+quote(e.key)+where, hint)
-}
-
-func (r *report) decodeSecret(n *node, path string, into *model.Value) {
-	const hint = "write text, {secretFile: PATH} or {secretEnv: NAME}"
-	if n.scalar() {
-		*into = model.Value{Text: n.text}
-		return
-	}
-	if n.kind != mapKind {
-		r.wrongType(n, path, "text or a reference to a secret", hint)
-		return
-	}
-	var ref secretDoc
-	before := r.count
-	r.decode(n, path, &ref)
-	switch {
-	case r.count > before:
-	case len(n.entries) != 1 || ref.SecretFile == "" && ref.SecretEnv == "":
-		r.add(n.at, path, label(path)+" must name one secret", hint)
-	case ref.SecretEnv != "" && !variableName.pattern.MatchString(ref.SecretEnv):
-		r.add(n.at, path, "secretEnv of "+label(path)+" is not the name of a variable", "write the name without a $, and not the secret itself")
-	default:
-		*into = model.Value{SecretFile: ref.SecretFile, SecretEnv: ref.SecretEnv}
-	}
-}
-
-type secretDoc struct {
-	SecretFile string `json:"secretFile"`
-	SecretEnv  string `json:"secretEnv"`
 }
 
 func (r *report) decodeCommand(n *node, path string, into *model.Command) {

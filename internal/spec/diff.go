@@ -91,6 +91,7 @@ func flatten(g *model.GroupSpec) *flat {
 	f.add("volumes", slices.Sorted(maps.Keys(g.Volumes)))
 	f.add("volumes", g.Volumes)
 	f.add("artifacts", g.Artifacts)
+	f.add("secrets", g.Generated)
 	f.addUnits(g.Units)
 	f.add("health", g.Health)
 	f.add("hooks", g.Hooks)
@@ -142,6 +143,9 @@ func (f *flat) addUnits(units []model.UnitSpec) {
 			f.set(key+".env."+name, showValue(u.Env[name]))
 		}
 		f.add(key+".files", u.Files)
+		for _, name := range slices.Sorted(maps.Keys(u.SecretFiles)) {
+			f.set(key+".files."+name, showValue(u.SecretFiles[name]))
+		}
 		f.add(key+".reload", u.Reload)
 		f.set(key+".restart", u.Restart)
 	}
@@ -191,6 +195,7 @@ func valueOf(key string, object map[string]any) (v model.Value, ok bool) {
 	v.Text, _ = object["text"].(string)
 	v.SecretFile, _ = object["secretFile"].(string)
 	v.SecretEnv, _ = object["secretEnv"].(string)
+	v.Generated, _ = object["secret"].(string)
 	return v, v != model.Value{}
 }
 
@@ -200,6 +205,8 @@ func showValue(v model.Value) string {
 		return "{secretFile: " + show(v.SecretFile) + "}"
 	case v.SecretEnv != "":
 		return "{secretEnv: " + v.SecretEnv + "}"
+	case v.Generated != "":
+		return "{secret: " + v.GeneratedName() + "}"
 	}
 	return show(v.Text)
 }

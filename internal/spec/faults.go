@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"example.com/ebb/internal/core/model"
 )
 
 // maxFaults bounds a report, so that a file that is not a spec at all gives a readable one.
@@ -60,6 +62,10 @@ type report struct {
 	faults []Fault
 	// count includes the faults that were left out as repeats or as too many.
 	count int
+	// stack is the spec's. owner is the group that is being read, and generated names its secrets.
+	stack     string
+	owner     model.GroupKey
+	generated []string
 }
 
 func (r *report) add(at position, key, message, hint string) {

@@ -21,6 +21,7 @@ type groupDoc struct {
 	Ports     *node                     `json:"ports"`
 	Volumes   *node                     `json:"volumes"`
 	Artifacts map[string]model.Artifact `json:"artifacts"`
+	Secrets   *node                     `json:"secrets"`
 	Units     *node                     `json:"units"`
 	Health    *model.HealthSpec         `json:"health"`
 	Hooks     *node                     `json:"hooks"`
@@ -54,11 +55,12 @@ func readGroup(e entry, opts Options, r *report) *group {
 	}
 	first, before := len(r.faults), r.count
 	doc := defaultGroup()
+	g.readSecrets(e.value.get("secrets"))
 	r.decode(e.value, g.key(""), &doc)
 	g.spec = &model.GroupSpec{
 		Size: doc.Size, Names: nilIfEmpty(doc.Names), Dir: opts.Dir,
 		Cluster: doc.Cluster, Hosts: doc.Hosts, SSH: doc.SSH, Needs: nilIfEmpty(doc.Needs), Publish: doc.Publish,
-		Health: doc.Health, Cleanups: doc.Cleanups,
+		Health: doc.Health, Cleanups: doc.Cleanups, Generated: g.generated,
 		MinSize: doc.MinSize, Update: doc.Update, Removal: doc.Removal, Repair: doc.Repair,
 		Deadline: doc.Deadline, Poll: doc.Poll, ListLag: defaultListLag, Protect: doc.Protect,
 	}

@@ -110,7 +110,7 @@ func (g *group) readUnits(n *node) {
 	for _, e := range n.entries {
 		key, u := "units."+e.key, model.UnitSpec{Name: e.key}
 		g.checkName(e.at, g.key(key), "a unit", e.key, plainName)
-		g.decode(e.value, g.key(key), &u)
+		g.decode(g.withoutSecretFiles(e.value, key, &u), g.key(key), &u)
 		g.checkEnv(e.value.get("env"), g.key(key+".env"))
 		u.Command, u.Reload = nilIfEmpty(u.Command), nilIfEmpty(u.Reload)
 		if u.Restart == "always" {
@@ -134,13 +134,18 @@ func (g *group) readUnits(n *node) {
 
 // checkFiles adds the unit's files to those of the instance, which share one folder.
 func (g *group) checkFiles(u model.UnitSpec, files map[string]string) {
-	for _, name := range slices.Sorted(maps.Keys(u.Files)) {
+	own := map[string]string{}
+	maps.Copy(own, u.Files)
+	for name, secret := range u.SecretFiles {
+		own[name] = showValue(secret)
+	}
+	for _, name := range slices.Sorted(maps.Keys(own)) {
 		key := "units." + u.Name + ".files." + name
 		if !isFileName(name) {
 			g.refuse(key, quote(name)+" cannot be the name of a file", "write a relative path without . or .., such as conf/web.conf")
 			continue
 		}
-		if content, ok := files[name]; ok && content != u.Files[name] {
+		if content, ok := files[name]; ok && content != own[name] {
 			g.refuse(key, "another unit has a different file "+name, "rename one: the units of an instance share a folder")
 		}
 		_, clash := files[name+"/"]
@@ -151,7 +156,7 @@ func (g *group) checkFiles(u model.UnitSpec, files map[string]string) {
 		if clash {
 			g.refuse(key, name+" needs one name to be both a file and a folder", "rename one")
 		}
-		files[name] = u.Files[name]
+		files[name] = own[name]
 	}
 }
 

@@ -130,8 +130,9 @@ func (g *group) checkTemplates(all *groupSet) {
 		if !strings.HasPrefix(key, "units.") && !strings.HasPrefix(key, "health.") {
 			spec.Artifacts = nil // their paths mean nothing off the instance's machine
 		}
-		if err := render.Check(n.text, &spec, all.specs); err != nil {
-			g.add(n.at, g.key(key), key+": "+err.Error(), `a template can use .Stack .Group .Name .ID .Address .Ports .Volumes .Files .Artifacts .Peers .Links .Host; write {{"{{"}} for the braces themselves`)
+		parts := strings.SplitN(key, ".", 4)
+		if err := render.Check(n.text, &spec, all.specs, len(parts) == 4 && parts[0] == "units" && parts[2] == "files"); err != nil {
+			g.add(n.at, g.key(key), key+": "+err.Error(), `a template can use .Stack .Group .Name .ID .Address .Ports .Volumes .Files .Artifacts .Peers .Links .Host .Secrets; write {{"{{"}} for the braces themselves`)
 		}
 	}
 	for _, key := range []string{"units", "health", "publish"} {

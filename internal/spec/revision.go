@@ -73,6 +73,11 @@ func (s shape) unit(u model.UnitSpec) {
 	for _, name := range slices.Sorted(maps.Keys(u.Env)) {
 		v := u.Env[name]
 		s.record("env", name, v.Text, v.SecretFile, v.SecretEnv)
+		s.text("generated", v.GeneratedName())
+	}
+	for _, name := range slices.Sorted(maps.Keys(u.SecretFiles)) {
+		v := u.SecretFiles[name]
+		s.record("secretFile", name, v.SecretFile, v.SecretEnv, v.GeneratedName())
 	}
 	for _, name := range slices.Sorted(maps.Keys(u.Files)) {
 		s.record("file", name, u.Files[name])

@@ -61,7 +61,9 @@ func groupSchema(catalog adapter.Catalog) *schema {
 	g.Properties["flavor"] = adapterSchema(catalog.Flavors, nil)
 	g.Properties["ports"] = anyOf(listOf(ref("text")), mapOf(anyOf(ref("count"), &schema{Type: []string{"null"}})))
 	g.Properties["volumes"] = anyOf(listOf(ref("text")), mapOf(schemaOf(reflect.TypeFor[model.VolumeSpec]())))
-	g.Properties["units"] = mapOf(schemaOf(reflect.TypeFor[model.UnitSpec]()))
+	unit := schemaOf(reflect.TypeFor[model.UnitSpec]())
+	unit.Properties["files"] = mapOf(ref("value"))
+	g.Properties["units"], g.Properties["secrets"] = mapOf(unit), mapOf(&schema{Enum: []any{generate}})
 	hooks := structSchema(reflect.TypeFor[struct{}]())
 	for _, name := range hookNames() {
 		hooks.Properties[name] = ref("command")
@@ -100,6 +102,9 @@ func schemaOf(t reflect.Type) *schema {
 	case reflect.Pointer:
 		return schemaOf(t.Elem())
 	case reflect.Struct:
+		if reflect.PointerTo(t).Implements(reflect.TypeFor[adapter.Automatic]()) {
+			return anyOf(&schema{Enum: []any{auto}}, ref("variable"), structSchema(t))
+		}
 		return structSchema(t)
 	case reflect.Slice:
 		return listOf(schemaOf(t.Elem()))

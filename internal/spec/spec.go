@@ -81,6 +81,7 @@ func readStack(root *node, opts Options, r *report) *model.StackSpec {
 	if name := root.get("stack"); name != nil && name.scalar() {
 		r.checkName(name.at, "stack", "a stack", doc.Stack, plainName)
 	}
+	r.stack = doc.Stack
 	stack := &model.StackSpec{Name: doc.Stack, Include: readInclude(root.get("include"), opts.Dir, r)}
 	if doc.Groups != nil && r.isMap(doc.Groups, "groups", "write it as {NAME: {size: 1, provider: process}}") {
 		stack.Groups = readGroups(doc.Groups, opts, r)

@@ -45,7 +45,7 @@ func (c *Controller) gather(ctx context.Context, d *draft, how func(adopt.Search
 
 // adoption returns the search that a request asks for, after a fresh look at its recorded groups.
 func (c *Controller) adoption(ctx context.Context, req engine.Request) (search adopt.Search, err error) {
-	search = adopt.Search{World: c.driver, Stack: req.Stack, Lost: map[string]bool{}}
+	search = adopt.Search{World: c.driver, Stack: req.Stack, Lost: map[string]bool{}, Credentials: req.Inherited}
 	var keys []model.GroupKey
 	if err = c.read(func() (err error) {
 		keys, err = c.engine.ToReconcile(req)

@@ -121,6 +121,7 @@ func New(ctx context.Context, config Config) (*Controller, error) {
 	c.self = self{peers: config.Peers, stale: true}
 	c.noteControllers(records.Groups)
 	c.dropUnusedBundles(ctx)
+	c.loadKeptCredentials(ctx)
 	c.pruneArtifacts()
 	c.runner.KeepKeys(ctx, env.Blobs, records.Instances, records.Volumes)
 	return c, nil
@@ -185,7 +186,11 @@ func (c *Controller) step() {
 	}
 	if w := &batch.Writes; w.Len() > 0 {
 		began := time.Now()
-		if err := c.config.Term.Commit(context.Background(), w); err != nil {
+		err := c.keepCredentials(context.Background(), w.Groups.Drop)
+		if err == nil {
+			err = c.config.Term.Commit(context.Background(), w)
+		}
+		if err != nil {
 			c.end(fmt.Errorf("cannot write the store: %w", err))
 			return
 		}

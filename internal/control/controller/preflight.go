@@ -96,7 +96,7 @@ func (c *Controller) preflight(ctx context.Context, d *draft) error {
 			note := fmt.Sprintf("as things stand, %s would halt: %s\n%s", g.Key, g.Reason, g.Remedies.Join("\n"))
 			d.plan.Notes = append(d.plan.Notes, strings.TrimSpace(note))
 		}
-		for _, check := range []func(context.Context, *draft, forecast.Group) error{c.checkDestroys, c.checkLeavers, c.checkForced, c.checkUpdates} {
+		for _, check := range []func(context.Context, *draft, forecast.Group) error{c.checkDestroys, c.checkLeavers, c.checkForced, c.checkUpdates, c.checkRotation} {
 			if err := check(ctx, d, g); err != nil {
 				return err
 			}
@@ -114,6 +114,10 @@ func (c *Controller) preflight(ctx context.Context, d *draft) error {
 		return nil
 	}
 	search, err := c.search(d.req.Stack)
+	search.Credentials = map[model.GroupKey]model.Credentials{}
+	for _, ge := range d.edit.Groups {
+		search.Credentials[ge.After.Key] = ge.After.Credentials
+	}
 	if err == nil {
 		err = search.Guard(ctx)
 	}

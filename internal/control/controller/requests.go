@@ -130,6 +130,9 @@ func (c *Controller) draft(ctx context.Context, in *api.Request, by string) (*dr
 	if err != nil {
 		return nil, err
 	}
+	if err := c.inherit(ctx, &req); err != nil {
+		return nil, err
+	}
 	d := &draft{req: req}
 	if err := c.gather(ctx, d, adopt.Search.Find); err != nil {
 		return nil, err
@@ -146,6 +149,9 @@ func (c *Controller) draft(ctx context.Context, in *api.Request, by string) (*dr
 	}
 	if req.Kind.TakesSteps() {
 		if err := c.refresh(ctx, keys); err != nil {
+			return nil, err
+		}
+		if err := c.readPasswords(ctx, &d.req); err != nil {
 			return nil, err
 		}
 		var future *forecast.Forecast
@@ -172,6 +178,7 @@ func (c *Controller) draft(ctx context.Context, in *api.Request, by string) (*dr
 	d.describe()
 	c.describeAdditions(ctx, d)
 	c.warnOfOwnMachine(ctx, d)
+	d.warnOfOpenClusters()
 	if req.Stack != nil && d.plan.Changes {
 		d.plan.Notes = slices.Concat(d.plan.Notes, supervisionNotes(req.Stack, c.driver.SupervisionLimit), supervisionNotes(req.Stack, func(stack *model.StackSpec, name string) string {
 			if scene := d.scenes[model.KeyOf(stack.Name, name)]; scene == nil || len(scene.Instances) > 0 {

@@ -68,9 +68,9 @@ func (c *Controller) selfRequest() SelfRequest {
 		for _, in := range g.Serving() {
 			selfRequest.Addresses = append(selfRequest.Addresses, layout.Endpoint(in.Info(), model.ControllerPort))
 		}
-		var groups []*model.Group
+		var groups []model.Roster
 		for _, g := range c.engine.Groups() {
-			groups = append(groups, g.Group)
+			groups = append(groups, g.Roster)
 		}
 		selfRequest.Needs.Files, selfRequest.Needs.Variables = driver.Needs(groups)
 		return selfRequest

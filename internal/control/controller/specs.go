@@ -28,6 +28,12 @@ func (c *Controller) translateRequest(in *api.Request, by string) (req engine.Re
 		All: in.All, Prune: in.Prune, KeepSize: in.KeepSize, Resume: in.Resume, Force: in.Force, DestroyData: in.DestroyData,
 		More: in.More, To: in.To, Done: in.Done, Member: in.Member, AllAtOnce: in.AllAtOnce, AcceptDataLoss: in.AcceptDataLoss,
 	}
+	if req.What = model.Rotated(in.What); in.Overlap != "" {
+		req.Overlap = new(model.Duration)
+		if err := req.Overlap.UnmarshalText([]byte(in.Overlap)); err != nil || *req.Overlap == model.Forever {
+			return req, api.Errorf(api.Invalid, "--overlap takes a duration, such as 1h")
+		}
+	}
 	if in.Size != nil {
 		req.Size = *in.Size
 	}

@@ -135,6 +135,12 @@ func (c *Controller) groupView(g *plan.Group) api.Group {
 	}
 	view.Remedies, view.Warnings = c.remediesOf(g), g.Status.Warnings
 	view.Remedy = view.Remedies.String()
+	if expiry := g.Facts.View.Expiry; !expiry.At.IsZero() {
+		view.Certificates = &api.Certificates{Expires: expiry.At, LifeSeconds: int64(expiry.Life.Seconds()), Issued: spec.Traits.Access.Issues()}
+	}
+	if r := &g.Group.Credentials.Rotation; r.What != "" {
+		view.Rotation = &api.Rotation{What: r.What, Stage: r.Stage, Since: r.Since}
+	}
 	for _, l := range g.Facts.Strays[:min(len(g.Facts.Strays), 20)] {
 		view.Strays = append(view.Strays, strayName(l))
 	}
@@ -218,6 +224,7 @@ func instanceView(g *plan.Group, in *model.Instance, host string) api.Instance {
 		Name: in.Name, ID: in.ID, Life: in.Phase.Life(), Phase: in.Phase, Since: in.Since, Revision: in.Revision,
 		Address: in.Address, Zone: in.Zone, Host: host, Ports: in.Ports, Units: fact.Units, Health: "unknown", Detail: fact.Detail,
 		Leader: fact.Member.Leader && in.Phase.Life() == model.Alive, Reason: in.Reason, Remaining: in.Remaining,
+		CertificateExpires: fact.Member.Expires,
 	}
 	switch off := in.Phase.Departed() || in.Phase == model.Stopped && !in.InMaintenance(); {
 	case off:

@@ -13,6 +13,7 @@ func (j *job) cluster() *model.Cluster {
 	g := j.group
 	c := &model.Cluster{
 		Group: g.Key, Spec: g.Spec.Info(), ID: g.ClusterID, Members: present(j.Scene.Instances), Leavers: model.Infos(j.Leavers), Dir: j.dir,
+		Access: g.Spec.Traits.Access, Credentials: g.Credentials,
 		Resolve: func(v model.Value) (string, error) { return j.resolve(j.dir, v) },
 		Dial: func(ctx context.Context, in *model.InstanceInfo, port int) (net.Conn, error) {
 			return j.dial(ctx, j.record(in), port)

@@ -196,7 +196,7 @@ func parseRemaining(stdout []byte) (int64, bool) {
 
 // quote returns the last line of an output for a message. Secrets go first, while they are still whole.
 func (j *job) quote(stdout []byte) string {
-	j.Learn(j.group)
+	j.learn()
 	return fmt.Sprintf("%.80q", command.LastLines(j.secrets.mask(string(stdout)), 1))
 }
 
@@ -236,7 +236,7 @@ func (j *job) exec(ctx context.Context, in *model.Instance, e model.Exec) (model
 }
 
 func (j *job) act(ctx context.Context, result *model.Result) error {
-	j.Learn(j.group)
+	j.learn()
 	out, err := j.exec(ctx, j.Instance, model.Exec{Args: j.Action.Command, Tail: true})
 	text := j.secrets.mask(string(out.Stdout) + string(out.Stderr))
 	if len(text) > maxActionOutput {

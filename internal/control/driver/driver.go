@@ -24,12 +24,13 @@ type Driver struct {
 	// Runner runs users' commands. It is that of the adapters, unless a simulation replaces it.
 	Runner Runner
 
-	catalog adapter.Catalog
-	env     adapter.Env
-	place   Place
-	secrets secrets
-	ports   ports
-	folders folders
+	catalog   adapter.Catalog
+	env       adapter.Env
+	place     Place
+	secrets   secrets
+	passwords passwords
+	ports     ports
+	folders   folders
 
 	mu        sync.Mutex
 	providers map[string]model.Provider
@@ -65,6 +66,7 @@ func New(catalog adapter.Catalog, env adapter.Env, place Place) *Driver {
 	d := &Driver{Runner: env.Runner, catalog: catalog, place: place, providers: map[string]model.Provider{}, flavors: map[string]model.Flavor{}}
 	d.newest = map[model.GroupKey]model.Adapter{}
 	d.folders = folders{home: env.Home, machine: place.Machine, blobs: env.Blobs}
+	d.passwords.blobs, d.passwords.known = env.Blobs, map[model.GroupKey]string{}
 	warn := env.Warn
 	env.Resolve, env.Artifacts = d.resolve, artifact.NewCache(env.Home)
 	env.Warn = func(group model.GroupKey, message string) { warn(group, shorten(d.secrets.mask(message))) }
@@ -136,6 +138,10 @@ func (d *Driver) dispatch(ctx context.Context, call *model.Call, result *model.R
 		err = j.hook(ctx, call.Op, nil)
 	case model.OpTend:
 		err = j.tend(ctx)
+	case model.OpRotate:
+		err = j.rotate(ctx)
+	case model.OpCheckRotation:
+		err = j.checkRotation(ctx)
 	case model.OpCheckUpdate:
 		err = j.checkUpdate(ctx)
 	case model.OpCheckpoint:
@@ -178,16 +184,18 @@ func (d *Driver) flavor(a model.Adapter) (model.Flavor, error) {
 // anything else reads the records.
 func (d *Driver) RefreshSteps(groups []*model.Group) {
 	for _, g := range groups {
-		for _, spec := range append(slices.Collect(maps.Values(g.Older)), g.Spec, g.Good) {
+		for _, spec := range append(olderSpecs(g), g.Spec, g.Good) {
 			if spec == nil || !spec.Flavored() {
 				continue
 			}
 			if flavor, err := d.flavor(spec.Flavor); err == nil { // or each call says what is wrong
-				spec.Traits.Ops = model.StepsOf(flavor)
+				spec.Traits.TakeFrom(flavor)
 			}
 		}
 	}
 }
+
+func olderSpecs(g *model.Group) []*model.GroupSpec { return slices.Collect(maps.Values(g.Older)) }
 
 // opened returns the adapter that all groups with these settings share.
 func opened[A comparable](d *Driver, open map[string]A, a model.Adapter, create func() (A, error)) (A, error) {
@@ -208,6 +216,9 @@ func opened[A comparable](d *Driver, open map[string]A, a model.Adapter, create 
 func (d *Driver) Track(w *model.Writes) {
 	d.ports.track(w.Instances)
 	d.trackProviders(w.Groups)
+	for _, g := range w.Groups.Put {
+		d.secrets.setSeed(g.Key, g.Credentials.Secrets, true)
+	}
 	for _, g := range w.Groups.Drop {
 		eachAdapter(d, func(f model.Forgetter) { f.Forget(g.Key) })
 	}

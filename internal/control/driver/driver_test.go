@@ -164,7 +164,7 @@ func TestAnSSHKeyIsInTheCopyIfIncludedAndElseBesideTheSpec(t *testing.T) {
 		t.Errorf("the host is %+v", host)
 	}
 	spec := &model.GroupSpec{Dir: "/specs", SSH: &ssh, Bundle: model.Bundle{Paths: []string{"ssh"}}}
-	files, _ := Needs([]*model.Group{{Spec: spec}})
+	files, _ := Needs([]model.Roster{{Group: &model.Group{Spec: spec}}})
 	if unread, _ := Lacks(append(files, copied+"/ssh/config"), nil); !slices.Equal(unread, []string{"/specs/id_ed25519"}) {
 		t.Errorf("of %q, it lacks %q", files, unread)
 	}

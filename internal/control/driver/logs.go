@@ -13,7 +13,8 @@ import (
 func (d *Driver) Logs(ctx context.Context, scene *model.Scene, in *model.Instance, opts model.LogOptions, w io.Writer) error {
 	out := &maskingWriter{secrets: &d.secrets, to: w}
 	err := panics.Catch(func() error {
-		provider, s, err := d.job(ctx, &model.Call{Scene: scene}).locate(in)
+		j := d.job(ctx, &model.Call{Scene: scene})
+		provider, s, err := j.locate(in)
 		if err != nil {
 			return err
 		}
@@ -21,7 +22,7 @@ func (d *Driver) Logs(ctx context.Context, scene *model.Scene, in *model.Instanc
 		if !ok {
 			return model.Refusef("the %s provider keeps no output of %s", s.Spec.Provider.Type, in.Name)
 		}
-		d.Learn(scene.Group)
+		j.learn()
 		return reader.Logs(ctx, s, opts, out)
 	})
 	if refused, ok := errors.AsType[*model.RefusedError](err); ok {

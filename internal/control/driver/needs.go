@@ -4,16 +4,17 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/core/model"
 )
 
 // Needs returns what any controller must have of its own to manage the groups: the files and the
-// variables that hold their secrets and SSH keys.
-func Needs(groups []*model.Group) (files, variables []string) {
+// variables that hold their secrets, certificates and SSH keys.
+func Needs(groups []model.Roster) (files, variables []string) {
 	for _, g := range groups {
-		spec := g.Spec
+		spec := g.Group.Spec
 		add := func(path string) {
 			if besideSpec(path) {
 				path = filepath.Join(spec.Dir, path)
@@ -25,6 +26,15 @@ func Needs(groups []*model.Group) (files, variables []string) {
 				variables = append(variables, v.SecretEnv)
 			} else {
 				add(v.SecretFile)
+			}
+		}
+		access := &spec.Traits.Access
+		for _, path := range slices.Concat(access.Certificates, access.Keys) {
+			for _, in := range g.Instances {
+				// A key is read beside the spec, as any secret is.
+				if own := strings.ReplaceAll(path, model.SampleName, in.Name); !in.Phase.Departed() && (slices.Contains(access.Keys, path) || !included(spec.Bundle, own)) {
+					add(own)
+				}
 			}
 		}
 		if spec.SSH == nil {

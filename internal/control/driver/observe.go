@@ -112,7 +112,7 @@ func (j *job) view(ctx context.Context) (model.ClusterView, error) {
 		if err != nil {
 			return view, err
 		}
-		if view, err = flavor.Observe(ctx, j.cluster()); err != nil {
+		if view, err = j.observeCluster(ctx, flavor); err != nil {
 			return view, err
 		}
 	}
@@ -162,7 +162,7 @@ func (j *job) maskAll(obs *model.Observation) {
 	learned := false
 	mask := func(text string) string {
 		if text != "" && !learned {
-			j.Learn(j.group)
+			j.learn()
 			learned = true
 		}
 		return shorten(j.secrets.mask(text))

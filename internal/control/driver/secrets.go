@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 
+	"example.com/ebb/internal/adapter/generate"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -25,6 +27,28 @@ type secrets struct {
 	known map[string]bool
 	// byFirst lists them by their first byte, the longest first. It is replaced and never changed.
 	byFirst *[256][]string
+	// seeds holds that of each group's generated secrets.
+	seeds map[model.GroupKey]model.Seed
+}
+
+// setSeed notes a group's seed. One that is not stored, as in a plan, replaces no other.
+func (s *secrets) setSeed(group model.GroupKey, seed model.Seed, stored bool) {
+	if seed == "" {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.seeds == nil {
+		s.seeds = map[model.GroupKey]model.Seed{}
+	}
+	if stored || s.seeds[group] == "" {
+		s.seeds[group] = seed
+	}
+}
+
+// KnowSeed gives the driver the seed of the secrets of a group that is gone.
+func (d *Driver) KnowSeed(group model.GroupKey, seed model.Seed) {
+	d.secrets.setSeed(group, seed, false)
 }
 
 func (s *secrets) resolve(dir string, v model.Value) (value string, err error) {
@@ -37,6 +61,13 @@ func (s *secrets) resolve(dir string, v model.Value) (value string, err error) {
 	case v.SecretFile != "":
 		if value, err = readSecret(dir, v.SecretFile); err != nil {
 			return "", fmt.Errorf("cannot read a secret: %w", err)
+		}
+	case v.Generated != "":
+		s.mu.RLock()
+		seed := s.seeds[model.GroupKey(path.Dir(v.Generated))]
+		s.mu.RUnlock()
+		if value, err = generate.Secret(seed, v.GeneratedName()); err != nil {
+			return "", err
 		}
 	default:
 		return v.Text, nil
@@ -136,7 +167,8 @@ func (d *Driver) CheckSecrets(spec *model.GroupSpec) (err error) {
 // units, from where they can turn up in any output.
 func (d *Driver) Learn(groups ...*model.Group) {
 	for _, g := range groups {
-		for _, spec := range append(slices.Collect(maps.Values(g.Older)), g.Spec) {
+		d.secrets.learnGenerated(g)
+		for _, spec := range append(olderSpecs(g), g.Spec) {
 			_ = d.CheckSecrets(spec) // one that cannot be read is reported when it is needed
 		}
 	}

@@ -125,13 +125,16 @@ func (j *job) sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if refresher, ok := provider.(model.Refresher); ok && s.Spec.HasFiles() {
+	if refresher, ok := provider.(model.Refresher); ok && (s.Spec.HasFiles() || j.group.Credentials.Round > 0) {
 		if err := j.equip(provider, s); err != nil {
 			return err
 		}
 		if err := refresher.Refresh(ctx, s); err != nil {
 			return err
 		}
+	}
+	if err := j.reload(ctx); err != nil {
+		return err
 	}
 	peers := j.Scene.LinkPeers()
 	if err := j.tell(ctx, s, model.OpLinkDeparted, s.Told, peers); err != nil {

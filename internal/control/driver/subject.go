@@ -20,11 +20,14 @@ type job struct {
 	group *model.Group
 	// dir is where the group's commands run.
 	dir string
+	// ctx is the call's, for what a template asks for.
+	ctx context.Context
 }
 
 func (d *Driver) job(ctx context.Context, call *model.Call) *job {
 	g := call.Scene.Group
-	return &job{Driver: d, Call: call, group: g, dir: d.folders.find(ctx, g.Spec.Dir, g.Spec.Bundle)}
+	d.secrets.setSeed(g.Key, g.Credentials.Secrets, false)
+	return &job{Driver: d, Call: call, group: g, ctx: ctx, dir: d.folders.find(ctx, g.Spec.Dir, g.Spec.Bundle)}
 }
 
 // locate returns the provider that has an instance, and the instance as that provider is told it.
@@ -226,7 +229,12 @@ func (j *job) unit(data *render.Data, spec model.UnitSpec, env []string) (u mode
 		return u, err
 	}
 	for name, text := range spec.Files {
-		if u.Files[name], err = data.Text(text); err != nil {
+		if u.Files[name], err = data.File(text, j); err != nil {
+			return u, fmt.Errorf("file %s: %w", name, err)
+		}
+	}
+	for name, secret := range spec.SecretFiles {
+		if u.Files[name], err = j.resolve(j.dir, secret); err != nil {
 			return u, fmt.Errorf("file %s: %w", name, err)
 		}
 	}

@@ -126,7 +126,7 @@ func (s *server) authenticate(r *http.Request) (asker, *api.Error) {
 	return asker{}, api.Errorf(api.Unauthorized, "the token is unknown, or has been revoked")
 }
 
-// allowed says what a role may ask. A backup holds the controllers' key, so reading it is for admins.
+// allowed says what a role may ask. What holds a secret, as a backup does, is under /v1/admin/.
 func allowed(role api.Role, r *http.Request) bool {
 	switch role {
 	case api.Admin:

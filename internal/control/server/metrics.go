@@ -81,6 +81,10 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		gauge("ebb_group_size", "The size that a group holds to.", int64(g.Size), labelled("", ""))
 		gauge("ebb_group_healthy", "Instances that serve and are healthy.", int64(g.Counts.Healthy), labelled("", ""))
 		gauge("ebb_group_outdated", "Instances of another revision.", int64(g.Counts.Outdated), labelled("", ""))
+		if c := g.Certificates; c != nil {
+			gauge("ebb_certificate_expiry_timestamp_seconds", "When the first of a group's certificates expires.", c.Expires.Unix(), labelled("", ""))
+			gauge("ebb_certificate_life_seconds", "The whole life of that certificate.", c.LifeSeconds, labelled("", ""))
+		}
 		for _, state := range []model.State{model.Settled, model.Working, model.Degraded, model.Paused, model.Halted, model.StateStopped, model.InMaintenance} {
 			gauge("ebb_group_state", "1 for the state that a group is in.", truth[g.State == state], labelled("state", string(state)))
 		}

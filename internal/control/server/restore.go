@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/control/controller"
 	"example.com/ebb/internal/control/store"
 	"example.com/ebb/internal/core/model"
 )
@@ -46,6 +47,13 @@ func restoreInto(ctx context.Context, term *store.Term, snapshot *store.Snapshot
 	case replace && err != nil: // a state that cannot be read is one reason to replace it
 	case replace:
 		keepNumbers(now.Groups, snapshot.Records.Groups)
+		blobs, err := controller.CarryCredentials(ctx, term.Blobs(), now.Groups, &snapshot.Records)
+		if err != nil {
+			return err
+		}
+		for key, data := range blobs {
+			snapshot.SetBlob(key, data)
+		}
 	case err != nil:
 		return err
 	case len(now.Groups)+len(now.Volumes) > 0:

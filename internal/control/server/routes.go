@@ -188,6 +188,13 @@ func groupRoutes(routes huma.API) {
 	ask(routes, "GET /v1/downloads", "Show the downloads that requests wait for", func(_ context.Context, c C, _ *struct{}) (*api.Downloads, error) {
 		return c.Downloads(), nil
 	})
+	type connectQuery struct {
+		Target string `query:"target" required:"true" doc:"A group or an instance."`
+		Dir    string `query:"dir" default:"/" doc:"The folder in which the asker will put the files."`
+	}
+	ask(routes, "GET /v1/admin/connect", "Get the endpoints and credentials that a group's own client needs", func(ctx context.Context, c C, in *connectQuery) (*api.Connection, error) {
+		return c.Connect(ctx, in.Target, in.Dir, askerOf(ctx).name)
+	})
 	ask(routes, "POST /v1/plan", "Show what a request would do", func(ctx context.Context, c C, in *carrying[api.Request]) (*api.Plan, error) {
 		return c.Plan(ctx, &in.Body)
 	})

@@ -100,6 +100,11 @@ func (s *Snapshot) Set(name string, value []byte) {
 	}
 }
 
+// SetBlob gives the snapshot a small blob.
+func (s *Snapshot) SetBlob(key string, data []byte) {
+	s.others[blobPrefix+key] = append([]byte(inline), data...)
+}
+
 // Clear takes away the settings whose names begin with prefix.
 func (s *Snapshot) Clear(prefix string) {
 	maps.DeleteFunc(s.others, func(key string, _ []byte) bool { return strings.HasPrefix(key, settingPrefix+prefix) })

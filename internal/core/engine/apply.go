@@ -36,8 +36,8 @@ func (ed *Edit) apply(req Request) error {
 		var err error
 		switch g := ed.e.groups[key]; {
 		case g == nil:
-			ed.add(&GroupEdit{After: &model.Group{Key: key, Life: model.Alive, Spec: spec}, changed: true})
-			if adopted {
+			ed.add(&GroupEdit{After: &model.Group{Key: key, Life: model.Alive, Spec: spec, Credentials: req.Inherited[key]}, changed: true})
+			if ed.noteInheritance(ed.byKey[key].After, adopted); adopted {
 				ed.adopt(ed.byKey[key], found)
 			}
 		case req.Kind == Adopt:
@@ -116,6 +116,9 @@ func (ed *Edit) setSpec(g *plan.Group, spec *model.GroupSpec) error {
 	old := g.Group
 	if err := spec.CheckSize(); err != nil {
 		return errorf(Unsafe, "%s: %v", old.Key, err)
+	}
+	if err := checkAccess(old, spec); err != nil {
+		return err
 	}
 	if len(g.Instances) > 0 {
 		switch {

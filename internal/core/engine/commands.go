@@ -75,15 +75,9 @@ func (ed *Edit) restartTogether(g *plan.Group) error {
 	}
 	ge := ed.group(g)
 	ge.After.Halt, ge.After.Rollout.Prepared, ge.changed, ed.allAtOnce, ed.Summary = nil, false, true, true, "all at once"
-	nextRound(g, ge)
+	ge.After.AskRestart(g.Instances)
 	ed.Grave = append(ed.Grave, fmt.Sprintf("stop all %s of %s together, so that none serves until they are back", model.Count(len(g.Instances), "instance"), record.Key))
 	return nil
-}
-
-func nextRound(g *plan.Group, ge *GroupEdit) {
-	for _, in := range g.Instances {
-		ge.After.RestartRound = max(ge.After.RestartRound, in.RestartRound+1)
-	}
 }
 
 func (ed *Edit) cycleTarget(t Target, req Request) error {
@@ -151,7 +145,7 @@ func (ed *Edit) cycleTarget(t Target, req Request) error {
 		case Replace:
 			ge.After.Rollout.ReplaceUpTo = g.Group.Numbered
 		case Restart:
-			nextRound(g, ge)
+			ge.After.AskRestart(g.Instances)
 		case Stop:
 			ge.After.Stopped = true
 		default:
@@ -309,12 +303,18 @@ func (ed *Edit) rollBack(g *plan.Group) error {
 	after.SetSpec(old.Good)
 	ed.followSpec(old, old.Good)
 	after.RemoveMember = ""
+	rotating := old.Credentials.Rotation.What
+	if rotating != "" {
+		ed.Notes = append(ed.Notes, fmt.Sprintf("%s goes on rotating its %s, which is never taken back", old.Key, rotating))
+	}
 	after.Rollout, after.Restore = model.Rollout{PastCanary: true, Prepared: true}, nil
 	for _, in := range g.Instances {
 		if in.Phase.Life() != model.Alive {
 			continue
 		}
-		after.RestartRound = min(after.RestartRound, in.RestartRound)
+		if rotating == "" { // or the restarts may be the rotation's
+			after.RestartRound = min(after.RestartRound, in.RestartRound)
+		}
 		if in.Asked != "" && !in.Forced {
 			dropped := ge.instance(in)
 			dropped.Asked, dropped.Maintenance, dropped.DestroyData = "", nil, false

@@ -223,6 +223,9 @@ func (ed *Edit) release(req Request) error {
 		ge := ed.group(g)
 		ge.After.Released, ge.changed, ge.supersedes = true, true, true
 		ed.Grave = append(ed.Grave, fmt.Sprintf("forget %s, and leave its %s and their volumes as they are", g.Group.Key, model.Count(len(g.Instances), "instance")))
+		if validFor := g.Group.Spec.Traits.Access.ValidFor; validFor > 0 {
+			ed.Grave = append(ed.Grave, fmt.Sprintf("let the certificates of %s expire within %s, unless it is adopted again in this home", g.Group.Key, validFor))
+		}
 		for _, in := range g.Instances {
 			if in.Phase != model.Serving && in.Phase != model.Stopped {
 				ed.Notes = append(ed.Notes, fmt.Sprintf("%s (ID %s) is left half-way: it is %s", in.Path(), in.ID, in.Phase))

@@ -222,7 +222,7 @@ func (e *Engine) Wake() time.Time {
 }
 
 func (e *Engine) planGroup(g *plan.Group, batch *Batch) {
-	key, before := g.Group.Key, g.Status
+	key, before, stage := g.Group.Key, g.Status, g.Group.Credentials.Rotation.Stage
 	out := e.plan(g)
 	out.Writes.Events = e.history.addTurns(out.Writes.Events)
 	e.history.addMoves(out.Moves, e.now)
@@ -245,7 +245,8 @@ func (e *Engine) planGroup(g *plan.Group, batch *Batch) {
 	if slices.ContainsFunc(out.Moves, func(m model.Move) bool { return m.To == model.Settling && m.Instance.Forced }) {
 		g.Facts.Hint() // its cluster may still count it, which only a new view can show
 	}
-	if len(out.Moves) > 0 || slices.ContainsFunc(out.Writes.Instances.Put, progressed(e.now)) || before.Idle() && !g.Status.Idle() {
+	moved := len(out.Moves) > 0 || slices.ContainsFunc(out.Writes.Instances.Put, progressed(e.now)) || stage != g.Group.Credentials.Rotation.Stage
+	if moved || before.Idle() && !g.Status.Idle() {
 		g.Facts.Moved = e.now
 	}
 	if changed || before.State != g.Status.State || before.Stuck != g.Status.Stuck {

@@ -41,7 +41,7 @@ func (e *Engine) refusalOf(command []string) string {
 		return ""
 	}
 	req, _, err := ParseCommand(command[1:])
-	if err == nil && slices.Contains([]Kind{Scale, Remove, Replace, Restart, Stop, Start, Maintain, Resume, Rollback, Destroy, Release}, req.Kind) {
+	if err == nil && slices.Contains([]Kind{Scale, Remove, Replace, Restart, Stop, Start, Rotate, Maintain, Resume, Rollback, Destroy, Release}, req.Kind) {
 		_, err = e.prepare(req)
 	}
 	var refusal *Error
@@ -75,6 +75,10 @@ func ParseCommand(args []string) (req Request, words []string, err error) {
 		case arg == "--to":
 			i++
 			req.To = args[i]
+		case arg == "--overlap":
+			i++
+			req.Overlap = new(model.Duration)
+			err = req.Overlap.UnmarshalText([]byte(args[i]))
 		case arg == "--":
 			req.Command, i = args[i+1:], len(args)
 		default:
@@ -87,6 +91,8 @@ func ParseCommand(args []string) (req Request, words []string, err error) {
 	switch req.Kind {
 	case Scale:
 		req.Size, err = strconv.Atoi(words[1])
+	case Rotate:
+		req.What = model.Rotated(words[1])
 	case Replace:
 		req.More = words[1:]
 	default:

@@ -28,6 +28,7 @@ const (
 	Restart       Kind = "restart"
 	Stop          Kind = "stop"
 	Start         Kind = "start"
+	Rotate        Kind = "rotate"
 	Maintain      Kind = "maintain"
 	Cordon        Kind = "cordon"
 	Uncordon      Kind = "uncordon"
@@ -64,6 +65,14 @@ type Request struct {
 	Reconciled map[model.GroupKey]*model.Reconciliation
 	Size       int
 	Command    []string
+	// Inherited holds the credentials of earlier groups, for the new groups that carry their data on.
+	Inherited map[model.GroupKey]model.Credentials
+
+	// What is what Rotate replaces. Overlap is nil where it is not given.
+	What    model.Rotated
+	Overlap *model.Duration
+	// Passwords holds From and To for each group whose password is rotated.
+	Passwords map[model.GroupKey]model.Rotation
 
 	All, Prune, KeepSize, Resume, Force, DestroyData, AllAtOnce, AcceptDataLoss, Done bool
 	// Agreed holds what the user has agreed to, by group. The others keep the agreements that they have.
@@ -165,6 +174,8 @@ func (e *Engine) prepare(req Request) (*Edit, error) {
 		err = ed.release(req)
 	case Replace, Restart, Stop, Start:
 		err = ed.cycle(req)
+	case Rotate:
+		err = ed.rotate(req)
 	case Maintain:
 		err = ed.maintain(req)
 	case Cordon, Uncordon:
@@ -183,6 +194,9 @@ func (e *Engine) prepare(req Request) (*Edit, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	for _, ge := range ed.Groups {
+		ed.generate(ge.After)
 	}
 	ed.noteConditions()
 	slices.SortFunc(ed.Groups, func(a, b *GroupEdit) int { return cmp.Compare(a.After.Key, b.After.Key) })

@@ -70,6 +70,14 @@ type Tender interface {
 	Tend(ctx context.Context, c *Cluster) error
 }
 
+// TakeFrom sets the traits that follow from the interfaces of a flavor.
+func (t *Traits) TakeFrom(f Flavor) {
+	t.Ops = StepsOf(f)
+	if secured, ok := f.(Secured); ok {
+		t.Access = secured.Access()
+	}
+}
+
 // StepsOf returns the steps that a flavor takes part in, for Traits.Ops. Stored specs are compared
 // with new ones, so the order must not change.
 func StepsOf(f Flavor) []Op {
@@ -151,6 +159,13 @@ type Cluster struct {
 	Others []*InstanceInfo
 	// Leavers are the instances that are going or about to go.
 	Leavers []*InstanceInfo
+	// Access is that of the group's present spec, and Credentials are the group's own.
+	Access      Access
+	Credentials Credentials
+	// PasswordChanged says, in an observation, that the spec's password is not the last that the cluster accepted.
+	PasswordChanged bool
+	// Presented, if set, is told the certificate that a member shows to ebb, in DER.
+	Presented func(in *InstanceInfo, certificate []byte)
 	// Dir is the base of relative paths.
 	Dir string
 	// Resolve expands a value, reading the secret that it names.
@@ -277,6 +292,8 @@ type ClusterView struct {
 	Warnings []string
 	// Strays are the members that are none of Cluster.Members and Cluster.Others.
 	Strays []Stray
+	// Expiry is that of the certificate that expires first, among the members' and ebb's own.
+	Expiry Expiry
 	// Chore names work that Tend should do, such as moving data onto a new member.
 	Chore string
 	// Members maps an instance's ID to its standing, for each of Cluster.Members that is known.
@@ -306,6 +323,8 @@ type MemberView struct {
 	Shard string
 	// Keep orders otherwise equal candidates for removal: the lowest goes first.
 	Keep int
+	// Expires is the end of the certificate that it serves.
+	Expires time.Time
 	// Detail says why it is not healthy.
 	Detail string
 }

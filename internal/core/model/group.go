@@ -49,6 +49,9 @@ type Group struct {
 	// ClusterID is what the flavor's cluster calls itself.
 	ClusterID string `json:"clusterId,omitempty"`
 
+	// Credentials holds secrets, and must reach no view, plan, event or log.
+	Credentials Credentials `json:"credentials,omitzero"`
+
 	// Agreed bounds the change under way.
 	Agreed  *Agreement `json:"agreed,omitempty"`
 	Rollout Rollout    `json:"rollout,omitzero"`

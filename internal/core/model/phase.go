@@ -76,30 +76,32 @@ const OpRemoveVoter Op = "removeVoter"
 
 // Calls to the flavor, to a hook, or to both.
 const (
-	OpEnroll       Op = "enroll"
-	OpBeforeStart  Op = "beforeStart"
-	OpJoin         Op = "join"
-	OpAfterStart   Op = "afterStart"
-	OpCanLeave     Op = "canLeave"
-	OpHandoff      Op = "handoff"
-	OpDrain        Op = "drain"
-	OpUndrain      Op = "undrain"
-	OpBeforeStop   Op = "beforeStop"
-	OpLeave        Op = "leave"
-	OpHasLeft      Op = "hasLeft"
-	OpQuiesce      Op = "quiesce"
-	OpRejoin       Op = "rejoin"
-	OpTend         Op = "tend"
-	OpCheckUpdate  Op = "checkUpdate"
-	OpCheckpoint   Op = "checkpoint"
-	OpPrepareStart Op = "prepareStart"
-	OpVerify       Op = "verify"
-	OpRemoveStray  Op = "removeStray"
-	OpBeforeChange Op = "beforeChange"
-	OpSettled      Op = "settled"
-	OpLeader       Op = "leader"
-	OpLinkJoined   Op = "linkJoined"
-	OpLinkDeparted Op = "linkDeparted"
+	OpEnroll        Op = "enroll"
+	OpBeforeStart   Op = "beforeStart"
+	OpJoin          Op = "join"
+	OpAfterStart    Op = "afterStart"
+	OpCanLeave      Op = "canLeave"
+	OpHandoff       Op = "handoff"
+	OpDrain         Op = "drain"
+	OpUndrain       Op = "undrain"
+	OpBeforeStop    Op = "beforeStop"
+	OpLeave         Op = "leave"
+	OpHasLeft       Op = "hasLeft"
+	OpQuiesce       Op = "quiesce"
+	OpRejoin        Op = "rejoin"
+	OpTend          Op = "tend"
+	OpRotate        Op = "rotate"
+	OpCheckRotation Op = "checkRotation"
+	OpCheckUpdate   Op = "checkUpdate"
+	OpCheckpoint    Op = "checkpoint"
+	OpPrepareStart  Op = "prepareStart"
+	OpVerify        Op = "verify"
+	OpRemoveStray   Op = "removeStray"
+	OpBeforeChange  Op = "beforeChange"
+	OpSettled       Op = "settled"
+	OpLeader        Op = "leader"
+	OpLinkJoined    Op = "linkJoined"
+	OpLinkDeparted  Op = "linkDeparted"
 )
 
 // Gates. They call nothing.
@@ -126,7 +128,7 @@ func HookOps() []Op {
 
 // Asks reports whether the call only asks, and changes nothing.
 func (op Op) Asks() bool {
-	return op == OpObserve || op == OpCanLeave || op == OpHasLeft || op == OpReserve || op == OpCanDestroy || op == OpCheckUpdate
+	return op == OpObserve || op == OpCanLeave || op == OpHasLeft || op == OpReserve || op == OpCanDestroy || op == OpCheckUpdate || op == OpCheckRotation
 }
 
 // Reason says why an instance is being removed or restarted. Hooks get it as EBB_REASON.

@@ -121,14 +121,16 @@ func (s *Scene) LinkPeers() []LinkPeer {
 	return peers
 }
 
-// Digest sums up what the group's files and link hooks follow. It is empty if they follow nothing.
+// Digest sums up what the group's files and link hooks follow, its credentials too. It is empty if they follow nothing.
 func (s *Scene) Digest() string {
 	spec := s.Group.Spec
-	follows := spec.HasLinkHooks()
+	own := s.Group.credentialsDigest()
+	follows := spec.HasLinkHooks() || own != ""
 	if !follows && !spec.HasFiles() {
 		return ""
 	}
 	sum := sha256.New()
+	fmt.Fprint(sum, own)
 	add := func(instances []*Instance) {
 		follows = true
 		for _, in := range instances {
@@ -141,6 +143,7 @@ func (s *Scene) Digest() string {
 	for _, r := range s.Related {
 		if s.Group.Watches(r.Group) {
 			fmt.Fprintln(sum, r.Group.Key, r.Group.Spec.Publish)
+			fmt.Fprint(sum, r.Group.credentialsDigest())
 			add(r.Serving())
 		}
 	}

@@ -8,11 +8,12 @@ import (
 	"strings"
 )
 
-// Secrets returns the references to secrets that the spec has.
+// Secrets returns the references to the user's own secrets that the spec has.
 func (s *GroupSpec) Secrets() []Value {
 	values := slices.Concat(secretsIn(s.Provider.Settings), secretsIn(s.Flavor.Settings))
 	for _, u := range s.Units {
 		values = slices.AppendSeq(values, maps.Values(u.Env))
+		values = slices.AppendSeq(values, maps.Values(u.SecretFiles))
 	}
 	for _, c := range slices.AppendSeq(slices.Collect(maps.Values(s.Hooks)), maps.Values(s.Cleanups)) {
 		values = slices.AppendSeq(values, maps.Values(c.Env))
@@ -20,7 +21,7 @@ func (s *GroupSpec) Secrets() []Value {
 	if s.Health != nil {
 		values = slices.AppendSeq(values, maps.Values(s.Health.Env))
 	}
-	values = slices.DeleteFunc(values, func(v Value) bool { return !v.IsSecret() })
+	values = slices.DeleteFunc(values, func(v Value) bool { return v.SecretFile == "" && v.SecretEnv == "" })
 	slices.SortFunc(values, func(a, b Value) int { return strings.Compare(a.SecretFile+a.SecretEnv, b.SecretFile+b.SecretEnv) })
 	return slices.Compact(values)
 }

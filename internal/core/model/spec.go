@@ -53,10 +53,12 @@ type GroupSpec struct {
 	Ports     map[string]int        `json:"ports,omitempty"`
 	Volumes   map[string]VolumeSpec `json:"volumes,omitempty"`
 	Artifacts map[string]Artifact   `json:"artifacts,omitempty"`
-	Units     []UnitSpec            `json:"units,omitempty"`
-	Health    *HealthSpec           `json:"health,omitempty"`
-	Hooks     map[Op]Command        `json:"hooks,omitempty"`
-	Cleanups  map[string]Command    `json:"cleanups,omitempty"`
+	// Generated names the secrets that ebb makes for the group, in order.
+	Generated []string           `json:"generated,omitempty"`
+	Units     []UnitSpec         `json:"units,omitempty"`
+	Health    *HealthSpec        `json:"health,omitempty"`
+	Hooks     map[Op]Command     `json:"hooks,omitempty"`
+	Cleanups  map[string]Command `json:"cleanups,omitempty"`
 
 	MinSize  int           `json:"minSize,omitempty"`
 	Update   UpdatePolicy  `json:"update"`
@@ -112,6 +114,8 @@ type UnitSpec struct {
 	Files    map[string]string `json:"files,omitempty"`
 	Reload   []string          `json:"reload,omitempty"`
 	Restart  string            `json:"restart,omitempty" enum:"always,never,controller"`
+	// SecretFiles are the files whose whole content is a secret.
+	SecretFiles map[string]Value `json:"secretFiles,omitempty" spec:"-"`
 	// UnitText is the content of UnitFile when the spec was read.
 	UnitText string `json:"unitText,omitempty" spec:"-"`
 	// Builtin says that Command holds arguments for ebb's own binary.
@@ -224,7 +228,7 @@ func (s *GroupSpec) HasLinkHooks() bool {
 
 // HasFiles reports whether any unit has rendered files.
 func (s *GroupSpec) HasFiles() bool {
-	return slices.ContainsFunc(s.Units, func(u UnitSpec) bool { return len(u.Files) > 0 })
+	return slices.ContainsFunc(s.Units, func(u UnitSpec) bool { return len(u.Files)+len(u.SecretFiles) > 0 })
 }
 
 // DependsOn lists the groups that must exist before this one and outlast it.
@@ -281,6 +285,8 @@ type Traits struct {
 
 	// Ops lists the steps that the flavor takes part in. It comes from StepsOf, and no flavor sets it.
 	Ops []Op `json:"ops,omitempty"`
+	// Access comes from a Secured flavor, as Ops do.
+	Access Access `json:"access,omitzero"`
 	// Controllers: the instances are ebb's own controllers, which listen on ControllerPort.
 	Controllers bool `json:"controllers,omitempty"`
 	// Quorum: the cluster works only while most of its members do.

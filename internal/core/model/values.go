@@ -136,10 +136,15 @@ type Value struct {
 	Text       string `json:"text,omitempty"`
 	SecretFile string `json:"secretFile,omitempty"`
 	SecretEnv  string `json:"secretEnv,omitempty"`
+	// Generated names a secret that ebb makes, as "STACK/GROUP/NAME".
+	Generated string `json:"secret,omitempty"`
 }
 
+// GeneratedName returns the name that the spec has for a generated secret, or nothing.
+func (v Value) GeneratedName() string { return v.Generated[strings.LastIndex(v.Generated, "/")+1:] }
+
 // IsSecret reports whether the value is a reference.
-func (v Value) IsSecret() bool { return v.SecretFile != "" || v.SecretEnv != "" }
+func (v Value) IsSecret() bool { return v.SecretFile != "" || v.SecretEnv != "" || v.Generated != "" }
 
 // Command is an argument list that ebb runs without a shell.
 type Command struct {

@@ -23,7 +23,9 @@ func (p *pass) beginWork() {
 	if !onlyStale { // or the newcomers would hold back the leavers that may go together with them
 		p.grow()
 	}
-	p.beginChore()
+	if !p.beginChore() {
+		p.rotate()
+	}
 }
 
 // beginRemovals takes leavers in order, and reports whether one lacks only a new observation.

@@ -54,13 +54,13 @@ func (p *pass) prepareChange() bool {
 }
 
 // beginChore has the flavor do its chore while no instance is changing phase.
-func (p *pass) beginChore() {
+func (p *pass) beginChore() bool {
 	t, view := &p.tally, p.view()
 	if view.Chore == "" || t.coming+t.leaving+t.restarting > 0 || p.g.Stopped || p.g.Size() == 0 || !view.Available {
 		if p.g.Step == model.OpTend {
 			p.editGroup().Step = ""
 		}
-		return
+		return false
 	}
 	since := t.lastMove
 	if try := p.facts.Tries.Find(model.OpTend, ""); try != nil {
@@ -71,6 +71,7 @@ func (p *pass) beginChore() {
 	} else {
 		p.hold((&hold{working: true}).observe(since))
 	}
+	return true
 }
 
 // finishChore waits for the flavor's chore, and cancels it for a teardown or for force.

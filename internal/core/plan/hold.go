@@ -13,7 +13,9 @@ type hold struct {
 	// come from advice, and only if it is shown.
 	model.Wait
 	member *member
-	advice []advice
+	// serving says that the member served when it was held. Such a wait ends when it is taken out of service.
+	serving bool
+	advice  []advice
 	// working says that work is left, even if no instance is moving. fatal halts the group at once.
 	working, fatal bool
 	// observeBy asks for an observation of the group that begins no sooner, observeOwnBy for one that

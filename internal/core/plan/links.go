@@ -70,29 +70,37 @@ func (r router) awaitUnlink(m *member) *hold {
 		return nil
 	}
 	for _, other := range slices.Concat(r.in.Group.Dependants, r.in.Group.Needs) {
-		if !other.Group.Watches(r.g) || other.Group.Released {
-			continue
-		}
-		if m.stored == nil || m.stored.Phase != m.Phase {
+		if other.watches(r.g) && (m.stored == nil || m.stored.Phase != m.Phase) {
 			return &hold{} // the others have yet to see it go
 		}
-		digest := other.Scene().Digest()
-		for _, in := range other.Instances {
-			fact := other.Facts.Of(in.ID)
-			if in.Synced == digest || !follows(in, &fact) {
-				continue
-			}
-			detail := ""
-			if try := fact.Tries.Find(model.OpSync, ""); try != nil {
-				detail = try.Result.Message
-			}
-			if other.Group.Paused == model.ByUser {
-				detail = string(other.Group.Key) + " is paused"
-			}
+		if in, detail := other.outOfDateAbout(r.g); in != nil {
 			return r.await(m, model.WaitGroup, in.Path()+" to drop it from its links").because(detail)
 		}
 	}
 	return nil
+}
+
+func (g *Group) watches(other *model.Group) bool { return g.Group.Watches(other) && !g.Group.Released }
+
+// outOfDateAbout returns an instance whose files or hooks follow another group and lag behind, and why.
+func (g *Group) outOfDateAbout(other *model.Group) (in *model.Instance, detail string) {
+	if !g.watches(other) {
+		return nil, ""
+	}
+	digest := g.Scene().Digest()
+	for _, in := range g.Instances {
+		fact := g.Facts.Of(in.ID)
+		if in.Synced == digest || !follows(in, &fact) {
+			continue
+		}
+		if g.Group.Paused == model.ByUser {
+			detail = string(g.Group.Key) + " is paused"
+		} else if try := fact.Tries.Find(model.OpSync, ""); try != nil {
+			detail = try.Result.Message
+		}
+		return in, detail
+	}
+	return nil, ""
 }
 
 // follows reports whether an instance runs with files or links that may name a leaver.

@@ -43,7 +43,7 @@ func (p *pass) hold(h *hold) bool {
 	if h == nil {
 		return false
 	}
-	if h.call != nil {
+	if h.serving = h.member != nil && h.member.serving(); h.call != nil {
 		p.call(h.member, *h.call)
 	}
 	if h.cancel != nil {

@@ -75,6 +75,7 @@ func Plan(in Input) Output {
 		return p.release()
 	}
 	if p.numberAboveStrays(); p.g.Paused != model.ByUser {
+		p.renew()
 		classify(p.snapshot)
 		p.advanceAll()
 		p.beginWork()

@@ -266,7 +266,8 @@ func addHost(hosts *Group) advice {
 
 // lackingHosts returns the group that has too few hosts, if g or its guests have halted for that.
 func (g *Group) lackingHosts() *Group {
-	if g.Group.Halt == nil || g.Group.Halt.Kind != model.WaitPlace {
+	halt := g.Group.Halt
+	if halt == nil || halt.Kind != model.WaitPlace || slices.ContainsFunc(halt.Remedies, func(r model.Remedy) bool { return r.Label == secondController }) {
 		return nil
 	}
 	for _, guests := range g.Dependants {

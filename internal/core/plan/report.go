@@ -30,7 +30,7 @@ type Status struct {
 	// Stuck says that nothing moves until a person answers here or in a group that this one waits
 	// for. It is ChangeHalted or ChangePaused, or empty.
 	Stuck model.ChangeState
-	// timed says that a wait has a deadline, and deferred that one is for another group.
+	// timed says that a wait has a deadline, and deferred that one is for another group or for a set time.
 	timed, deferred bool
 }
 
@@ -86,7 +86,7 @@ func report(s *snapshot, holds []*hold, busy, edited bool) *reporter {
 func (r *reporter) add(h *hold) {
 	r.schedule(h)
 	repeats := func(w model.Wait) bool { return w.Kind == h.Kind && w.For == h.For && w.Subject == string(r.g.Key) }
-	if h.Kind == "" && !h.fatal || h.member == nil && h.Detail == "" && h.Deadline.IsZero() && slices.ContainsFunc(r.Waits, repeats) {
+	if h.Kind == "" && !h.fatal || h.serving && !h.member.serving() || h.member == nil && h.Detail == "" && h.Deadline.IsZero() && slices.ContainsFunc(r.Waits, repeats) {
 		return
 	}
 	// The budget is short where there is no place for a replacement, and the place is what to fix.
@@ -97,7 +97,7 @@ func (r *reporter) add(h *hold) {
 	case (h.fatal || !h.Deadline.IsZero()) && (r.failure == nil || deeper) && r.g.Halt == nil:
 		r.failure = new(r.wait(h))
 	}
-	if r.timed, r.deferred = r.timed || !h.Deadline.IsZero(), r.deferred || h.On != ""; len(r.Waits) < maxWaits {
+	if r.timed, r.deferred = r.timed || !h.Deadline.IsZero(), r.deferred || h.On != "" || h.Kind == model.WaitTime; len(r.Waits) < maxWaits {
 		r.Waits = append(r.Waits, r.wait(h))
 	} else {
 		r.MoreWaits++
@@ -227,7 +227,7 @@ func (r *reporter) idle() {
 		r.Outcome, r.Reason = model.ChangeRolledBack, r.g.Rollout.RolledBack
 	}
 	if r.g.Stopped {
-		if r.State, r.Reason = model.StateStopped, "stopped on request"; r.lacks() > 0 || r.anyMember(r.changeDue) {
+		if r.State, r.Reason = model.StateStopped, "stopped on request"; r.lacks() > 0 || r.anyMember(r.changeDue) || r.g.Credentials.Rotation.What != "" {
 			r.Outcome, r.Reason = model.ChangePaused, "stopped on request, and a change waits for its start"
 		}
 		r.add(r.atRest(nil, model.WaitPerson, "a person to start it", (*adviser).start))

@@ -49,7 +49,7 @@ func (g guard) hasSuccessor(t takedown) *hold {
 	case !g.isOwn(m) || self.Successor || self.Rehearsal && g.spec.Flavored() && g.hasSurvivor(m):
 		return nil
 	}
-	h := g.blocked(m, model.WaitPlace, "another controller to hand over to, because this one runs on it", say("Start a second controller."), (*adviser).giveUp)
+	h := g.blocked(m, model.WaitPlace, "another controller to hand over to, because this one runs on it", say(secondController), (*adviser).giveUp)
 	if m.newcomer() { // it has no other step whose deadline could pass
 		h.Deadline = g.atStep(m, h.Kind, "").Deadline
 	}
@@ -99,7 +99,7 @@ func (g guard) notItself(t takedown) *hold {
 	}
 	h := g.atStep(m, model.WaitPlace, "another controller to take over, because this one runs on it")
 	if h.yield = self.Successor; !self.Successor {
-		h.because("there is none").advise(say("Start a second controller."))
+		h.because("there is none").advise(say(secondController))
 	}
 	return h
 }

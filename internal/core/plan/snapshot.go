@@ -62,10 +62,7 @@ func newSnapshot(in Input) *snapshot {
 	g := in.Group
 	s := &snapshot{in: in, now: in.Now, g: g.Group, spec: g.Group.Spec, facts: g.Facts}
 	s.hasView, s.unobservable = s.spec.HasView(), g.Group.Unobservable()
-	if s.spec.HasFiles() || s.spec.HasLinkHooks() {
-		s.digest = g.Scene().Digest()
-	}
-	s.lent = g.sharedMachines((*model.Instance).HoldsMachine)
+	s.digest, s.lent = s.newDigest(), g.sharedMachines((*model.Instance).HoldsMachine)
 	all, hosts := make([]member, len(g.Instances)), hostIndex{}
 	var unseen *facts.Instance
 	s.members = make([]*member, len(all))
@@ -82,6 +79,15 @@ func newSnapshot(in Input) *snapshot {
 		}
 	}
 	return s
+}
+
+func (s *snapshot) newDigest() string {
+	if !s.spec.HasFiles() && !s.spec.HasLinkHooks() && s.g.Credentials.Round == 0 {
+		return ""
+	}
+	scene := s.in.Group.Scene()
+	scene.Group = s.g
+	return scene.Digest()
 }
 
 func (s *snapshot) anyMember(such func(*member) bool) bool {

@@ -14,6 +14,9 @@ import (
 func (p *pass) keepRunning(m *member) {
 	r := router{p.snapshot}
 	if !r.shouldRun(m) {
+		if r.needsCertificate(m) {
+			p.sync(m)
+		}
 		return
 	}
 	crashed, since := r.crashed(m), m.lastStart()
@@ -22,7 +25,7 @@ func (p *pass) keepRunning(m *member) {
 	}
 	if crashed {
 		p.hold(r.revive(m))
-	} else if m.Phase != model.Draining && m.Phase != model.Leaving {
+	} else if m.Phase != model.Draining && m.Phase != model.Leaving || r.needsCertificate(m) {
 		p.sync(m)
 	}
 	if !m.serving() {
@@ -61,6 +64,15 @@ func (r router) shouldRun(m *member) bool {
 	default:
 		return false
 	}
+}
+
+// needsCertificate reports whether an instance on its way out still talks to its cluster, with a
+// certificate that ebb renews.
+func (r router) needsCertificate(m *member) bool {
+	if !r.spec.Traits.Access.Issues() || m.fact.Failing || m.Forced || m.newcomer() || m.Mode == model.Teardown {
+		return false
+	}
+	return m.Phase == model.Draining || m.Phase == model.Leaving || m.Phase == model.Restarting && !m.wasDown() && m.Route().Index(m.Step) < m.Route().Index(model.OpStop)
 }
 
 func (m *member) lastStart() time.Time {

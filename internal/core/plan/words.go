@@ -13,6 +13,8 @@ const (
 	fullyReplicated = "the cluster to be fully replicated"
 )
 
+const secondController = "Start a second controller."
+
 func describeVotes(voters, working int) string {
 	return fmt.Sprintf("without it %d of %d members would be healthy, which is not a quorum", working, voters)
 }

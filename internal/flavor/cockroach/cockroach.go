@@ -40,7 +40,7 @@ func New() adapter.FlavorSettings { return &Settings{ConfirmAfter: model.Duratio
 func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
 	d := adapter.Description{Shape: s.TLS.Shape()}
 	s.TLS.Check(&d)
-	if s.TLS != nil && s.TLS.ClientCert == "" {
+	if s.TLS != nil && !s.TLS.Auto && s.TLS.ClientCert == "" {
 		d.Refuse("flavor.tls", "a secure CockroachDB is managed with the certificate of its root user",
 			"add clientCert: client.root.crt and clientKey: client.root.key")
 	}
@@ -63,6 +63,9 @@ func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
 	layout.MainUnit(g, model.UnitSpec{Name: "cockroach", Command: []string{"cockroach", "start"}})
 	if u := &g.Units[0]; len(u.Command) == 0 && u.Image != "" {
 		u.Command = []string{"cockroach", "start"}
+	}
+	if u := g.Units[0]; s.TLS.Issued() && reloadCommand(u.Command, u.Reload) == nil {
+		d.Refuse("units."+u.Name, "a node would not read its renewed certificates: "+noReload, "give the unit a `reload` that sends SIGHUP to the server")
 	}
 	s.checkPorts(g, &d)
 	g.Traits.MinSize, g.Traits.OneAtATime, g.Traits.SettleFor = minNodes, true, model.Duration(time.Minute)
@@ -91,9 +94,10 @@ func (f *flavor) program(c *model.Cluster) string {
 
 // Observe joins each node's word about itself with the cluster's word about it.
 func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterView, error) {
-	if err := access.SameMode(f.TLS, c); err != nil {
-		return model.ClusterView{}, err
-	}
+	return f.TLS.Observe(ctx, c, f.observe)
+}
+
+func (f *flavor) observe(ctx context.Context, c *model.Cluster) (model.ClusterView, error) {
 	s, err := f.survey(ctx, c)
 	if err != nil {
 		return model.ClusterView{}, err
@@ -108,8 +112,8 @@ func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 	view.Warnings = s.licenseWarnings()
 	if view.Reason = s.outage(); view.Reason == "" {
 		view.Available, view.Reason = true, s.unsettled()
-		view.Settled, view.Problems = view.Reason == "", s.rejections(c)
-	} else if rejected := s.rejections(c); s.witness == nil && len(rejected) > 0 {
+		view.Settled, view.Problems = view.Reason == "", s.rejections(c, f.TLS)
+	} else if rejected := s.rejections(c, f.TLS); s.witness == nil && len(rejected) > 0 {
 		view.Reason, view.Remedies = rejected[0].Reason, rejected[0].Remedies
 	}
 	for _, e := range s.entries {

@@ -5,6 +5,7 @@ import (
 
 	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 // skipKeyCheck makes CockroachDB accept keys that others can read. Containers get their files that
@@ -38,7 +39,7 @@ func (f *flavor) addCerts(c *model.Cluster, in *model.InstanceInfo, u *model.Uni
 	if err != nil {
 		return "", err
 	}
-	root, err := f.TLS.Client(c, in)
+	root, err := f.TLS.Client(c, in, access.Holder{Name: model.MembersClient, CommonName: rootUser, Issued: c.Credentials.Issued})
 	if err != nil {
 		return "", err
 	}
@@ -51,6 +52,7 @@ func (f *flavor) addCerts(c *model.Cluster, in *model.InstanceInfo, u *model.Uni
 		}
 		dir = path.Dir(file)
 	}
+	u.Reload = reloadCommand(u.Command, u.Reload)
 	if _, given := layout.Variable(u, skipKeyCheck); u.Image != "" && !given {
 		u.Env = append(u.Env, skipKeyCheck+"=true")
 	}

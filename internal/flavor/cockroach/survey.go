@@ -221,17 +221,13 @@ func (s *survey) silent() bool {
 }
 
 // rejections returns the nodes that no new client can connect to.
-func (s *survey) rejections(c *model.Cluster) (problems []model.Problem) {
+func (s *survey) rejections(c *model.Cluster, t *access.TLS) (problems []model.Problem) {
 	for _, n := range s.nodes {
 		if !n.rejected || n.in.Reached < model.Served {
 			continue
 		}
-		const renew = "Put valid certificates in the files under flavor.tls, then restart "
-		remedy := model.Ebb(renew+n.in.Name, "restart", n.in.Path())
-		if s.witness == nil {
-			remedy = model.Ebb(renew+"all nodes together", "restart", string(c.Group), "--all-at-once")
-		}
-		problems = append(problems, model.Problem{Reason: "new clients cannot connect to " + n.in.Name + ": " + n.trouble, Remedies: model.Remedies{remedy}})
+		remedies := t.Remedies(c, n.trouble, []*model.InstanceInfo{n.in}, s.witness != nil)
+		problems = append(problems, model.Problem{Reason: "new clients cannot connect to " + n.in.Name + ": " + n.trouble, Remedies: remedies})
 	}
 	return problems
 }

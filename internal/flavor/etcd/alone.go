@@ -48,9 +48,7 @@ func (s *survey) askAbout(ctx context.Context, p *probe, member string) int {
 	}}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, s.f.peerURL(p.in)+"/raft/stream/message/"+member, nil)
 	if err == nil && s.f.TLS != nil {
-		asPeer := *s.f.TLS
-		asPeer.ClientCert, asPeer.ClientKey = "", ""
-		transport.TLSClientConfig, err = asPeer.Config(s.c, p.in)
+		transport.TLSClientConfig, err = s.f.TLS.PeerConfig(s.c, p.in)
 	}
 	if err != nil {
 		return 0

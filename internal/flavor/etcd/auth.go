@@ -43,14 +43,21 @@ func (cl *client) logIn(ctx context.Context, stale string) (string, error) {
 	}
 	// A login needs a quorum. This makes a member without a leader say so at once.
 	ctx = metadata.AppendToOutgoingContext(ctx, rpctypes.MetadataRequireLeaderKey, rpctypes.MetadataHasLeader)
-	answer, err := pb.NewAuthClient(cl.ClientConn).Authenticate(ctx, &pb.AuthenticateRequest{Name: cl.user, Password: cl.password})
+	var answer *pb.AuthenticateResponse
+	var err error
+	for _, password := range cl.passwords {
+		answer, err = pb.NewAuthClient(cl.ClientConn).Authenticate(ctx, &pb.AuthenticateRequest{Name: cl.user, Password: password})
+		if !is(err, rpctypes.ErrAuthFailed) {
+			break
+		}
+	}
 	if err == nil {
 		err = cl.checkCluster(answer)
 	}
 	if err != nil {
 		return "", err
 	}
-	cl.session.setToken(answer.Token, cl.password)
+	cl.session.setToken(answer.Token, cl.passwords[0])
 	return answer.Token, nil
 }
 
@@ -79,7 +86,7 @@ func (cl *client) enableAuth(ctx context.Context) error {
 	if _, err := auth.RoleAdd(ctx, &pb.AuthRoleAddRequest{Name: rootUser}); err != nil && !is(err, rpctypes.ErrRoleAlreadyExist) {
 		return fmt.Errorf("cannot add the role root: %s", plain(err))
 	}
-	users := []*pb.AuthUserAddRequest{{Name: cl.user, Password: cl.password, Options: &authpb.UserAddOptions{}}}
+	users := []*pb.AuthUserAddRequest{{Name: cl.user, Password: cl.passwords[0], Options: &authpb.UserAddOptions{}}}
 	if cl.user != rootUser {
 		users = append(users, &pb.AuthUserAddRequest{Name: rootUser, Options: &authpb.UserAddOptions{NoPassword: true}})
 	}

@@ -34,8 +34,10 @@ type client struct {
 	*grpc.ClientConn
 	session *session
 	// cluster is the ID that every answer must carry, or empty before the founding.
-	cluster        string
-	user, password string
+	cluster string
+	user    string
+	// passwords has the newest first. There are two while one is being changed.
+	passwords []string
 }
 
 // wrongCluster is the error of an answer from another cluster.
@@ -68,10 +70,12 @@ func (f *flavor) clientOver(conns *session, c *model.Cluster, in *model.Instance
 	cl = &client{session: f.session(c.Group), cluster: c.ID}
 	if f.Auth != nil {
 		cl.user = cmp.Or(f.Auth.User, rootUser)
-		if cl.password, err = f.Auth.Secret(c); err != nil {
+		held, err := f.Auth.Passwords(c)
+		if err != nil {
 			return nil, err
 		}
-		cl.session.usePassword(cl.password)
+		cl.passwords = held.Accepted
+		cl.session.usePassword(cl.passwords[0])
 	}
 	cl.ClientConn, err = conns.conn(in.ID, layout.Endpoint(in, clientPort), func() (*grpc.ClientConn, error) { return f.dial(c, in) })
 	return cl, err
@@ -84,6 +88,10 @@ func (f *flavor) dial(c *model.Cluster, in *model.InstanceInfo) (conn *grpc.Clie
 			return nil, err
 		}
 	}
+	return dialMember(c, in, config)
+}
+
+func dialMember(c *model.Cluster, in *model.InstanceInfo, config *tls.Config) (*grpc.ClientConn, error) {
 	return dial(layout.Endpoint(in, clientPort), config, func(ctx context.Context) (net.Conn, error) {
 		return c.Dial(ctx, in, in.Ports[clientPort])
 	})

@@ -95,6 +95,9 @@ func (f *flavor) configureTLS(c *model.Cluster, in *model.InstanceInfo, u *model
 	}
 	set(u, "client-cert-auth", "true")
 	set(u, "peer-client-cert-auth", "true")
+	if f.TLS.Auto { // or a client's certificate would open the peer port, which asks for no password
+		set(u, "peer-cert-allowed-cn", access.MemberName)
+	}
 	return nil
 }
 

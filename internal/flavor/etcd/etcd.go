@@ -49,6 +49,9 @@ func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
 			d.Refuse("units."+g.Units[0].Name+".env."+name, "ebb sets "+name+" for each member", "remove it")
 		}
 	}
+	if s.TLS.Issued() {
+		checkOwnFiles(g.Units[0], &d)
+	}
 	g.Traits.Quorum, g.Traits.OneAtATime, g.Traits.DeadFirst = true, true, true
 	return d
 }
@@ -65,9 +68,10 @@ type flavor struct {
 
 // Observe asks every member for its status and for a read that needs a quorum.
 func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterView, error) {
-	if err := access.SameMode(f.TLS, c); err != nil {
-		return model.ClusterView{}, err
-	}
+	return f.TLS.Observe(ctx, c, f.observe)
+}
+
+func (f *flavor) observe(ctx context.Context, c *model.Cluster) (model.ClusterView, error) {
 	f.prune(c)
 	connect, hangUp := f.newConnections()
 	defer hangUp()

@@ -41,25 +41,28 @@ func (s *survey) accessProblems() (problems []model.Problem) {
 			problems = append(problems, model.Problem{Reason: reason, Remedies: remedies(affected)})
 		}
 	}
-	add(badCertificate, "new clients cannot connect to", func(affected []*probe) (remedies model.Remedies) {
-		const renew = "Put valid certificates in the files under flavor.tls, then restart "
-		if s.witness == nil {
-			// A member with a new certificate and its peers with old ones cannot connect.
-			return model.Remedies{model.Ebb(renew+"all members together", "restart", string(s.c.Group), "--all-at-once")}
-		}
+	renew := func(affected []*probe) model.Remedies {
+		var members []*model.InstanceInfo
 		for _, p := range affected {
-			remedies = append(remedies, model.Ebb(renew+p.in.Name, "restart", p.in.Path()))
+			members = append(members, p.in)
 		}
-		return remedies
-	})
-	add(badClientCertificate, "ebb cannot connect to", func([]*probe) model.Remedies {
+		return s.f.TLS.Remedies(s.c, affected[0].trouble, members, s.witness != nil)
+	}
+	add(badCertificate, "new clients cannot connect to", renew)
+	add(badClientCertificate, "ebb cannot connect to", func(affected []*probe) model.Remedies {
+		if s.f.TLS.Auto {
+			return renew(affected)
+		}
 		return model.Remedies{model.Advice("Put a valid certificate in " + cmp.Or(s.f.TLS.ClientCert, s.f.TLS.Cert) + ", and its key beside it")}
 	})
 	add(loginRefused, "ebb cannot log in to", func([]*probe) model.Remedies {
 		if s.f.Auth == nil {
 			return model.Remedies{model.Advice("Add flavor.auth with an administrator's account to the spec, and apply it")}
 		}
-		return model.Remedies{model.Advice(s.f.Auth.Advice() + ". ebb does not change it in the cluster: use `etcdctl user passwd` for that")}
+		if s.f.TLS.Issued() && s.f.Auth.Auto {
+			return model.Remedies{model.Ebb("Give it a new password", "rotate", string(s.c.Group), "password")}
+		}
+		return s.f.Auth.Remedies(s.c, "`etcdctl user passwd`")
 	})
 	return problems
 }
@@ -116,8 +119,11 @@ func (s *survey) unsettled() string {
 	return ""
 }
 
-// etcdctl returns a remedy that runs etcdctl against the members that work. It asks for the password.
+// etcdctl returns a remedy that runs etcdctl against the members that work. It asks for a password of the user's own.
 func (s *survey) etcdctl(label string, args ...string) model.Remedy {
+	if s.f.TLS.Issued() || s.c.Access.GeneratesPassword() {
+		return model.Ebb(label, append([]string{"connect", string(s.c.Group), "--", "etcdctl"}, args...)...)
+	}
 	var endpoints []string
 	for _, p := range s.probes {
 		if s.fault(p) == "" {

@@ -11,7 +11,11 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-const defaultUser = "default"
+const (
+	defaultUser = "default"
+	// passwordFile is for the guard.
+	passwordFile = "valkey-password"
+)
 
 // Configure appends settings to the server's command. A unit file is left as the user wrote it.
 func (f *flavor) Configure(c *model.Cluster, s *model.Launch) error {
@@ -55,14 +59,21 @@ func (f *flavor) configureAuth(c *model.Cluster, u *model.Unit) error {
 	if f.Auth == nil {
 		return nil
 	}
-	password, err := f.Auth.Secret(c)
+	held, err := f.Auth.Passwords(c)
 	if err != nil {
 		return err
 	}
 	user := f.user()
-	text := fmt.Sprintf("requirepass %s\nmasteruser %s\nmasterauth %[1]s\n", quote(password), quote(user))
-	if user != defaultUser {
-		text += fmt.Sprintf("user %s on %s ~* &* +@all\n", quote(user), quote(">"+password))
+	text := fmt.Sprintf("requirepass %s\nmasteruser %s\nmasterauth %[1]s\n", quote(held.Members), quote(user))
+	if user != defaultUser || len(held.Accepted) > 1 {
+		text += "user " + quote(user) + " on"
+		for _, password := range held.Accepted {
+			text += " " + quote(">"+password)
+		}
+		text += " ~* &* +@all\n"
+	}
+	if _, err := layout.AddFile(u, passwordFile, held.Clients); err != nil {
+		return err
 	}
 	path, err := layout.AddFile(u, "valkey-auth.conf", text)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"path"
 	"strconv"
 
+	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/command/shell"
 	"example.com/ebb/internal/core/model"
 )
@@ -42,7 +43,10 @@ func (f *flavor) Guard(ctx context.Context, c *model.Cluster, s *model.Launch) (
 	var account string
 	var flags []string
 	if f.Auth != nil {
-		account, flags = "REDISCLI_AUTH="+shell.Quote(l.password)+" ", []string{"--user", l.user}
+		// The file follows a rotation. A node that an earlier release has started lacks it.
+		dir, _ := layout.Variable(&s.Units[0], "EBB_FILES")
+		account = fmt.Sprintf("REDISCLI_AUTH=$(cat %s 2>/dev/null || printf %%s %s) ", shell.Quote(path.Join(dir, passwordFile)), shell.Quote(l.password))
+		flags = []string{"--user", l.user}
 	}
 	if f.TLS != nil {
 		flags = append(flags, "--tls", "--cacert", given.values["tls-ca-cert-file"], "--cert", given.values["tls-cert-file"], "--key", given.values["tls-key-file"])

@@ -11,7 +11,6 @@ import (
 
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/kit"
-	"example.com/ebb/internal/flavor/kit/access"
 )
 
 // fullWithin is how close to its maxmemory a node must be to refuse a new client's writes.
@@ -19,9 +18,10 @@ const fullWithin = 64 << 10
 
 // Observe asks every node how it sees the cluster, each over a new connection.
 func (f *flavor) Observe(ctx context.Context, c *model.Cluster) (model.ClusterView, error) {
-	if err := access.SameMode(f.TLS, c); err != nil {
-		return model.ClusterView{}, err
-	}
+	return f.TLS.Observe(ctx, c, f.observe)
+}
+
+func (f *flavor) observe(ctx context.Context, c *model.Cluster) (model.ClusterView, error) {
 	s, err := f.surveyAll(ctx, c)
 	if err != nil {
 		return model.ClusterView{}, err
@@ -65,7 +65,7 @@ func (s *survey) remedies(c *model.Cluster, reason string) (remedies model.Remed
 	}
 	for _, n := range s.nodes {
 		if n.doubt != nil && n.doubt.Error() == reason {
-			return doubtRemedies(c, n)
+			return s.doubtRemedies(c, n)
 		}
 	}
 	strays := s.strays()
@@ -83,15 +83,17 @@ func (s *survey) remedies(c *model.Cluster, reason string) (remedies model.Remed
 	return remedies
 }
 
-func doubtRemedies(c *model.Cluster, n *node) model.Remedies {
+func (s *survey) doubtRemedies(c *model.Cluster, n *node) model.Remedies {
 	switch {
+	case errors.Is(n.doubt, errLogin) && s.access.Auth == nil:
+		return model.Remedies{model.Advice("Add flavor.auth with the password that the nodes have to the spec, and apply it.")}
+	case errors.Is(n.doubt, errLogin) && s.access.Auth.Auto && !c.PasswordChanged:
+		return append(s.access.Auth.Remedies(c, "ACL SETUSER and CONFIG SET masterauth on each node"),
+			model.Ebb("Or, if the nodes keep their data on disk, restart them together", "restart", string(c.Group), "--all-at-once"))
 	case errors.Is(n.doubt, errLogin):
-		return model.Remedies{model.Advice("Put back the password that the nodes have. To change it, give each node the new one first, with ACL SETUSER and CONFIG SET masterauth.")}
-	case errors.Is(n.doubt, errTLS):
-		return model.Remedies{
-			model.Advice("Renew or correct the files under `tls`."),
-			model.Ebb("Then have the nodes read them", "restart", string(c.Group), "--all-at-once"),
-		}
+		return s.access.Auth.Remedies(c, "ACL SETUSER and CONFIG SET masterauth on each node")
+	case errors.Is(n.doubt, errTLS) && s.access.TLS != nil:
+		return s.access.TLS.Remedies(c, n.doubt.Error(), nil, false)
 	case errors.Is(n.doubt, errBusy):
 		return model.Remedies{model.Advice("End the script or the connections that keep " + n.in.Name + " busy.")}
 	}
@@ -109,7 +111,7 @@ func (s *survey) problems(c *model.Cluster) (problems []model.Problem) {
 		savesFail := n.info["rdb_last_bgsave_status"] == "err" && n.settings["save"] != "" && n.settings["stop-writes-on-bgsave-error"] == "yes"
 		switch wanted := info(n.settings).number("min-replicas-to-write"); {
 		case n.doubt != nil && !errors.Is(n.doubt, errSlow):
-			problems = append(problems, model.Problem{Reason: n.doubt.Error(), Remedies: doubtRemedies(c, n)})
+			problems = append(problems, model.Problem{Reason: n.doubt.Error(), Remedies: s.doubtRemedies(c, n)})
 		case !n.up || !n.owns():
 		case limit > 0 && n.info.memory()+fullWithin > limit && (policy == "noeviction" || strings.HasPrefix(policy, "volatile") && expiring == 0):
 			report(fmt.Sprintf("it has reached its maxmemory of %s, and the policy %s frees nothing (OOM)", mebibytes(limit), policy),

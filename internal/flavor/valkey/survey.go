@@ -14,6 +14,7 @@ import (
 	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/kit"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 // node is an instance and what is known of it.
@@ -68,6 +69,7 @@ type survey struct {
 	cluster *model.Cluster
 	nodes   []*node
 	login   login
+	access  *Settings
 }
 
 // survey fails if a member refuses ebb's login, since no step may take that one for down.
@@ -94,7 +96,7 @@ func (f *flavor) surveyAll(ctx context.Context, c *model.Cluster) (*survey, erro
 	if err != nil {
 		return nil, err
 	}
-	s := &survey{cluster: c, login: l}
+	s := &survey{cluster: c, login: l, access: &f.Settings}
 	for _, in := range c.Members {
 		s.nodes = append(s.nodes, &node{in: in, entry: &entry{id: in.Member}})
 	}
@@ -165,7 +167,9 @@ func (f *flavor) probe(ctx context.Context, c *model.Cluster, n *node, l login, 
 	case said(err, "BUSY", "max number of clients"):
 		n.doubt = fmt.Errorf("a new client %w from %s: %w", errBusy, n.in.Name, err)
 	case strings.Contains(err.Error(), "tls: "):
-		n.doubt = fmt.Errorf("ebb %w to %s: %w", errTLS, n.in.Name, err)
+		theirs, ours := access.Rejections(err.Error())
+		n.trouble = cmp.Or(theirs, ours, n.trouble)
+		n.doubt = fmt.Errorf("ebb %w to %s: %s", errTLS, n.in.Name, n.trouble)
 	}
 	return nil
 }

@@ -64,6 +64,7 @@ func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
 			u.Command = []string{"redis-server"}
 		}
 	}
+	s.checkGenerated(g.Units[0], &d)
 	return d
 }
 

@@ -61,7 +61,7 @@ func (c *Checker) intends(in *model.Instance, call *model.Call) bool {
 	case model.OpUnsupervise:
 		return in.Supervised != ""
 	case model.OpSync:
-		return in.Phase.Life() == model.Alive
+		return in.Phase.Life() == model.Alive || in.Phase == model.Leaving && call.Scene.Group.Spec.Traits.Access.Issues()
 	case model.OpAction:
 		a := c.store.Actions[call.Name]
 		return a != nil && a.State == model.ActionRunning

@@ -32,6 +32,7 @@ const (
 	RestartKeepsData
 	StatusIsTrue
 	RunsWithoutEbb
+	NobodyIsCutOff
 )
 
 func (g Guarantee) String() string {
@@ -39,6 +40,7 @@ func (g Guarantee) String() string {
 		"drain before stop", "data outlives doubt", "one budget", "never itself", "failure latches", "no silent wait",
 		"unknown is not gone", "record, then act", "children first", "only its own", "quiet at rest", "it finishes",
 		"the plan binds", "trouble does not spread", "a restart keeps the data", "status is true", "it runs without ebb",
+		"a rotation cuts nobody off",
 	}[g-1]
 }
 
@@ -124,6 +126,9 @@ func (c *Checker) Look() {
 		return
 	}
 	c.version = c.w.Version
+	for _, g := range c.store.Groups {
+		c.inTouch(g)
+	}
 	for _, n := range c.w.Nodes {
 		v := c.vitals[n]
 		if v == nil {

@@ -120,6 +120,9 @@ func (c *Checker) Settled(key model.GroupKey) {
 	}
 	for _, in := range instances {
 		n := c.w.Node(in.ID)
+		if n != nil {
+			c.secured(g, n)
+		}
 		switch {
 		case in.Phase != model.Serving || in.Revision != g.Spec.Revision:
 			c.Fail(ItFinishes, "%s is called settled, and %s is %s at revision %s", key, in.Name, in.Phase, in.Revision)

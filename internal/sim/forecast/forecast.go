@@ -34,7 +34,7 @@ type Step struct {
 	Group    model.GroupKey `json:"group"`
 	Instance string         `json:"instance,omitempty"`
 	Count    int            `json:"count"`
-	// Do is create, restart, stop, start, maintain, undrain, remove or deleteVolume.
+	// Do is create, restart, stop, start, maintain, rotate, undrain, remove or deleteVolume.
 	Do   string `json:"do"`
 	Text string `json:"text"`
 	// Grave says that it cannot be undone.

@@ -44,6 +44,8 @@ type account struct {
 	// among them no longer have to once the halt has taken their host back into service.
 	stop    model.Wait
 	stopped []*model.Instance
+	// stage is the last stage of a rotation that has an entry.
+	stage model.Stage
 	// shown says that the request names the group or has an effect on it.
 	shown bool
 }
@@ -79,6 +81,7 @@ func newLedger(f *Forecast, fork *engine.Engine, w *world.World) *ledger {
 			*a.agreed = *open
 		}
 		a.agreed.Numbered = a.g.Group.Numbered
+		l.noteStage(a, a.g.Group)
 	}
 	// What is being deleted already is not the request's doing.
 	for _, v := range fork.Volumes().Loose() {
@@ -106,7 +109,8 @@ func (l *ledger) note(batch *engine.Batch) {
 		}
 	}
 	for _, g := range batch.Writes.Groups.Put {
-		if a := l.accounts[g.Key]; g.Halt != nil && g.Halt != a.halt && a.stop.For == "" {
+		a := l.accounts[g.Key]
+		if l.noteStage(a, g); g.Halt != nil && g.Halt != a.halt && a.stop.For == "" {
 			a.stop, a.stopped = l.fork.Waits(a.g)[0], l.fork.Remaining(a.g).Remove
 		}
 	}

@@ -86,6 +86,26 @@ func (l *ledger) describe(a *account, move model.Move) {
 	l.latest[in.ID] = len(l.entries)
 }
 
+// noteStage adds the stage of a rotation that the group has just begun.
+func (l *ledger) noteStage(a *account, g *model.Group) {
+	r := g.Credentials.Rotation
+	if r.Stage == a.stage || r.What == "" {
+		return
+	}
+	what := string(r.What)
+	text := map[model.Stage]string{
+		model.AcceptBoth: "have the members accept the new " + what,
+		model.HandOut:    "hand the new " + what + " to linked groups and to `ebb connect`",
+		model.UseNew:     "have the members use the new " + what,
+		model.DropOld:    "have the members refuse the old " + what,
+	}[r.Stage]
+	if r.Stage == model.HandOut && r.Overlap > 0 {
+		text += ", and wait " + r.Overlap.String()
+	}
+	a.stage = r.Stage
+	l.add(entry{group: a.Key, do: "rotate", verb: text})
+}
+
 // placeOf names the host or the machine of a new instance.
 func placeOf(g *plan.Group, in *model.Instance) string {
 	if host, _ := g.HostOf(in); host != nil {
@@ -222,6 +242,9 @@ func (l *ledger) addRemaining(keys []model.GroupKey) {
 			}
 			a.FewestAlive, a.shown = min(a.FewestAlive, a.floor()), true
 		}
+		if len(work.Restart) > 0 {
+			l.stopGuests(a.g)
+		}
 		for _, in := range work.Remove {
 			l.addRemoval(a, in, !cut, left)
 		}
@@ -229,6 +252,16 @@ func (l *ledger) addRemaining(keys []model.GroupKey) {
 			if in.Host != "" && a.before[in.ID] != nil && !slices.Contains(a.removed, in.Number) {
 				l.addRemoval(a, in, !cut, left)
 			}
+		}
+	}
+}
+
+// stopGuests allows for the guests, at any depth, that stop with a restart that is left to do.
+func (l *ledger) stopGuests(hosts *plan.Group) {
+	for _, guests := range hosts.Dependants {
+		if a := l.accounts[guests.Group.Key]; guests.RunsOn(hosts) {
+			a.FewestAlive, a.shown = min(a.FewestAlive, a.floor()), true
+			l.stopGuests(guests)
 		}
 	}
 }
@@ -281,6 +314,8 @@ func fold(entries []entry) []Step {
 			continue
 		case n > foldAbove || estimated[kind]:
 			step.Count, step.Text, counts[kind] = n, e.verb+" "+model.Count(n, "instance")+e.rest+e.data, 0
+		case e.instance == "":
+			step.Text = e.verb
 		default:
 			step.Instance, step.Text = e.instance, e.verb+" "+e.instance+e.place+e.rest+e.data
 		}

@@ -29,6 +29,8 @@ func (w *World) do(call *model.Call) model.Result {
 		return model.Result{Outcome: model.Done, Observation: w.observe(call.Scene)}
 	case model.OpRemoveVoter:
 		return done() // the fake store has no members
+	case model.OpRotate:
+		return w.rotate(call.Scene)
 	case model.OpReserve:
 		return w.reserve(call)
 	case model.OpCreate:
@@ -184,9 +186,11 @@ func (w *World) provide(call *model.Call) model.Result {
 			n.Links = linksOf(call.Scene)
 		}
 		n.Exists, n.Vanished, n.Stopped = true, false, false
+		n.writeFiles(g)
 		w.SwitchOn(n)
 	case model.OpSync:
 		n.Links = linksOf(call.Scene)
+		n.writeFiles(g)
 	case model.OpSupervise, model.OpUnsupervise:
 		n.Supervised = call.Op == model.OpSupervise && n.Exists
 		w.restartLater(n)

@@ -96,6 +96,9 @@ type Node struct {
 	// Links holds the IDs of the linked instances that its files name.
 	Links []string
 
+	// Holding is the credentials that it runs with, and files those that it would start with.
+	Holding, files Holding
+
 	guests       []*Node
 	warm, seeded bool
 	listedFrom   time.Time
@@ -242,6 +245,7 @@ func (w *World) SwitchOn(n *Node) {
 	if n.Wrecked || w.Broken[n.Revision] || w.Broken[n.Name] {
 		return
 	}
+	n.Holding = n.files
 	n.Run = "run " + strconv.Itoa(n.Starts)
 	for _, guest := range n.guests {
 		w.restartLater(guest)

@@ -11,8 +11,8 @@ import (
 )
 
 // Check returns why a template could not expand for an instance of g, or nil. It looks into every
-// branch, taken or not. stack holds the groups of g's stack by name.
-func Check(text string, g *model.GroupSpec, stack map[string]*model.GroupSpec) error {
+// branch, taken or not. stack holds the groups of g's stack by name, and file says that it is one.
+func Check(text string, g *model.GroupSpec, stack map[string]*model.GroupSpec, file bool) error {
 	if !strings.Contains(text, "{{") {
 		return nil
 	}
@@ -38,6 +38,9 @@ func Check(text string, g *model.GroupSpec, stack map[string]*model.GroupSpec) e
 		}
 	}
 	d := For(scene, scene.Instances[0])
+	if file {
+		d.source = sampleSource{}
+	}
 	d.Artifacts = map[string]string{}
 	for name := range g.Artifacts {
 		d.Artifacts[name] = name

@@ -29,6 +29,9 @@ type Link struct {
 	Instances []Peer
 	// Publish holds the settings of its oldest serving instance.
 	Publish map[string]string
+
+	roster model.Roster
+	source Source
 }
 
 // Data is what a template can name. Peers and links are worked out only if it does.
@@ -44,6 +47,8 @@ type Data struct {
 	Host      Peer
 
 	scene *model.Scene
+	// source is set only while a file is expanded.
+	source Source
 	// publishing keeps a published setting from following links in a circle.
 	publishing bool
 }
@@ -93,7 +98,7 @@ func (d *Data) Links() (map[string]Link, error) {
 		if !d.needs(name) {
 			continue
 		}
-		link, scene := Link{}, &model.Scene{Roster: r}
+		link, scene := Link{roster: r, source: d.source}, &model.Scene{Roster: r}
 		for _, in := range r.Serving() {
 			peer := peerOf(in)
 			var err error
@@ -198,7 +203,7 @@ func (d *Data) JSON(doc json.RawMessage) (json.RawMessage, error) {
 
 var (
 	jsonString  = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
-	errorPrefix = regexp.MustCompile(`template: t:[\d:]+ (executing "t" at )?| in type \*?render\.\w+`)
+	errorPrefix = regexp.MustCompile(`template: t:[\d:]+ (executing "t" at )?| in type \*?render\.\w+|error calling \w+: `)
 )
 
 // plain drops from an error the names that mean nothing to the spec's author.

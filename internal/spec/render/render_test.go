@@ -29,7 +29,7 @@ func TestCheckFindsMissingKeysInEveryBranch(t *testing.T) {
 		"{{.Name":                      "unclosed action",
 		"{{range 99999999999}}{{end}}": "no number",
 	} {
-		err := Check(text, stack()["web"], stack())
+		err := Check(text, stack()["web"], stack(), false)
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}

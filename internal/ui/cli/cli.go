@@ -150,9 +150,9 @@ func (a *app) root() (root *cobra.Command, ran *bool) {
 		}},
 		{"Looking", []*cobra.Command{
 			a.statusCommand(), a.whyCommand(), a.waitCommand(), a.logsCommand(), a.eventsCommand(), a.changesCommand(),
-			a.hostsCommand(), a.volumesCommand(), a.cleanupsCommand(), a.actionsCommand(), a.uiCommand(),
+			a.hostsCommand(), a.volumesCommand(), a.cleanupsCommand(), a.actionsCommand(), a.connectCommand(), a.uiCommand(),
 		}},
-		{"Changing", append(a.changeCommands(), a.maintainCommand(), a.runCommand())},
+		{"Changing", append(a.changeCommands(), a.rotateCommand(), a.maintainCommand(), a.runCommand())},
 		{"The controller", []*cobra.Command{
 			a.serveCommand(), a.shutdownCommand(), a.controllersCommand(), a.tokenCommand(), a.backupCommand(), a.restoreCommand(),
 			a.versionCommand(),

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -88,47 +87,6 @@ func (a *app) specRequest(f *specFlags, req *api.Request) (err error) {
 		return exitf(exitRefused, "%v", err)
 	}
 	return err
-}
-
-const starter = `# Three real etcd members, run as local processes by the server that is built into ebb.
-version: 1
-stack: %s
-groups:
-  kv:
-    size: 3
-    provider: process
-    flavor: etcd
-`
-
-func (a *app) initCommand() *cobra.Command {
-	var file, stack string
-	cmd := &cobra.Command{
-		Use: "init", Short: "Write a starter spec", Example: "  ebb init\n  ebb init --stack shop -f shop.yaml", Args: takes(0, 0),
-		RunE: func(*cobra.Command, []string) error {
-			text := fmt.Sprintf(starter, stack)
-			if read, err := spec.Parse([]byte(text), spec.Options{Name: file, Dir: "/", Catalog: a.catalog}); err != nil || read.Name != stack {
-				return exitf(exitUsage, "%q cannot be a stack's name; use lower-case letters, digits and -", stack)
-			}
-			out, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-			if errors.Is(err, fs.ErrExist) {
-				return exitf(exitRefused, "%s exists, and is left as it is; name another file with -f", file)
-			} else if err != nil {
-				return err
-			}
-			if _, err = out.WriteString(text); errors.Join(err, out.Close()) != nil {
-				return errors.Join(fmt.Errorf("cannot write %s: %w", file, err), os.Remove(file))
-			}
-			next := "ebb apply"
-			if file != "ebb.yaml" {
-				next += " -f " + file
-			}
-			a.out.line("Wrote %s: a three-member etcd cluster. Start it: %s", file, next)
-			return nil
-		},
-	}
-	cmd.Flags().StringVarP(&file, "file", "f", "ebb.yaml", "the `file` to write")
-	cmd.Flags().StringVar(&stack, "stack", "demo", "the stack's `name`")
-	return cmd
 }
 
 // validation is the JSON of validate.

@@ -161,7 +161,7 @@ func (s *screen) group(g api.Group, cut bool) {
 	for _, warning := range g.Warnings {
 		s.block("  ", yellow, "Warning: "+warning)
 	}
-	if len(g.Strays) > 0 {
+	if s.credentials(g); len(g.Strays) > 0 {
 		s.block("  ", yellow, "Listed by the provider without a record, and left alone: "+strings.Join(g.Strays, ", "))
 	}
 	var rows []row

@@ -3,7 +3,12 @@ package main
 import (
 	"crypto/tls"
 	"fmt"
+	"net"
+	"net/http"
 	"os"
+	"os/signal"
+	"path/filepath"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -24,4 +29,28 @@ func loadKey(name string, optional bool) error {
 	}
 	_, err = tls.LoadX509KeyPair(name+".crt", name+".key")
 	return err
+}
+
+// serveTLS serves the node's certificate, which it reads at the start and on SIGHUP.
+func serveTLS(server *http.Server, listener net.Listener, certs string) error {
+	var current atomic.Pointer[tls.Certificate]
+	load := func() error {
+		pair, err := tls.LoadX509KeyPair(filepath.Join(certs, "node.crt"), filepath.Join(certs, "node.key"))
+		if err == nil {
+			current.Store(&pair)
+		}
+		return err
+	}
+	if err := load(); err != nil {
+		return err
+	}
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	go func() {
+		for range hangups {
+			fmt.Println("reloading certificates:", load())
+		}
+	}()
+	server.TLSConfig = &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return current.Load(), nil }}
+	return server.ServeTLS(listener, "", "")
 }

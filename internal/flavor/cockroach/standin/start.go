@@ -69,7 +69,7 @@ func (c call) start() error {
 		if certs == "" {
 			fail(server.Serve(listener))
 		} else {
-			fail(server.ServeTLS(listener, filepath.Join(certs, "node.crt"), filepath.Join(certs, "node.key")))
+			fail(serveTLS(server, listener, certs))
 		}
 	}()
 	for tick := time.Tick(4 * movePace); ctx.Err() == nil; <-tick {
