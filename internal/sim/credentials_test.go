@@ -17,7 +17,7 @@ func secure(g *model.GroupSpec, validFor model.Duration) {
 func (a *author) secure() {
 	a.dice = a.diceFor("credentials")
 	if db := a.stack.Groups["db"]; db.Flavored() && db.Traits.RunsUnits && a.chance(0.4) {
-		secure(db, pick(a.dice, seconds(200), seconds(600), seconds(90*86400)))
+		secure(db, pick(a.dice, seconds(90), seconds(90), seconds(600), seconds(90*86400)))
 	}
 }
 

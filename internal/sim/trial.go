@@ -200,7 +200,7 @@ func (s *sim) demandSilence() {
 		poll = max(poll, g.Spec.Poll.Std())
 	}
 	for _, g := range s.store.Groups {
-		if wait := g.RenewAt().Sub(s.world.Now); g.Spec.Traits.Access.Issues() && wait < 2*poll+s.downtime+time.Minute {
+		if wait := g.RenewAt().Sub(s.world.Now); g.Spec.Traits.Access.Issues() && wait < 2*poll+s.downtime+5*time.Second {
 			s.run(max(wait, 0)+time.Second, nil) // a renewal is no break of the silence
 			s.rest(s.timeout())
 		}

@@ -39,7 +39,7 @@ func (s *sim) ask(req engine.Request) (*model.Change, error) {
 				order.Answers = true
 			}
 			// A command on a member that is not healthy may be the repair that a halt waits for.
-			order.Answers = order.Answers || ed.AnswersHalt() && slices.Contains([]engine.Kind{engine.Replace, engine.Restart, engine.Remove, engine.Start, engine.Scale, engine.Maintain}, req.Kind)
+			order.Answers = order.Answers || ed.AnswersHalt() && slices.Contains([]engine.Kind{engine.Replace, engine.Restart, engine.Remove, engine.Start, engine.Scale, engine.Maintain, engine.Rotate}, req.Kind)
 		}
 		s.order = &order
 		commits := s.commits

@@ -88,6 +88,12 @@ func TestFaultsOfAGroup(t *testing.T) {
 	opts := options(t)
 	for _, c := range [][3]string{
 		{"^szie: 1, provider: none", `unknown key "szie" in group g`, `did you mean "size"?`},
+		{none + "secrets: {a: ^hunter2}", "only value under secrets is generate", "secretFile"},
+		{none + "secrets: ^[a]", "must be a mapping", "NAME: generate"},
+		{unit + "env: {A: ^{secret: a}}}}", `generates no secret "a"`, "secrets: {a: generate}"},
+		{unit + "files: {a: ^{secret: a, secretFile: b}}}}", "must name one secret", "secret: NAME"},
+		{"secrets: {a: generate}, " + unit + `env: {A: ^"{{.Secrets.a}}"}}}`, "only a unit's files", ".Secrets"},
+		{"secrets: {a: generate}, " + unit + `files: {f: ^"{{.Secrets.b}}"}}}`, `no entry for key "b"`, ".Secrets"},
 		{none + "^replicas: 1", "unknown key", `did you mean "size"?`},
 		{none + "^min_size: 1", "unknown key", `did you mean "minSize"?`},
 		{none + "^maxGrowth: 1", "unknown key", "under `update`"},
@@ -154,7 +160,7 @@ func TestFaultsOfAGroup(t *testing.T) {
 		{unit + "env: {^A-B: x}}}", "name of a variable", "letters"},
 		{unit + "env: {^EBB_ID: x}}}", "ebb sets EBB_ID", "remove"},
 		{unit + "env: {^A: }}}", "text or a reference", "secretFile"},
-		{unit + "env: {A: {^secret: x}}}}", "unknown key", "secretFile, secretEnv"},
+		{unit + "env: {A: {^vault: x}}}}", "unknown key", "secretFile, secretEnv"},
 		{unit + "env: {A: ^{secretFile: a, secretEnv: B}}}}", "one secret", "secretFile"},
 		{unit + "env: {A: ^{secretEnv: $B}}}}", "not the name of a variable", "without a $"},
 		{unit + "files: {^../a.conf: x}}}", "name of a file", "relative"},

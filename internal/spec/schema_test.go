@@ -44,7 +44,7 @@ func TestTheSchemaAgreesWithTheReader(t *testing.T) {
 		{"provider: none", "provider: nothing", false},
 		{"drain:", "drian:", false},
 		{"restart: never", "builtin: true", false},
-		{"secretFile", "secret", false},
+		{"secretFile", "secretPath", false},
 		{"poll: 1s", "poll: soon", false},
 		{"maxGrowth: 25%", "maxGrowth: many", false},
 		{"version: 1", "version: 2", false},

@@ -4,8 +4,6 @@ package torture
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"slices"
 	"strings"
 	"time"
@@ -13,22 +11,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
-
-	"example.com/ebb/internal/flavor/flavortest"
 )
-
-// tlsConfig returns what a client needs to connect, or nil without TLS.
-func (r *rig) tlsConfig() *tls.Config {
-	if !r.tls {
-		return nil
-	}
-	pair, err := tls.X509KeyPair([]byte(r.user.Read("root.pem")), []byte(r.user.Read("root-key.pem")))
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM([]byte(r.user.Read("ca.pem"))) || err != nil {
-		r.Errorf("cannot read the certificates: %v", err)
-	}
-	return &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: roots}
-}
 
 type etcd struct {
 	r *rig
@@ -40,11 +23,10 @@ type etcd struct {
 func newEtcd(r *rig) *etcd { return &etcd{r: r} }
 
 func (e *etcd) connect(endpoints []string) (*clientv3.Client, error) {
-	config := clientv3.Config{Endpoints: endpoints, TLS: e.r.tlsConfig(), Logger: zap.NewNop(), DialTimeout: writeTimeout, Context: e.r.Context()}
-	if e.r.auth {
-		config.Username, config.Password = "root", flavortest.Password
-	}
-	return clientv3.New(config)
+	login := e.r.login.Load()
+	return clientv3.New(clientv3.Config{
+		Endpoints: endpoints, TLS: login.TLS, Username: login.User, Password: login.Password, Logger: zap.NewNop(), DialTimeout: writeTimeout, Context: e.r.Context(),
+	})
 }
 
 // with lends a new client.
@@ -102,6 +84,7 @@ func (e *etcd) members(ctx context.Context, endpoints []string) (members []strin
 // byHand repeats what a user does with etcd's own tools until it succeeds.
 func (e *etcd) byHand(what string, do func(context.Context, *clientv3.Client) error) {
 	e.r.user.Await(what, func() bool {
+		e.r.fetchLogin()
 		ctx, cancel := context.WithTimeout(e.r.Context(), 3*time.Second)
 		defer cancel()
 		return e.with(e.r.endpoints(), func(client *clientv3.Client) error { return do(ctx, client) }) == nil

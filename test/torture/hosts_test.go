@@ -60,6 +60,7 @@ func (r *rig) cutPower(hosts ...*testbed.SSHHost) {
 // alone has a settled cluster meet a fault with no controller, and demands that all of it comes back.
 func (r *rig) alone(fault func()) {
 	r.plain("shutdown")
+	r.unattended = true
 	fault()
 	for limit := time.Now().Add(workLimit); len(servers()) < len(r.db.Instances) || r.usable() != nil; time.Sleep(lookPace) {
 		if time.Now().After(limit) {
@@ -73,6 +74,7 @@ func (r *rig) alone(fault func()) {
 	}); err != nil || len(missing) > 0 {
 		r.fail(dataLost, "with no controller, %d acknowledged writes do not read back: %v", len(missing), err)
 	}
+	r.unattended = false
 	r.recover()
 }
 

@@ -97,6 +97,7 @@ func (r *rig) recover() {
 // patiently repeats a question of a new client until it is answered.
 func (r *rig) patiently(ask func(context.Context) error) (err error) {
 	for limit := time.Now().Add(clientTimeout); time.Now().Before(limit); time.Sleep(lookPace) {
+		r.fetchLogin()
 		ctx, cancel := context.WithTimeout(r.Context(), clientTimeout/2)
 		err = ask(ctx)
 		if cancel(); err == nil {

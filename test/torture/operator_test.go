@@ -15,6 +15,10 @@ import (
 
 // move makes one command, two at once, or a fault.
 func (r *rig) move() {
+	if r.auth && chance(r.choices, 0.3) {
+		r.credentialMove()
+		return
+	}
 	if r.supervised && chance(r.choices, 0.4) {
 		r.hostMove()
 		return

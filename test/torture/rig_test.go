@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -56,6 +57,9 @@ type rig struct {
 	// db is the group as ebb last showed it. It tells the rig where members are, and proves nothing.
 	db api.Group
 	episode
+	// login is what clients have, and unattended says that they must not ask ebb for another.
+	login      atomic.Pointer[ebbtest.Login]
+	unattended bool
 
 	mu sync.Mutex
 	// agreed holds the names of the instances that a stored plan said would go.
@@ -82,6 +86,7 @@ func newRig(t *testing.T, seed uint64) *rig {
 	r := &rig{T: t, user: ebbtest.New(t), began: time.Now(), agreed: map[string]bool{}}
 	r.choices, r.targets = rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2))
 	r.setup, r.good = drawSetup(rand.New(rand.NewPCG(seed, 0)))
+	r.login.Store(&ebbtest.Login{})
 	r.durable = r.good.persistence.survivesKill()
 	switch r.server {
 	case "old etcd":
@@ -134,6 +139,7 @@ func (r *rig) run() {
 	for range 2 + r.choices.IntN(2) {
 		r.episode = episode{before: r.db.Instances, floor: len(r.db.Instances)}
 		r.servers.reset()
+		login := r.login.Load()
 		for range 1 + r.choices.IntN(4) {
 			r.move()
 			r.busy = true
@@ -147,6 +153,7 @@ func (r *rig) run() {
 		r.note("the faults end")
 		r.recover()
 		r.judge()
+		r.judgeCredentials(login)
 	}
 	r.writer.stop()
 	r.judgeTeardown()
@@ -173,6 +180,7 @@ func (r *rig) look() bool {
 	if json.Unmarshal([]byte(r.user.Try("status", group, "-o", "json").Stdout), &status) != nil || len(status.Stacks) == 0 {
 		return false
 	}
+	r.fetchLogin()
 	if r.db = status.Stacks[0].Groups[0]; r.writer != nil {
 		r.writer.aim(r.endpoints())
 	}

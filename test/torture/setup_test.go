@@ -22,6 +22,8 @@ type setup struct {
 	server, binary string
 	replicas       int
 	tls, auth      bool
+	// generated says that both are ebb's, and expiring that its certificates have shortLife.
+	generated, expiring bool
 	// limited says that Valkey has a memory limit, under which it evicts, and data that is uneven.
 	limited bool
 	// overSSH puts the members on hosts, and controllers has three of those manage them.
@@ -89,6 +91,9 @@ func drawSetup(rng *rand.Rand) (setup, edition) {
 	}
 	if s.supervised = !s.controllers && chance(rng, 0.25); s.supervised {
 		s.overSSH, s.tls = true, false
+	}
+	if s.generated = chance(rng, 0.3); s.generated {
+		s.auth, s.tls, s.expiring = true, true, !s.supervised // a supervised cluster is also left alone
 	}
 	return s, e
 }
@@ -175,10 +180,15 @@ func (s setup) spec(e edition, sshKey string) string {
 	if !s.isEtcd() {
 		flavor, peerPort = fmt.Sprint("type: valkey, replicas: ", s.replicas), "bus"
 	}
-	if s.auth {
+	switch {
+	case s.expiring:
+		flavor += ", auth: auto, tls: {auto: true, validFor: " + shortLife.String() + "}"
+	case s.generated:
+		flavor += ", auth: auto, tls: auto"
+	case s.auth:
 		flavor += ", auth: {password: {secretFile: password.txt}}"
 	}
-	if s.tls {
+	if s.tls && !s.generated {
 		flavor += ", tls: {ca: ca.pem, cert: node.pem, key: node-key.pem, clientCert: root.pem, clientKey: root-key.pem}"
 	}
 	command, env, files := s.unit(e)

@@ -10,8 +10,6 @@ import (
 	"strings"
 
 	vk "github.com/valkey-io/valkey-go"
-
-	"example.com/ebb/internal/flavor/flavortest"
 )
 
 type valkey struct {
@@ -25,12 +23,10 @@ func newValkey(r *rig) *valkey { return &valkey{r: r, nodes: map[string]vk.Clien
 
 // connect returns a client of one node, or of the cluster if several are given.
 func (v *valkey) connect(endpoints ...string) (vk.Client, error) {
+	login := v.r.login.Load()
 	option := vk.ClientOption{
-		InitAddress: slices.Clone(endpoints), ForceSingleClient: len(endpoints) == 1, TLSConfig: v.r.tlsConfig(), DisableCache: true, DisableRetry: true,
+		InitAddress: slices.Clone(endpoints), ForceSingleClient: len(endpoints) == 1, TLSConfig: login.TLS, Password: login.Password, DisableCache: true, DisableRetry: true,
 		Dialer: net.Dialer{Timeout: writeTimeout}, ConnWriteTimeout: 3 * writeTimeout, PipelineMultiplex: -1,
-	}
-	if v.r.auth {
-		option.Password = flavortest.Password
 	}
 	client, err := vk.NewClient(option)
 	if err != nil && client != nil {
@@ -134,6 +130,7 @@ func (v *valkey) members(ctx context.Context, endpoints []string) (members []str
 }
 
 func (v *valkey) keysOn(at string) []string {
+	v.r.fetchLogin()
 	answer, err := v.ask(v.r.Context(), at, "KEYS", "*")
 	if err != nil {
 		v.r.Fatal(err)

@@ -16,6 +16,7 @@ import (
 	"example.com/ebb/internal/core/engine"
 	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/core/plan"
 	"example.com/ebb/internal/sim/forecast"
 )
 
@@ -173,6 +174,67 @@ func (c *Controller) checkRotation(ctx context.Context, d *draft, g forecast.Gro
 		return nil
 	}
 	return c.ask(ctx, d, model.Call{Op: model.OpCheckRotation, Scene: scene}, scene.Serving(), "take the new "+string(d.req.What))
+}
+
+// checkAccount says what a spec with another `auth` does to a living cluster, and refuses one with which
+// ebb would be locked out.
+func (c *Controller) checkAccount(ctx context.Context, d *draft, g forecast.Group) error {
+	i := slices.IndexFunc(d.edit.Groups, func(ge *engine.GroupEdit) bool { return ge.After.Key == g.Key && ge.Before != nil })
+	scene := d.scenes[g.Key]
+	if d.req.Stack == nil || i < 0 || scene == nil || len(scene.Serving()) == 0 {
+		return nil
+	}
+	before := d.edit.Groups[i].Before
+	switch was, will := &before.Spec.Traits.Access, &scene.Group.Spec.Traits.Access; {
+	case was.User == will.User && was.Password != will.Password:
+		d.plan.Notes = append(d.plan.Notes, fmt.Sprintf("if that is another password, ebb cannot log in to %s until you run `ebb rotate %[1]s password`", g.Key))
+	case was.User == will.User:
+	case was.User == "":
+		d.plan.Warnings = append(d.plan.Warnings, fmt.Sprintf("%s will refuse each client that does not have its password. `ebb connect %[1]s` prints it.", g.Key))
+	case before.Good == nil || before.Good.Traits.Access.User != will.User: // the way back is never refused
+		ctx, cancel := context.WithTimeout(ctx, askTimeout)
+		defer cancel()
+		seen := c.driver.Do(ctx, &model.Call{Op: model.OpObserve, Scene: scene, Timeout: askTimeout / 2}).Observation
+		if seen != nil && !seen.View.Available && strings.Contains(seen.View.Reason, "cannot log in") {
+			return api.Errorf(api.Unsafe, "with this spec, %s\nebb makes no account in a cluster that has a password, and turns none off: do that first, with the program's own client. Nothing was changed.", seen.View.Reason)
+		}
+	}
+	return nil
+}
+
+// checkStarts refuses to restart members whose certificates or password cannot be read.
+func (c *Controller) checkStarts(ctx context.Context, d *draft, g forecast.Group) error {
+	scene := d.scenes[g.Key]
+	if d.req.Kind != engine.Restart || scene == nil {
+		return nil
+	}
+	if access := &scene.Group.Spec.Traits.Access; !access.HasTLS() && access.User == "" {
+		return nil
+	}
+	for _, step := range d.outlook.Steps {
+		for _, in := range scene.Serving() {
+			if step.Group != g.Key || step.Do != "restart" || step.Instance != "" && step.Instance != in.Name {
+				continue
+			}
+			if err := c.driver.CanStart(ctx, scene, in); err != nil {
+				return api.Errorf(api.Unsafe, "%s could not be started again: %v\nNothing was changed.", in.Path(), err)
+			}
+		}
+	}
+	return nil
+}
+
+// staleLinks warns of a paused group whose files may hold certificates that expire.
+func staleLinks(g *plan.Group) (warnings []string) {
+	if g.Group.Paused != model.ByUser {
+		return nil
+	}
+	for _, other := range g.Needs {
+		if other.Group.Spec.Traits.Access.Issues() && g.Group.Watches(other.Group) {
+			warnings = append(warnings, fmt.Sprintf("while it is paused, its files do not get the renewed certificates of %s", other.Group.Key))
+		}
+	}
+	return warnings
 }
 
 // warnOfOpenClusters warns of each cluster in a spec that anyone on its network can use.

@@ -96,7 +96,7 @@ func (c *Controller) preflight(ctx context.Context, d *draft) error {
 			note := fmt.Sprintf("as things stand, %s would halt: %s\n%s", g.Key, g.Reason, g.Remedies.Join("\n"))
 			d.plan.Notes = append(d.plan.Notes, strings.TrimSpace(note))
 		}
-		for _, check := range []func(context.Context, *draft, forecast.Group) error{c.checkDestroys, c.checkLeavers, c.checkForced, c.checkUpdates, c.checkRotation} {
+		for _, check := range []func(context.Context, *draft, forecast.Group) error{c.checkDestroys, c.checkLeavers, c.checkForced, c.checkUpdates, c.checkRotation, c.checkAccount, c.checkStarts} {
 			if err := check(ctx, d, g); err != nil {
 				return err
 			}

@@ -133,7 +133,7 @@ func (c *Controller) groupView(g *plan.Group) api.Group {
 		Provider: spec.Provider.Type, Flavor: spec.Flavor.Type, Hosts: spec.Hosts, Cluster: spec.Cluster, Needs: spec.Needs,
 		Counts: counts(g), Instances: []api.Instance{},
 	}
-	view.Remedies, view.Warnings = c.remediesOf(g), g.Status.Warnings
+	view.Remedies, view.Warnings = c.remediesOf(g), slices.Concat(g.Status.Warnings, staleLinks(g))
 	view.Remedy = view.Remedies.String()
 	if expiry := g.Facts.View.Expiry; !expiry.At.IsZero() {
 		view.Certificates = &api.Certificates{Expires: expiry.At, LifeSeconds: int64(expiry.Life.Seconds()), Issued: spec.Traits.Access.Issues()}

@@ -22,6 +22,7 @@ func (j *job) cluster() *model.Cluster {
 			return j.exec(ctx, j.record(in), e)
 		},
 	}
+	c.PasswordInForce, _ = j.passwordInForce(g) // without it, the spec's is tried
 	for _, r := range j.Scene.Related {
 		leads, follows := r.Group.Key.Name() == g.Spec.Cluster, r.Group.Spec.Cluster
 		if leads || follows != "" && (follows == g.Key.Name() || follows == g.Spec.Cluster) {

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,10 +37,23 @@ func (j *job) rotate(ctx context.Context) error {
 		return nil
 	}
 	err := withFlavor(j, func(f model.Secured) error { return f.Rotate(ctx, j.cluster()) })
-	if r := j.group.Credentials.Rotation; err == nil && r.What == model.Password {
-		return j.passwords.keep(ctx, j.group.Key, string(r.To))
+	r := &j.group.Credentials.Rotation
+	if err != nil || r.What != model.Password {
+		return err
 	}
-	return err
+	password := string(r.To)
+	if r.To == nil {
+		password, err = generate.Password(j.group.Credentials.Password)
+	}
+	return cmp.Or(err, j.keepPassword(ctx, password))
+}
+
+// CanStart returns why an instance could not be given its units now, or nil.
+func (d *Driver) CanStart(ctx context.Context, scene *model.Scene, in *model.Instance) error {
+	return d.secrets.maskError(panics.Catch(func() error {
+		_, err := d.job(ctx, &model.Call{Scene: scene}).equipped(in)
+		return err
+	}))
 }
 
 // Secrets returns the group's generated secrets by name.
@@ -96,7 +110,11 @@ func (d *Driver) Connect(ctx context.Context, scene *model.Scene, members []*mod
 
 // learn is Learn, with all that ebb has generated for the instances of the job's group.
 func (j *job) learn() {
-	j.Learn(j.group)
+	learn := func(g *model.Group) {
+		j.Learn(g)
+		_, _ = j.passwordInForce(g) // it is masked from then on
+	}
+	learn(j.group)
 	remember := func(key generate.Key, err error) {
 		if err == nil {
 			j.secrets.remember(key.PEM)
@@ -110,7 +128,7 @@ func (j *job) learn() {
 	}
 	for _, r := range j.Scene.Related {
 		if slices.Contains(j.group.Spec.Needs, r.Group.Key.Name()) {
-			j.Learn(r.Group)
+			learn(r.Group)
 			remember(generate.ClientKey(&r.Group.Credentials, j.group.Key.Name()))
 		}
 	}

@@ -24,13 +24,13 @@ type Driver struct {
 	// Runner runs users' commands. It is that of the adapters, unless a simulation replaces it.
 	Runner Runner
 
-	catalog   adapter.Catalog
-	env       adapter.Env
-	place     Place
-	secrets   secrets
-	passwords passwords
-	ports     ports
-	folders   folders
+	catalog  adapter.Catalog
+	env      adapter.Env
+	place    Place
+	secrets  secrets
+	accounts accounts
+	ports    ports
+	folders  folders
 
 	mu        sync.Mutex
 	providers map[string]model.Provider
@@ -66,7 +66,7 @@ func New(catalog adapter.Catalog, env adapter.Env, place Place) *Driver {
 	d := &Driver{Runner: env.Runner, catalog: catalog, place: place, providers: map[string]model.Provider{}, flavors: map[string]model.Flavor{}}
 	d.newest = map[model.GroupKey]model.Adapter{}
 	d.folders = folders{home: env.Home, machine: place.Machine, blobs: env.Blobs}
-	d.passwords.blobs, d.passwords.known = env.Blobs, map[model.GroupKey]string{}
+	d.accounts.blobs, d.accounts.known = env.Blobs, map[model.GroupKey]account{}
 	warn := env.Warn
 	env.Resolve, env.Artifacts = d.resolve, artifact.NewCache(env.Home)
 	env.Warn = func(group model.GroupKey, message string) { warn(group, shorten(d.secrets.mask(message))) }
@@ -113,6 +113,11 @@ func (d *Driver) dispatch(ctx context.Context, call *model.Call, result *model.R
 		return d.deleteVolume(ctx, *call.Volume)
 	}
 	j := d.job(ctx, call)
+	if call.Op == model.OpPrepareStart || call.Op == model.OpStart {
+		if err := j.startAfresh(ctx); err != nil {
+			return err
+		}
+	}
 	switch call.Op {
 	case model.OpObserve:
 		result.Observation = j.observe(ctx)

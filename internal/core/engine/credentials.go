@@ -87,19 +87,21 @@ func (ed *Edit) rotateGroup(g *plan.Group, req Request) error {
 	key, under := record.Key, record.Credentials.Rotation
 	// New files may be what a halted group needs, and what it was rolling out when it halted.
 	fixes := !access.Issues() && req.What != model.Password && under.What != model.Password
-	if err := changeable(g); err != nil && (!fixes || living(record) != nil) {
+	answers := fixes || req.What == model.Password && !g.Facts.View.Available // so may a password, where ebb cannot log in
+	if err := changeable(g); err != nil && (!answers || living(record) != nil) {
 		return err
 	}
 	ge := ed.group(g)
 	after := &ge.After.Credentials
+	ge.After.Halt, ge.changed = nil, record.Halt != nil
 	switch {
 	case fixes:
-		if ge.After.Halt = nil; under.What == model.Authority {
+		if under.What == model.Authority {
 			req.What = under.What
 		}
 	case under.What == req.What:
 		if req.Overlap != nil && slices.Contains(access.Stages(req.What), model.DropOld) {
-			after.Rotation.Overlap, ge.changed = *req.Overlap, under.Overlap != *req.Overlap
+			after.Rotation.Overlap, ge.changed = *req.Overlap, ge.changed || under.Overlap != *req.Overlap
 		}
 		return nil
 	case under.What != "":
@@ -113,6 +115,13 @@ func (ed *Edit) rotateGroup(g *plan.Group, req Request) error {
 		return refuse(Unsafe, model.Remedies{model.Ebb("Start it", "start", string(key))}, "%s is stopped", key)
 	case record.Size() == 0:
 		return errorf(Unsafe, "%s has no members", key)
+	case req.What == model.Password && access.OnePassword && req.Overlap != nil && *req.Overlap > 0:
+		return errorf(Unsafe, "an account of %s cannot have two passwords, so there can be no --overlap", key)
+	}
+	for _, other := range g.Dependants {
+		if other.Group.Paused == model.ByUser && other.Group.Watches(record) && req.What != model.Certificates {
+			return refuse(Unsafe, model.Remedies{model.Ebb("Resume it", "resume", string(other.Group.Key))}, "%s is paused, and would not get the new %s of %s", other.Group.Key, req.What, key)
+		}
 	}
 	if req.What == model.Authority && access.RestartsForAuthority {
 		if err := checkCycle(g, nil, Request{Kind: Restart}); err != nil {

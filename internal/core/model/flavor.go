@@ -162,7 +162,9 @@ type Cluster struct {
 	// Access is that of the group's present spec, and Credentials are the group's own.
 	Access      Access
 	Credentials Credentials
-	// PasswordChanged says, in an observation, that the spec's password is not the last that the cluster accepted.
+	// PasswordInForce, if set, is the last that the cluster accepted, and is used in place of the spec's
+	// until a rotation. An observation tries the spec's, and is told only whether that is another.
+	PasswordInForce string
 	PasswordChanged bool
 	// Presented, if set, is told the certificate that a member shows to ebb, in DER.
 	Presented func(in *InstanceInfo, certificate []byte)

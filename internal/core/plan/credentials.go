@@ -58,7 +58,11 @@ func (s *snapshot) awaitStage() *hold {
 	if r.Stage == model.HandOut && !s.in.Forecast {
 		due = due.Add(r.Overlap.Std())
 	}
+	// Such a password is the cluster's and no member's, and a member that has restarted may be waiting for it.
+	shared := r.What == model.Password && s.spec.Traits.Access.OnePassword
 	switch {
+	case shared && r.Stage == model.AcceptBoth && s.anyMember(func(m *member) bool { return m.serving() || m.restarted() }):
+		return nil
 	case s.anyMember((*member).moving):
 		return &hold{working: true}
 	case due.After(s.now):

@@ -76,6 +76,9 @@ func (c chooser) mayGrow() (n int, founder bool, h *hold) {
 	if h := c.awaitNeeds(); h != nil {
 		return 0, false, h
 	}
+	if !c.unobservable && c.facts.Old(c.spec, c.now) && c.anyMember((*member).serving) {
+		return 0, false, c.awaitObservation(nil).observe(c.now) // those that seem lost may be back
+	}
 	limit := n
 	if c.spec.Traits.OneAtATime {
 		limit = min(n, 1-c.tally.coming-c.tally.restarting)

@@ -219,7 +219,7 @@ func (r *reporter) idle() {
 	case serving && !r.observedSince(since):
 		r.add(r.atRest(nil, model.WaitProvider, newObservation, noneNeeded).observe(since))
 		return
-	case serving && r.tally.sick == nil && view.Available && !view.Settled && len(r.g.Changes) > 0 && !r.anyMember((*member).offForMaintenance):
+	case serving && r.tally.sick == nil && view.Available && !view.Settled && len(r.g.Changes) > 0 && !r.anyMember((*member).stopped):
 		r.add(r.watching(r.blocked(nil, model.WaitCluster, fullyReplicated, (*adviser).replication).because(view.Reason)))
 		return
 	}

@@ -188,6 +188,8 @@ func (m *member) draining() bool { return m.Phase == model.Draining && m.Mode !=
 func (m *member) asksToGo() bool { return m.Asked == model.ForReplace || m.Asked == model.ForShrink }
 
 // unchanged reports whether the instance is to stay as it is.
+func (m *member) stopped() bool { return m.Phase == model.Stopped }
+
 func (m *member) unchanged() bool { return m.removeReason == "" && m.restartReason == "" }
 
 // free reports whether taking the instance out costs nothing.

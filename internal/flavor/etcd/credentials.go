@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/kit"
 	"example.com/ebb/internal/flavor/kit/access"
 )
 
@@ -84,7 +86,7 @@ func (f *flavor) Rotate(ctx context.Context, c *model.Cluster) error {
 	if err != nil {
 		return err
 	}
-	for _, in := range access.Serving(c) {
+	for _, in := range slices.SortedStableFunc(slices.Values(c.Members), func(a, b *model.InstanceInfo) int { return kit.CompareWitnesses(c, a, b) }) {
 		if err = f.setPassword(ctx, c, in, held.Accepted[0]); err == nil {
 			return nil
 		}

@@ -52,6 +52,11 @@ func Secure(t testing.TB, dir string) (*access.TLS, *access.Auth) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		if name == "ca" { // its key's ID then tells it from another authority of this name
+			if ca, err = x509.ParseCertificate(certDER); err != nil {
+				t.Fatal(err)
+			}
+		}
 		keyDER, err := x509.MarshalPKCS8PrivateKey(key)
 		if err != nil {
 			t.Fatal(err)

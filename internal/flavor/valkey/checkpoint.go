@@ -1,6 +1,7 @@
 package valkey
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -53,7 +54,7 @@ func noteOf(in *model.InstanceInfo) (n *note, err error) {
 func (f *flavor) Checkpoint(ctx context.Context, c *model.Cluster, in *model.InstanceInfo, next *model.Launch) (json.RawMessage, error) {
 	s, n, err := f.visit(ctx, c, in)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(f.lostByStop(ctx, c, next), err)
 	}
 	defer s.close()
 	if n.loading() {
@@ -81,6 +82,22 @@ func (f *flavor) Checkpoint(ctx context.Context, c *model.Cluster, in *model.Ins
 		return nil, errors.Join(err, n.stopLogging(context.WithoutCancel(ctx), &held))
 	}
 	return json.Marshal(held)
+}
+
+// lostByStop refuses the stop of a node that works, that ebb cannot get in to, and that saves nothing by itself.
+func (f *flavor) lostByStop(ctx context.Context, c *model.Cluster, next *model.Launch) error {
+	l := readLaunch(ctx, c, next)
+	if points, given := l.values["save"]; l.storage(defaultStorage()).Logs || !given || strings.Trim(points, `"' `) != "" {
+		return nil
+	}
+	s, err := f.surveyOne(ctx, c, next.InstanceInfo)
+	if err == nil {
+		defer s.close()
+		if err = s.nodes[0].doubt; !errors.Is(err, errLogin) && !errors.Is(err, errTLS) {
+			return nil
+		}
+	}
+	return model.Refusef("it keeps nothing on disk, and ebb cannot have it save (%v). Fix that, or end the server yourself with SHUTDOWN SAVE", err)
 }
 
 // storage returns where the running server keeps its data. It is as assumed if the server does not say.

@@ -28,7 +28,7 @@ func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *m
 	defer s.close()
 	n, before, after := s.nodes[0], readLaunch(ctx, c, now), readLaunch(ctx, c, next)
 	if errors.Is(n.doubt, errLogin) {
-		return model.Refusef("%v. Give the running nodes the account of the new spec first, with ACL SETUSER", n.doubt)
+		return model.Refusef("%s. Have the running nodes accept the login of the new spec first, with ACL SETUSER", strings.TrimSuffix(n.doubt.Error(), "."))
 	}
 	reason := f.unreachable(after, next.InstanceInfo)
 	if reason == "" {

@@ -135,12 +135,13 @@ func (c *Checker) created(g *model.Group, in *model.Instance, prior world.Prior)
 	}
 	c.known[in.ID] = true
 	host := c.store.Instances[in.Host]
+	was, changed := prior.Instances[in.Host] // its maintenance may have begun after the guest was planned
 	switch {
 	case g.Life != model.Alive:
 		c.Fail(ChildrenFirst, "%s was created in a dying group", in.Path())
 	case in.Host != "" && (host == nil || host.Phase.Life() != model.Alive):
 		c.Fail(ChildrenFirst, "%s was placed on a host that is going", in.Path())
-	case host != nil && (host.Cordoned || host.HoldsMachine()):
+	case host != nil && (host.Cordoned || host.HoldsMachine() && (!changed || was == nil || was.Phase != model.Serving)):
 		c.Fail(ChildrenFirst, "%s was placed on a host that takes no guests", in.Path())
 	case c.halted(g, prior):
 		c.Fail(FailureLatches, "%s was created while its group was halted", in.Path())

@@ -63,6 +63,11 @@ func (c *Checker) usable(g *model.Group, observed time.Time) {
 	if !g.Spec.Flavored() || g.Spec.Size == 0 {
 		return
 	}
+	for _, in := range c.store.Of(g.Key) {
+		if n := c.w.Node(in.ID); n != nil && in.Phase == model.Serving {
+			c.secured(g, n)
+		}
+	}
 	cluster := c.w.ClusterOf(g)
 	if !cluster.Alarm.IsZero() && cluster.Alarm.Before(observed) {
 		c.Fail(StatusIsTrue, "%s is called settled, and its cluster refuses writes", g.Key)
@@ -120,9 +125,6 @@ func (c *Checker) Settled(key model.GroupKey) {
 	}
 	for _, in := range instances {
 		n := c.w.Node(in.ID)
-		if n != nil {
-			c.secured(g, n)
-		}
 		switch {
 		case in.Phase != model.Serving || in.Revision != g.Spec.Revision:
 			c.Fail(ItFinishes, "%s is called settled, and %s is %s at revision %s", key, in.Name, in.Phase, in.Revision)

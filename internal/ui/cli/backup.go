@@ -27,7 +27,7 @@ func (a *app) backupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "backup FILE", Short: "Write ebb's own state to a file, while it runs", Args: takes(1, 1),
 		Long:    "Write ebb's own state to a file, or to standard output for -. It holds no data of instances, but it may hold the clusters' keys and passwords, the controllers' key and OpenTofu's state: encrypt it, or keep it private.",
-		Example: "  ebb backup ebb-state.gz\n  ebb backup ebb-state.age --encrypt-to \"$(age-keygen -y key.txt)\"",
+		Example: "  ebb backup ebb-state.gz\n  ebb backup ebb-state.age --encrypt-to $AGE_RECIPIENT",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if args[0] == "-" && a.out.terminal {
 				return exitf(exitUsage, "a backup is not for a terminal; name a file, or redirect the output")

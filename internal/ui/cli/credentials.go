@@ -38,7 +38,7 @@ func (a *app) rotateCommand() *cobra.Command {
 			return a.completeTargets(1, 2)(cmd, args, typed)
 		},
 	}
-	cmd.Flags().Var(durationFlag{&overlap}, "overlap", "how long the old ca or password still works once `ebb connect` gives the new")
+	cmd.Flags().Var(durationFlag{&overlap}, "overlap", "how long the old ca or password still works once ebb connect gives the new")
 	return a.changing(cmd, req, func(args []string) error {
 		if req.Target, req.What = args[0], args[1]; !slices.Contains(what, req.What) {
 			return exitf(exitUsage, "ebb rotates certificates, ca or password, and not %q", req.What)

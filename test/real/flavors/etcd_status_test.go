@@ -196,8 +196,9 @@ func TestEtcdWithExpiredCertificatesIsDegradedUntilTheyAreRenewed(t *testing.T) 
 	}
 	g := u.degraded("certificate expired at")
 	flavortest.Reissue(t, u.Dir, time.Now().Add(time.Hour))
-	u.follow(g.Remedies)
-	u.wantData()
+	before := pids(u.User, "kv")
+	u.follow(g.Remedies[:1]) // the others are for another authority
+	u.wantUntouched(before)
 }
 
 func TestEtcdWithAChangedPasswordSaysThatEbbCannotLogIn(t *testing.T) {

@@ -109,7 +109,7 @@ func TestAnExpiredValkeyCertificateIsNamedAndItsRemedyWorks(t *testing.T) {
 	cli("SET", "key", "value")
 	flavortest.Reissue(t, c.Dir, time.Now().Add(-time.Minute))
 	cli("CONFIG", "SET", "tls-cert-file", filepath.Join(c.Dir, "node.pem"))
-	c.awaitWhy("certificate has expired")
+	c.awaitWhy("certificate expired at")
 	c.awaitWhy("ebb restart valkey/cache --all-at-once")
 	c.awaitState("degraded")
 

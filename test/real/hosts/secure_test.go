@@ -95,7 +95,7 @@ func TestThreeCommandsFromBareHostsToEtcdctl(t *testing.T) {
 	t.Parallel()
 	testbed.Isolate(t, func(t *testing.T) {
 		s, etcdctl := newSecuredEtcd(t), flavortest.Find(t, "etcd", "etcdctl")
-		t.Log(s.Run("apply"))
+		s.Run("apply")
 		s.Expect(0, "OK", "connect", "kv", "--", etcdctl, "put", "x", "a value")
 		s.Expect(0, "a value", "connect", "kv-2", "--", etcdctl, "get", "x")
 		s.wantStrangersRefused()
@@ -120,21 +120,24 @@ func TestThreeCommandsFromHostsToValkeyCli(t *testing.T) {
 	t.Parallel()
 	testbed.Isolate(t, func(t *testing.T) {
 		s, cli := newSecured(t, "cache", openValkey, "valkey", "--program", flavortest.Find(t, "redis", "redis-server")), flavortest.Find(t, "valkey", "valkey-cli")
-		t.Log(s.Run("apply"))
+		s.Run("apply")
 		for _, key := range []string{"a", "b", "c"} { // one for each shard
 			s.Expect(0, "OK", "connect", "cache", "--", cli, "set", key, "a value")
 			s.Expect(0, "a value", "connect", "cache-4", "--", cli, "get", key)
 		}
 		s.wantStrangersRefused()
 		s.wantOldAuthorityRefused()
-		t.Log(s.Run("status"))
 	})
 }
 
 // rotate kills the controller once in each of the stages, and returns once the rotation has ended.
 func (s secured) rotate(what string, stages ...model.Stage) {
 	s.t.Helper()
-	s.t.Log(s.Run("rotate", s.group, what, "--overlap", "8s", "--yes", "--detach"))
+	overlap := "0s"
+	if slices.Contains(stages, model.HandOut) {
+		overlap = "8s"
+	}
+	s.Run("rotate", s.group, what, "--overlap", overlap, "--yes", "--detach")
 	s.KillController() // in the first stage
 	killed := []model.Stage{stages[0]}
 	for limit := time.Now().Add(5 * time.Minute); ; {

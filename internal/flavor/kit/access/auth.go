@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/adapter/generate"
@@ -31,6 +32,8 @@ func (a *Auth) Check(d *adapter.Description) {
 	case a == nil:
 	case a.Auto && a.Password != model.Value{}:
 		d.Refuse("flavor.auth.password", "with auto, ebb makes the password", "remove password, or auto")
+	case a.Auto && strings.ContainsFunc(a.User, func(r rune) bool { return r <= ' ' || r == ':' }):
+		d.Refuse("flavor.auth.user", "clients cannot give a user's name that has a space or a colon", "write it like admin")
 	case !a.Auto && !a.Password.IsSecret(): // the spec is stored, so a password written into it would be too
 		d.Refuse("flavor.auth.password", "the password must be a reference to a secret",
 			"write password: {secretFile: password.txt} or {secretEnv: NAME}, or write auth: auto")
@@ -58,6 +61,8 @@ func (a *Auth) Passwords(c *model.Cluster) (held model.Held[string], err error) 
 	switch {
 	case stage != "" && r.To != nil:
 		password = string(r.To)
+	case stage == "" && c.PasswordInForce != "":
+		password = c.PasswordInForce
 	case a.Auto:
 		password, err = generate.Password(c.Credentials.Password)
 	default:
@@ -74,15 +79,20 @@ func (a *Auth) Passwords(c *model.Cluster) (held model.Held[string], err error) 
 
 // Remedies returns what to do when a member refuses the password. byHand says how to set it in the cluster.
 func (a *Auth) Remedies(c *model.Cluster, byHand string) model.Remedies {
-	restore := "Put the password that the cluster has in " + a.Password.SecretFile
+	rotate := model.Ebb("To give the cluster the new password", "rotate", string(c.Group), "password")
+	var restore string
 	switch {
 	case a.Password.SecretEnv != "":
 		restore = "Set " + a.Password.SecretEnv + " to the password that the cluster has, and run `ebb shutdown`"
-	case a.Password.SecretFile == "":
+	case a.Password.SecretFile != "":
+		restore = "Put the password that the cluster has in " + a.Password.SecretFile
+	case c.PasswordChanged:
+		return model.Remedies{rotate}
+	default:
 		restore = "Give the cluster the password that `ebb connect " + string(c.Group) + "` prints, with " + byHand
 	}
 	if c.PasswordChanged {
-		return model.Remedies{model.Ebb("To give the cluster the new password", "rotate", string(c.Group), "password"), model.Advice(restore + ", to keep the old one.")}
+		return model.Remedies{rotate, model.Advice(restore + ", to keep the old one.")}
 	}
 	return model.Remedies{model.Advice(restore + ".")}
 }

@@ -132,7 +132,7 @@ func (t *TLS) Remedies(c *model.Cluster, reason string, members []*model.Instanc
 	case t.Auto && expired:
 		return model.Remedies{model.Advice("ebb renews them while it runs and " + group + " is not paused. If this lasts, compare the machines' clocks with `ebb check`.")}
 	case t.Auto:
-		restart = "To give them the right files, restart "
+		restart = "To give them the authority that ebb has, which refuses the clients of any other, restart "
 	case expired:
 		remedies, restart = model.Remedies{model.Ebb(fix+"roll them out", "rotate", group, "certificates")}, "If they are from another authority, restart "
 	}

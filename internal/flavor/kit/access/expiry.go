@@ -6,11 +6,14 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"regexp"
 	"sync"
 	"time"
 
 	"example.com/ebb/internal/core/model"
 )
+
+var dropped = regexp.MustCompile(`connection reset|broken pipe|EOF`)
 
 // Observe makes a flavor's observation, and adds what it has shown of the certificates. The settings may be nil.
 func (t *TLS) Observe(ctx context.Context, c *model.Cluster, observe func(context.Context, *model.Cluster) (model.ClusterView, error)) (model.ClusterView, error) {
@@ -37,6 +40,10 @@ func (t *TLS) Observe(ctx context.Context, c *model.Cluster, observe func(contex
 		member, known := view.Members[in.ID]
 		if leaf == nil || !known {
 			continue
+		}
+		// In TLS 1.3 a server rejects a client after the handshake, and its reason may be lost with the connection.
+		if !member.Up && !member.Unknown && dropped.MatchString(member.Detail) {
+			member.Unknown, member.Detail = true, "it drops the connection after the handshake, and may be refusing ebb's certificate"
 		}
 		member.Expires = leaf.NotAfter
 		view.Members[in.ID] = member

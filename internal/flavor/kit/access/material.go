@@ -2,6 +2,7 @@ package access
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
@@ -26,7 +27,7 @@ type PEM struct{ CA, Cert, Key string }
 // Member returns what the instance presents.
 func (t *TLS) Member(c *model.Cluster, in *model.InstanceInfo) (PEM, error) {
 	if !t.Auto {
-		return t.read(c, in, t.Cert, t.Key)
+		return t.readPair(c, in)
 	}
 	key, err := generate.MemberKey(&c.Credentials, in.ID)
 	if err != nil {
@@ -110,6 +111,19 @@ func Login(c *model.Cluster, t *TLS, a *Auth, h Holder) (login model.Login, err 
 // ClientFiles returns the paths of the user's files that Client reads, for a spec in dir.
 func (t *TLS) ClientFiles(dir string, in *model.InstanceInfo) (ca, cert, key string) {
 	return within(dir, named(t.CA, in)), within(dir, named(cmp.Or(t.ClientCert, t.Cert), in)), within(dir, named(cmp.Or(t.ClientKey, t.Key), in))
+}
+
+// readPair reads the member's own files. It fails on a pair with which no server starts, so that this
+// never takes the place of one that works.
+func (t *TLS) readPair(c *model.Cluster, in *model.InstanceInfo) (PEM, error) {
+	pem, err := t.read(c, in, t.Cert, t.Key)
+	if err != nil || in.Name == model.SampleName {
+		return pem, err
+	}
+	if _, err := tls.X509KeyPair([]byte(pem.Cert), []byte(pem.Key)); err != nil {
+		return PEM{}, fmt.Errorf("%s and %s are not a certificate and its key: %w", named(t.Cert, in), named(t.Key, in), err)
+	}
+	return pem, nil
 }
 
 func (t *TLS) read(c *model.Cluster, in *model.InstanceInfo, certPath, keyPath string) (PEM, error) {

@@ -103,8 +103,8 @@ func (t *TLS) CheckFiles(ctx context.Context, c *model.Cluster, in *model.Instan
 	if err := cmp.Or(errOwn, errClient); err != nil {
 		return model.Refusef("%v", err)
 	}
-	if _, err := tls.X509KeyPair([]byte(own.Cert), []byte(own.Key)); err != nil {
-		return model.Refusef("%s and %s are not a certificate and its key: %v", named(t.Cert, in), named(t.Key, in), err)
+	if uses := parseAll(own.Cert)[0].ExtKeyUsage; !p.AnyClient && len(uses) > 0 && !slices.Contains(uses, x509.ExtKeyUsageClientAuth) && !slices.Contains(uses, x509.ExtKeyUsageAny) {
+		return model.Refusef("%s lacks the extended key usage clientAuth, which a member needs toward its peers", named(t.Cert, in))
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(own.CA)) // with none, the next check fails
