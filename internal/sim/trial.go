@@ -64,7 +64,7 @@ func (s *sim) converge() []*plan.Group {
 	s.run(s.timeout()+time.Hour, func() bool {
 		return s.awake() && s.late == 0 && !slices.ContainsFunc(s.flights, func(f *flight) bool { return f.mishap.kind != none })
 	})
-	tried := map[string]bool{}
+	tried := map[string]map[string]bool{} // by standing, since an answer may lead back to an earlier one
 	for round, last := 0, s.standing(); ; round++ {
 		s.heal()
 		if !s.rest(s.timeout()) {
@@ -79,10 +79,10 @@ func (s *sim) converge() []*plan.Group {
 			}
 		}
 		now := s.standing()
-		if now != last {
-			clear(tried)
+		if tried[now] == nil {
+			tried[now] = map[string]bool{}
 		}
-		if round == maxAnswers || !s.answerAll(tried) && (now == last || s.allSettled()) {
+		if round == maxAnswers || !s.answerAll(tried[now]) && (now == last || s.allSettled()) {
 			break
 		}
 		last = now
@@ -112,7 +112,7 @@ func (s *sim) standing() string {
 	for _, key := range s.store.Keys() {
 		text.WriteString(string(s.store.Groups[key].Paused))
 		for _, in := range s.store.Of(key) {
-			text.WriteString(in.ID + string(in.Phase) + in.Revision)
+			text.WriteString(in.ID + string(in.Phase) + in.Revision + string(in.Asked))
 		}
 	}
 	return text.String()

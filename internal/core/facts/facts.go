@@ -58,6 +58,8 @@ type Group struct {
 	seen map[string]*Instance
 	// took is how long the last observation with a listing took.
 	took time.Duration
+	// late says that it took far longer than usual, as across a freeze of the controller.
+	late bool
 	// stale says that something has happened since the last observation began.
 	stale bool
 	// doubted says that it was stale when the observation under way began.
@@ -131,7 +133,7 @@ func (f *Group) Known() *Group {
 
 // Old reports whether the last observation is too old to say how the group stands now.
 func (f *Group) Old(spec *model.GroupSpec, now time.Time) bool {
-	return !f.Ended.IsZero() && now.Sub(f.Ended)-spec.Poll.Std() > max(oldAfter, 3*f.took)
+	return f.late || !f.Ended.IsZero() && now.Sub(f.Ended)-spec.Poll.Std() > max(oldAfter, 3*f.took)
 }
 
 // Hint says that the group has changed, so that it is observed again at once.
@@ -152,10 +154,10 @@ func (f *Group) fact(id string) *Instance {
 // absorb takes in an observation of the whole group. It vouches only for instances that existed when it began.
 func (f *Group) absorb(call *model.Call, obs *model.Observation, now time.Time) {
 	g := call.Scene.Group
+	f.late = false
 	if took := now.Sub(call.Began); obs.ListErr == "" {
-		// News that took far longer than usual, as across a freeze of the controller, is old news.
-		f.stale = f.stale || took > 2*max(f.took, RecentFor)
-		f.took = took
+		f.late, f.took = took > 2*max(f.took, RecentFor), took
+		f.stale = f.stale || f.late
 	}
 	f.Began, f.Ended, f.Err, f.Leader, f.doubted = call.Began, now, obs.ListErr, "", false
 	view := obs.View

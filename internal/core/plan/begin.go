@@ -44,12 +44,12 @@ func (p *pass) beginRemovals() (onlyStale bool) {
 			break
 		}
 		// Those that need no budget may pass one that is held. Others may not, or the order would change,
-		// unless it waits for another group, which may be waiting for them.
+		// unless it waits for another group, which may be waiting for them, or was not in the plan.
 		if blocked && !p.skipsBudget(m) {
 			continue
 		}
 		if h := (chooser{p.snapshot}).mayRemove(m); p.hold(h) {
-			blocked, onlyStale = blocked || !p.skipsBudget(m) && h.Kind != model.WaitGroup, onlyStale || h.onlyStale
+			blocked, onlyStale = blocked || !p.skipsBudget(m) && h.Kind != model.WaitGroup && h.Kind != model.WaitConsent, onlyStale || h.onlyStale
 		} else {
 			p.beginRemoval(m)
 		}

@@ -110,6 +110,8 @@ func (c chooser) comingBack(m *member) *hold {
 		return &hold{}
 	case m.Phase == model.Stopped && m.maintained && c.in.Group.hasGuests(): // its guests could move only if it ran
 		return c.waitOn(m, m.hosts, "the maintenance of its host to end").advise(offer(endMaintenance("End it", m.maintainedHost())))
+	case m.Phase == model.Stopped && c.lent[m.Address] && c.in.Group.hasGuests():
+		return c.awaitMachine(m)
 	case m.Phase == model.Restarting && !m.restarted() && (!m.fact.Dead || m.fact.Presence == model.Off):
 		return &hold{}
 	case m.restarted() && limit.After(c.now) && m.fact.Crashes == 0:

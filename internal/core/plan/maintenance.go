@@ -215,6 +215,17 @@ func (r router) awaitTwins(m *member) *hold {
 	return nil
 }
 
+// awaitMachine holds the removal of a twin while its machine is in maintenance, since its guests would
+// have to run there to move.
+func (c chooser) awaitMachine(m *member) *hold {
+	for twin, other := range c.in.Group.Twins(m.Instance) {
+		if twin.HoldsMachine() {
+			return c.waitOn(m, other, "the maintenance of "+twin.Path()+", on the same machine, to end").advise(offer(endMaintenance("End it", twin)))
+		}
+	}
+	return nil
+}
+
 // shardDecides reports whether the instance's shard, and not the default minAlive, says if it can be spared.
 // Beside a restart for another reason it does not, since that one was taken on the strength of minAlive.
 func (g guard) shardDecides(t takedown) bool {

@@ -175,20 +175,30 @@ func (r *reporter) working(edited bool) {
 	}
 	// Work that only waits for people, here or in other groups, is not under way.
 	var stuck model.ChangeState
+	mutual := false
 	for _, w := range r.Waits {
 		switch behind := r.stuckBehind(w.On); {
 		case behind == model.ChangeHalted, behind != "" && stuck == "":
 			stuck = behind
 		case behind != "":
+		case r.waitsOnlyForThis(w.On):
+			mutual = true
 		case w.On != "" || slices.Contains([]model.WaitKind{model.WaitCall, model.WaitCleanup, model.WaitTime, model.WaitOutside, model.WaitData}, w.Kind):
 			return
 		}
 	}
 	if stuck != "" {
 		r.end(model.Degraded, stuck, "")
-	} else if !moving {
+	} else if !moving && !mutual {
 		r.State, r.Outcome = model.Degraded, model.ChangeDone
 	}
+}
+
+// waitsOnlyForThis reports whether the group's hosts have that key, and wait for nothing but this group.
+func (r *reporter) waitsOnlyForThis(key model.GroupKey) bool {
+	hosts := r.in.Group.Hosts()
+	return hosts != nil && hosts.Group.Key == key && len(hosts.Status.Waits) > 0 &&
+		!slices.ContainsFunc(hosts.Status.Waits, func(w model.Wait) bool { return w.On != r.g.Key })
 }
 
 // stuckBehind says how a related group is stuck, if it is.
