@@ -29,6 +29,16 @@ groups:
           summary: "A certificate of {{ $labels.stack }}/{{ $labels.group }} expires soon"
           description: "Clients cannot connect once it has. See: ebb status {{ $labels.stack }}/{{ $labels.group }}"
 
+      - alert: EbbSnapshotOld
+        expr: |
+          time() - max without (instance) (ebb_snapshot_timestamp_seconds)
+            > 2 * (max without (instance) (ebb_snapshot_interval_seconds) > 0)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stack }}/{{ $labels.group }} has missed two snapshots"
+          description: "A restore would lose all that was written since. See: ebb status {{ $labels.stack }}/{{ $labels.group }}"
+
       # While no controller leads, the alerts above are silent.
       - alert: EbbLeaderless
         expr: absent(ebb_leader{job="ebb"} == 1)

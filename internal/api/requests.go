@@ -10,7 +10,7 @@ import (
 
 // Request asks for a change.
 type Request struct {
-	Kind string `json:"kind" enum:"apply,update,adopt,scale,remove,replace,restart,stop,start,rotate,maintain,cordon,uncordon,pause,resume,rollback,destroy,release,purge,restore,run,cancel"`
+	Kind string `json:"kind" enum:"apply,update,adopt,scale,remove,replace,restart,stop,start,rotate,maintain,cordon,uncordon,pause,resume,rollback,destroy,release,purge,restore,run,cancel,snapshot,restore-snapshot,recover"`
 	// Target is a stack, a group or an instance, or the ID of a volume or an action.
 	Target string `json:"target,omitempty"`
 	// More names further instances of the same group to replace.
@@ -26,6 +26,12 @@ type Request struct {
 	// What is required for rotate. Overlap is how long its clients have to take the new, as in 1h.
 	What    string `json:"what,omitempty" enum:"certificates,ca,password"`
 	Overlap string `json:"overlap,omitempty"`
+	// Snapshot is the ID of the one to load, From where it is, and Identity the path of its key on the
+	// controller's machine. Volume is the ID of a retained volume to recover from.
+	Snapshot string `json:"snapshot,omitempty"`
+	From     string `json:"from,omitempty"`
+	Identity string `json:"identity,omitempty"`
+	Volume   string `json:"volume,omitempty"`
 	// MaxGrowth, MinAlive and ReadySecs take the place of the spec's in an update.
 	MaxGrowth string `json:"maxGrowth,omitempty"`
 	MinAlive  string `json:"minAlive,omitempty"`

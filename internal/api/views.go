@@ -46,6 +46,9 @@ type Group struct {
 	// Certificates is set where the members were seen to serve any, and Rotation while one is under way.
 	Certificates *Certificates `json:"certificates,omitempty"`
 	Rotation     *Rotation     `json:"rotation,omitempty"`
+	// Snapshots is set where the spec has them. Restoring names the data that it is yet to get, if any.
+	Snapshots *SnapshotState `json:"snapshots,omitempty"`
+	Restoring string         `json:"restoring,omitempty"`
 	// Strays are instances that carry an ID of ebb's and have no record. ebb leaves them alone.
 	Strays    []string   `json:"strays,omitempty"`
 	Instances []Instance `json:"instances"`
@@ -100,6 +103,8 @@ type Instance struct {
 	// Health is healthy, unhealthy or unknown, and Detail says why if it is not the first.
 	Health string `json:"health"`
 	Detail string `json:"detail,omitempty"`
+	// Version is that of its program, where its flavor can tell.
+	Version string `json:"version,omitempty"`
 	// CertificateExpires is the end of the certificate that it serves.
 	CertificateExpires time.Time `json:"certificateExpires,omitzero" required:"false"`
 	// Reason is why it is being removed or restarted, and Remaining what its drain has left.

@@ -15,7 +15,7 @@ const (
 	maxStderr = 64 << 10
 )
 
-// Capture keeps a command's output within bounds. Its writers take any amount, and never fail.
+// Capture keeps a command's output within bounds. Its own writers take any amount, and never fail.
 type Capture struct {
 	Stdout, Stderr io.Writer
 
@@ -29,6 +29,9 @@ func NewCapture(e model.Exec) *Capture {
 	c := &Capture{program: e.Args[0], whole: head{limit: maxStdout}, end: tail{limit: maxTail}, stderr: tail{limit: maxStderr}}
 	if c.Stdout, c.Stderr = &c.whole, &c.stderr; e.Tail {
 		c.Stdout = &c.end
+	}
+	if e.Stream != nil {
+		c.Stdout = e.Stream
 	}
 	return c
 }

@@ -2,11 +2,9 @@
 package command
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -53,15 +51,6 @@ type Request struct {
 	// Serial, if set, keeps the command from overlapping with one that had the same Serial and that
 	// a controller left running when it died. It is a file name, such as an instance's ID.
 	Serial string
-	// Stream, if set, gets standard output as it comes, in place of Output.Stdout.
-	Stream io.Writer
-}
-
-func (req Request) output(kept io.Writer) io.Writer {
-	if req.Stream != nil {
-		return req.Stream
-	}
-	return kept
 }
 
 // Run runs the command to its end. Its process group is killed if ctx ends first or, without a Serial,
@@ -84,7 +73,7 @@ func (r *Runner) runHere(ctx context.Context, req Request) (model.Output, error)
 	kept := NewCapture(req.Exec)
 	cmd := grouped(ctx, req.Args)
 	cmd.Dir, cmd.Env = req.Dir, append(cmd.Env, req.Env...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(req.Stdin), req.output(kept.Stdout), kept.Stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = req.Input(), kept.Stdout, kept.Stderr
 
 	err := r.complete(ctx, cmd, req.Serial)
 	out, tooLong := kept.Output()

@@ -15,7 +15,7 @@ import (
 )
 
 // Pipe starts a command, and returns its standard input and output as a connection that lasts until
-// it is closed, whatever becomes of ctx. The request's Stdin, Included, Serial and Stream are not used.
+// it is closed, whatever becomes of ctx. The request's Stdin, Feed, Included, Serial and Stream are not used.
 func (r *Runner) Pipe(ctx context.Context, req Request) (*Conn, error) {
 	if len(req.Args) == 0 {
 		return nil, errors.New("the command is empty")

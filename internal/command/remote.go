@@ -61,22 +61,26 @@ func preamble(req Request, fail string) (string, error) {
 
 // supervised returns the script that runs a request. It puts the command's output between marks, to
 // set it apart from the login's and from ssh's, and reports the exit code after the last. When its
-// standard input ends, the caller has given up, and it kills the session's process group.
+// standard input ends, the caller has given up, and it kills the session's process group. A request
+// with a Feed gets that input itself, and is not killed.
 func supervised(req Request, mark string) (string, error) {
 	enter, err := preamble(req, "ebb_end none")
+	guard := "{ read -r _ <&3; ebb_clear; kill -s KILL 0; } >/dev/null 2>&1 &\nebb_guard=$!\nexec 3<&-"
+	run := shell.Print(string(req.Stdin)) + ` 2>/dev/null | (exec "$@")`
+	if req.Feed != nil {
+		guard, run = "ebb_guard=", `(exec "$@" <&3 3<&-)`
+	}
 	return fmt.Sprintf(`ebb_mark() { printf '%%s%%s\n' %s "$1"; }
 ebb_clear() { [ -z "$ebb_folder" ] || rm -rf "$ebb_folder"; }
-ebb_end() { kill "$ebb_guard"; ebb_clear; ebb_mark; ebb_mark "$1" >&2; exit 0; }
+ebb_end() { [ -z "$ebb_guard" ] || kill "$ebb_guard"; ebb_clear; ebb_mark; ebb_mark "$1" >&2; exit 0; }
 exec 3<&0 </dev/null
 ebb_mark; ebb_mark >&2
 ebb_broken=
-%s{ read -r _ <&3; ebb_clear; kill -s KILL 0; } >/dev/null 2>&1 &
-ebb_guard=$!
-exec 3<&-
+%s%s
 [ -z "$ebb_broken" ] || ebb_end none
-%s%s 2>/dev/null | (exec "$@")
+%s%s
 ebb_end $?
-`, shell.Quote(mark), unpack(req), enter, shell.Print(string(req.Stdin))), err
+`, shell.Quote(mark), unpack(req), guard, enter, run), err
 }
 
 // newMark draws text that no output has. It begins with a rare byte, so that little is held back
@@ -101,7 +105,7 @@ func (r *Runner) runThere(ctx context.Context, req Request) (model.Output, error
 	var unfinished sync.WaitGroup
 	unfinished.Add(2)
 	kept := NewCapture(req.Exec)
-	outFrame, errFrame := newFrame(mark, req.output(kept.Stdout), unfinished.Done), newFrame(mark, kept.Stderr, unfinished.Done)
+	outFrame, errFrame := newFrame(mark, kept.Stdout, unfinished.Done), newFrame(mark, kept.Stderr, unfinished.Done)
 	go func() {
 		unfinished.Wait()
 		time.AfterFunc(pipeGrace, end)
@@ -157,15 +161,26 @@ func (r *Runner) converse(ctx context.Context, conn *connection, req Request, sc
 	defer stdin.Close()
 	defer lifeline.Close()
 	args := conn.client(nil, boot(req.Host))
-	if req.Serial != "" {
+	outlives := req.Serial != "" && req.Feed == nil
+	if outlives {
 		// A shell holds the lifeline too, so that the command outlives the controller as a local one does.
 		args = append([]string{"/bin/sh", "-c", `"$@" 5>&-; exit`, "ebb"}, args...)
 	}
 	cmd := grouped(ctx, args)
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = r.pool.dir, stdin, stdout, stderr
-	if req.Serial != "" {
+	if outlives {
 		cmd.ExtraFiles = []*os.File{lifeline}
 	}
-	go func() { _, _ = lifeline.WriteString(shell.Escape(script) + "\n") }() // a failure shows as missing marks
-	return r.complete(ctx, cmd, req.Serial)
+	var sending sync.WaitGroup
+	sending.Go(func() {
+		_, _ = lifeline.WriteString(shell.Escape(script) + "\n") // a failure shows as missing marks
+		if req.Feed != nil {
+			_, _ = io.Copy(lifeline, req.Input()) // a command need not read all, and the feed's owner knows if that failed
+			lifeline.Close()
+		}
+	})
+	err = r.complete(ctx, cmd, req.Serial)
+	lifeline.Close()
+	sending.Wait()
+	return err
 }

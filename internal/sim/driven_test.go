@@ -39,7 +39,7 @@ func (s *sim) useDriver() {
 	d := driver.New(catalog(a), adapter.Env{}, driver.Place{})
 	d.Runner = a
 	s.carryOut = func(call *model.Call) model.Result {
-		if call.Op == model.OpReserve || call.Op == model.OpMaintain {
+		if slices.Contains([]model.Op{model.OpReserve, model.OpMaintain, model.OpSnapshot, model.OpRestore, model.OpFill}, call.Op) {
 			return s.affect(call)
 		}
 		if call.Op == model.OpObserve {

@@ -65,13 +65,18 @@ func (p *fakeProvider) Open(adapter.Env) (model.Provider, error) { return p.adap
 type fakeFlavor struct {
 	// ValidFor secures it.
 	ValidFor model.Duration `json:"validFor,omitempty"`
-	kind     string
+	// Copies lets it take and load snapshots.
+	Copies bool `json:"copies,omitempty"`
+	kind   string
 	*adapters
 }
 
 func (f *fakeFlavor) Describe(g *model.GroupSpec) adapter.Description {
 	if flavor(g, f.kind); f.ValidFor > 0 {
 		secure(g, f.ValidFor)
+	}
+	if f.Copies {
+		copies(g)
 	}
 	if g.Volumes == nil {
 		g.Volumes = map[string]model.VolumeSpec{"data": {}}

@@ -250,6 +250,7 @@ func (s *sim) runRandomly() *sim {
 	a.newStack()
 	a.equipHosts()
 	a.secure()
+	a.addSnapshots()
 	st := newStorm(s, a.stack)
 	if a.stack.Groups["db"].Flavor.Type == "shards" && d.chance(0.3) {
 		s.world.FailoverLag = 2 * time.Second
@@ -276,7 +277,7 @@ func (s *sim) runRandomly() *sim {
 	for range 2 + d.rng.IntN(10) {
 		if !d.chance(0.55) {
 			st.strike()
-		} else if !a.tendHosts() && !a.rotate() {
+		} else if !a.tendHosts() && !a.rotate() && !a.restore() {
 			a.meddle()
 		}
 		st.idle()

@@ -195,6 +195,12 @@ func (s *sim) demandSilence() {
 		s.run(s.world.ListLag, nil) // a stray may have yet to show
 		s.rest(s.timeout())
 	}
+	for _, g := range s.store.Groups {
+		if policy := g.Spec.Snapshots; policy != nil && policy.Every > 0 { // a snapshot on schedule is no break of the silence
+			_, _ = s.ask(engine.Request{Kind: engine.TakeSnapshot, Target: string(g.Key)}) // where it is refused, none is due either
+			s.rest(s.timeout())
+		}
+	}
 	var poll time.Duration
 	for _, g := range s.store.Groups {
 		poll = max(poll, g.Spec.Poll.Std())

@@ -19,6 +19,7 @@ func (s *sim) ask(req engine.Request) (*model.Change, error) {
 		if s.run(lookTimeout, s.hasLooked); !s.awake() || !s.keepSeat() {
 			continue
 		}
+		req := s.withSource(req)
 		order := s.orderOf(req)
 		outlook, _, err := s.forecast(req)
 		var change *model.Change
@@ -32,7 +33,9 @@ func (s *sim) ask(req engine.Request) (*model.Change, error) {
 			return nil, err
 		}
 		s.note("USER %s", describe(req))
-		order.Plans = plansOf(outlook)
+		if order.Plans = plansOf(outlook); req.Source != nil {
+			order.Load, order.Answers, order.Force, order.GivenUp = true, true, false, s.forcedBy(ed)
+		}
 		for _, ge := range ed.Groups {
 			order.Touched = append(order.Touched, ge.After.Key)
 			if g := ge.Before; g != nil && req.Stack != nil && (ge.After.Life != model.Alive || ge.After.Spec.Equal(g.Good)) {
@@ -84,6 +87,7 @@ func (s *sim) orderOf(req engine.Request) check.Order {
 func (s *sim) foresee(req engine.Request) (forecast.Outlook, error) {
 	s.run(lookTimeout, s.hasLooked)
 	s.run(time.Hour, func() bool { return s.awake() && s.keepSeat() })
+	req = s.withSource(req)
 	outlook, ed, err := s.forecast(req)
 	if err != nil {
 		return outlook, err

@@ -26,6 +26,7 @@ type groupDoc struct {
 	Health    *model.HealthSpec         `json:"health"`
 	Hooks     *node                     `json:"hooks"`
 	Cleanups  map[string]model.Command  `json:"cleanups"`
+	Snapshots *model.SnapshotPolicy     `json:"snapshots"`
 	MinSize   int                       `json:"minSize"`
 	Update    model.UpdatePolicy        `json:"update"`
 	Removal   model.RemovalPolicy       `json:"removal"`
@@ -60,7 +61,7 @@ func readGroup(e entry, opts Options, r *report) *group {
 	g.spec = &model.GroupSpec{
 		Size: doc.Size, Names: nilIfEmpty(doc.Names), Dir: opts.Dir,
 		Cluster: doc.Cluster, Hosts: doc.Hosts, SSH: doc.SSH, Needs: nilIfEmpty(doc.Needs), Publish: doc.Publish,
-		Health: doc.Health, Cleanups: doc.Cleanups, Generated: g.generated,
+		Health: doc.Health, Cleanups: doc.Cleanups, Generated: g.generated, Snapshots: doc.Snapshots,
 		MinSize: doc.MinSize, Update: doc.Update, Removal: doc.Removal, Repair: doc.Repair,
 		Deadline: doc.Deadline, Poll: doc.Poll, ListLag: defaultListLag, Protect: doc.Protect,
 	}
@@ -80,6 +81,7 @@ func readGroup(e entry, opts Options, r *report) *group {
 	}
 	g.checkHealth()
 	g.checkWithin()
+	g.checkSnapshots()
 	g.setPolicyDefaults()
 	g.checkPolicies()
 	if g.described && r.count == before {
@@ -190,7 +192,9 @@ func groupKeyHint(key, otherwise string) string {
 		return "it belongs in a unit: `units: {NAME: {" + key + ": ...}}`"
 	case "properties", "listLag":
 		return "it belongs beside the provider's `type`"
-	case "tls", "auth":
+	case "backup", "backups", "snapshot":
+		return `did you mean "snapshots"?`
+	case "tls", "auth", "history":
 		return "it belongs beside the flavor's `type`"
 	}
 	if slices.Contains(hookNames(), key) {

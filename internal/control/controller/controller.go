@@ -123,6 +123,9 @@ func New(ctx context.Context, config Config) (*Controller, error) {
 	c.dropUnusedBundles(ctx)
 	c.loadKeptCredentials(ctx)
 	c.pruneArtifacts()
+	if err := c.driver.ClearScratch(); err != nil {
+		slog.Warn("cannot delete what an earlier controller was working on", "error", err)
+	}
 	c.runner.KeepKeys(ctx, env.Blobs, records.Instances, records.Volumes)
 	return c, nil
 }

@@ -96,7 +96,7 @@ func (c *Controller) preflight(ctx context.Context, d *draft) error {
 			note := fmt.Sprintf("as things stand, %s would halt: %s\n%s", g.Key, g.Reason, g.Remedies.Join("\n"))
 			d.plan.Notes = append(d.plan.Notes, strings.TrimSpace(note))
 		}
-		for _, check := range []func(context.Context, *draft, forecast.Group) error{c.checkDestroys, c.checkLeavers, c.checkForced, c.checkUpdates, c.checkRotation, c.checkAccount, c.checkStarts} {
+		for _, check := range []func(context.Context, *draft, forecast.Group) error{c.checkDestroys, c.checkLeavers, c.checkForced, c.checkVersions, c.checkUpdates, c.checkRotation, c.checkAccount, c.checkStarts} {
 			if err := check(ctx, d, g); err != nil {
 				return err
 			}
@@ -181,7 +181,7 @@ func (c *Controller) checkDestroys(ctx context.Context, d *draft, g forecast.Gro
 // checkForced says in the plan what the cluster has against a removal by force.
 func (c *Controller) checkForced(ctx context.Context, d *draft, g forecast.Group) error {
 	scene := d.scenes[g.Key]
-	if scene == nil || !d.req.Force || scene.Group.Size() == 0 || !scene.Group.Spec.Flavored() {
+	if scene == nil || !d.req.Force || d.req.Source != nil || scene.Group.Size() == 0 || !scene.Group.Spec.Flavored() {
 		return nil
 	}
 	forced := slices.DeleteFunc(removed(scene, g), func(in *model.Instance) bool {
@@ -202,12 +202,15 @@ func (c *Controller) checkUpdates(ctx context.Context, d *draft, g forecast.Grou
 		return nil
 	}
 	if good := scene.Group.Good; good != nil && good.Revision == scene.Group.Spec.Revision {
-		return nil // the way back is never refused
+		return nil // only a version can close the way back
 	}
-	outdated := slices.DeleteFunc(slices.Clone(scene.Instances), func(in *model.Instance) bool {
+	return c.ask(ctx, d, model.Call{Op: model.OpCheckUpdate, Scene: scene}, outdated(scene), "be updated")
+}
+
+func outdated(scene *model.Scene) []*model.Instance {
+	return slices.DeleteFunc(slices.Clone(scene.Instances), func(in *model.Instance) bool {
 		return in.Revision == scene.Group.Spec.Revision || in.Reached < model.Served || in.Phase.Life() != model.Alive
 	})
-	return c.ask(ctx, d, model.Call{Op: model.OpCheckUpdate, Scene: scene}, outdated, "be updated")
 }
 
 // askEach puts a question about each of the first instances.

@@ -22,7 +22,7 @@ type draft struct {
 	differences []string
 	// scenes holds the edit's groups and their guests as they would be, with the instances that they have now.
 	scenes map[model.GroupKey]*model.Scene
-	// found is what the user should know about an adoption.
+	// found is what the user should know about an adoption or a recovery.
 	found []string
 	plan  api.Plan
 }
@@ -61,6 +61,9 @@ func (c *Controller) Submit(ctx context.Context, in *api.Request, by string) (*a
 			return nil, fmt.Errorf("nothing was changed: %w", err)
 		}
 		if err := c.fetchArtifacts(ctx, d); err != nil {
+			return nil, err
+		}
+		if err := c.readSource(ctx, d); err != nil {
 			return nil, err
 		}
 		if err := c.gather(ctx, d, adopt.Search.Take); err != nil {
@@ -152,6 +155,9 @@ func (c *Controller) draft(ctx context.Context, in *api.Request, by string) (*dr
 			return nil, err
 		}
 		if err := c.readPasswords(ctx, &d.req); err != nil {
+			return nil, err
+		}
+		if err := c.findSource(ctx, in, d); err != nil {
 			return nil, err
 		}
 		var future *forecast.Forecast

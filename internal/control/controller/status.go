@@ -131,7 +131,10 @@ func (c *Controller) groupView(g *plan.Group) api.Group {
 	view := api.Group{
 		Name: g.Group.Key.Name(), Life: g.Group.Life, Size: g.Group.Size(), Revision: spec.Revision, State: g.Status.State, Reason: g.Status.Reason,
 		Provider: spec.Provider.Type, Flavor: spec.Flavor.Type, Hosts: spec.Hosts, Cluster: spec.Cluster, Needs: spec.Needs,
-		Counts: counts(g), Instances: []api.Instance{},
+		Counts: counts(g), Snapshots: snapshotsView(g.Group), Instances: []api.Instance{},
+	}
+	if source := g.Group.Source; source != nil {
+		view.Restoring = source.Describe()
 	}
 	view.Remedies, view.Warnings = c.remediesOf(g), slices.Concat(g.Status.Warnings, staleLinks(g))
 	view.Remedy = view.Remedies.String()
@@ -224,7 +227,7 @@ func instanceView(g *plan.Group, in *model.Instance, host string) api.Instance {
 		Name: in.Name, ID: in.ID, Life: in.Phase.Life(), Phase: in.Phase, Since: in.Since, Revision: in.Revision,
 		Address: in.Address, Zone: in.Zone, Host: host, Ports: in.Ports, Units: fact.Units, Health: "unknown", Detail: fact.Detail,
 		Leader: fact.Member.Leader && in.Phase.Life() == model.Alive, Reason: in.Reason, Remaining: in.Remaining,
-		CertificateExpires: fact.Member.Expires,
+		CertificateExpires: fact.Member.Expires, Version: fact.Member.Version,
 	}
 	switch off := in.Phase.Departed() || in.Phase == model.Stopped && !in.InMaintenance(); {
 	case off:

@@ -13,7 +13,14 @@ func (j *job) cluster() *model.Cluster {
 	g := j.group
 	c := &model.Cluster{
 		Group: g.Key, Spec: g.Spec.Info(), ID: g.ClusterID, Members: present(j.Scene.Instances), Leavers: model.Infos(j.Leavers), Dir: j.dir,
-		Access: g.Spec.Traits.Access, Credentials: g.Credentials,
+		Access: g.Spec.Traits.Access, Credentials: g.Credentials, Loading: g.Loading(),
+		Launch: func(in *model.InstanceInfo) (*model.Launch, error) {
+			s, err := j.equipped(j.record(in))
+			if err != nil {
+				return nil, err
+			}
+			return launch(s), nil
+		},
 		Resolve: func(v model.Value) (string, error) { return j.resolve(j.dir, v) },
 		Dial: func(ctx context.Context, in *model.InstanceInfo, port int) (net.Conn, error) {
 			return j.dial(ctx, j.record(in), port)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -31,10 +32,16 @@ type invocation struct {
 	data *render.Data
 	// changes says that it may change something, so that it must not overlap with an earlier run.
 	changes bool
+	// feed takes the place of the document on standard input, and stream gets standard output.
+	feed   io.Reader
+	stream io.Writer
 }
 
 func (j *job) run(ctx context.Context, c invocation) (out model.Output, err error) {
-	req := command.Request{Exec: model.Exec{Args: c.Command.Command, Env: j.variables(nil), Stdin: j.input(c.on), Tail: true}, Dir: j.dir}
+	req := command.Request{Exec: model.Exec{Args: c.Command.Command, Env: j.variables(nil), Stdin: j.input(c.on), Tail: true, Stream: c.stream}, Dir: j.dir}
+	if c.feed != nil {
+		req.Stdin, req.Feed = nil, c.feed
+	}
 	if files := j.filesOf(c.on); files != "" {
 		c.extra = append(slices.Clone(c.extra), "EBB_FILES="+files)
 		if c.data != nil {

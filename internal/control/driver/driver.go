@@ -149,6 +149,12 @@ func (d *Driver) dispatch(ctx context.Context, call *model.Call, result *model.R
 		err = j.checkRotation(ctx)
 	case model.OpCheckUpdate:
 		err = j.checkUpdate(ctx)
+	case model.OpCheckVersion:
+		result.Upgrade, err = j.checkVersion(ctx)
+	case model.OpSnapshot:
+		result.Output, err = j.takeSnapshot(ctx)
+	case model.OpRestore, model.OpFill:
+		err = j.load(ctx)
 	case model.OpCheckpoint:
 		result.Checkpoint, err = j.checkpoint(ctx)
 	case model.OpPrepareStart:

@@ -146,6 +146,9 @@ func (s *secrets) maskError(err error) error {
 	if err == nil {
 		return nil
 	}
+	if _, refused := errors.AsType[*model.RefusedError](err); refused {
+		return &model.RefusedError{Reason: s.mask(err.Error())}
+	}
 	return errors.New(s.mask(err.Error()))
 }
 

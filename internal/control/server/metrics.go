@@ -85,6 +85,11 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			gauge("ebb_certificate_expiry_timestamp_seconds", "When the first of a group's certificates expires.", c.Expires.Unix(), labelled("", ""))
 			gauge("ebb_certificate_life_seconds", "The whole life of that certificate.", c.LifeSeconds, labelled("", ""))
 		}
+		if s := g.Snapshots; s != nil {
+			gauge("ebb_snapshot_timestamp_seconds", "When a group's newest verified snapshot began, or 0.", max(0, s.LastAt.Unix()), labelled("", ""))
+			gauge("ebb_snapshot_interval_seconds", "How often it is to take one, or 0.", s.EverySeconds, labelled("", ""))
+			gauge("ebb_snapshot_failed", "1 if its last snapshot failed.", truth[s.Failure != ""], labelled("", ""))
+		}
 		for _, state := range []model.State{model.Settled, model.Working, model.Degraded, model.Paused, model.Halted, model.StateStopped, model.InMaintenance} {
 			gauge("ebb_group_state", "1 for the state that a group is in.", truth[g.State == state], labelled("state", string(state)))
 		}

@@ -69,7 +69,7 @@ func schemaName(t reflect.Type, hint string) string {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	if path.Base(t.PkgPath()) == "model" && (name == "Group" || name == "Instance" || name == "Volume" || name == "Cleanup") {
+	if path.Base(t.PkgPath()) == "model" && (name == "Group" || name == "Instance" || name == "Volume" || name == "Cleanup" || name == "Snapshots") {
 		return name + "Record"
 	}
 	return name
@@ -165,6 +165,12 @@ func groupRoutes(routes huma.API) {
 	})
 	ask(routes, "GET /v1/volumes", "List volumes", func(_ context.Context, c C, in *volumesQuery) (*api.Volumes, error) {
 		return c.Volumes(in.Target, controller.Page{Limit: max(in.Limit, 1), Cursor: in.Cursor, Only: in.Only})
+	})
+	ask(routes, "GET /v1/snapshots", "List snapshots, as they are stored", func(ctx context.Context, c C, in *Targeted) (*api.Snapshots, error) {
+		return c.Snapshots(ctx, in.Target)
+	})
+	ask(routes, "POST /v1/snapshots/verify", "Load a stored snapshot into a throwaway server", func(ctx context.Context, c C, in *carrying[api.Verification]) (*model.Snapshot, error) {
+		return c.VerifySnapshot(ctx, &in.Body)
 	})
 	ask(routes, "GET /v1/drains", "List recent drains, with the counts that they reported", func(_ context.Context, c C, in *Targeted) (*api.Drains, error) {
 		return c.Drains(in.Target)

@@ -263,8 +263,13 @@ func (ed *Edit) answer(req Request) error {
 	return nil
 }
 
-// acceptDataLoss drops what was noted of the data of members that have been started again.
+// acceptDataLoss drops what was noted of the data of members that have been started again, and a restore
+// that has yet to end.
 func (ed *Edit) acceptDataLoss(g *plan.Group) {
+	if ge := ed.group(g); g.Group.Loading() {
+		ge.After.Source, ge.changed = nil, true
+		ed.Grave = append(ed.Grave, fmt.Sprintf("leave %s without the data of %s", g.Group.Key, g.Group.Source.Describe()))
+	}
 	for _, in := range g.Instances {
 		if in.Checkpoint != nil && (in.Step == model.OpVerify || in.Step == model.OpPrepareStart) {
 			ed.group(g).instance(in).Checkpoint = nil
@@ -303,6 +308,11 @@ func (ed *Edit) rollBack(g *plan.Group) error {
 	after.SetSpec(old.Good)
 	ed.followSpec(old, old.Good)
 	after.RemoveMember = ""
+	if old.Loading() {
+		ed.Notes = append(ed.Notes, fmt.Sprintf("%s goes on loading %s, since its old data is no longer in service", old.Key, old.Source.Describe()))
+	} else if old.Source != nil {
+		after.Source, ge.changed = nil, true
+	}
 	rotating := old.Credentials.Rotation.What
 	if rotating != "" {
 		ed.Notes = append(ed.Notes, fmt.Sprintf("%s goes on rotating its %s, which is never taken back", old.Key, rotating))

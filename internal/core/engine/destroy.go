@@ -55,6 +55,9 @@ func (ed *Edit) destroyGroup(g *plan.Group, req Request) error {
 	}
 	ge := ed.group(g)
 	after := ge.After
+	if !old.Loading() {
+		after.Source = nil
+	}
 	after.Life, after.Halt, after.Rollout.RolledBack, after.Restore = model.Dying, nil, "", nil
 	after.Forced, after.DestroyData = old.Forced || req.Force, old.DestroyData || req.DestroyData
 	if old.Paused == model.ByCanary {
@@ -78,7 +81,7 @@ func (ed *Edit) destroyGroup(g *plan.Group, req Request) error {
 // remove takes one instance away and lowers the size, unless the instance was going anyway.
 func (ed *Edit) remove(g *plan.Group, in *model.Instance, req Request) error {
 	old := g.Group
-	going := in.Phase.Life() != model.Alive || old.Life != model.Alive || in.Asked == model.ForShrink ||
+	going := in.Phase.Life() != model.Alive || old.Life != model.Alive || in.Asked == model.ForShrink || old.Loading() && in.Number <= old.ClearUpTo ||
 		in.Phase == model.Draining && in.Reason == model.ForShrink || len(old.Spec.Names) > 0 && !slices.Contains(old.Spec.Names, in.Name)
 	switch {
 	case old.Released:

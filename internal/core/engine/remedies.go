@@ -72,6 +72,9 @@ func ParseCommand(args []string) (req Request, words []string, err error) {
 		case arg == "--member":
 			i++
 			req.Member = args[i]
+		case arg == "--from":
+			i++
+			req.Volume = args[i]
 		case arg == "--to":
 			i++
 			req.To = args[i]

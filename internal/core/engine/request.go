@@ -19,33 +19,36 @@ type Kind string
 
 // The kinds of request.
 const (
-	Apply         Kind = "apply"
-	Update        Kind = "update"
-	Adopt         Kind = "adopt"
-	Scale         Kind = "scale"
-	Remove        Kind = "remove"
-	Replace       Kind = "replace"
-	Restart       Kind = "restart"
-	Stop          Kind = "stop"
-	Start         Kind = "start"
-	Rotate        Kind = "rotate"
-	Maintain      Kind = "maintain"
-	Cordon        Kind = "cordon"
-	Uncordon      Kind = "uncordon"
-	Pause         Kind = "pause"
-	Resume        Kind = "resume"
-	Rollback      Kind = "rollback"
-	Destroy       Kind = "destroy"
-	Release       Kind = "release"
-	PurgeVolume   Kind = "purge"
-	RestoreVolume Kind = "restore"
-	Run           Kind = "run"
-	CancelAction  Kind = "cancel"
+	Apply           Kind = "apply"
+	Update          Kind = "update"
+	Adopt           Kind = "adopt"
+	Scale           Kind = "scale"
+	Remove          Kind = "remove"
+	Replace         Kind = "replace"
+	Restart         Kind = "restart"
+	Stop            Kind = "stop"
+	Start           Kind = "start"
+	Rotate          Kind = "rotate"
+	TakeSnapshot    Kind = "snapshot"
+	RestoreSnapshot Kind = "restore-snapshot"
+	Recover         Kind = "recover"
+	Maintain        Kind = "maintain"
+	Cordon          Kind = "cordon"
+	Uncordon        Kind = "uncordon"
+	Pause           Kind = "pause"
+	Resume          Kind = "resume"
+	Rollback        Kind = "rollback"
+	Destroy         Kind = "destroy"
+	Release         Kind = "release"
+	PurgeVolume     Kind = "purge"
+	RestoreVolume   Kind = "restore"
+	Run             Kind = "run"
+	CancelAction    Kind = "cancel"
 )
 
 // TakesSteps reports whether a request of this kind leads to steps on instances.
 func (k Kind) TakesSteps() bool {
-	return !slices.Contains([]Kind{Pause, Cordon, Uncordon, Release, PurgeVolume, Run, CancelAction}, k)
+	return !slices.Contains([]Kind{Pause, Cordon, Uncordon, Release, PurgeVolume, Run, CancelAction, TakeSnapshot}, k)
 }
 
 // Request is one request of a user.
@@ -73,6 +76,12 @@ type Request struct {
 	Overlap *model.Duration
 	// Passwords holds From and To for each group whose password is rotated.
 	Passwords map[model.GroupKey]model.Rotation
+
+	// Source is what RestoreSnapshot or Recover loads. Lost holds the IDs of the members that had its slots.
+	Source *model.Source
+	Lost   []string
+	// Volume is the ID of a retained volume to Recover from.
+	Volume string
 
 	All, Prune, KeepSize, Resume, Force, DestroyData, AllAtOnce, AcceptDataLoss, Done bool
 	// Agreed holds what the user has agreed to, by group. The others keep the agreements that they have.
@@ -176,6 +185,10 @@ func (e *Engine) prepare(req Request) (*Edit, error) {
 		err = ed.cycle(req)
 	case Rotate:
 		err = ed.rotate(req)
+	case TakeSnapshot:
+		err = ed.takeSnapshot(req)
+	case RestoreSnapshot, Recover:
+		err = ed.loadFrom(req)
 	case Maintain:
 		err = ed.maintain(req)
 	case Cordon, Uncordon:
@@ -211,7 +224,7 @@ func (ed *Edit) noteConditions() {
 		case before == nil || !ge.changed || ed.instant || after.Released:
 		case before.Paused == model.ByUser && after.Paused == "" && ed.Kind != Resume:
 			ed.Notes = append(ed.Notes, fmt.Sprintf("this lifts the pause of %s", after.Key))
-		case before.Halt != nil && after.Halt == nil && after.Life == model.Alive && ed.Kind != Resume && ed.Kind != Rollback && ed.Kind != Apply && ed.Kind != Adopt:
+		case before.Halt != nil && after.Halt == nil && after.Life == model.Alive && ed.Kind != Resume && ed.Kind != Rollback && ed.Kind != Apply && ed.Kind != Adopt && after.Source == nil:
 			ed.Notes = append(ed.Notes, fmt.Sprintf("this clears the halt of %s, so the change that halted goes on too", after.Key))
 		case before.Stopped && after.Stopped && ed.Kind != Stop:
 			ed.Notes = append(ed.Notes, fmt.Sprintf("%s is to stay stopped: its other steps wait for `ebb start %[1]s`", after.Key))
@@ -250,7 +263,7 @@ func (ed *Edit) Basis() string {
 
 // Changes reports whether the edit asks for anything new.
 func (ed *Edit) Changes() bool {
-	return len(ed.volumes)+len(ed.Actions) > 0 || slices.ContainsFunc(ed.Groups, func(ge *GroupEdit) bool { return ge.changed })
+	return len(ed.volumes)+len(ed.Actions) > 0 || ed.Kind == TakeSnapshot || slices.ContainsFunc(ed.Groups, func(ge *GroupEdit) bool { return ge.changed })
 }
 
 // AnswersHalt reports whether the edit clears a halt.

@@ -25,7 +25,7 @@ func (ed *Edit) volume(req Request) error {
 	if req.Kind == RestoreVolume {
 		return ed.restore(stored)
 	}
-	if g != nil && slices.Contains(g.Group.Restore, stored.ID) {
+	if g != nil && (slices.Contains(g.Group.Restore, stored.ID) || g.Group.Source.Needs(stored.ID)) {
 		return errorf(Unsafe, "volume %s is being restored", stored.ID)
 	}
 	ed.instant = true
@@ -69,6 +69,9 @@ func (ed *Edit) restore(v *model.Volume) error {
 	switch {
 	case !wanted || spec.Provider.Type != v.Provider.Type || (v.Host == nil) != (spec.Hosts == ""):
 		return errorf(Unsafe, "%s no longer has a volume %s in the place where %s is", v.Group, v.Name, v.ID)
+	case spec.Does(model.OpRecover) && spec.Seeds():
+		anew := model.Ebb("Found a new cluster with its data, in place of the present one", "recover", string(v.Group), "--from", v.ID)
+		return refuse(Unsafe, model.Remedies{anew}, "a member that has left a %s cluster cannot rejoin with its old data", spec.Flavor.Type)
 	case spec.Flavored():
 		return errorf(Unsafe, "a member that has left a %s cluster cannot rejoin with its old data; recover it from %s with %s's own tools", spec.Flavor.Type, v.Path, spec.Flavor.Type)
 	case v.Host != nil && (hosts == nil || hosts.Find(v.Host.ID) == nil):

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -241,6 +242,21 @@ type Exec struct {
 	Stdin []byte
 	// Tail says that only the end of standard output is needed, so the command may print any amount.
 	Tail bool
+	// Feed, if set, follows Stdin, and may be of any length. Stream, if set, gets standard output as it
+	// comes, in place of Output.Stdout.
+	Feed   io.Reader
+	Stream io.Writer
+}
+
+// Input returns all of standard input, or nil if there is none.
+func (e Exec) Input() io.Reader {
+	switch {
+	case e.Feed != nil:
+		return io.MultiReader(bytes.NewReader(e.Stdin), e.Feed)
+	case len(e.Stdin) > 0:
+		return bytes.NewReader(e.Stdin)
+	}
+	return nil
 }
 
 // Output is how a command ended. An exit code other than 0 is not an error of the call.

@@ -48,3 +48,14 @@ func (set Numbers) Has(n int) bool {
 	i, _ := slices.BinarySearchFunc(set, n, func(r [2]int, n int) int { return r[1] - n })
 	return i < len(set) && set[i][0] <= n
 }
+
+// With returns the union of two sets.
+func (set Numbers) With(other Numbers) Numbers {
+	var all []int
+	for _, span := range slices.Concat(set, other) {
+		for n := span[0]; n <= span[1]; n++ {
+			all = append(all, n)
+		}
+	}
+	return NumbersOf(all...)
+}

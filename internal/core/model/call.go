@@ -51,8 +51,10 @@ type Result struct {
 	Checkpoint  json.RawMessage
 	Remaining   int64
 	Observation *Observation
+	Upgrade     Upgrade
 	ExitCode    int
-	Output      string
+	// Output is that of an action, or the ID of a snapshot.
+	Output string
 }
 
 // Observation is one look at a group.

@@ -99,6 +99,15 @@ func StepsOf(f Flavor) []Op {
 	if _, ok := f.(Tender); ok {
 		ops = append(ops, OpTend)
 	}
+	if _, ok := f.(Snapshotter); ok {
+		ops = append(ops, OpSnapshot)
+	}
+	if _, ok := f.(Seeder); ok {
+		ops = append(ops, OpRestore)
+	}
+	if _, ok := f.(Recoverer); ok {
+		ops = append(ops, OpRecover)
+	}
 	return ops
 }
 
@@ -168,8 +177,12 @@ type Cluster struct {
 	PasswordChanged bool
 	// Presented, if set, is told the certificate that a member shows to ebb, in DER.
 	Presented func(in *InstanceInfo, certificate []byte)
+	// Loading says that the cluster is yet to get the data of a snapshot or a survivor.
+	Loading bool
 	// Dir is the base of relative paths.
 	Dir string
+	// Launch returns a member with the units of its revision, after Configure.
+	Launch func(in *InstanceInfo) (*Launch, error)
 	// Resolve expands a value, reading the secret that it names.
 	Resolve func(Value) (string, error)
 	// Dial connects to a port of an instance.
@@ -237,6 +250,9 @@ type SpecInfo struct {
 	Ports     map[string]int
 	Units     []UnitSpec
 	RunsUnits bool
+	// HasSnapshots says that the spec has a place for them, and Downloads lists the URLs and files of its artifacts.
+	HasSnapshots bool
+	Downloads    []string
 	// Settings are the flavor's own, as of this revision.
 	Settings json.RawMessage
 }
@@ -245,8 +261,14 @@ type SpecInfo struct {
 func (s *GroupSpec) Info() *SpecInfo {
 	info := &SpecInfo{
 		Size: s.Size, SizeStep: s.Traits.SizeStep, Dir: s.Dir, Cluster: s.Cluster, Ports: maps.Clone(s.Ports),
-		RunsUnits: s.Traits.RunsUnits, Settings: slices.Clone(s.Flavor.Settings),
+		RunsUnits: s.Traits.RunsUnits, Settings: slices.Clone(s.Flavor.Settings), HasSnapshots: s.Snapshots != nil,
 	}
+	for _, a := range s.Artifacts {
+		for _, f := range a.Files() {
+			info.Downloads = append(info.Downloads, f.URL+f.File)
+		}
+	}
+	slices.Sort(info.Downloads)
 	for _, u := range s.Units {
 		u.Command, u.Reload, u.Env, u.Files = slices.Clone(u.Command), slices.Clone(u.Reload), maps.Clone(u.Env), maps.Clone(u.Files)
 		info.Units = append(info.Units, u)
@@ -325,6 +347,8 @@ type MemberView struct {
 	Shard string
 	// Keep orders otherwise equal candidates for removal: the lowest goes first.
 	Keep int
+	// Version is that of its program.
+	Version string
 	// Expires is the end of the certificate that it serves.
 	Expires time.Time
 	// Detail says why it is not healthy.

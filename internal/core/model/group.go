@@ -52,6 +52,10 @@ type Group struct {
 	// Credentials holds secrets, and must reach no view, plan, event or log.
 	Credentials Credentials `json:"credentials,omitzero"`
 
+	Snapshots Snapshots `json:"snapshots,omitzero"`
+	// Source is set while the group is being restored or recovered.
+	Source *Source `json:"source,omitempty"`
+
 	// Agreed bounds the change under way.
 	Agreed  *Agreement `json:"agreed,omitempty"`
 	Rollout Rollout    `json:"rollout,omitzero"`

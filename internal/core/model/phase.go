@@ -93,6 +93,7 @@ const (
 	OpRotate        Op = "rotate"
 	OpCheckRotation Op = "checkRotation"
 	OpCheckUpdate   Op = "checkUpdate"
+	OpCheckVersion  Op = "checkVersion"
 	OpCheckpoint    Op = "checkpoint"
 	OpPrepareStart  Op = "prepareStart"
 	OpVerify        Op = "verify"
@@ -102,6 +103,15 @@ const (
 	OpLeader        Op = "leader"
 	OpLinkJoined    Op = "linkJoined"
 	OpLinkDeparted  Op = "linkDeparted"
+)
+
+// Calls about snapshots. A flavor or hooks make them.
+const (
+	OpSnapshot       Op = "snapshot"
+	OpVerifySnapshot Op = "verifySnapshot"
+	OpRestore        Op = "restore" // give a founder its data
+	OpFill           Op = "fill"    // give a running cluster its data
+	OpRecover        Op = "recover"
 )
 
 // Gates. They call nothing.
@@ -123,12 +133,13 @@ func HookOps() []Op {
 	return []Op{
 		OpJoin, OpCanLeave, OpDrain, OpUndrain, OpLeave, OpHasLeft, OpSettled, OpLeader, OpHandoff,
 		OpBeforeStart, OpBeforeStop, OpAfterStart, OpBeforeChange, OpLinkJoined, OpLinkDeparted,
+		OpSnapshot, OpVerifySnapshot, OpRestore,
 	}
 }
 
 // Asks reports whether the call only asks, and changes nothing.
 func (op Op) Asks() bool {
-	return op == OpObserve || op == OpCanLeave || op == OpHasLeft || op == OpReserve || op == OpCanDestroy || op == OpCheckUpdate || op == OpCheckRotation
+	return op == OpObserve || op == OpCanLeave || op == OpHasLeft || op == OpReserve || op == OpCanDestroy || op == OpCheckUpdate || op == OpCheckRotation || op == OpCheckVersion
 }
 
 // Reason says why an instance is being removed or restarted. Hooks get it as EBB_REASON.

@@ -18,6 +18,9 @@ func (s *GroupSpec) Secrets() []Value {
 	for _, c := range slices.AppendSeq(slices.Collect(maps.Values(s.Hooks)), maps.Values(s.Cleanups)) {
 		values = slices.AppendSeq(values, maps.Values(c.Env))
 	}
+	if s.Snapshots != nil {
+		values = append(values, s.Snapshots.AccessKey, s.Snapshots.SecretKey)
+	}
 	if s.Health != nil {
 		values = slices.AppendSeq(values, maps.Values(s.Health.Env))
 	}

@@ -60,6 +60,8 @@ type GroupSpec struct {
 	Hooks     map[Op]Command     `json:"hooks,omitempty"`
 	Cleanups  map[string]Command `json:"cleanups,omitempty"`
 
+	Snapshots *SnapshotPolicy `json:"snapshots,omitempty"`
+
 	MinSize  int           `json:"minSize,omitempty"`
 	Update   UpdatePolicy  `json:"update"`
 	Removal  RemovalPolicy `json:"removal"`

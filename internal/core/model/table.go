@@ -72,7 +72,7 @@ const (
 
 // table holds each legal move. Every path that takes an instance out of service follows it.
 var table = [...]Edge{
-	{From: Creating, To: Joining, Steps: []Step{{Op: OpReserve}, {Op: OpCreate}, {Op: OpStage}, {Op: OpEnroll}, {Op: OpBeforeStart}, {Op: OpStart}}},
+	{From: Creating, To: Joining, Steps: []Step{{Op: OpReserve}, {Op: OpCreate}, {Op: OpStage}, {Op: OpRestore}, {Op: OpEnroll}, {Op: OpBeforeStart}, {Op: OpStart}}},
 	{From: Joining, To: Serving, Steps: []Step{{Op: OpJoin}, {Op: GateHealthy}, {Op: OpAfterStart}}},
 	{From: Joining, To: Serving, Only: Adopt, Steps: []Step{{Op: OpClaim}}},
 	{From: Serving, To: Serving, Steps: []Step{{Op: GateHealthy}, {Op: OpAfterStart}}}, // after a crash

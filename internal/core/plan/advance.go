@@ -278,7 +278,7 @@ func (p *pass) arrive(m *member, next model.Phase) {
 		in.Reached, in.Exit, in.Checkpoint, in.Listed = model.Served, model.Exit{}, nil, in.Listed || !p.unobservable
 		p.noteMachine(m, false)
 	case model.Destroying:
-		in.Proof = proofOf(p.spec, in)
+		in.Proof = proofOf(p.g, in)
 	case model.Cleaning:
 		p.releaseVolumes(m)
 		p.queueCleanups(m)
@@ -291,17 +291,19 @@ func (p *pass) arrive(m *member, next model.Phase) {
 }
 
 // proofOf returns the evidence that a leaver has gathered by the time that it has settled.
-func proofOf(spec *model.GroupSpec, in *model.Instance) model.Proof {
+func proofOf(g *model.Group, in *model.Instance) model.Proof {
 	switch {
 	case in.Forced, len(in.Skipped) > 0:
 		return ""
 	case in.Mode == model.Teardown && in.Reason != model.ForDestroy && !in.Bootstrap:
 		return "" // it was the last of a cluster that nobody ordered down
+	case in.Mode == model.Teardown && g.Loading() && in.Reached == model.Served:
+		return "" // other data takes the place of its own, which may be a mistake
 	case in.Mode == model.Teardown:
 		return model.Ordered
 	case in.Checkpoint != nil:
 		return "" // it may have come back from a restart without its data, and been drained of nothing
-	case !spec.VouchesForData() && in.Reached == model.Served:
+	case !g.Spec.VouchesForData() && in.Reached == model.Served:
 		return model.Unmoved
 	}
 	return model.Confirmed

@@ -23,7 +23,7 @@ func (p *pass) beginWork() {
 	if !onlyStale { // or the newcomers would hold back the leavers that may go together with them
 		p.grow()
 	}
-	if !p.beginChore() {
+	if !p.beginChore() && !p.finishRestore() {
 		p.rotate()
 	}
 }

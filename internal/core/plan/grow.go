@@ -117,9 +117,9 @@ func (c chooser) mayJoin() (h *hold) {
 func (c chooser) founded() bool { return c.spec.Cluster != "" || c.anyMember(c.upholdsCluster) }
 
 // upholdsCluster reports whether the instance is a member that a newcomer could join.
-func (c chooser) upholdsCluster(m *member) bool {
-	lost := m.removeReason != "" && (m.wasFree() || c.health(m) == facts.Unhealthy) && !c.spec.SharesData()
-	return m.inCluster() && m.Number > c.g.ClearUpTo && !lost
+func (s *snapshot) upholdsCluster(m *member) bool {
+	lost := m.removeReason != "" && (m.wasFree() || s.health(m) == facts.Unhealthy) && !s.spec.SharesData()
+	return m.inCluster() && m.Number > s.g.ClearUpTo && !lost
 }
 
 // updating reports whether a new instance takes the place of one with another revision.

@@ -26,7 +26,9 @@ type hold struct {
 	call   *model.Call
 	cancel *facts.Try
 	yield  bool
-	detour detour
+	// snapshot asks for one.
+	snapshot model.Occasion
+	detour   detour
 	// onlyStale says that all else is permitted, and only a new observation is missing.
 	onlyStale bool
 }

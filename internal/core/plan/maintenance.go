@@ -220,7 +220,11 @@ func (r router) awaitTwins(m *member) *hold {
 func (c chooser) awaitMachine(m *member) *hold {
 	for twin, other := range c.in.Group.Twins(m.Instance) {
 		if twin.HoldsMachine() {
-			return c.waitOn(m, other, "the maintenance of "+twin.Path()+", on the same machine, to end").advise(offer(endMaintenance("End it", twin)))
+			h := c.waitOn(m, other, "the maintenance of "+twin.Path()+", on the same machine, to end").advise(offer(endMaintenance("End it", twin)))
+			if twin.Phase == model.Stopped { // only a person ends it
+				h.Kind = model.WaitMaintenance
+			}
+			return h
 		}
 	}
 	return nil

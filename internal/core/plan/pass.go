@@ -49,6 +49,9 @@ func (p *pass) hold(h *hold) bool {
 	if h.cancel != nil {
 		p.cancel(h.cancel)
 	}
+	if h.snapshot != "" {
+		p.orderSnapshot(h.snapshot)
+	}
 	p.out.Yield, p.working, p.holds = p.out.Yield || h.yield, p.working || h.working, append(p.holds, h)
 	return true
 }

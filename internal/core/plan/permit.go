@@ -59,6 +59,7 @@ func (g guard) permit(t takedown) *hold {
 		{emptied, guard.hostedDataProven},                             // 2
 		{choosing | committing, guard.withinBudget},                   // 3, 13
 		{choosing, guard.noNewTrouble},                                // 14
+		{choosing | choosingExempt, guard.snapshotTaken},              // 19
 		{choosing | committing | removingStray, guard.evidenceFresh},  // 1, 3
 		{removingStray, guard.voteCanBeSpared},                        // 3
 	}

@@ -76,6 +76,7 @@ func Plan(in Input) Output {
 	}
 	if p.numberAboveStrays(); p.g.Paused != model.ByUser {
 		p.renew()
+		p.beginRestore()
 		classify(p.snapshot)
 		p.advanceAll()
 		p.beginWork()
@@ -83,6 +84,7 @@ func Plan(in Input) Output {
 		p.pauseSupervisors()
 	}
 	p.runActions()
+	p.takeSnapshot()
 	p.count()
 	p.conclude()
 

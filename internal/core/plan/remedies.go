@@ -93,6 +93,8 @@ func (a *adviser) giveUp(*member) model.Remedies {
 		return a.onGroup("Give up the adoption", "release")
 	case a.g.Life != model.Alive:
 		return a.onGroup("Skip what fails", "destroy", "--force")
+	case a.g.Loading():
+		return a.onGroup("Go on without the data of "+a.g.Source.Describe(), "resume", "--accept-data-loss")
 	case a.g.Good != nil && a.g.Stopped && a.anyMember((*member).serving):
 		return a.onGroup("Give up the change, and go on with the stop", "rollback")
 	case a.g.Good != nil:
@@ -249,6 +251,9 @@ func (a *adviser) outage(*member) model.Remedies {
 	}
 	if a.g.Life == model.Alive && !a.g.Stopped && a.spec.CanRestart() && len(a.in.Self.Own) == 0 && len(a.view().Remedies) == 0 {
 		remedies = append(remedies, a.onGroup("If it is down for its clients, restart all members together", "restart", "--all-at-once")...)
+	}
+	if a.spec.Traits.Quorum && a.spec.Does(model.OpRecover) && a.g.Life == model.Alive && !a.g.Loading() && a.anyMember(func(m *member) bool { return m.inCluster() && !m.fact.Up }) {
+		remedies = append(remedies, a.onGroup("If too many are lost for good, start anew from the best survivor", "recover")...)
 	}
 	if len(remedies) == 0 {
 		return saying("Fix the cause. Nothing is deleted or founded anew meanwhile.")

@@ -71,6 +71,9 @@ func report(s *snapshot, holds []*hold, busy, edited bool) *reporter {
 	default:
 		r.idle()
 	}
+	if failure := s.g.Snapshots.Failure; failure != "" && s.spec.Snapshots != nil {
+		r.Warnings = append(r.Warnings, "its last snapshot failed: "+failure)
+	}
 	if r.Warnings = append(r.Warnings, s.facts.View.Warnings...); r.Stuck != "" && s.facts.Err != "" {
 		r.add(r.listingWait()) // whoever is about to resume it should know
 	}
@@ -181,6 +184,8 @@ func (r *reporter) working(edited bool) {
 		case behind == model.ChangeHalted, behind != "" && stuck == "":
 			stuck = behind
 		case behind != "":
+		case w.Kind == model.WaitMaintenance:
+			stuck = cmp.Or(stuck, model.ChangePaused)
 		case r.waitsOnlyForThis(w.On):
 			mutual = true
 		case w.On != "" || slices.Contains([]model.WaitKind{model.WaitCall, model.WaitCleanup, model.WaitTime, model.WaitOutside, model.WaitData}, w.Kind):

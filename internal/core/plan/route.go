@@ -64,7 +64,7 @@ func (r router) next(m *member, step model.Step) *hold {
 		return r.handoff(m)
 	case model.OpDrain:
 		return r.drain(m)
-	case model.OpStage, model.OpMaintain, model.OpCanDestroy, model.OpCheckpoint, model.OpPrepareStart, model.OpVerify:
+	case model.OpStage, model.OpRestore, model.OpMaintain, model.OpCanDestroy, model.OpCheckpoint, model.OpPrepareStart, model.OpVerify:
 		return r.check(m)
 	case model.OpCleanup:
 		return nil // the pass runs them, side by side
@@ -103,6 +103,8 @@ func (r router) hasWork(m *member, op model.Op) bool {
 		return !traits.Inert && (m.Phase == model.Creating || m.NewVolumes)
 	case model.OpStage:
 		return len(r.spec.Artifacts) > 0 && (m.Phase == model.Creating || m.Reason == model.ForUpdate)
+	case model.OpRestore:
+		return r.needsSeed(m)
 	case model.OpStart:
 		return !traits.Inert && (traits.RunsUnits || m.Phase == model.Restarting && traits.CanStart)
 	case model.OpStop, model.GateStopped:

@@ -92,7 +92,7 @@ func Held(v *model.Volume, g *Group) string {
 	switch {
 	case g == nil || g.Group.Released:
 		return ""
-	case slices.Contains(g.Group.Restore, v.ID):
+	case slices.Contains(g.Group.Restore, v.ID) || g.Group.Source.Needs(v.ID):
 		return "it is being restored"
 	case g.Group.Halt != nil || g.Group.Paused != "" || g.Status.State != model.Settled:
 		return "its group has not settled"

@@ -27,6 +27,8 @@ func describeCall(op model.Op) string {
 		return "the provider to " + string(op) + " it"
 	case model.OpStage:
 		return "its artifacts"
+	case model.OpRestore:
+		return "its data to be written"
 	case model.OpRevive:
 		return "the provider to start it again"
 	case model.OpSupervise:
@@ -74,6 +76,8 @@ func describeRefusal(op model.Op) string {
 	switch op {
 	case model.OpStage:
 		return "cannot get its artifacts"
+	case model.OpRestore:
+		return "cannot get its data"
 	case model.OpMaintain:
 		return "stays in maintenance"
 	case model.OpCanDestroy:

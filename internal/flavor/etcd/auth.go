@@ -57,7 +57,7 @@ func (cl *client) logIn(ctx context.Context, stale string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	cl.session.setToken(answer.Token, cl.passwords[0])
+	cl.session.setToken(answer.Token, cl.owner)
 	return answer.Token, nil
 }
 

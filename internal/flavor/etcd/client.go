@@ -38,6 +38,7 @@ type client struct {
 	user    string
 	// passwords has the newest first. There are two while one is being changed.
 	passwords []string
+	owner     tokenOwner
 }
 
 // wrongCluster is the error of an answer from another cluster.
@@ -75,7 +76,8 @@ func (f *flavor) clientOver(conns *session, c *model.Cluster, in *model.Instance
 			return nil, err
 		}
 		cl.passwords = held.Accepted
-		cl.session.usePassword(cl.passwords[0])
+		cl.owner = tokenOwner{cmp.Or(c.ID, in.ID), cl.passwords[0]}
+		cl.session.useTokenOf(cl.owner)
 	}
 	cl.ClientConn, err = conns.conn(in.ID, layout.Endpoint(in, clientPort), func() (*grpc.ClientConn, error) { return f.dial(c, in) })
 	return cl, err

@@ -42,6 +42,10 @@ func (f *flavor) Configure(c *model.Cluster, s *model.Launch) error {
 	set(u, "initial-cluster", strings.Join(f.initialCluster(c, s.InstanceInfo), ","))
 	// In 3.4 a member that comes back would otherwise depose the leader.
 	set(u, "pre-vote", "true")
+	if f.History > 0 {
+		set(u, "auto-compaction-mode", "periodic")
+		set(u, "auto-compaction-retention", f.History.Std().String())
+	}
 	if s.Bootstrap && c.ID == "" {
 		set(u, "initial-cluster-state", "new")
 		set(u, "initial-cluster-token", s.ID)

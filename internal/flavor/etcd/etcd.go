@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/adapter/layout"
@@ -25,6 +26,8 @@ const (
 type Settings struct {
 	TLS  *access.TLS  `json:"tls,omitempty"`
 	Auth *access.Auth `json:"auth,omitempty"`
+	// History is how long old values are kept. With 0 all are.
+	History model.Duration `json:"history,omitempty"`
 	// Existing says that the cluster runs already, and is to be adopted.
 	Existing *origin.Existing `json:"existing,omitempty"`
 }
@@ -35,6 +38,14 @@ func New() adapter.FlavorSettings { return &Settings{} }
 // Describe brings the ports, the volume and the built-in server.
 func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
 	d := adapter.Description{Shape: s.TLS.Shape()}
+	switch {
+	case s.History == model.Forever:
+		s.History = 0
+	case s.History > 0 && s.History < model.Duration(time.Second):
+		d.Refuse("flavor.history", "history must be 1s or longer", "write a duration such as 1h, or remove it to keep everything")
+	case s.History > 0:
+		d.Shape += "history " + s.History.Std().String() + ";"
+	}
 	s.TLS.Check(&d)
 	s.Auth.Check(&d)
 	s.Existing.Check(g, &d)
@@ -57,13 +68,14 @@ func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
 }
 
 // Open returns the flavor.
-func (s *Settings) Open(adapter.Env) (model.Flavor, error) {
-	return &flavor{Settings: *s, pool: newPool()}, nil
+func (s *Settings) Open(env adapter.Env) (model.Flavor, error) {
+	return &flavor{Settings: *s, env: env, pool: newPool()}, nil
 }
 
 type flavor struct {
 	Settings
 	*pool
+	env adapter.Env
 }
 
 // Observe asks every member for its status and for a read that needs a quorum.
@@ -96,19 +108,23 @@ func (f *flavor) observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 	view.Available, view.Problems = true, s.problems()
 	view.Reason = s.unsettled()
 	view.Settled = view.Reason == ""
-	if f.Auth != nil && s.witness.open {
-		view.Chore = "turn authentication on"
+	view.Warnings = append(view.Warnings, s.quotaWarnings()...)
+	if next := s.nextChore(); next != nil {
+		view.Chore = next.what
 	}
 	return view, nil
 }
 
-// Tend turns authentication on in a cluster whose spec has gained `auth`.
+// Tend does the next chore.
 func (f *flavor) Tend(ctx context.Context, c *model.Cluster) error {
 	s, err := f.quorate(ctx, c)
-	if err != nil || f.Auth == nil || !s.witness.open {
+	if err != nil {
 		return err
 	}
-	return s.witness.client.enableAuth(ctx)
+	if next := s.nextChore(); next != nil {
+		return next.do(ctx)
+	}
+	return nil
 }
 
 // quorate returns a survey of a cluster that can change its membership.

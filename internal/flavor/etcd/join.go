@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/etcd/offline"
 	"example.com/ebb/internal/flavor/kit/access"
 )
 
@@ -23,6 +24,11 @@ func (f *flavor) Enroll(ctx context.Context, c *model.Cluster, in *model.Instanc
 		return model.Membership{}, err
 	}
 	own := s.member(in)
+	if next, err := c.Launch(in); err == nil && own == nil { // or its start says what is wrong
+		if err := f.guardVersion(ctx, c, next); err != nil {
+			return model.Membership{}, err
+		}
+	}
 	for _, m := range s.witness.roster {
 		if m != own && s.probeOf(m) == nil {
 			for _, url := range m.PeerURLs {
@@ -68,6 +74,8 @@ func (f *flavor) Join(ctx context.Context, c *model.Cluster, in *model.InstanceI
 		return model.Membership{}, fmt.Errorf("%s is not a member of the cluster", in.Name)
 	case m.IsLearner && (!p.up || p.has(badCertificate) || p.has(badClientCertificate)):
 		return model.Membership{}, model.Pendingf("%s does not serve yet: %s", in.Name, p.trouble)
+	case m.IsLearner && s.witness.revision-p.revision >= offline.RevisionGap:
+		return model.Membership{}, model.Pendingf("%s has yet to get the data that the cluster was founded with", in.Name)
 	case m.IsLearner:
 		ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 		defer cancel()
@@ -91,6 +99,9 @@ func (f *flavor) found(ctx context.Context, c *model.Cluster, in *model.Instance
 	if c.ID == "" && len(p.roster) > 1 {
 		return model.Membership{}, fmt.Errorf("%s is already one of %d members of cluster %s: take that over with ebb adopt",
 			in.Name, len(p.roster), hexID(p.status.Header.ClusterId))
+	}
+	if c.Loading && p.revision < offline.RevisionGap {
+		return model.Membership{}, fmt.Errorf("%s has started without the data that ebb wrote to its data-dir, so it keeps its data elsewhere", in.Name)
 	}
 	if f.Auth != nil && p.open {
 		if err := p.client.enableAuth(ctx); err != nil {

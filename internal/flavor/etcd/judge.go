@@ -11,7 +11,7 @@ import (
 // standing says how a member stands, and whose fault that is.
 func (s *survey) standing(p *probe) model.MemberView {
 	detail := s.fault(p)
-	v := model.MemberView{Up: p.up, Healthy: detail == "", Leader: p.leads() && p.id == s.leader(), Detail: detail}
+	v := model.MemberView{Up: p.up, Healthy: detail == "", Leader: p.leads() && p.id == s.leader(), Version: p.status.GetVersion(), Detail: detail}
 	switch {
 	case v.Healthy || s.expelled(p):
 	case p.lockedOut() || p.has(slow) || p.has(unanswered) && !s.othersAnswer() || p == s.alone && s.origin == unproven:

@@ -86,16 +86,21 @@ func (o options) lacks(flag, scheme string, port int) bool {
 	return true
 }
 
-// warnings returns the risks in how the user starts members.
-func warnings(spec *model.SpecInfo) (found []string) {
+// optionsIn reads the user's own settings, with templates unexpanded.
+func optionsIn(spec *model.SpecInfo) options {
 	if len(spec.Units) == 0 {
-		return nil
+		return optionsOf(&model.Launch{})
 	}
 	u := model.Unit{Command: spec.Units[0].Command, UnitText: spec.Units[0].UnitText}
 	for name, value := range spec.Units[0].Env {
 		u.Env = append(u.Env, name+"="+value.Text)
 	}
-	o := optionsOf(&model.Launch{Units: []model.Unit{u}})
+	return optionsOf(&model.Launch{Units: []model.Unit{u}})
+}
+
+// warnings returns the risks in how the user starts members.
+func warnings(spec *model.SpecInfo) (found []string) {
+	o := optionsIn(spec)
 	if o.file != "" {
 		found = append(found, "with --config-file etcd ignores what ebb sets, so no member can be added or replaced: give its settings as ETCD_ variables")
 	}

@@ -20,8 +20,8 @@ type pool struct {
 type session struct {
 	mu    sync.Mutex
 	conns map[string]*grpc.ClientConn // by the instance's ID
-	// token was got with password.
-	token, password string
+	token string
+	owner tokenOwner
 	// hung holds when each instance last let a probe's whole time pass.
 	hung map[string]time.Time
 	// added holds when each peer URL was enrolled, until an observation knows its instance.
@@ -29,6 +29,10 @@ type session struct {
 	// login is held during a login, so that probes that run together share one.
 	login chan struct{}
 }
+
+// tokenOwner is what a token was got with. One of another password would hide that this one is wrong, and
+// one of an earlier cluster names a log entry, which a member would wait for without end.
+type tokenOwner struct{ cluster, password string }
 
 const (
 	// hungFor is how long a member that gave no answer gets only promptTime to begin one.
@@ -118,21 +122,21 @@ func (s *session) currentToken() string {
 
 func (s *session) closeAll() { s.closeIf(func(string, *grpc.ClientConn) bool { return true }) }
 
-// setToken keeps a token, unless the password has changed during the login.
-func (s *session) setToken(token, password string) {
+// setToken keeps a token, unless its owner has changed during the login.
+func (s *session) setToken(token string, owner tokenOwner) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if password == s.password {
+	if owner == s.owner {
 		s.token = token
 	}
 }
 
-// usePassword drops a token that was got with another password, and would hide that this one is wrong.
-func (s *session) usePassword(password string) {
+// useTokenOf drops the token of any other owner.
+func (s *session) useTokenOf(owner tokenOwner) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if password != s.password {
-		s.token, s.password = "", password
+	if owner != s.owner {
+		s.token, s.owner = "", owner
 	}
 }
 

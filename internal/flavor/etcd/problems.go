@@ -94,8 +94,7 @@ func (s *survey) alarmProblems() (problems []model.Problem) {
 			problem.Reason += ": its database has reached its quota, and it takes no writes"
 			problem.Remedies = model.Remedies{
 				s.etcdctl("Delete keys or raise ETCD_QUOTA_BACKEND_BYTES if need be, and drop the history of old values", "compact", "--physical", fmt.Sprint(s.witness.revision)),
-				s.etcdctl("Then free the space", "defrag", "--command-timeout=5m"),
-				disarm,
+				model.Advice("Once there is room, ebb frees it and clears the alarm."),
 			}
 		case pb.AlarmType_CORRUPT.String():
 			problem.Reason += ": the members' data differs, and it takes no writes"

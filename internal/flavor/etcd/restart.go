@@ -117,6 +117,11 @@ type checkpoint struct {
 
 // Checkpoint notes the member's revision and its folders. etcd has all that it acknowledged on disk.
 func (f *flavor) Checkpoint(ctx context.Context, c *model.Cluster, in *model.InstanceInfo, next *model.Launch) (json.RawMessage, error) {
+	if in.Reason != model.ForStop {
+		if err := f.guardVersion(ctx, c, next); err != nil {
+			return nil, err
+		}
+	}
 	p, err := f.probe(ctx, c, in)
 	if err != nil {
 		return nil, err
@@ -128,14 +133,14 @@ func (f *flavor) Checkpoint(ctx context.Context, c *model.Cluster, in *model.Ins
 	return json.Marshal(checkpoint{Revision: p.revision, Folders: optionsOf(next).folders()})
 }
 
-// PrepareStart refuses a start that would split the cluster, or look for the data elsewhere.
-func (f *flavor) PrepareStart(_ context.Context, c *model.Cluster, s *model.Launch) error {
+// PrepareStart refuses a start that would split the cluster, bring a version that it cannot take, or look for the data elsewhere.
+func (f *flavor) PrepareStart(ctx context.Context, c *model.Cluster, s *model.Launch) error {
 	o := optionsOf(s)
 	if o.forcesNewCluster() && len(c.Members) > 1 {
 		return errForced()
 	}
-	if s.Checkpoint == nil {
-		return nil
+	if err := f.guardVersion(ctx, c, s); err != nil || s.Checkpoint == nil {
+		return err
 	}
 	var noted checkpoint
 	if err := json.Unmarshal(s.Checkpoint, &noted); err != nil {

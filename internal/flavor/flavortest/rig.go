@@ -96,6 +96,12 @@ func (r *Rig) Cluster() *model.Cluster {
 			c.Leavers = append(c.Leavers, in.Info())
 		}
 	}
+	c.Launch = func(in *model.InstanceInfo) (*model.Launch, error) {
+		if i := slices.IndexFunc(r.Members, func(m *model.Instance) bool { return m.ID == in.ID }); i >= 0 {
+			return r.Subject(r.Members[i]), nil
+		}
+		return nil, errors.New(in.Name + " is not a member")
+	}
 	c.Dial = func(ctx context.Context, in *model.InstanceInfo, port int) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(cmp.Or(r.DialHost, in.Address), strconv.Itoa(port)))
 	}

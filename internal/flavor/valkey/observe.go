@@ -1,6 +1,7 @@
 package valkey
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,7 +34,7 @@ func (f *flavor) observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 		detail := s.fault(n)
 		view.Members[n.in.ID] = model.MemberView{
 			Up: n.up, Healthy: detail == "", Dependent: detail != "" && s.dependent(n), Unknown: n.doubt != nil,
-			Leader: s.leads(n), Shard: s.shardOf(n), Keep: s.keep(n), Detail: detail,
+			Leader: s.leads(n), Shard: s.shardOf(n), Keep: s.keep(n), Version: cmp.Or(n.info["valkey_version"], n.info["redis_version"]), Detail: detail,
 		}
 		resting = resting && n.in.Phase == model.Serving
 	}
@@ -79,6 +80,10 @@ func (s *survey) remedies(c *model.Cluster, reason string) (remedies model.Remed
 			remedies = append(remedies, model.Advice("Bring "+n.in.Name+" back."),
 				model.Ebb("If its data is lost, give its slots to the others", "remove", n.in.Path(), "--force"))
 		}
+	}
+	lost := s.where(func(n *node) bool { return n.owns() && !n.up && n.doubt == nil && len(s.successors(n)) == 0 })
+	if len(lost) > 0 && len(lost) < len(s.owners()) && c.Spec.HasSnapshots {
+		remedies = append(remedies, model.Ebb("If the shard of "+lost[0].in.Name+" is lost for good, get its keys from the newest snapshot", "recover", string(c.Group)))
 	}
 	return remedies
 }

@@ -90,5 +90,22 @@ func (n *node) unreadable(ctx context.Context, c *model.Cluster, next launch) st
 	return fmt.Sprintf("%s cannot read the data of %s: keep that server, or start a new group and copy the keys with a client", reader, writer)
 }
 
+// CheckVersion refuses a server that cannot read the node's data, and notes one that writes what the present cannot.
+func (f *flavor) CheckVersion(ctx context.Context, c *model.Cluster, next *model.Launch) (model.Upgrade, error) {
+	s, err := f.surveyOne(ctx, c, next.InstanceInfo)
+	if err != nil {
+		return model.Upgrade{}, err
+	}
+	defer s.close()
+	n, after := s.nodes[0], readLaunch(ctx, c, next)
+	if reason := n.unreadable(ctx, c, after); reason != "" {
+		return model.Upgrade{}, model.Refusef("%s", reason)
+	}
+	if runs, will := n.info.version(), after.version(ctx, c, n.in); runs.name != "" && will.name != "" && !runs.reads(will) {
+		return model.Upgrade{From: runs.String(), To: will.String()}, nil
+	}
+	return model.Upgrade{}, nil
+}
+
 // tag is the form that parseVersion reads.
 func (v version) tag() string { return fmt.Sprintf("%s:%d.%d", v.name, v.major, v.minor) }

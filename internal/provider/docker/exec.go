@@ -34,7 +34,7 @@ func (p *provider) Exec(ctx context.Context, s *model.Subject, e model.Exec) (mo
 // exec hangs up when ctx ends. The Engine API has no call that kills the command.
 func (d *daemon) exec(ctx context.Context, id string, e model.Exec) (model.Output, error) {
 	run, err := d.ExecCreate(ctx, id, client.ExecCreateOptions{
-		Cmd: e.Args, Env: e.Env, AttachStdin: len(e.Stdin) > 0, AttachStdout: true, AttachStderr: true,
+		Cmd: e.Args, Env: e.Env, AttachStdin: e.Input() != nil, AttachStdout: true, AttachStderr: true,
 	})
 	if err != nil {
 		return model.Output{}, err
@@ -45,10 +45,10 @@ func (d *daemon) exec(ctx context.Context, id string, e model.Exec) (model.Outpu
 	}
 	defer stream.Close()
 	defer context.AfterFunc(ctx, stream.Close)()
-	if len(e.Stdin) > 0 {
+	if input := e.Input(); input != nil {
 		// A command need not read its input, so failing to send it is not an error.
 		panics.Go(func() {
-			_, _ = stream.Conn.Write(e.Stdin)
+			_, _ = io.Copy(stream.Conn, input)
 			_ = stream.CloseWrite()
 		})
 	}

@@ -87,18 +87,18 @@ func (p *provider) Exec(ctx context.Context, s *model.Subject, e model.Exec) (mo
 // It does not use client-go's remotecommand, which reports success for a stream that is closed
 // without a status.
 func (c *cluster) exec(ctx context.Context, pod, container string, e model.Exec) (model.Output, error) {
-	args, stdin := e.Args, e.Stdin
-	query := url.Values{"container": {container}, "command": args, "stdout": {"true"}, "stderr": {"true"}, "stdin": {strconv.FormatBool(len(stdin) > 0)}}
+	args, stdin := e.Args, e.Input()
+	query := url.Values{"container": {container}, "command": args, "stdout": {"true"}, "stderr": {"true"}, "stdin": {strconv.FormatBool(stdin != nil)}}
 	conn, err := c.stream(ctx, pod, "exec", query, "v5.channel.k8s.io")
 	if err != nil {
 		return model.Output{}, err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if len(stdin) > 0 {
+	if stdin != nil {
 		// A command need not read its input, so failing to send it is not an error.
 		panics.Go(func() {
-			_, _ = io.Copy(channelWriter{conn, stdinChannel}, bytes.NewReader(stdin))
+			_, _ = io.Copy(channelWriter{conn, stdinChannel}, stdin)
 			_ = conn.WriteMessage(websocket.BinaryMessage, []byte{closeChannel, stdinChannel})
 		})
 	}

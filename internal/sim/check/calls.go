@@ -23,7 +23,7 @@ func (c *Checker) Call(call *model.Call, seat *world.Node) {
 	case call.Op.Asks():
 		return
 	case call.Instance == nil:
-		if g.Step != call.Op {
+		if g.Step != call.Op && (call.Op != model.OpSnapshot || g.Snapshots.Due == "") {
 			c.Fail(RecordThenAct, "%s is called for %s, and no record says so", call.Op, g.Key)
 		}
 		return

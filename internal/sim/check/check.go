@@ -33,6 +33,7 @@ const (
 	StatusIsTrue
 	RunsWithoutEbb
 	NobodyIsCutOff
+	SnapshotFirst
 )
 
 func (g Guarantee) String() string {
@@ -40,7 +41,7 @@ func (g Guarantee) String() string {
 		"drain before stop", "data outlives doubt", "one budget", "never itself", "failure latches", "no silent wait",
 		"unknown is not gone", "record, then act", "children first", "only its own", "quiet at rest", "it finishes",
 		"the plan binds", "trouble does not spread", "a restart keeps the data", "status is true", "it runs without ebb",
-		"a rotation cuts nobody off",
+		"a rotation cuts nobody off", "a snapshot comes first",
 	}[g-1]
 }
 
@@ -76,6 +77,8 @@ type Checker struct {
 	answered map[model.GroupKey]bool
 	// whole holds the instances whose whole cluster has been ordered down.
 	whole map[string]bool
+	// superseded holds those of them that go for a restore or a recovery, and begunToEnd those whose cluster is going.
+	superseded, begunToEnd map[string]bool
 	// departures holds how each instance went, and keep when each retained volume may expire.
 	departures map[string]departure
 	keep       map[string]time.Time
@@ -106,7 +109,7 @@ func New(w *world.World, store *world.Store) *Checker {
 	return &Checker{
 		w: w, store: store, version: -1, vitals: map[*world.Node]*vitals{}, orders: newOrders(), pasts: map[string]past{}, answered: map[model.GroupKey]bool{},
 		whole: map[string]bool{}, departures: map[string]departure{}, keep: map[string]time.Time{}, known: map[string]bool{}, let: map[string]bool{},
-		pruned: map[string]bool{}, promises: map[model.GroupKey]*promise{}, downSince: map[*world.Cluster]time.Time{},
+		superseded: map[string]bool{}, begunToEnd: map[string]bool{}, pruned: map[string]bool{}, promises: map[model.GroupKey]*promise{}, downSince: map[*world.Cluster]time.Time{},
 	}
 }
 

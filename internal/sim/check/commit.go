@@ -19,6 +19,7 @@ func (c *Checker) Commit(w *model.Writes, moves []model.Move) {
 	}
 	for _, g := range w.Groups.Put {
 		c.groupChanged(prior.Groups[g.Key], g)
+		c.loaded(prior.Groups[g.Key], g)
 	}
 	changed := slices.Clone(w.Instances.Put)
 	for _, in := range w.Instances.Drop {
@@ -39,6 +40,7 @@ func (c *Checker) Commit(w *model.Writes, moves []model.Move) {
 		c.volumeDropped(v)
 	}
 	for _, g := range w.Groups.Put {
+		c.noteEnding(g)
 		dropped := prior.Groups[g.Key] != nil && prior.Groups[g.Key].Agreed != nil
 		if g.Agreed == nil && (dropped || len(g.Changes) == 0 && g.Halt == nil && g.Paused == "") {
 			delete(c.promises, g.Key) // its change is over
@@ -107,6 +109,7 @@ func (c *Checker) instanceChanged(before, after *model.Instance, prior world.Pri
 	}
 	if takenOut {
 		c.taken(g, after, prior)
+		c.saved(g, before, after)
 	}
 	if from == 0 && to > 0 && before.Reached == model.Served {
 		c.chosen(g, after)

@@ -22,9 +22,9 @@ func (c *Checker) departed(g *model.Group, in *model.Instance) {
 	n := c.w.Node(in.ID)
 	refounded := g.Spec.SharesData() && slices.ContainsFunc(c.store.Of(g.Key), func(other *model.Instance) bool { return c.pasts[other.ID].founder && other.Number > in.Number })
 	c.departures[in.ID] = departure{
-		proven:  !c.pasts[in.ID].forced && !refounded && (n == nil || c.owes(g, n) == ""),
+		proven:  !c.pasts[in.ID].forced && !refounded && !c.superseded[in.ID] && (n == nil || c.owes(g, n) == ""),
 		moved:   g.Spec.VouchesForData() || in.Reached < model.Served,
-		ordered: !c.pasts[in.ID].forced && c.goesWhole(in),
+		ordered: !c.pasts[in.ID].forced && c.goesWhole(in) && !c.superseded[in.ID],
 	}
 }
 

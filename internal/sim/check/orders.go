@@ -15,6 +15,9 @@ type Order struct {
 	Volume string
 	// Answers says that it may clear a halt.
 	Answers, Force, DestroyData, Purge, Restore, Release bool
+	// Load says that it orders other data into the groups that it names, and GivenUp holds the IDs of the instances that it forces out.
+	Load    bool
+	GivenUp []string
 	// AllAtOnce and AcceptsLoss are the flags of restart and resume.
 	AllAtOnce, AcceptsLoss bool
 	// Plans holds what the user was shown for each group that it binds anew.
@@ -23,13 +26,13 @@ type Order struct {
 
 // orders holds the IDs of the groups, instances and volumes that each kind of order has covered.
 type orders struct {
-	force, destroyData, purge, release, acceptsLoss map[string]bool
+	force, destroyData, purge, release, acceptsLoss, load map[string]bool
 	// restore holds the IDs of the nodes whose disks may go to another.
 	restore map[string]bool
 }
 
 func newOrders() orders {
-	return orders{map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
+	return orders{map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
 }
 
 // Ordered takes note of a request. It comes before the commit that stores the request.
@@ -38,7 +41,11 @@ func (c *Checker) Ordered(o Order) {
 		c.answered[key] = c.answered[key] || o.Answers
 	}
 	c.promise(o)
+	for _, id := range o.GivenUp {
+		c.orders.force[id] = true
+	}
 	for _, id := range o.Subjects {
+		c.orders.load[id] = c.orders.load[id] || o.Load
 		c.orders.acceptsLoss[id] = c.orders.acceptsLoss[id] || o.AcceptsLoss
 		c.orders.force[id] = c.orders.force[id] || o.Force
 		c.orders.destroyData[id] = c.orders.destroyData[id] || o.DestroyData
@@ -75,7 +82,7 @@ func (c *Checker) goesWhole(in *model.Instance) bool {
 // noteWhole marks the instances of each cluster that is now meant to have none.
 func (c *Checker) noteWhole() {
 	for key, g := range c.store.Groups {
-		if c.ends(g) {
+		if c.noteCleared(g); c.ends(g) {
 			for _, in := range c.store.Of(key) {
 				c.whole[in.ID] = true
 			}

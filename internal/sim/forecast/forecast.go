@@ -34,7 +34,7 @@ type Step struct {
 	Group    model.GroupKey `json:"group"`
 	Instance string         `json:"instance,omitempty"`
 	Count    int            `json:"count"`
-	// Do is create, restart, stop, start, maintain, rotate, undrain, remove or deleteVolume.
+	// Do is create, restart, stop, start, maintain, rotate, snapshot, load, undrain, remove or deleteVolume.
 	Do   string `json:"do"`
 	Text string `json:"text"`
 	// Grave says that it cannot be undone.
@@ -143,7 +143,7 @@ func (o *Outlook) Refusal(ed *engine.Edit, req engine.Request) error {
 		tearsDown := req.Kind == engine.Destroy && slices.ContainsFunc(ed.Groups, func(ge *engine.GroupEdit) bool {
 			return ge.After.Key == g.Key && ge.After.Life != model.Alive
 		})
-		if g.Blocked == model.WaitData || !tearsDown && !req.Force && (g.Blocked == model.WaitBudget || g.Blocked == model.WaitPlace) {
+		if g.Blocked == model.WaitData || !tearsDown && !req.Force && req.Kind != engine.Recover && (g.Blocked == model.WaitBudget || g.Blocked == model.WaitPlace) {
 			message := fmt.Sprintf("%s could not finish: %s\nNothing was changed.", g.Key, g.Reason)
 			if g.Blocked == model.WaitData && len(req.More) == 0 && slices.Contains([]engine.Kind{engine.Destroy, engine.Remove, engine.Replace}, req.Kind) {
 				again := model.Ebb("To lose that data, add --destroy-data", string(req.Kind), ed.Target, "--destroy-data")

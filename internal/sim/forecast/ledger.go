@@ -107,6 +107,7 @@ func (l *ledger) note(batch *engine.Batch) {
 		if in := call.Instance; call.Op == model.OpMaintain {
 			l.add(maintenance(entry{group: in.Group, instance: in.Name}, in.Maintenance))
 		}
+		l.noteData(call)
 	}
 	for _, g := range batch.Writes.Groups.Put {
 		a := l.accounts[g.Key]

@@ -42,6 +42,9 @@ func (l *ledger) describe(a *account, move model.Move) {
 		if in.Bootstrap && g.Spec.Flavored() {
 			e.rest += ", which founds the cluster"
 		}
+		if g.Loading() && g.Spec.Seeds() && (in.Bootstrap || !g.Spec.Joins()) {
+			e.rest += ", with the data of " + g.Source.Describe()
+		}
 		if in.Bootstrap {
 			l.warnOfFounding(g, in.Number)
 		}
@@ -106,6 +109,23 @@ func (l *ledger) noteStage(a *account, g *model.Group) {
 	l.add(entry{group: a.Key, do: "rotate", verb: text})
 }
 
+// noteData adds a snapshot that a step waits for, or the loading of one. Each is shown once.
+func (l *ledger) noteData(call *model.Call) {
+	if call.Op != model.OpSnapshot && call.Op != model.OpFill {
+		return
+	}
+	g := call.Scene.Group
+	e := entry{group: g.Key, do: "snapshot", verb: "take a snapshot"}
+	if call.Op == model.OpFill {
+		e.do, e.verb = "load", "load the keys of "+g.Source.Describe()
+	} else if due := g.Snapshots.Due; due != model.BeforeChange && due != model.BeforeRestore {
+		return
+	}
+	if !slices.Contains(l.entries, e) {
+		l.add(e)
+	}
+}
+
 // placeOf names the host or the machine of a new instance.
 func placeOf(g *plan.Group, in *model.Instance) string {
 	if host, _ := g.HostOf(in); host != nil {
@@ -126,7 +146,7 @@ func maintenance(e entry, order *model.Maintenance) entry {
 
 // warnOfFounding warns if the instance of that number founds a cluster where there has been one.
 func (l *ledger) warnOfFounding(g *model.Group, number int) {
-	if g.Spec.SharesData() && (g.Good != nil && number > 1 || len(l.fork.Volumes().OfGroup(g.Key)) > 0) {
+	if g.Spec.SharesData() && g.Source == nil && (g.Good != nil && number > 1 || len(l.fork.Volumes().OfGroup(g.Key)) > 0) {
 		l.warn("%s gets a new, EMPTY cluster: the data of its earlier one is not loaded. `ebb volumes %[1]s` lists what is retained of that.", g.Key)
 	}
 }
@@ -154,7 +174,7 @@ func (l *ledger) removal(a *account, e entry, in *model.Instance) entry {
 	if a.before[in.ID] != nil {
 		a.removed, a.Removed = append(a.removed, in.Number), append(a.Removed, in.ID)
 	}
-	if in.Mode == model.Teardown && in.Reached == model.Served && g.Life == model.Alive && g.Spec.SharesData() {
+	if in.Mode == model.Teardown && in.Reached == model.Served && g.Life == model.Alive && g.Spec.SharesData() && g.Source == nil {
 		l.warn("this ENDS the cluster of %s: no member is left to hold its data, and growing it again founds an empty one.", a.Key)
 	}
 	e.do, e.grave = "remove", in.Reached == model.Served
@@ -195,7 +215,7 @@ func dataFate(g *model.Group, in *model.Instance) string {
 	switch {
 	case in.DestroyData || g.DestroyData:
 		return subject + "deleted"
-	case in.Forced, in.Phase.Life() == model.Dead && in.Proof == "":
+	case in.Forced, g.Source != nil && in.Mode == model.Teardown, in.Phase.Life() == model.Dead && in.Proof == "":
 		return subject + "kept until purged"
 	}
 	return subject + keeping(g.Spec)

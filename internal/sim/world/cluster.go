@@ -35,6 +35,8 @@ type Cluster struct {
 	Behind bool
 	// Alarm is since when it has refused writes, if it does.
 	Alarm time.Time
+	// Loaded names the source whose data it has, if that is not its own.
+	Loaded string
 	// Outage, if set, is what it says while it is not available.
 	Outage string
 
@@ -248,7 +250,7 @@ func (w *World) join(g *model.Group, n *Node, founds bool) model.Result {
 		return pending(n.Name + " does not answer yet")
 	}
 	if founds && g.Spec.Flavored() && n.Cluster == nil {
-		w.clusters[g.Key] = &Cluster{ID: n.ID}
+		w.clusters[g.Key] = &Cluster{ID: n.ID, Loaded: n.Seeded}
 	}
 	if n.Standing < Member {
 		w.Admit(g, n, Member)

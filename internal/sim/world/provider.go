@@ -29,6 +29,8 @@ func (w *World) do(call *model.Call) model.Result {
 		return model.Result{Outcome: model.Done, Observation: w.observe(call.Scene)}
 	case model.OpRemoveVoter:
 		return done() // the fake store has no members
+	case model.OpSnapshot, model.OpRestore, model.OpFill:
+		return w.copyData(call)
 	case model.OpRotate:
 		return w.rotate(call.Scene)
 	case model.OpReserve:

@@ -42,6 +42,9 @@ type World struct {
 	// ShardSize, if set, is how many members of a flavor without a quorum have the same data.
 	ShardSize int
 
+	// Snapshots holds when each group's last snapshot was taken.
+	Snapshots map[model.GroupKey]time.Time
+
 	nodes    map[string]*Node
 	disks    map[string]*Disk
 	byGroup  map[model.GroupKey][]*Node
@@ -96,6 +99,9 @@ type Node struct {
 	// Links holds the IDs of the linked instances that its files name.
 	Links []string
 
+	// Seeded names the source whose data was written to its disks before its first start.
+	Seeded string
+
 	// Holding is the credentials that it runs with, and files those that it would start with.
 	Holding, files Holding
 
@@ -129,7 +135,7 @@ type timer struct {
 func New(now time.Time) *World {
 	return &World{
 		Now: now, Broken: map[string]bool{}, Forgetful: map[string]bool{}, nodes: map[string]*Node{}, disks: map[string]*Disk{},
-		byGroup: map[model.GroupKey][]*Node{}, clusters: map[model.GroupKey]*Cluster{},
+		byGroup: map[model.GroupKey][]*Node{}, clusters: map[model.GroupKey]*Cluster{}, Snapshots: map[model.GroupKey]time.Time{},
 	}
 }
 

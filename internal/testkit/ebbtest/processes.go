@@ -1,6 +1,7 @@
 package ebbtest
 
 import (
+	"encoding/json"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -8,8 +9,10 @@ import (
 	"strings"
 	"syscall"
 
+	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/command/proc"
 	"example.com/ebb/internal/control/home"
+	"example.com/ebb/internal/core/model"
 )
 
 // ControllerPID returns the process that holds the home, or 0.
@@ -58,4 +61,30 @@ func (u *User) KillAll() {
 		}
 		return len(left) == 0
 	})
+}
+
+// KillAtEachStep follows a group until it has settled, and kills the controller whenever it waits
+// for something new. It returns how often it did.
+func (u *User) KillAtEachStep(group string) (kills int) {
+	u.T.Helper()
+	seen := map[string]bool{}
+	u.Await(group+" to settle", func() bool {
+		var why api.Why
+		if json.Unmarshal([]byte(u.Try("why", group, "-o", "json").Stdout), &why) != nil {
+			return false
+		}
+		g, fresh := why.Groups[0], false
+		if g.State == model.Halted {
+			u.T.Fatal(u.Run("why"), u.Run("events"))
+		}
+		for _, w := range g.Waits {
+			step := w.Subject + " " + strings.TrimRight(w.For, "0123456789 slots")
+			fresh, seen[step] = fresh || !seen[step], true
+		}
+		if fresh && u.KillController() {
+			kills++
+		}
+		return g.State == model.Settled
+	})
+	return kills
 }

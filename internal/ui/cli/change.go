@@ -111,7 +111,7 @@ func (a *app) submit(ctx context.Context, req *api.Request) (*api.Accepted, erro
 		var refusal *api.Error
 		if !errors.As(err, &refusal) || refusal.Plan == nil {
 			a.finishes = a.finishes || err == nil && accepted.Plan.Consent != "" && (req.Kind == "apply" || req.Kind == "scale")
-			if err == nil && req.Confirm == "" && req.Kind != "run" {
+			if err == nil && req.Confirm == "" && req.Kind != "run" && req.Kind != "snapshot" {
 				a.out.plan(&accepted.Plan)
 			}
 			return accepted, err
@@ -203,7 +203,7 @@ func (a *app) changeCommands() []*cobra.Command {
 		case "restart":
 			cmd.Flags().BoolVar(&req.AllAtOnce, "all-at-once", false, "restart all members of a cluster that is down for its clients together")
 		case "resume":
-			cmd.Flags().BoolVar(&req.AcceptDataLoss, "accept-data-loss", false, "go on with a member that has come back from a restart without its data")
+			cmd.Flags().BoolVar(&req.AcceptDataLoss, "accept-data-loss", false, "go on with a member that has come back from a restart without its data, or give up a restore")
 		}
 		commands = append(commands, cmd)
 	}
@@ -311,6 +311,10 @@ func (s *screen) plan(p *api.Plan) {
 
 // detach says how a stored change stands, without waiting for it.
 func (a *app) detach(ctx context.Context, accepted *api.Accepted) error {
+	if accepted.Change.Kind == "snapshot" {
+		a.out.line("The snapshot is ordered. Follow it: ebb status %s", accepted.Change.Target)
+		return nil
+	}
 	if accepted.Change.State != model.ChangeRunning {
 		return a.followChange(ctx, accepted, &waitFlags{})
 	}

@@ -153,6 +153,7 @@ func (a *app) root() (root *cobra.Command, ran *bool) {
 			a.hostsCommand(), a.volumesCommand(), a.cleanupsCommand(), a.actionsCommand(), a.connectCommand(), a.uiCommand(),
 		}},
 		{"Changing", append(a.changeCommands(), a.rotateCommand(), a.maintainCommand(), a.runCommand())},
+		{"Data", []*cobra.Command{a.snapshotCommand(), a.recoverCommand()}},
 		{"The controller", []*cobra.Command{
 			a.serveCommand(), a.shutdownCommand(), a.controllersCommand(), a.tokenCommand(), a.backupCommand(), a.restoreCommand(),
 			a.versionCommand(),

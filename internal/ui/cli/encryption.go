@@ -4,18 +4,16 @@ import (
 	"bytes"
 	"io"
 	"os"
-	"strings"
 
 	"filippo.io/age"
+
+	"example.com/ebb/internal/adapter/snapshot"
 )
 
 // parseRecipients reads age recipients. With none, it returns none.
 func parseRecipients(texts []string) ([]age.Recipient, error) {
-	if len(texts) == 0 {
-		return nil, nil
-	}
-	recipients, err := age.ParseRecipients(strings.NewReader(strings.Join(texts, "\n")))
-	if err != nil { // the library's message could quote a private key that was given by mistake
+	recipients, err := snapshot.Recipients(texts)
+	if err != nil {
 		return nil, exitf(exitUsage, "--encrypt-to takes a public key of age, which begins with age1; `age-keygen` makes one")
 	}
 	return recipients, nil

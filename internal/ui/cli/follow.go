@@ -177,6 +177,9 @@ func (a *app) followChange(ctx context.Context, accepted *api.Accepted, flags *w
 	if change.Kind == "purge" {
 		return a.awaitPurge(ctx, change.Target, flags)
 	}
+	if change.Kind == "snapshot" {
+		return a.awaitSnapshot(ctx, change.Target, flags)
+	}
 	for _, g := range p.Groups {
 		if g.State == model.Degraded {
 			a.out.explain(g.Explained)

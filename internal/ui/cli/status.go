@@ -161,6 +161,7 @@ func (s *screen) group(g api.Group, cut bool) {
 	for _, warning := range g.Warnings {
 		s.block("  ", yellow, "Warning: "+warning)
 	}
+	s.snapshotState(g)
 	if s.credentials(g); len(g.Strays) > 0 {
 		s.block("  ", yellow, "Listed by the provider without a record, and left alone: "+strings.Join(g.Strays, ", "))
 	}
@@ -169,7 +170,7 @@ func (s *screen) group(g api.Group, cut bool) {
 		rows = append(rows, instanceRow(g, in, s.columns))
 	}
 	if len(rows) > 0 {
-		s.table("  ", []string{"NAME", "PHASE", "HEALTH", "ROLE", "REVISION", "HOST", "ADDRESS", "PORTS"}, rows)
+		s.table("  ", []string{"NAME", "PHASE", "HEALTH", "ROLE", "VERSION", "REVISION", "HOST", "ADDRESS", "PORTS"}, rows)
 	}
 	if more := g.Counts.Instances - len(rows); cut {
 		s.line("  and %d more; name one, or use -o json", more)
@@ -188,7 +189,7 @@ func instanceRow(g api.Group, in api.Instance, columns int) row {
 	for _, name := range slices.Sorted(maps.Keys(in.Ports)) {
 		ports = append(ports, name+"="+strconv.Itoa(in.Ports[name]))
 	}
-	r := row{cells: plain(in.Name, string(in.Phase), in.Health, role, revision, in.Host, in.Address, strings.Join(ports, " "))}
+	r := row{cells: plain(in.Name, string(in.Phase), in.Health, role, in.Version, revision, in.Host, in.Address, strings.Join(ports, " "))}
 	r.cells[2].color = map[string]color{"healthy": green, "unhealthy": red, "unknown": yellow}[in.Health]
 	switch {
 	case in.Life != model.Alive || in.Phase == model.Stopped || in.Phase == model.Creating:

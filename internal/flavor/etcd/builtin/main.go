@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -19,11 +20,16 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"google.golang.org/grpc"
+
+	"example.com/ebb/internal/flavor/etcd/offline"
 )
 
 // Main runs the server until it is stopped or removed from its cluster, and then exits. The
 // arguments are those after "ebb etcd".
 func Main(args []string) {
+	if slices.Equal(args, []string{"offline"}) {
+		offline.Main()
+	}
 	config, err := parse(args)
 	switch {
 	case errors.Is(err, flag.ErrHelp):

@@ -317,7 +317,7 @@ func (p *Provider) Logs(ctx context.Context, s *model.Subject, opts model.LogOpt
 		return err
 	}
 	script := p.about(s) + "show_log " + shell.Quote(name, strconv.Itoa(max(0, opts.Tail)), strconv.FormatBool(opts.Follow))
-	if _, err = run(ctx, p.env.Runner, command.Request{Host: s.On, Stream: w}, script); opts.Follow && ctx.Err() != nil {
+	if _, err = run(ctx, p.env.Runner, command.Request{Host: s.On, Exec: model.Exec{Stream: w}}, script); opts.Follow && ctx.Err() != nil {
 		return nil
 	}
 	return err

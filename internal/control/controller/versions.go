@@ -1,0 +1,53 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/core/engine"
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/sim/forecast"
+)
+
+// checkVersions refuses an update or a rollback to a version that the cluster cannot take, and marks the
+// step after which there is no way back.
+func (c *Controller) checkVersions(ctx context.Context, d *draft, g forecast.Group) error {
+	scene := d.scenes[g.Key]
+	if scene == nil || d.req.Stack == nil && d.req.Kind != engine.Rollback || !d.edit.Changes() || scene.Group.Size() == 0 || !scene.Group.Spec.Flavored() {
+		return nil
+	}
+	members := outdated(scene)
+	var upgrade model.Upgrade
+	for i, result := range c.askEach(ctx, model.Call{Op: model.OpCheckVersion, Scene: scene}, members) {
+		if result.Outcome == model.Refused {
+			return api.Errorf(api.Unsafe, "%s cannot be updated: %s\nNothing was changed.", members[i].Path(), result.Message)
+		}
+		if upgrade.To == "" {
+			upgrade = result.Upgrade
+		}
+	}
+	switch {
+	case upgrade.Unknown:
+		d.plan.Notes = append(d.plan.Notes, fmt.Sprintf("ebb cannot tell yet which version %s will run. It asks the program again before each member stops", g.Key))
+	case upgrade.To != "":
+		d.markUpgrade(g.Key, upgrade)
+	}
+	return nil
+}
+
+func (d *draft) markUpgrade(key model.GroupKey, upgrade model.Upgrade) {
+	closing := -1
+	for i, step := range d.plan.Steps {
+		if step.Group == key && slices.Contains([]string{"restart", "start", "remove"}, step.Do) && (closing < 0 || upgrade.AtLast) {
+			closing = i
+		}
+	}
+	if closing >= 0 {
+		step := &d.plan.Steps[closing]
+		step.Grave, step.Text = true, step.Text+"; after this there is no way back to "+upgrade.From
+	}
+	d.plan.Grave = append(d.plan.Grave, fmt.Sprintf("upgrade %s from %s to %s", key, upgrade.From, upgrade.To))
+	d.askConsent()
+}
