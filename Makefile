@@ -53,7 +53,7 @@ soak: build
 BENCH ?= .
 bench: build
 	go test -tags real -p 1 -run '^$$' -bench '$(BENCH)' -skip 'Scale|TenRollouts' -benchtime 3x -timeout 0 -v ./bench/...
-	go test -run '^$$' -bench '$(BENCH)' -skip 'ColdStart|Processes|Records|Etcd|Failover' -benchtime 1x -timeout 0 -v ./bench
+	go test -run '^$$' -bench '$(BENCH)' -skip 'ColdStart|Processes|Records|Etcd|Failover|Snapshot' -benchtime 1x -timeout 0 -v ./bench
 
 lint:
 	go vet ./...

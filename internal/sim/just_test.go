@@ -72,6 +72,9 @@ func (s *sim) justlyStuck(g *plan.Group) bool {
 	}
 	c := s.world.ClusterOf(g.Group)
 	voters, working := c.Votes()
+	if g.Group.Life != model.Alive && g.Group.Halt != nil && g.Group.Snapshots.Failure != "" && g.Group.Spec.Traits.Quorum && working <= voters/2 {
+		return true // no snapshot can be had, and only force goes on without one
+	}
 	if g.Group.Spec.Traits.Quorum && voters == 0 && len(g.Instances) > 0 {
 		return true // force has taken the last member that could confirm a leave
 	}

@@ -69,7 +69,7 @@ func mutants() []mutant {
 		{check.OneBudget, "maintenance takes a whole shard", "plan/maintenance.go", "return !other.maintained && g.counts(other) &&", "return OFF || !other.maintained && g.counts(other) &&"},
 		{check.NobodyIsCutOff, "a stage does not wait for restarts", "plan/credentials.go", "m.RestartRound < s.g.RestartRound)", "m.RestartRound < s.g.RestartRound) && !OFF"},
 		{check.NobodyIsCutOff, "nothing is renewed", "plan/credentials.go", "if !p.spec.Traits.Access.Issues() ||", "if OFF && len(p.members) > 0 || !p.spec.Traits.Access.Issues() ||"},
-		{check.SnapshotFirst, "no step waits for a snapshot", "plan/snapshots.go", "case g.spec.Snapshots == nil ||", "case OFF || g.spec.Snapshots == nil ||"},
+		{check.SnapshotFirst, "no step waits for a snapshot", "plan/snapshots.go", "return s.spec.Snapshots != nil && !s.g.Loading()", "return !OFF && s.spec.Snapshots != nil && !s.g.Loading()"},
 		{check.SnapshotFirst, "a founder starts empty", "plan/restore.go", "return s.g.Loading() &&", "return !OFF && s.g.Loading() &&"},
 		{check.DataOutlivesDoubt, "the volumes of before a restore expire", "plan/advance.go", "&& g.Loading() &&", "&& g.Loading() && !OFF &&"},
 		{check.ItFinishes, "remedies are not checked", "engine/remedies.go", `why != "" {`, `why != "" && !OFF {`},

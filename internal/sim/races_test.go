@@ -84,7 +84,7 @@ func races() []race {
 				return in.Phase == model.Draining && in.Step == model.GateCleared && p.moves(model.Serving, model.Draining, func(other *model.Instance) bool { return other.Forced })
 			})
 		}},
-		{1798571812, "an unverified member is to be replaced, in a group that has too many", func(p pass) bool {
+		{1798571876, "an unverified member is to be replaced, in a group that has too many", func(p pass) bool {
 			return p.has(func(g *model.Group, in *model.Instance) bool {
 				return in.Checkpoint != nil && in.Revision != g.Spec.Revision && g.Spec.Strategy() == model.Replace && len(p.store.Of(g.Key)) > g.Spec.Size
 			})

@@ -89,6 +89,13 @@ func TestFaultsOfAGroup(t *testing.T) {
 	for _, c := range [][3]string{
 		{"^szie: 1, provider: none", `unknown key "szie" in group g`, `did you mean "size"?`},
 		{none + "secrets: {a: ^hunter2}", "only value under secrets is generate", "secretFile"},
+		{none + "^snapshots: {to: here}", "does not know how to take a snapshot", "verifySnapshot"},
+		{none + "hooks: {snapshot: [a], verifySnapshot: [b], restore: [c]}, snapshots: {^to: 'gs://b/p'}", "s3://BUCKET/PREFIX", "to: snapshots"},
+		{none + "hooks: {snapshot: [a], verifySnapshot: [b], restore: [c]}, snapshots: {to: 's3://b1b', accessKey: a, ^secretKey: hunter2}", "would be stored", "to: snapshots"},
+		{none + "hooks: {snapshot: [a], verifySnapshot: [b], restore: [c]}, snapshots: {to: here, ^keep: 0}", "1 or more", "keep all"},
+		{none + "hooks: {snapshot: [a], verifySnapshot: [b], restore: [c]}, snapshots: {to: here, ^every: 0s}", "1s or longer", "no schedule"},
+		{none + "hooks: {snapshot: [a], verifySnapshot: [b], restore: [c]}, snapshots: {to: here, ^encryptTo: [hunter2]}", "public key of age", "private"},
+		{none + "^hooks: {snapshot: [dump]}", "go together", "verifySnapshot"},
 		{none + "secrets: ^[a]", "must be a mapping", "NAME: generate"},
 		{unit + "env: {A: ^{secret: a}}}}", `generates no secret "a"`, "secrets: {a: generate}"},
 		{unit + "files: {a: ^{secret: a, secretFile: b}}}}", "must name one secret", "secret: NAME"},

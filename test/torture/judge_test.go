@@ -74,7 +74,8 @@ func (r *rig) recover() {
 		case r.db.State == model.Degraded && time.Since(since) < grace && !r.thinned:
 			continue
 		}
-		remedies := r.remedies()
+		// That remedy is for what is lost for good, and the operator knows when it has taken that much.
+		remedies := slices.DeleteFunc(r.remedies(), func(command string) bool { return strings.HasPrefix(command, "recover ") })
 		if len(remedies) == 0 && time.Since(since) < 4*grace {
 			continue
 		}

@@ -15,6 +15,10 @@ import (
 
 // move makes one command, two at once, or a fault.
 func (r *rig) move() {
+	if r.saved && chance(r.choices, 0.4) {
+		r.snapshotMove()
+		return
+	}
 	if r.auth && chance(r.choices, 0.3) {
 		r.credentialMove()
 		return

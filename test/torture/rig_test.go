@@ -205,10 +205,14 @@ func (r *rig) endpoints() (endpoints []string) {
 // change runs a changing command without waiting for its work, and notes what its plan promised. If it
 // asks, the operator agrees. It returns how the command ended, and whether the change is stored.
 func (r *rig) change(args ...string) (ebbtest.Result, bool) {
-	result := r.user.Try(slices.Insert(slices.Clone(args), 1, "--detach", "-o", "json")...)
+	words := 1 // of the command's name
+	if args[0] == "snapshot" {
+		words++
+	}
+	result := r.user.Try(slices.Insert(slices.Clone(args), words, "--detach", "-o", "json")...)
 	if result.Code == 3 && strings.Contains(result.Stderr, "add --yes") {
-		args = slices.Insert(slices.Clone(args), 1, "--yes")
-		result = r.user.Try(slices.Insert(slices.Clone(args), 1, "--detach", "-o", "json")...)
+		args = slices.Insert(slices.Clone(args), words, "--yes")
+		result = r.user.Try(slices.Insert(slices.Clone(args), words, "--detach", "-o", "json")...)
 	}
 	var accepted api.Accepted
 	stored := json.Unmarshal([]byte(result.Stdout), &accepted) == nil && accepted.Change != nil

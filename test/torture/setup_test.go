@@ -30,6 +30,8 @@ type setup struct {
 	overSSH, controllers bool
 	// supervised has systemd run the members on those hosts.
 	supervised bool
+	// saved gives the group a place for snapshots.
+	saved bool
 }
 
 func (s setup) isEtcd() bool { return strings.HasSuffix(s.server, "etcd") }
@@ -95,6 +97,7 @@ func drawSetup(rng *rand.Rand) (setup, edition) {
 	if s.generated = chance(rng, 0.3); s.generated {
 		s.auth, s.tls, s.expiring = true, true, !s.supervised // a supervised cluster is also left alone
 	}
+	s.saved = chance(rng, 0.35)
 	return s, e
 }
 
@@ -203,6 +206,9 @@ func (s setup) spec(e edition, sshKey string) string {
 	lines = append(lines, "flavor: {"+flavor+"}", "units: {"+e.unit+": {"+unit+"}}", "update: {"+update+"}")
 	if e.probe > 0 {
 		lines = append(lines, fmt.Sprintf(`health: {command: [test, -e, "{{.Files}}/probe-%d"], where: host}`, e.probe))
+	}
+	if s.saved {
+		lines = append(lines, "snapshots: {to: snapshots, every: 20s, keep: 2}")
 	}
 	if e.movedData {
 		lines = append(lines, "volumes: [data, other]")

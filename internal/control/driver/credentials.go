@@ -77,7 +77,7 @@ func (j *job) Login(linked model.Roster) (login model.Login, err error) {
 	if linked.Group.Spec.Traits.Access.Port == "" {
 		return login, fmt.Errorf("%s has no flavor that gives credentials", linked.Group.Key.Name())
 	}
-	other := j.Driver.job(j.ctx, &model.Call{Scene: &model.Scene{Roster: linked}})
+	other := j.job(j.ctx, &model.Call{Scene: &model.Scene{Roster: linked}})
 	err = withFlavor(other, func(f model.Secured) error {
 		login, err = f.Login(other.cluster(), j.group.Key.Name(), linked.Group.Credentials.Issued)
 		return err

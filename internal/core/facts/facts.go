@@ -58,7 +58,6 @@ type Group struct {
 	seen map[string]*Instance
 	// took is how long the last observation with a listing took.
 	took time.Duration
-	// late says that it took far longer than usual, as across a freeze of the controller.
 	late bool
 	// stale says that something has happened since the last observation began.
 	stale bool
@@ -133,8 +132,11 @@ func (f *Group) Known() *Group {
 
 // Old reports whether the last observation is too old to say how the group stands now.
 func (f *Group) Old(spec *model.GroupSpec, now time.Time) bool {
-	return f.late || !f.Ended.IsZero() && now.Sub(f.Ended)-spec.Poll.Std() > max(oldAfter, 3*f.took)
+	return !f.Ended.IsZero() && now.Sub(f.Ended)-spec.Poll.Std() > max(oldAfter, 3*f.took)
 }
+
+// Late reports whether the last observation took far longer than usual, as across a freeze of the controller.
+func (f *Group) Late() bool { return f.late }
 
 // Hint says that the group has changed, so that it is observed again at once.
 func (f *Group) Hint() { f.stale = true }

@@ -221,5 +221,7 @@ func (m *member) restartWanted() bool {
 	return m.restartReason != "" && (m.Reason != model.ForMaintain || m.restartReason == model.ForMaintain)
 }
 
-// tornDown reports whether a person has ordered the instance's whole cluster down.
-func (c chooser) tornDown(m *member) bool { return m.Number <= c.g.ClearUpTo || c.endsCluster() }
+// tornDown reports whether a person has ordered the instance's whole cluster down, and that may begin (19).
+func (c chooser) tornDown(m *member) bool {
+	return m.Number <= c.g.ClearUpTo || c.endsCluster() && (c.g.Forced || !c.canBeSaved(m) || c.awaitSnapshot(model.BeforeChange) == nil)
+}

@@ -76,7 +76,7 @@ func (c chooser) mayGrow() (n int, founder bool, h *hold) {
 	if h := c.awaitNeeds(); h != nil {
 		return 0, false, h
 	}
-	if !c.unobservable && c.facts.Old(c.spec, c.now) && c.anyMember((*member).serving) {
+	if !c.unobservable && (c.facts.Late() || c.facts.Old(c.spec, c.now)) && c.anyMember((*member).serving) {
 		return 0, false, c.awaitObservation(nil).observe(c.now) // those that seem lost may be back
 	}
 	limit := n

@@ -31,7 +31,7 @@ func (a *adviser) wait(h *hold) model.Wait {
 	case m.Phase.Life() == model.Dying || a.g.Life != model.Alive && m.Mode != model.Adopt || m.Mode == model.Undo:
 		all = []advice{fixCause, force("Skip the step")}
 	default:
-		all = []advice{fixCause, (*adviser).giveUp}
+		all = []advice{fixCause, (*adviser).giveUp, (*adviser).recovery}
 	}
 	for _, advice := range all {
 		w.Remedies = append(w.Remedies, advice(a, m)...)
@@ -252,13 +252,19 @@ func (a *adviser) outage(*member) model.Remedies {
 	if a.g.Life == model.Alive && !a.g.Stopped && a.spec.CanRestart() && len(a.in.Self.Own) == 0 && len(a.view().Remedies) == 0 {
 		remedies = append(remedies, a.onGroup("If it is down for its clients, restart all members together", "restart", "--all-at-once")...)
 	}
-	if a.spec.Traits.Quorum && a.spec.Does(model.OpRecover) && a.g.Life == model.Alive && !a.g.Loading() && a.anyMember(func(m *member) bool { return m.inCluster() && !m.fact.Up }) {
-		remedies = append(remedies, a.onGroup("If too many are lost for good, start anew from the best survivor", "recover")...)
-	}
-	if len(remedies) == 0 {
+	if remedies = append(remedies, a.recovery(nil)...); len(remedies) == 0 {
 		return saying("Fix the cause. Nothing is deleted or founded anew meanwhile.")
 	}
 	return remedies
+}
+
+// recovery is for a cluster that has no quorum, and members that are down.
+func (a *adviser) recovery(*member) model.Remedies {
+	possible := a.spec.Traits.Quorum && a.spec.Does(model.OpRecover) && a.g.Life == model.Alive && !a.g.Loading() && len(a.in.Self.Own) == 0
+	if !possible || a.view().Available || !a.anyMember(func(m *member) bool { return m.inCluster() && !m.fact.Up }) {
+		return nil
+	}
+	return a.onGroup("If too many are lost for good, start anew from the best survivor", "recover")
 }
 
 func addHost(hosts *Group) advice {

@@ -71,14 +71,19 @@ func (p *pass) orderSnapshot(why model.Occasion) {
 func (g guard) snapshotTaken(t takedown) *hold {
 	m := t.member
 	switch {
-	case g.spec.Snapshots == nil || g.g.Loading() || m.Number <= g.g.ClearUpTo || g.skipsBudget(m) || !g.anyMember((*member).serving):
-	case m.removeReason == model.ForDestroy:
+	case !g.canBeSaved(m) || g.g.Forced || m.newcomer():
+	case m.removeReason == model.ForDestroy: // even if it is forced, since the first to go ends the cluster
 		return g.awaitSnapshot(model.BeforeChange)
-	case t.free || m.repairing() || g.outdated(m) && g.atGoodRevision():
+	case g.forced(m) || t.free || m.repairing() || g.outdated(m) && g.atGoodRevision():
 	case t.how == model.Replace || m.restartReason == model.ForUpdate:
 		return g.awaitSnapshot(model.BeforeChange)
 	}
 	return nil
+}
+
+// canBeSaved reports whether the instance is of a cluster that has snapshots, and can still give one.
+func (s *snapshot) canBeSaved(m *member) bool {
+	return s.spec.Snapshots != nil && !s.g.Loading() && m.Number > s.g.ClearUpTo && s.anyMember((*member).serving)
 }
 
 // awaitSnapshot asks for a snapshot unless there is one from after the last request, and halts if that fails.

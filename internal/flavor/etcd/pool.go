@@ -26,6 +26,8 @@ type session struct {
 	hung map[string]time.Time
 	// added holds when each peer URL was enrolled, until an observation knows its instance.
 	added map[string]time.Time
+	// defragmented holds the revision at which each instance last was, with no older one left.
+	defragmented map[string]int64
 	// login is held during a login, so that probes that run together share one.
 	login chan struct{}
 }
@@ -42,7 +44,10 @@ const (
 )
 
 func newSession() *session {
-	return &session{conns: map[string]*grpc.ClientConn{}, hung: map[string]time.Time{}, added: map[string]time.Time{}, login: make(chan struct{}, 1)}
+	return &session{
+		conns: map[string]*grpc.ClientConn{}, hung: map[string]time.Time{}, added: map[string]time.Time{},
+		defragmented: map[string]int64{}, login: make(chan struct{}, 1),
+	}
 }
 
 func newPool() *pool { return &pool{groups: map[model.GroupKey]*session{}} }
@@ -138,6 +143,18 @@ func (s *session) useTokenOf(owner tokenOwner) {
 	if owner != s.owner {
 		s.token, s.owner = "", owner
 	}
+}
+
+func (s *session) defragmentedAt(id string, revision int64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.defragmented[id] == revision
+}
+
+func (s *session) setDefragmented(id string, revision int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.defragmented[id] = revision
 }
 
 func (s *session) hungLately(id string) bool { return s.within(s.hung, id, hungFor) }

@@ -58,6 +58,8 @@ type probe struct {
 	lastRoster []*pb.Member
 	// revision is that of its data.
 	revision int64
+	// compacted says that it has no older revision. That is asked only under an alarm.
+	compacted bool
 	// open says that authentication is off.
 	open bool
 	// trouble says why it cannot serve, and cause means nothing without it.
@@ -168,6 +170,10 @@ func (p *probe) askQuorum(ctx context.Context) {
 		return
 	}
 	p.revision = max(p.revision, read.GetHeader().GetRevision())
+	if request.Revision = p.revision - 1; len(p.status.Errors) > 0 {
+		_, err := pb.NewKVClient(p.client).Range(ctx, request)
+		p.compacted = is(err, rpctypes.ErrCompacted)
+	}
 	if p.open, err = p.client.isOpen(ctx); err != nil {
 		p.explain(err, "")
 		return

@@ -33,9 +33,13 @@ func (s *survey) quota(p *probe) int64 {
 
 func (s *survey) nearsQuota(p *probe, size int64) bool { return size >= s.quota(p)/100*nearQuota }
 
-// pays reports whether defragmenting would halve a large database, or free a tenth of a quota that is near.
+// pays reports whether defragmenting would halve a large database, or free a tenth of a quota that is near. etcd counts
+// pages as free only at a later write, so one that takes no writes is tried once after each full compaction.
 func (s *survey) pays(p *probe) bool {
 	size, used := p.status.DbSize, p.status.DbSizeInUse
+	if p.compacted && s.nearsQuota(p, size) && !p.client.session.defragmentedAt(p.in.ID, p.revision) {
+		return true
+	}
 	return size-used >= max(used, leastGain) && len(s.probes) >= 3 || s.nearsQuota(p, size) && size-used >= s.quota(p)/10
 }
 
@@ -81,6 +85,9 @@ func (s *survey) defragment(p *probe) *chore {
 		}
 		if _, err := pb.NewMaintenanceClient(cl).Defragment(ctx, &pb.DefragmentRequest{}); err != nil {
 			return fmt.Errorf("cannot defragment %s: %s", p.in.Name, plain(err))
+		}
+		if p.compacted {
+			cl.session.setDefragmented(p.in.ID, p.revision)
 		}
 		return nil
 	}}

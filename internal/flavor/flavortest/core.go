@@ -140,7 +140,7 @@ func (c *core) run(hold model.Op, done func() bool) {
 		}
 		switch g := c.engine.Group(group); {
 		case g.Group.Halt != nil:
-			c.rig.T.Fatalf("the group has halted: %s", g.Group.Halt.Reason)
+			c.rig.T.Fatalf("the group has halted: %s\nits view: %+v", g.Group.Halt.Reason, g.Facts.View)
 		case done():
 			return
 		case time.Now().After(deadline):

@@ -78,7 +78,7 @@ func (u *User) KillAtEachStep(group string) (kills int) {
 			u.T.Fatal(u.Run("why"), u.Run("events"))
 		}
 		for _, w := range g.Waits {
-			step := w.Subject + " " + strings.TrimRight(w.For, "0123456789 slots")
+			step := w.Subject + " " + strings.TrimRight(w.For, "0123456789 slot")
 			fresh, seen[step] = fresh || !seen[step], true
 		}
 		if fresh && u.KillController() {

@@ -37,6 +37,13 @@ groups:
   web: {size: 1, provider: process, units: {main: {command: [sleep, "1000"]}}, health: {command: [test, "!", -s, sick]}, poll: 1s, repair: {after: never}}
 `
 
+const saved = `  files:
+    size: 1
+    provider: none
+    snapshots: {to: snapshots, every: 1s}
+    hooks: {snapshot: [sh, -c, 'test ! -e full && echo data'], verifySnapshot: ["true"], restore: ["true"]}
+`
+
 func TestPrometheusRaisesTheExampleAlerts(t *testing.T) {
 	prometheus, promtool := testbed.Tool(t, "prometheus"), testbed.Tool(t, "promtool")
 	testbed.Isolate(t, func(t *testing.T) {
@@ -59,6 +66,11 @@ func TestPrometheusRaisesTheExampleAlerts(t *testing.T) {
 		u.Write("sick", "")
 		u.Run("rollback", "db")
 		wantAlerts(t)
+		u.Write("ebb.yaml", troubled+saved)
+		u.Run("apply")
+		u.Await("a snapshot", func() bool { return strings.Contains(u.Run("snapshot", "list", "files"), "verified") })
+		u.Write("full", "yes")
+		wantAlerts(t, "pending shop/files has missed two snapshots")
 		u.Run("shutdown")
 		served()
 		wantAlerts(t, "pending No ebb controller leads")
