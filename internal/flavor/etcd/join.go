@@ -74,7 +74,7 @@ func (f *flavor) Join(ctx context.Context, c *model.Cluster, in *model.InstanceI
 		return model.Membership{}, fmt.Errorf("%s is not a member of the cluster", in.Name)
 	case m.IsLearner && (!p.up || p.has(badCertificate) || p.has(badClientCertificate)):
 		return model.Membership{}, model.Pendingf("%s does not serve yet: %s", in.Name, p.trouble)
-	case m.IsLearner && s.witness.revision-p.revision >= offline.RevisionGap:
+	case m.IsLearner && p.status != nil && s.witness.revision-p.revision >= offline.RevisionGap: // one that wants a login has the accounts
 		return model.Membership{}, model.Pendingf("%s has yet to get the data that the cluster was founded with", in.Name)
 	case m.IsLearner:
 		ctx, cancel := context.WithTimeout(ctx, changeTimeout)
