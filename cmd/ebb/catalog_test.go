@@ -54,3 +54,22 @@ func TestStepsOfFlavorsMatchStoredSpecs(t *testing.T) {
 		}
 	}
 }
+
+// A spec that was stored before a flavor had these steps has them too.
+func TestStepsThatAreNotStoredMatchTheFlavors(t *testing.T) {
+	steps := map[model.Op]reflect.Type{
+		model.OpSnapshot: reflect.TypeFor[model.Snapshotter](), model.OpRestore: reflect.TypeFor[model.Seeder](), model.OpRecover: reflect.TypeFor[model.Recoverer](),
+	}
+	for name, settings := range catalog().Flavors {
+		flavor, err := settings().Open(adapter.Env{})
+		if err != nil {
+			t.Fatalf("cannot open %s: %v", name, err)
+		}
+		stored := model.GroupSpec{Flavor: model.Adapter{Type: name}}
+		for op, step := range steps {
+			if want := reflect.TypeOf(flavor).Implements(step); stored.Does(op) != want {
+				t.Errorf("a group of %s does %s: %t, want %t", name, op, !want, want)
+			}
+		}
+	}
+}

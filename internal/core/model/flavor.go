@@ -99,15 +99,6 @@ func StepsOf(f Flavor) []Op {
 	if _, ok := f.(Tender); ok {
 		ops = append(ops, OpTend)
 	}
-	if _, ok := f.(Snapshotter); ok {
-		ops = append(ops, OpSnapshot)
-	}
-	if _, ok := f.(Seeder); ok {
-		ops = append(ops, OpRestore)
-	}
-	if _, ok := f.(Recoverer); ok {
-		ops = append(ops, OpRecover)
-	}
 	return ops
 }
 

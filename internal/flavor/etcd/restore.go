@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 
+	"example.com/ebb/internal/adapter/panics"
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/etcd/offline"
@@ -112,7 +113,9 @@ func (f *flavor) Seed(ctx context.Context, c *model.Cluster, s *model.Launch, fr
 	}
 	feed, packed := io.Pipe()
 	defer feed.Close()
-	go func() { packed.CloseWithError(pack(packed, filepath.Join(from.Scratch, offline.Folder))) }()
+	panics.Go(func() {
+		packed.CloseWithError(panics.Catch(func() error { return pack(packed, filepath.Join(from.Scratch, offline.Folder)) }))
+	})
 	o := optionsOf(s)
 	args := []string{"sh", "-c", seedScript, "sh", o.flags["data-dir"], cmp.Or(o.flags["wal-dir"], path.Join(o.flags["data-dir"], "member", "wal"))}
 	out, err := c.Exec(ctx, s.InstanceInfo, model.Exec{Args: args, Feed: feed})

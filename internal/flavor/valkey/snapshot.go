@@ -192,7 +192,7 @@ func (f *flavor) VerifySnapshot(ctx context.Context, c *model.Cluster, from *mod
 func loadBeside(ctx context.Context, c *model.Cluster, in *model.InstanceInfo, args []string, file io.Reader) (keys int64, err error) {
 	feed, copied := io.Pipe()
 	counted := make(chan error)
-	go func() {
+	panics.Go(func() {
 		err := panics.Catch(func() error {
 			return readSnapshot(io.TeeReader(file, copied), func(r record) error {
 				keys += int64(rank(!r.library))
@@ -204,7 +204,7 @@ func loadBeside(ctx context.Context, c *model.Cluster, in *model.InstanceInfo, a
 		}
 		copied.Close()
 		counted <- err
-	}()
+	})
 	out, err := c.Exec(ctx, in, model.Exec{Args: args, Feed: feed})
 	feed.Close()
 	if unread := <-counted; unread != nil && !errors.Is(unread, io.ErrClosedPipe) {

@@ -83,3 +83,6 @@ func (c *Checker) isSurplus(g *model.Group, in *model.Instance, prior world.Prio
 	}
 	return others >= g.Spec.Size || in.Asked == model.ForShrink || len(g.Spec.Names) > 0 && !slices.Contains(g.Spec.Names, in.Name)
 }
+
+// claimsUpdate reports whether the planner says that it restarts the instance for an update. That only adds a duty.
+func claimsUpdate(in *model.Instance) bool { return in.Reason == model.ForUpdate }

@@ -19,7 +19,7 @@ func (c *Checker) noteCleared(g *model.Group) {
 
 // saved checks that a healthy member is removed or updated only after a snapshot that follows the request.
 func (c *Checker) saved(g *model.Group, before, after *model.Instance) {
-	p, updated := c.promises[g.Key], after.Reason == model.ForUpdate
+	p, updated := c.promises[g.Key], claimsUpdate(after)
 	backs := before.Revision != g.Spec.Revision && g.Good != nil && g.Good.Revision == g.Spec.Revision
 	if g.Spec.Snapshots == nil || p == nil || !p.existed[after.ID] || stage(after.Phase) == 0 && !updated || backs ||
 		c.forced(after) || c.repairs(after) || c.mayBeFailing(after.ID) || g.Loading() || c.begunToEnd[after.ID] {
