@@ -51,6 +51,7 @@ groups:
 	u.Expect(1, "it has no row", "snapshot", "restore", "db", list[2].ID, "--yes")
 	u.Expect(2, "has no snapshot", "snapshot", "restore", "db", "../..", "--yes")
 	u.Expect(4, "cannot take the snapshot", "snapshot", "restore", "db", "--yes")
+	u.Expect(0, "again with --force", "why", "db")
 	old := rows()
 	u.Run("snapshot", "restore", "db", "--force", "--yes")
 	if readFile(t, rows()) != large || readFile(t, old) != "garbage\n" {

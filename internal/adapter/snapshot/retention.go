@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path"
@@ -29,16 +30,22 @@ func (s *Store) Prune(ctx context.Context, g *model.Group, keep int, inUse strin
 	return errors.Join(err, s.dropAbandoned(ctx, g.Key))
 }
 
-// expired returns all but the newest keep verified snapshots, the one that a restore would take, and
-// the newest, which may show why a verification failed. A keep of 0 keeps all that are verified.
+// expired returns the snapshots that go. Of those that are not verified only the newest stays, which may
+// show why. Of the others the newest keep stay, or all with a keep of 0, and each that may have the only
+// copy of some data: the one that a restore would take, one from before a restore, and one that has a
+// quarter more keys than any later one that stays.
 func expired(oldestFirst []*model.Snapshot, keep int) (old []*model.Snapshot) {
-	verified, best := 0, Default(oldestFirst)
+	counted, mostKeys, best := 0, int64(0), Default(oldestFirst)
 	for i, m := range slices.Backward(oldestFirst) {
-		if m.Verified.IsZero() {
+		switch keys := *cmp.Or(m.Keys, new(int64)); {
+		case m.Verified.IsZero():
 			if i < len(oldestFirst)-1 {
 				old = append(old, m)
 			}
-		} else if verified++; keep > 0 && verified > keep && m != best {
+		case m.Occasion == model.BeforeRestore:
+		case keep == 0 || counted < keep || m == best || keys > mostKeys+mostKeys/4:
+			counted, mostKeys = counted+1, max(mostKeys, keys)
+		default:
 			old = append(old, m)
 		}
 	}

@@ -89,6 +89,11 @@ func TestRetention(t *testing.T) {
 			{&model.Group{Key: "shop/db", ID: "earlier"}, 5, true, true},
 			{&model.Group{Key: "shop/db2", ID: "now"}, 5, true, true},
 			{g, 5, true, true}, // it is being restored
+			{g, 5, true, true}, // it is from before a restore
+			{g, 60, true, false},
+			{g, 60, true, true}, // the last before keys were lost
+			{g, 42, true, true}, // and before more were
+			{g, 6, true, false},
 			{g, 5, true, false},
 			{g, 5, true, true}, // the last with data
 			{g, 0, true, false},
@@ -99,6 +104,9 @@ func TestRetention(t *testing.T) {
 			m := snapshot.New(s.group, "hooks")
 			if m.Began, m.Keys = m.Began.Add(time.Duration(i)*time.Second), &s.keys; s.verified {
 				m.Verified = m.Began
+			}
+			if i == 3 {
+				m.Occasion = model.BeforeRestore
 			}
 			if put(t, store, m, []byte("data")); s.kept {
 				kept = append(kept, m.ID)

@@ -135,6 +135,8 @@ func checkRecovery(g *plan.Group, in *api.Request) error {
 	case in.Volume != "":
 	case record.Stopped:
 		return api.Errorf(api.Unsafe, "%s is stopped. Start it: ebb start %[1]s", record.Key)
+	case anew && len(g.Instances) == 0:
+		return api.Errorf(api.Unsafe, "%s has no members. Name a retained volume with --from, or restore a snapshot", record.Key)
 	case anew && g.Facts.View.Available:
 		return api.Errorf(api.Unsafe, "%s has its quorum, and needs no recovery. To swap a member that is lost, see: ebb why %[1]s", record.Key)
 	}

@@ -111,6 +111,12 @@ func (ed *Edit) loadFrom(req Request) error {
 	if old.Spec.Protect && (works || req.Kind != Recover) {
 		return refuseProtected(old)
 	}
+	if old.Stopped && old.Spec.Snapshots != nil && req.Kind != Recover && !req.Force {
+		return errorf(Unsafe, "%s is stopped, so no snapshot can be taken of what it has now. Start it: ebb start %[1]s. Or go without one, with --force", old.Key)
+	}
+	if !works && len(g.Instances) > 0 && !old.Loading() && req.Kind != Recover {
+		ed.Notes = append(ed.Notes, "no snapshot is taken of what "+string(old.Key)+" has now, since it is not available")
+	}
 	if source.Begun = !works || old.Spec.Snapshots == nil || req.Force; source.Begun {
 		after.ClearUpTo = old.Numbered
 	}

@@ -94,7 +94,8 @@ func (a *adviser) giveUp(*member) model.Remedies {
 	case a.g.Life != model.Alive:
 		return a.onGroup("Skip what fails", "destroy", "--force")
 	case a.g.Loading():
-		return a.onGroup("Go on without the data of "+a.g.Source.Describe(), "resume", "--accept-data-loss")
+		return append(saying("Or restore another snapshot, such as the one from before this restore. ebb snapshot list shows them."),
+			a.onGroup("Go on without the data of "+a.g.Source.Describe(), "resume", "--accept-data-loss")...)
 	case a.g.Good != nil && a.g.Stopped && a.anyMember((*member).serving):
 		return a.onGroup("Give up the change, and go on with the stop", "rollback")
 	case a.g.Good != nil:
@@ -336,6 +337,9 @@ func (a *adviser) answerHalt(*member) model.Remedies {
 		if m.Name == halt.Subject && !m.newcomer() && m.Mode != model.Adopt && cannotLeave {
 			last = append(last, force("Remove "+m.Name+" without its cluster's confirmation")(a, m)...)
 		}
+	}
+	if a.g.Source != nil && !a.g.Loading() {
+		first = append(first, saying("To restore without a snapshot of the present data, run the restore again with --force.")...)
 	}
 	usual := slices.Concat(a.repairs(nil), again, a.giveUp(nil))
 	if badSpec && !a.atGoodRevision() && a.g.Good != nil {

@@ -159,6 +159,9 @@ func (st *start) giveUp() string {
 	if st.c.Spec.SizeStep > 1 {
 		return "ebb replace " + st.in.Path()
 	}
+	if st.c.Spec.HasSnapshots {
+		return "ebb recover " + string(st.c.Group)
+	}
 	return "ebb remove " + st.in.Path() + " --force"
 }
 

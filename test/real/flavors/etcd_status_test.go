@@ -159,7 +159,8 @@ func TestEtcdOutOfSpaceIsDegradedUntilItsRemediesAreRun(t *testing.T) {
 	u.Run("apply")
 	u.ctl("put", "kept", "value")
 	u.Await("etcd to run out of space", func() bool {
-		out, _ := u.try(strings.Repeat("x", 500_000), "put", "large")
+		// Large values would leave enough of the quota unused for ebb to clear the alarm by itself.
+		out, _ := u.try(strings.Repeat("x", 40_000), "put", "large")
 		return strings.Contains(out, "database space exceeded")
 	})
 	u.follow(u.degraded("NOSPACE").Remedies)
