@@ -121,13 +121,16 @@ func (n *node) caughtUp(ctx context.Context, primary *node) bool {
 
 // takeOver uses the failover that loses nothing: the primary pauses writes until the replica has all.
 func (n *node) takeOver(ctx context.Context, primary *node) error {
+	if err := n.outrank(ctx); err != nil {
+		return err
+	}
 	if err := n.conn.cluster(ctx, "FAILOVER"); err != nil {
 		return err
 	}
 	if !primary.await(ctx, failoverWithin, func(i info) bool { return i["role"] != "master" }) {
 		return model.Pendingf("%s has not taken over from %s yet", n.in.Name, primary.in.Name)
 	}
-	return nil
+	return primary.outrank(ctx)
 }
 
 func (n *node) replication(ctx context.Context) (info, error) {

@@ -64,6 +64,9 @@ func (f *flavor) judgeStart(ctx context.Context, st *start) error {
 		if n.up {
 			return nil, nil
 		}
+		if next := s.confirmTakeover(); next != nil {
+			return next, nil
+		}
 		if obstacle == "" && st.complete() && !st.missesWrites(ctx, s, n) {
 			return nil, nil
 		}

@@ -1,6 +1,7 @@
 package valkey
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -131,7 +132,7 @@ func (s *survey) steady() *step {
 	if reason := s.busy(); reason != "" {
 		return waitFor(reason)
 	}
-	if next := s.introduce(s.witnesses()); next != nil {
+	if next := cmp.Or(s.introduce(s.witnesses()), s.confirmTakeover()); next != nil {
 		return next
 	}
 	if next := s.finishOpenSlots(); next != nil {

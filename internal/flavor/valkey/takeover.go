@@ -145,6 +145,9 @@ func (s *survey) promoteStep(primary *node, replicas []*node) *step {
 	}
 	what := fmt.Sprintf("its replica %s has to take over first", successor.in.Name)
 	return &step{what: what, do: func(ctx context.Context) error {
+		if err := successor.outrank(ctx); err != nil {
+			return err
+		}
 		// One that is a primary by now was elected by the cluster.
 		if err := successor.conn.cluster(ctx, "FAILOVER", how); err != nil && !said(err, "to a replica") {
 			return err
