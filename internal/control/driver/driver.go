@@ -29,7 +29,7 @@ type Driver struct {
 	place    Place
 	secrets  secrets
 	accounts accounts
-	ports    ports
+	ports    *ports
 	folders  folders
 
 	mu        sync.Mutex
@@ -64,6 +64,7 @@ func (p Place) sees(machine string) error {
 // New returns a driver. It supplies env.Resolve and env.Artifacts itself, and masks secrets in what goes to env.Warn.
 func New(catalog adapter.Catalog, env adapter.Env, place Place) *Driver {
 	d := &Driver{Runner: env.Runner, catalog: catalog, place: place, providers: map[string]model.Provider{}, flavors: map[string]model.Flavor{}}
+	d.ports = newPorts()
 	d.newest = map[model.GroupKey]model.Adapter{}
 	d.folders = folders{home: env.Home, machine: place.Machine, blobs: env.Blobs}
 	d.accounts.blobs, d.accounts.known = env.Blobs, map[model.GroupKey]account{}
@@ -237,6 +238,7 @@ func (d *Driver) Track(w *model.Writes) {
 
 // Close lets go of what the adapters hold. Instances run on.
 func (d *Driver) Close() (err error) {
+	d.ports.releaseClaims()
 	eachAdapter(d, func(c io.Closer) { err = errors.Join(err, c.Close()) })
 	return err
 }

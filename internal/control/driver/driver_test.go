@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -31,10 +32,17 @@ func FuzzParseRemaining(f *testing.F) {
 }
 
 func TestPortsAreHeldUntilTheirInstanceIsGone(t *testing.T) {
-	var p ports
-	only := func(port int) bool { return port == firstPort }
+	p, otherHome := newPorts(), newPorts()
+	defer p.releaseClaims()
 	a, b, elsewhere := &model.Instance{ID: "a"}, &model.Instance{ID: "b"}, &model.Instance{ID: "c", Host: "h"}
-	p.track(model.Delta[model.Instance]{Put: []*model.Instance{{ID: "a", Ports: map[string]int{"x": firstPort}}}})
+	held, err := p.pick(a, func(int) bool { return true })
+	if err != nil {
+		t.Fatal(err)
+	}
+	only := func(port int) bool { return port == held }
+	if _, err := otherHome.pick(b, only); err == nil && runtime.GOOS == "linux" {
+		t.Fatalf("%d was given to an instance of another home", held)
+	}
 	if port, err := p.pick(b, only); err == nil {
 		t.Fatalf("%d was given twice on one machine", port)
 	}

@@ -22,6 +22,11 @@ type ports struct {
 	// holders maps a port to the hosts that it is held on, by the ID of the instance that holds it.
 	holders map[int]map[string]string
 	held    map[string][]int
+	claims  portClaims
+}
+
+func newPorts() *ports {
+	return &ports{holders: map[int]map[string]string{}, held: map[string][]int{}, claims: portClaims{}}
 }
 
 func (p *ports) track(instances model.Delta[model.Instance]) {
@@ -36,6 +41,7 @@ func (p *ports) track(instances model.Delta[model.Instance]) {
 		for _, port := range p.held[in.ID] {
 			if delete(p.holders[port], in.ID); len(p.holders[port]) == 0 {
 				delete(p.holders, port)
+				p.claims.release(port)
 			}
 		}
 		delete(p.held, in.ID)
@@ -43,14 +49,22 @@ func (p *ports) track(instances model.Delta[model.Instance]) {
 }
 
 func (p *ports) hold(in *model.Instance, port int) {
-	if p.holders == nil {
-		p.holders, p.held = map[int]map[string]string{}, map[string][]int{}
-	}
 	if p.holders[port] == nil {
 		p.holders[port] = map[string]string{}
 	}
 	if _, holds := p.holders[port][in.ID]; !holds {
 		p.holders[port][in.ID], p.held[in.ID] = in.Host, append(p.held[in.ID], port)
+		if in.Host == "" {
+			p.claims.claim(port)
+		}
+	}
+}
+
+func (p *ports) releaseClaims() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for port := range p.claims {
+		p.claims.release(port)
 	}
 }
 
@@ -65,7 +79,7 @@ func (p *ports) pick(in *model.Instance, free func(int) bool) (int, error) {
 			port := firstPort + (start+i)%portCount
 			holders := p.holders[port]
 			taken := len(holders) > 0 && (anywhere || slices.Contains(slices.Collect(maps.Values(holders)), in.Host))
-			if !taken && free(port) {
+			if !taken && free(port) && (in.Host != "" || p.claims.claim(port)) {
 				p.hold(in, port)
 				return port, nil
 			}
