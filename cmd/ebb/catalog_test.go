@@ -35,14 +35,13 @@ func TestFlavorsImplementWholeInterfaces(t *testing.T) {
 	}
 }
 
-// Stored specs hold these lists, and one that differs makes an unchanged spec look changed.
-func TestStepsOfFlavorsMatchStoredSpecs(t *testing.T) {
+func TestStepsOfFlavors(t *testing.T) {
 	stored := map[string]string{
 		"cockroach": "[join canLeave drain undrain leave hasLeft quiesce rejoin]",
 		"ebb":       "[join canLeave handoff leave hasLeft]",
-		"etcd":      "[enroll join canLeave handoff leave hasLeft tend]",
+		"etcd":      "[enroll join canLeave handoff leave hasLeft tend snapshot restore recover]",
 		"swarm":     "[enroll join canLeave drain undrain leave hasLeft quiesce rejoin]",
-		"valkey":    "[join canLeave handoff drain undrain leave hasLeft quiesce rejoin tend]",
+		"valkey":    "[join canLeave handoff drain undrain leave hasLeft quiesce rejoin tend snapshot recover]",
 	}
 	for name, settings := range catalog().Flavors {
 		var g model.GroupSpec
@@ -51,25 +50,6 @@ func TestStepsOfFlavorsMatchStoredSpecs(t *testing.T) {
 		}
 		if got := fmt.Sprint(g.Traits.Ops); got != stored[name] {
 			t.Errorf("%s has the steps %s, want %s", name, got, stored[name])
-		}
-	}
-}
-
-// A spec that was stored before a flavor had these steps has them too.
-func TestStepsThatAreNotStoredMatchTheFlavors(t *testing.T) {
-	steps := map[model.Op]reflect.Type{
-		model.OpSnapshot: reflect.TypeFor[model.Snapshotter](), model.OpRestore: reflect.TypeFor[model.Seeder](), model.OpRecover: reflect.TypeFor[model.Recoverer](),
-	}
-	for name, settings := range catalog().Flavors {
-		flavor, err := settings().Open(adapter.Env{})
-		if err != nil {
-			t.Fatalf("cannot open %s: %v", name, err)
-		}
-		stored := model.GroupSpec{Flavor: model.Adapter{Type: name}}
-		for op, step := range steps {
-			if want := reflect.TypeOf(flavor).Implements(step); stored.Does(op) != want {
-				t.Errorf("a group of %s does %s: %t, want %t", name, op, !want, want)
-			}
 		}
 	}
 }

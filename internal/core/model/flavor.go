@@ -78,8 +78,8 @@ func (t *Traits) TakeFrom(f Flavor) {
 	}
 }
 
-// StepsOf returns the steps that a flavor takes part in, for Traits.Ops. Stored specs are compared
-// with new ones, so the order must not change.
+// StepsOf returns the steps that a flavor takes part in, for Traits.Ops. A controller gives
+// stored specs the same when it loads them.
 func StepsOf(f Flavor) []Op {
 	var ops []Op
 	if _, ok := f.(Enroller); ok {
@@ -98,6 +98,15 @@ func StepsOf(f Flavor) []Op {
 	}
 	if _, ok := f.(Tender); ok {
 		ops = append(ops, OpTend)
+	}
+	if _, ok := f.(Snapshotter); ok {
+		ops = append(ops, OpSnapshot)
+	}
+	if _, ok := f.(Seeder); ok {
+		ops = append(ops, OpRestore)
+	}
+	if _, ok := f.(Recoverer); ok {
+		ops = append(ops, OpRecover)
 	}
 	return ops
 }

@@ -188,14 +188,7 @@ func (s *GroupSpec) HasHook(op Op) bool {
 
 // Does reports whether the flavor or a hook has something to do for op.
 func (s *GroupSpec) Does(op Op) bool {
-	return s.HasHook(op) || slices.Contains(s.Traits.Ops, op) || slices.Contains(unstoredSteps[s.Flavor.Type], op)
-}
-
-// unstoredSteps are the steps of flavors that Traits.Ops must not list. A spec that was stored without
-// them has them too, and still equals the same spec when it is read again.
-var unstoredSteps = map[string][]Op{
-	"etcd":   {OpSnapshot, OpRestore, OpRecover},
-	"valkey": {OpSnapshot, OpRecover},
+	return s.HasHook(op) || slices.Contains(s.Traits.Ops, op)
 }
 
 // Flavored reports whether a flavor knows the group's software.
