@@ -2,9 +2,13 @@ package main
 
 import (
 	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/cockroach"
 	"example.com/ebb/internal/flavor/controllers"
 	"example.com/ebb/internal/flavor/etcd"
+	"example.com/ebb/internal/flavor/folder"
+	"example.com/ebb/internal/flavor/opensearch"
+	"example.com/ebb/internal/flavor/postgres"
 	"example.com/ebb/internal/flavor/swarm"
 	"example.com/ebb/internal/flavor/valkey"
 	"example.com/ebb/internal/provider/docker"
@@ -34,11 +38,14 @@ func catalog() adapter.Catalog {
 		},
 		Flavors: map[string]func() adapter.FlavorSettings{
 			adapter.ControllersFlavor: controllers.New,
+			model.FolderType:          folder.New,
 
-			"cockroach": cockroach.New,
-			"etcd":      etcd.New,
-			"swarm":     swarm.New,
-			"valkey":    valkey.New,
+			"cockroach":  cockroach.New,
+			"etcd":       etcd.New,
+			"opensearch": opensearch.New,
+			"postgres":   postgres.New,
+			"swarm":      swarm.New,
+			"valkey":     valkey.New,
 		},
 	}
 }

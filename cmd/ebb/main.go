@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"example.com/ebb/internal/flavor/etcd/builtin"
+	"example.com/ebb/internal/flavor/postgres/runner"
 	"example.com/ebb/internal/ui/cli"
 )
 
@@ -15,6 +16,9 @@ func main() {
 	// "ebb etcd" is the default unit of the etcd flavor, and takes etcd's own flags.
 	if len(os.Args) > 1 && os.Args[1] == "etcd" {
 		builtin.Main(os.Args[2:])
+	}
+	if len(os.Args) > 1 && os.Args[1] == runner.Command {
+		os.Exit(runner.Main(os.Args[2:]))
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once

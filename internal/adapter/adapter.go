@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 
 	"example.com/ebb/internal/adapter/artifact"
 	"example.com/ebb/internal/command"
@@ -44,6 +45,15 @@ type Description struct {
 	Problems []Problem
 	// TakesArtifacts says that a provider is a model.Stager.
 	TakesArtifacts bool
+	// Links are the groups that a flavor has added to g.Needs.
+	Links []Link
+}
+
+// Link is a group that a setting names, and the flavor that it must have.
+type Link struct {
+	Key, Group, Flavor string
+	// Warn says what is amiss in the stored settings of that flavor, or nothing.
+	Warn func(settings json.RawMessage) string
 }
 
 // Problem is a fault in a spec.
@@ -74,6 +84,15 @@ type FlavorSettings interface {
 	// Open is as for a provider. It is also called with an empty Env when a spec is read, before
 	// Describe, to see which steps the flavor has.
 	Open(env Env) (model.Flavor, error)
+}
+
+// FolderSettings are those of the flavor that runs folders. The reader gives them the folder before Open.
+type FolderSettings interface{ SetFolder(*model.Folder) }
+
+// ChangeWarner is a flavor's settings of which a change does more than the steps of a plan say.
+type ChangeWarner interface {
+	// WarnOfChange gets the settings that the group had, in their stored form.
+	WarnOfChange(before json.RawMessage) []string
 }
 
 // DescribeFlavor sets g.Traits.Ops and Access from the interfaces that the flavor implements, and then has the
@@ -109,6 +128,13 @@ type Env struct {
 	Resolve func(dir string, v model.Value) (string, error)
 }
 
+// BuiltInFlavors returns those that a spec can name by `type`.
+func (c Catalog) BuiltInFlavors() map[string]func() FlavorSettings {
+	flavors := maps.Clone(c.Flavors)
+	delete(flavors, model.FolderType)
+	return flavors
+}
+
 // Provider returns the stored settings of a provider.
 func (c Catalog) Provider(a model.Adapter) (ProviderSettings, error) {
 	return settingsOf("provider", c.Providers, a)
@@ -120,7 +146,7 @@ func (c Catalog) Flavor(a model.Adapter) (FlavorSettings, error) {
 }
 
 func settingsOf[S Describer](noun string, kinds map[string]func() S, a model.Adapter) (settings S, err error) {
-	fresh, ok := kinds[a.Type]
+	fresh, ok := kinds[a.Kind()]
 	if !ok {
 		return settings, fmt.Errorf("this ebb has no %s %q", noun, a.Type)
 	}

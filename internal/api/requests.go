@@ -91,6 +91,8 @@ type Spec struct {
 	Vars    map[string]string `json:"vars,omitempty"`
 	// Included is a gzipped tar archive of the paths under `include`.
 	Included []byte `json:"included,omitempty"`
+	// Folders holds such an archive of each flavor that is a folder, by its `from`.
+	Folders map[string][]byte `json:"folders,omitempty"`
 }
 
 // Downloads describes each download of an artifact that a request is waiting for.

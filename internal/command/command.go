@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -133,6 +134,12 @@ func Failure(name string, out model.Output) error {
 		return fmt.Errorf("%s exited with %d: %s", name, out.Code, said)
 	}
 	return fmt.Errorf("%s exited with %d", name, out.Code)
+}
+
+// Remaining reads the last line of a drain hook. Silence is not zero.
+func Remaining(out model.Output) (int64, bool) {
+	left, err := strconv.ParseUint(LastLines(string(out.Stdout), 1), 10, 62)
+	return int64(left), err == nil
 }
 
 // LastLines returns the last n lines of text, without the space around them.

@@ -13,8 +13,13 @@ const maxIncluded = 1 << 20
 
 // MoveTo sends a request that was to run in the spec's folder to a host. If it names included files,
 // it runs there in a temporary folder that has them, and otherwise in the login's.
-func (req *Request) MoveTo(h *model.Host, included []string) (err error) {
-	if needed := bundle.Named(req.Dir, included, req.Args); len(needed) > 0 {
+func (req *Request) MoveTo(h *model.Host, included []string) error {
+	return req.MoveWith(h, bundle.Named(req.Dir, included, req.Args))
+}
+
+// MoveWith is MoveTo with these paths of its folder.
+func (req *Request) MoveWith(h *model.Host, needed []string) (err error) {
+	if len(needed) > 0 {
 		if req.Included, err = bundle.Pack(req.Dir, needed); err == nil && len(req.Included) > maxIncluded {
 			err = fmt.Errorf("the included files that it names are over %d MiB, too much to send to %s at each run; install them there", maxIncluded>>20, h.Name)
 		}

@@ -33,8 +33,8 @@ func provide(g *model.GroupSpec, kind string) {
 	}
 }
 
-// flavor gives a spec the traits of a kind of flavor: raft is like etcd, shards like Valkey, and
-// ranges has both a quorum and data to move.
+// flavor gives a spec the traits of a kind of flavor: raft is like etcd, shards like Valkey, ranges
+// has both a quorum and data to move, streams is like NATS, and replicas like PostgreSQL.
 func flavor(g *model.GroupSpec, kind string) {
 	t := &g.Traits
 	t.Ops = []model.Op{model.OpJoin, model.OpCanLeave, model.OpHandoff, model.OpLeave, model.OpHasLeft}
@@ -47,6 +47,12 @@ func flavor(g *model.GroupSpec, kind string) {
 	case "ranges":
 		t.Quorum = g.Cluster == ""
 		t.Ops = append(t.Ops, model.OpDrain, model.OpUndrain, model.OpQuiesce, model.OpRejoin)
+	case "streams":
+		t.Quorum, t.FoundedTogether, t.JoinsWhenUp, t.JoinAtOnce = true, true, true, 1
+		t.Ops = append(t.Ops, model.OpDrain, model.OpUndrain)
+	case "replicas":
+		t.LeavesByStopping = true
+		t.Ops = append(t.Ops, model.OpDrain, model.OpUndrain, model.OpQuiesce, model.OpRejoin, model.OpTend)
 	}
 }
 
@@ -92,7 +98,7 @@ func catalog(a *adapters) adapter.Catalog {
 	for _, kind := range []string{"process", "container", "cloud", "script", "module", "inventory", "none"} {
 		c.Providers[kind] = func() adapter.ProviderSettings { return &fakeProvider{kind, a} }
 	}
-	for _, kind := range []string{"raft", "shards", "ranges"} {
+	for _, kind := range []string{"raft", "shards", "ranges", "streams", "replicas"} {
 		c.Flavors[kind] = func() adapter.FlavorSettings { return &fakeFlavor{kind: kind, adapters: a} }
 	}
 	return c

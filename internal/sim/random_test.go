@@ -109,8 +109,14 @@ func (a *author) newGroup(provider, software string, adjust func(*model.GroupSpe
 		hooks(0.5, model.OpSettled)
 		hooks(0.3, model.OpLeader, model.OpHandoff)
 	case "raft", "shards", "ranges":
+		if g.Cluster == "" && a.diceFor("software").chance(0.3) {
+			software = map[string]string{"raft": "streams", "shards": "replicas", "ranges": "ranges"}[software]
+		}
 		g.Flavor.Type = software
 		flavor(g, software)
+	}
+	if d := a.diceFor("start deadline"); d.chance(0.15) {
+		g.StartDeadline = seconds(pick(d, 25, 40))
 	}
 	provide(g, provider)
 	a.newPolicies(g)

@@ -50,7 +50,7 @@ func (s *sim) timeout() time.Duration {
 	total := time.Minute
 	for key, g := range s.store.Groups {
 		spec := g.Spec
-		step := spec.Deadline + spec.Update.ReadyFor + spec.Removal.SettleFor + spec.Removal.StopTimeout + spec.ListLag + spec.Poll
+		step := spec.Deadline + spec.StartDeadline + spec.Update.ReadyFor + spec.Removal.SettleFor + spec.Removal.StopTimeout + spec.ListLag + spec.Poll
 		total += time.Duration(2+spec.Size+len(s.store.Of(key))) * min(step.Std(), 24*time.Hour)
 	}
 	return total

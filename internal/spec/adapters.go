@@ -16,10 +16,12 @@ func providerKeys() []string { return []string{"type", "listLag", "properties"} 
 
 // readAdapters reads the settings of the provider and the flavor. known is false if either has no
 // type that the catalog knows.
-func (g *group) readAdapters(doc groupDoc, catalog adapter.Catalog) (flavor adapter.FlavorSettings, provider adapter.ProviderSettings, known bool) {
-	known = true
-	if doc.Flavor != nil {
-		flavor, known = readAdapter(g, "flavor", doc.Flavor, catalog.Flavors, []string{"type"}, &g.spec.Flavor)
+func (g *group) readAdapters(doc groupDoc, opts Options) (flavor adapter.FlavorSettings, provider adapter.ProviderSettings, known bool) {
+	catalog := opts.Catalog
+	if known = true; doc.Flavor.get("from") != nil {
+		flavor, known = g.readFolder(doc.Flavor, opts)
+	} else if doc.Flavor != nil {
+		flavor, known = readAdapter(g, "flavor", doc.Flavor, catalog.BuiltInFlavors(), []string{"type"}, &g.spec.Flavor)
 	}
 	if doc.Provider == nil {
 		if g.node.get("provider") == nil && !misspelt(g.node, "provider") {
@@ -62,13 +64,19 @@ func readAdapter[S adapter.Describer](g *group, noun string, n *node, kinds map[
 	return settings, true
 }
 
+// decodeInto fills the settings of a flavor that is a folder. taken are the keys that the folder declares.
+func (g *group) decodeInto(n *node, settings adapter.FlavorSettings, taken []string) {
+	g.decodeStruct(n, g.key("flavor"), reflect.ValueOf(settings).Elem(), taken)
+}
+
 // describe lets the adapters check and complete the group, and gives it its revision.
 func (g *group) describe(flavor adapter.FlavorSettings, provider adapter.ProviderSettings) {
 	shape := writtenShape(g.spec, g.node.get("provider").get("properties"))
-	wroteUnits := len(g.spec.Units) > 0
+	wroteUnits := g.node.get("units") != nil && len(g.spec.Units) > 0
 	var byFlavor adapter.Description
 	if flavor != nil {
 		byFlavor = adapter.DescribeFlavor(flavor, g.spec)
+		g.links = byFlavor.Links
 		g.storeSettings("flavor", flavor, &g.spec.Flavor)
 	}
 	byProvider := provider.Describe(g.spec)

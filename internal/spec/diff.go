@@ -75,7 +75,7 @@ func flatten(g *model.GroupSpec) *flat {
 	f.add("provider.properties", g.Properties)
 	f.add("provider.listLag", g.ListLag)
 	f.set("flavor", g.Flavor.Type)
-	f.add("flavor", g.Flavor.Settings)
+	f.addFlavor(g)
 	f.set("cluster", g.Cluster)
 	f.set("hosts", g.Hosts)
 	f.add("ssh", g.SSH)
@@ -113,12 +113,31 @@ func flatten(g *model.GroupSpec) *flat {
 	f.set("repair.after", strings.Replace(g.Repair.After.String(), "forever", "never", 1))
 	f.add("repair.brake", g.Repair.Brake)
 	f.add("deadline", g.Deadline)
+	if g.StartDeadline > 0 {
+		f.add("startDeadline", g.StartDeadline)
+	}
 	f.add("poll", g.Poll)
 	f.add("protect", g.Protect)
 	f.add("include", g.Bundle.Paths)
 	f.set(includedContent, g.Bundle.Digest)
 	f.set("the spec's folder", g.Dir)
 	return f
+}
+
+// addFlavor shows a folder by its settings and the digests of its files.
+func (f *flat) addFlavor(g *model.GroupSpec) {
+	var settings map[string]json.RawMessage
+	var folder model.Folder
+	if g.Flavor.Kind() != model.FolderType || json.Unmarshal(g.Flavor.Settings, &settings) != nil || json.Unmarshal(settings["folder"], &folder) != nil {
+		f.add("flavor", g.Flavor.Settings)
+		return
+	}
+	delete(settings, "folder")
+	f.add("flavor", settings)
+	f.add("flavor", g.Settings)
+	for _, name := range slices.Sorted(maps.Keys(folder.Files)) {
+		f.set("the flavor's file "+name, folder.Files[name])
+	}
 }
 
 func (f *flat) addUnits(units []model.UnitSpec) {

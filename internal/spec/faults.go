@@ -66,6 +66,9 @@ type report struct {
 	stack     string
 	owner     model.GroupKey
 	generated []string
+	// warnings and folders are as in model.StackSpec.
+	warnings []string
+	folders  map[string][]byte
 }
 
 func (r *report) add(at position, key, message, hint string) {
@@ -77,7 +80,7 @@ func (r *report) addFault(f Fault) {
 	r.count++
 	f.File = r.file
 	if !r.full() && !slices.ContainsFunc(r.faults, func(old Fault) bool {
-		return old.Line == f.Line && old.Column == f.Column && old.Message == f.Message
+		return old.File == f.File && old.Line == f.Line && old.Column == f.Column && old.Message == f.Message
 	}) {
 		r.faults = append(r.faults, f)
 	}
@@ -89,7 +92,7 @@ func (r *report) err() error {
 	if len(r.faults) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(r.faults, func(a, b Fault) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
+	slices.SortStableFunc(r.faults, func(a, b Fault) int { return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line, a.Column-b.Column) })
 	if r.full() {
 		r.faults = append(r.faults, Fault{File: r.file, Message: fmt.Sprintf("only %d faults are listed", maxFaults), Unsafe: true})
 	}

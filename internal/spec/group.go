@@ -4,36 +4,38 @@ import (
 	"fmt"
 	"slices"
 
+	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/core/model"
 )
 
 // groupDoc is a group as a user writes it. Keys with several forms are left as nodes.
 type groupDoc struct {
-	Size      int                       `json:"size"`
-	Names     []string                  `json:"names"`
-	Provider  *node                     `json:"provider"`
-	Flavor    *node                     `json:"flavor"`
-	Cluster   string                    `json:"cluster"`
-	Hosts     string                    `json:"hosts"`
-	SSH       *model.SSH                `json:"ssh"`
-	Needs     []string                  `json:"needs"`
-	Publish   map[string]string         `json:"publish"`
-	Ports     *node                     `json:"ports"`
-	Volumes   *node                     `json:"volumes"`
-	Artifacts map[string]model.Artifact `json:"artifacts"`
-	Secrets   *node                     `json:"secrets"`
-	Units     *node                     `json:"units"`
-	Health    *model.HealthSpec         `json:"health"`
-	Hooks     *node                     `json:"hooks"`
-	Cleanups  map[string]model.Command  `json:"cleanups"`
-	Snapshots *model.SnapshotPolicy     `json:"snapshots"`
-	MinSize   int                       `json:"minSize"`
-	Update    model.UpdatePolicy        `json:"update"`
-	Removal   model.RemovalPolicy       `json:"removal"`
-	Repair    model.RepairPolicy        `json:"repair"`
-	Deadline  model.Duration            `json:"deadline"`
-	Poll      model.Duration            `json:"poll"`
-	Protect   bool                      `json:"protect"`
+	Size          int                       `json:"size"`
+	Names         []string                  `json:"names"`
+	Provider      *node                     `json:"provider"`
+	Flavor        *node                     `json:"flavor"`
+	Cluster       string                    `json:"cluster"`
+	Hosts         string                    `json:"hosts"`
+	SSH           *model.SSH                `json:"ssh"`
+	Needs         []string                  `json:"needs"`
+	Publish       map[string]string         `json:"publish"`
+	Ports         *node                     `json:"ports"`
+	Volumes       *node                     `json:"volumes"`
+	Artifacts     map[string]model.Artifact `json:"artifacts"`
+	Secrets       *node                     `json:"secrets"`
+	Units         *node                     `json:"units"`
+	Health        *model.HealthSpec         `json:"health"`
+	Hooks         *node                     `json:"hooks"`
+	Cleanups      map[string]model.Command  `json:"cleanups"`
+	Snapshots     *model.SnapshotPolicy     `json:"snapshots"`
+	MinSize       int                       `json:"minSize"`
+	Update        model.UpdatePolicy        `json:"update"`
+	Removal       model.RemovalPolicy       `json:"removal"`
+	Repair        model.RepairPolicy        `json:"repair"`
+	Deadline      model.Duration            `json:"deadline"`
+	StartDeadline model.Duration            `json:"startDeadline"`
+	Poll          model.Duration            `json:"poll"`
+	Protect       bool                      `json:"protect"`
 }
 
 // group is one group while it is being read.
@@ -47,6 +49,11 @@ type group struct {
 	described bool
 	// unread lists the keys under the group whose values were refused.
 	unread []string
+	// links are the groups that its flavor needs.
+	links []adapter.Link
+	// folder is its flavor, if that is one. inFolder says that this is what such a folder brings.
+	folder   *folder
+	inFolder bool
 }
 
 func readGroup(e entry, opts Options, r *report) *group {
@@ -63,7 +70,7 @@ func readGroup(e entry, opts Options, r *report) *group {
 		Cluster: doc.Cluster, Hosts: doc.Hosts, SSH: doc.SSH, Needs: nilIfEmpty(doc.Needs), Publish: doc.Publish,
 		Health: doc.Health, Cleanups: doc.Cleanups, Generated: g.generated, Snapshots: doc.Snapshots,
 		MinSize: doc.MinSize, Update: doc.Update, Removal: doc.Removal, Repair: doc.Repair,
-		Deadline: doc.Deadline, Poll: doc.Poll, ListLag: defaultListLag, Protect: doc.Protect,
+		Deadline: doc.Deadline, StartDeadline: doc.StartDeadline, Poll: doc.Poll, ListLag: defaultListLag, Protect: doc.Protect,
 	}
 	g.readSize()
 	g.readPorts(doc.Ports)
@@ -71,7 +78,7 @@ func readGroup(e entry, opts Options, r *report) *group {
 	g.readArtifacts(doc.Artifacts)
 	g.readUnits(doc.Units)
 	g.readHooks(doc.Hooks)
-	flavor, provider, known := g.readAdapters(doc, opts.Catalog)
+	flavor, provider, known := g.readAdapters(doc, opts)
 	for _, f := range r.faults[first:] {
 		g.unread = append(g.unread, label(f.Key))
 	}
@@ -84,6 +91,7 @@ func readGroup(e entry, opts Options, r *report) *group {
 	g.checkSnapshots()
 	g.setPolicyDefaults()
 	g.checkPolicies()
+	g.warnOfHooks()
 	if g.described && r.count == before {
 		if err := g.spec.CheckSize(); err != nil {
 			g.refuseSize(err)
@@ -101,6 +109,9 @@ func nilIfEmpty(list []string) []string {
 
 // key returns the path from the top of the file to a key of the group.
 func (g *group) key(within string) string {
+	if g.inFolder {
+		return within
+	}
 	if within == "" {
 		return "groups." + g.name
 	}
@@ -115,6 +126,8 @@ func (g *group) refuse(key, message, hint string) {
 	}
 	g.add(g.node.locate(key, g.at), g.key(key), message, hint)
 }
+
+func (g *group) warn(text string) { g.warnings = append(g.warnings, "group "+g.name+": "+text) }
 
 func (g *group) refuseSize(err error) {
 	key := "size"
@@ -154,31 +167,6 @@ func (g *group) readSize() {
 	if g.spec.Size > model.MaxSize {
 		g.refuse("size", fmt.Sprintf("size %d is over the limit of %d", g.spec.Size, model.MaxSize), "split the group")
 	}
-}
-
-func (g *group) readHooks(n *node) {
-	if cleanups := g.node.get("cleanups"); cleanups != nil {
-		for _, e := range cleanups.entries {
-			g.checkName(e.at, g.key("cleanups."+e.key), "a cleanup", e.key, plainName)
-		}
-	}
-	if n == nil {
-		return
-	}
-	known := hookNames()
-	for _, e := range n.entries {
-		if !slices.Contains(known, e.key) {
-			g.add(e.at, g.key("hooks."+e.key), "unknown hook "+quote(e.key), suggest(e.key, known))
-		}
-	}
-	g.decode(n, g.key("hooks"), &g.spec.Hooks)
-}
-
-func hookNames() (names []string) {
-	for _, op := range model.HookOps() {
-		names = append(names, string(op))
-	}
-	return names
 }
 
 // groupKeyHint knows keys that people expect in a group, and that go by another name or elsewhere.

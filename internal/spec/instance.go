@@ -187,7 +187,7 @@ func readUnitFile(dir, name string) (string, error) {
 
 func (g *group) checkHealth() {
 	h := g.spec.Health
-	if h == nil || g.followsFromUnread("health") {
+	if h == nil || g.node.get("health") == nil || g.followsFromUnread("health") {
 		return
 	}
 	n := g.node.get("health")

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/spec/render"
 )
@@ -26,8 +27,17 @@ func (all *groupSet) names() []string {
 func (all *groupSet) checkReferences() {
 	for _, g := range all.list {
 		seen := map[string]bool{}
+		for _, link := range g.links {
+			if other := all.find(g, link.Key, link.Group); other != nil && other.described && other.spec.Flavor.Type != link.Flavor {
+				g.refuse(link.Key, "group "+link.Group+" does not have the flavor "+link.Flavor, "name one that has")
+			} else if other != nil && other.described && link.Warn(other.spec.Flavor.Settings) != "" {
+				g.warn(link.Warn(other.spec.Flavor.Settings))
+			}
+		}
 		for _, name := range g.spec.Needs {
-			if seen[name] {
+			if slices.ContainsFunc(g.links, func(link adapter.Link) bool { return link.Group == name }) {
+				continue
+			} else if seen[name] {
 				g.refuse("needs", quote(name)+" is listed twice in needs", "keep one of them")
 			} else if name != "" || !g.followsFromUnread("needs") {
 				all.find(g, "needs."+name, name)
@@ -122,17 +132,25 @@ func (g *group) checkTemplates(all *groupSet) {
 	}) {
 		return
 	}
+	g.checkTemplatesFor(g.spec, all)
+	if f := g.folder; f != nil {
+		f.within(func() { f.checkTemplatesFor(g.spec, all) })
+	}
+}
+
+// checkTemplatesFor checks those that are written in g, for an instance of a group with this spec.
+func (g *group) checkTemplatesFor(of *model.GroupSpec, all *groupSet) {
 	check := func(key string, n *node) {
 		if !strings.Contains(n.text, "{{") || g.full() {
 			return
 		}
-		spec := *g.spec
+		spec := *of
 		if !strings.HasPrefix(key, "units.") && !strings.HasPrefix(key, "health.") {
 			spec.Artifacts = nil // their paths mean nothing off the instance's machine
 		}
 		parts := strings.SplitN(key, ".", 4)
 		if err := render.Check(n.text, &spec, all.specs, len(parts) == 4 && parts[0] == "units" && parts[2] == "files"); err != nil {
-			g.add(n.at, g.key(key), key+": "+err.Error(), `a template can use .Stack .Group .Name .ID .Address .Ports .Volumes .Files .Artifacts .Peers .Links .Host .Secrets; write {{"{{"}} for the braces themselves`)
+			g.add(n.at, g.key(key), key+": "+err.Error(), `a template can use .Stack .Group .Name .ID .Address .Ports .Volumes .Files .Artifacts .Peers .Members .Cluster .Size .Bootstrap .Links .Host .Secrets .Settings; write {{"{{"}} for the braces themselves`)
 		}
 	}
 	for _, key := range []string{"units", "health", "publish"} {

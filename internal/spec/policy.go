@@ -63,6 +63,7 @@ func (g *group) checkPolicies() {
 		{"removal.stopTimeout", s.Removal.StopTimeout, false},
 		{"provider.listLag", s.ListLag, false},
 		{"deadline", s.Deadline, true},
+		{"startDeadline", s.StartDeadline, g.node.get("startDeadline") != nil},
 		{"poll", s.Poll, true},
 	} {
 		switch {

@@ -58,13 +58,15 @@ func groupSchema(catalog adapter.Catalog) *schema {
 	g.Required = []string{"provider"}
 	g.OneOf = []*schema{{Required: []string{"size"}}, {Required: []string{"names"}}}
 	g.Properties["provider"] = adapterSchema(catalog.Providers, map[string]*schema{"listLag": ref("duration"), "properties": mapOf(&schema{})})
-	g.Properties["flavor"] = adapterSchema(catalog.Flavors, nil)
+	g.Properties["flavor"] = adapterSchema(catalog.BuiltInFlavors(), nil)
+	folder := &schema{Type: []string{"object"}, Properties: map[string]*schema{"from": ref("text")}, Required: []string{"from"}}
+	g.Properties["flavor"].AnyOf = append(g.Properties["flavor"].AnyOf, folder)
 	g.Properties["ports"] = anyOf(listOf(ref("text")), mapOf(anyOf(ref("count"), &schema{Type: []string{"null"}})))
 	g.Properties["volumes"] = anyOf(listOf(ref("text")), mapOf(schemaOf(reflect.TypeFor[model.VolumeSpec]())))
 	unit := schemaOf(reflect.TypeFor[model.UnitSpec]())
 	unit.Properties["files"] = mapOf(ref("value"))
 	g.Properties["units"], g.Properties["secrets"] = mapOf(unit), mapOf(&schema{Enum: []any{generate}})
-	hooks := structSchema(reflect.TypeFor[struct{}]())
+	hooks := structSchema(reflect.TypeFor[hookDefaults]())
 	for _, name := range hookNames() {
 		hooks.Properties[name] = ref("command")
 	}

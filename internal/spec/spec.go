@@ -25,6 +25,8 @@ type Options struct {
 	// Vars overrides the defaults under `vars`.
 	Vars    map[string]string
 	Catalog adapter.Catalog
+	// Folders holds flavors' folders that were packed elsewhere. Any other is read from its path.
+	Folders map[string][]byte
 }
 
 type stackDoc struct {
@@ -38,7 +40,7 @@ type stackDoc struct {
 // Parse checks a spec and fills in its defaults. It reads the files that the spec names and calls
 // nothing. The error is a *Faults.
 func Parse(source []byte, opts Options) (*model.StackSpec, error) {
-	r := &report{file: cmp.Or(opts.Name, "ebb.yaml")}
+	r := &report{file: cmp.Or(opts.Name, "ebb.yaml"), folders: map[string][]byte{}}
 	var stack *model.StackSpec
 	if root := readTree(source, r); root != nil {
 		stack = readStack(root, opts, r)
@@ -85,6 +87,9 @@ func readStack(root *node, opts Options, r *report) *model.StackSpec {
 	stack := &model.StackSpec{Name: doc.Stack, Include: readInclude(root.get("include"), opts.Dir, r)}
 	if doc.Groups != nil && r.isMap(doc.Groups, "groups", "write it as {NAME: {size: 1, provider: process}}") {
 		stack.Groups = readGroups(doc.Groups, opts, r)
+	}
+	if stack.Warnings = r.warnings; len(r.folders) > 0 {
+		stack.Folders = r.folders
 	}
 	return stack
 }

@@ -129,9 +129,13 @@ func (a *Authority) Issue(s Subject) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	subject := pkix.Name{CommonName: s.CommonName}
+	if s.CommonName == "" { // a subject must not be empty
+		subject.Organization = []string{"ebb client"}
+	}
 	serial := sha256.Sum256(fmt.Append(public, s.CommonName, s.Hosts, s.Issued.Unix(), s.Life))
 	template := &x509.Certificate{
-		SerialNumber: new(big.Int).SetBytes(serial[:16]), Subject: pkix.Name{CommonName: s.CommonName},
+		SerialNumber: new(big.Int).SetBytes(serial[:16]), Subject: subject,
 		NotBefore: s.Issued.Add(-backdate), NotAfter: s.Issued.Add(s.Life), BasicConstraintsValid: true,
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}

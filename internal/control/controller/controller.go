@@ -104,6 +104,7 @@ func New(ctx context.Context, config Config) (*Controller, error) {
 	env.Notify = func(key model.GroupKey) { c.inbox.post(func() { c.engine.Hint(key) }) }
 	env.Warn = func(key model.GroupKey, text string) { c.inbox.post(func() { c.warn(key, text) }) }
 	c.driver = driver.New(config.Catalog, env, config.Place)
+	c.driver.OnHook = func(event model.Event) { c.inbox.post(func() { c.engine.Note(event, c.clock.now()) }) }
 	c.driver.RefreshSteps(records.Groups)
 	c.driver.Track(&model.Writes{Groups: model.Delta[model.Group]{Put: records.Groups}, Instances: model.Delta[model.Instance]{Put: records.Instances}})
 	c.driver.Learn(records.Groups...)

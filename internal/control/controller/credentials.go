@@ -35,6 +35,9 @@ func (c *Controller) keepCredentials(ctx context.Context, dropped []*model.Group
 		if g.Spec.Flavored() {
 			err = errors.Join(err, c.driver.ForgetPassword(ctx, g.Key))
 		}
+		if g.Spec.RunsHooks() {
+			err = errors.Join(err, c.driver.ForgetHookState(ctx, g))
+		}
 		switch blobs, key := c.config.Term.Blobs(), keptPrefix+string(g.Key); {
 		case g.Credentials.Seeds == model.Seeds{}:
 		case g.Released || len(c.engine.Volumes().OfGroup(g.Key)) > 0:

@@ -187,7 +187,11 @@ func (c *Controller) checkForced(ctx context.Context, d *draft, g forecast.Group
 	forced := slices.DeleteFunc(removed(scene, g), func(in *model.Instance) bool {
 		return !in.Forced && !slices.ContainsFunc(scene.Related, func(r model.Roster) bool { return r.Find(in.Host) != nil && r.Find(in.Host).Forced })
 	})
-	for i, result := range c.askEach(ctx, model.Call{Op: model.OpCanLeave, Scene: scene, Leavers: forced}, forced) {
+	reason := model.ForReplace
+	if d.req.Kind == engine.Remove {
+		reason = model.ForShrink
+	}
+	for i, result := range c.askEach(ctx, model.Call{Op: model.OpCanLeave, Scene: scene, Leavers: forced, Reason: reason}, forced) {
 		if result.Outcome == model.Refused {
 			d.plan.Warnings = append(d.plan.Warnings, fmt.Sprintf("force overrides the objection to removing %s: %s", forced[i].Path(), result.Message))
 		}

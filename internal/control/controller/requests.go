@@ -185,6 +185,7 @@ func (c *Controller) draft(ctx context.Context, in *api.Request, by string) (*dr
 	c.describeAdditions(ctx, d)
 	c.warnOfOwnMachine(ctx, d)
 	d.warnOfOpenClusters()
+	c.warnOfSpec(d)
 	if req.Stack != nil && d.plan.Changes {
 		d.plan.Notes = slices.Concat(d.plan.Notes, supervisionNotes(req.Stack, c.driver.SupervisionLimit), supervisionNotes(req.Stack, func(stack *model.StackSpec, name string) string {
 			if scene := d.scenes[model.KeyOf(stack.Name, name)]; scene == nil || len(scene.Instances) > 0 {

@@ -69,7 +69,7 @@ func override(policy *model.UpdatePolicy, in *api.Request) (err error) {
 
 // readSpec reads a spec in its own folder, or, if that is on another machine, among what it includes.
 func (c *Controller) readSpec(file *api.Spec) (*model.StackSpec, error) {
-	opts := spec.Options{Name: file.Name, Dir: file.Dir, Vars: file.Vars, Catalog: c.config.Catalog}
+	opts := spec.Options{Name: file.Name, Dir: file.Dir, Vars: file.Vars, Catalog: c.config.Catalog, Folders: file.Folders}
 	if opts.Dir == "" {
 		opts.Dir = c.config.Env.Home
 	}

@@ -136,7 +136,7 @@ func (c *Controller) groupView(g *plan.Group) api.Group {
 	if source := g.Group.Source; source != nil {
 		view.Restoring = source.Describe()
 	}
-	view.Remedies, view.Warnings = c.remediesOf(g), slices.Concat(g.Status.Warnings, staleLinks(g))
+	view.Remedies, view.Warnings = c.remediesOf(g), slices.Concat(g.Status.Warnings, staleLinks(g), c.driver.FailingHooks(g.Group))
 	view.Remedy = view.Remedies.String()
 	if expiry := g.Facts.View.Expiry; !expiry.At.IsZero() {
 		view.Certificates = &api.Certificates{Expires: expiry.At, LifeSeconds: int64(expiry.Life.Seconds()), Issued: spec.Traits.Access.Issues()}

@@ -8,12 +8,17 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
+// Cluster returns what the flavor of a group is told.
+func (d *Driver) Cluster(ctx context.Context, scene *model.Scene) *model.Cluster {
+	return d.job(ctx, &model.Call{Scene: scene}).cluster()
+}
+
 // cluster returns what the flavor is told.
 func (j *job) cluster() *model.Cluster {
 	g := j.group
 	c := &model.Cluster{
-		Group: g.Key, Spec: g.Spec.Info(), ID: g.ClusterID, Members: present(j.Scene.Instances), Leavers: model.Infos(j.Leavers), Dir: j.dir,
-		Access: g.Spec.Traits.Access, Credentials: g.Credentials, Loading: g.Loading(),
+		Group: g.Key, Spec: g.Spec.Info(), ID: j.Scene.Lead().ClusterID, Members: present(j.Scene.Instances), Leavers: model.Infos(j.Leavers), Dir: j.dir,
+		Access: g.Spec.Traits.Access, Credentials: g.Credentials, Loading: g.Loading(), Halted: g.Halt != nil, Run: j.script,
 		Launch: func(in *model.InstanceInfo) (*model.Launch, error) {
 			s, err := j.equipped(j.record(in))
 			if err != nil {
@@ -30,14 +35,8 @@ func (j *job) cluster() *model.Cluster {
 		},
 	}
 	c.PasswordInForce, _ = j.passwordInForce(g) // without it, the spec's is tried
-	for _, r := range j.Scene.Related {
-		leads, follows := r.Group.Key.Name() == g.Spec.Cluster, r.Group.Spec.Cluster
-		if leads || follows != "" && (follows == g.Key.Name() || follows == g.Spec.Cluster) {
-			c.Others = append(c.Others, present(r.Instances)...)
-		}
-		if leads {
-			c.ID = r.Group.ClusterID
-		}
+	for _, r := range j.Scene.ClusterGroups() {
+		c.Others = append(c.Others, present(r.Instances)...)
 	}
 	return c
 }

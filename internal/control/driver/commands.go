@@ -1,13 +1,14 @@
 package driver
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
 	"example.com/ebb/internal/command"
@@ -35,10 +36,17 @@ type invocation struct {
 	// feed takes the place of the document on standard input, and stream gets standard output.
 	feed   io.Reader
 	stream io.Writer
+	// hook says that it gets the input of a hook, with state, and question that exit code 1 may be a no.
+	hook, question bool
+	state          hookState
+	// dir, flavor and at are set for the program of a flavor, as in model.Script.
+	dir    string
+	flavor json.RawMessage
+	at     *model.Remains
 }
 
 func (j *job) run(ctx context.Context, c invocation) (out model.Output, err error) {
-	req := command.Request{Exec: model.Exec{Args: c.Command.Command, Env: j.variables(nil), Stdin: j.input(c.on), Tail: true, Stream: c.stream}, Dir: j.dir}
+	req := command.Request{Exec: model.Exec{Args: c.Command.Command, Env: j.variables(nil), Stdin: j.input(c), Tail: true, Stream: c.stream}, Dir: cmp.Or(c.dir, j.dir)}
 	if c.feed != nil {
 		req.Stdin, req.Feed = nil, c.feed
 	}
@@ -70,10 +78,8 @@ func (j *job) run(ctx context.Context, c invocation) (out model.Output, err erro
 		req.Serial = serial + "." + strings.ReplaceAll(j.Name, "/", "_")
 		req.Serial = strings.TrimSuffix(req.Serial, ".")
 	}
-	if c.Where == model.OnHost {
-		if err := j.route(&req, beside); err != nil {
-			return out, fmt.Errorf("%s: %w", c.name, err)
-		}
+	if err := j.move(&req, c, beside); err != nil {
+		return out, fmt.Errorf("%s: %w", c.name, err)
 	}
 	if c.Timeout > 0 && c.Timeout != model.Forever {
 		var cancel func()
@@ -83,7 +89,26 @@ func (j *job) run(ctx context.Context, c invocation) (out model.Output, err erro
 	if out, err = j.Runner.Run(ctx, req); err != nil {
 		err = fmt.Errorf("%s: %w", c.name, err)
 	}
+	j.show(req, out)
 	return out, err
+}
+
+// move sends a command to the machine that it is to run on. The program of a flavor takes its folder along.
+func (j *job) move(req *command.Request, c invocation, beside *model.Subject) (err error) {
+	var host *model.Host
+	switch {
+	case c.at != nil:
+		host, err = j.hostOfRemains(*c.at)
+	case c.Where == model.OnHost:
+		host, err = j.hostOf(beside)
+	}
+	switch {
+	case host == nil:
+		return err
+	case c.dir != "":
+		return req.MoveWith(host, []string{"."})
+	}
+	return req.MoveTo(host, beside.Included)
 }
 
 // filesOf returns the folder of an instance's rendered files, if it has one.
@@ -98,20 +123,20 @@ func (j *job) filesOf(s *model.Subject) string {
 	return ""
 }
 
-// route sends a request to the machine of an instance, if that is not the controller's.
-func (j *job) route(req *command.Request, s *model.Subject) error {
+// hostOf returns the machine of an instance, or nil if that is the controller's.
+func (j *job) hostOf(s *model.Subject) (*model.Host, error) {
 	switch {
 	case s == nil && j.group.Spec.Hosts != "":
-		return errors.New("no instance serves, so there is no host to run it on")
+		return nil, errors.New("no instance serves, so there is no host to run it on")
 	case s == nil:
 	case s.On != nil:
-		return req.MoveTo(s.On, s.Included)
+		return s.On, nil
 	case s.Host != "":
-		return fmt.Errorf("the host of %s is gone", s.Name)
+		return nil, fmt.Errorf("the host of %s is gone", s.Name)
 	case isMachine(s):
-		return req.MoveTo(s.Self, s.Included)
+		return s.Self, nil
 	}
-	return nil
+	return nil, nil
 }
 
 // isMachine reports whether the instance is itself a machine, and another than the controller's.
@@ -121,90 +146,6 @@ func isMachine(s *model.Subject) bool {
 	}
 	ip, _ := netip.ParseAddr(s.Address)
 	return s.Self.SSHAddress != "" || s.Spec.Traits.Borrowed || s.Address != "" && s.Address != "localhost" && !ip.IsLoopback()
-}
-
-func (j *job) hookInvocation(op model.Op, s *model.Subject) invocation {
-	asks := op.Asks() || op == model.OpSettled || op == model.OpLeader
-	c := invocation{Command: j.group.Spec.Hooks[op], name: "the " + string(op) + " hook", on: s, changes: !asks}
-	if j.Successor != nil {
-		c.extra = []string{"EBB_SUCCESSOR=" + j.Successor.Name}
-	}
-	return c
-}
-
-// hook runs a hook that has nothing to say but whether it succeeded.
-func (j *job) hook(ctx context.Context, op model.Op, s *model.Subject, env ...string) error {
-	c := j.hookInvocation(op, s)
-	c.extra = append(c.extra, env...)
-	return j.succeed(ctx, c)
-}
-
-func (j *job) succeed(ctx context.Context, c invocation) error {
-	out, err := j.run(ctx, c)
-	if err != nil {
-		return err
-	}
-	return command.Failure(c.name, out)
-}
-
-// ask runs a question. It returns the reason for a no, and an error if the answer is unknown.
-func (j *job) ask(ctx context.Context, c invocation) (no string, err error) {
-	out, err := j.run(ctx, c)
-	switch {
-	case err != nil:
-		return "", err
-	case out.Code != 1:
-		return "", command.Failure(c.name, out)
-	}
-	if said := command.LastLines(string(out.Stderr), 5); said != "" {
-		return c.name + " says no: " + said, nil
-	}
-	return c.name + " says no", nil
-}
-
-func (j *job) hookStep(ctx context.Context, result *model.Result) error {
-	s, err := j.subject(j.Instance)
-	if err != nil {
-		return err
-	}
-	c := j.hookInvocation(j.Op, s)
-	switch j.Op {
-	case model.OpCanLeave, model.OpHasLeft:
-		no, err := j.ask(ctx, c)
-		switch {
-		case no == "":
-			return err
-		case j.Op == model.OpCanLeave:
-			return &model.RefusedError{Reason: no}
-		}
-		return &model.PendingError{Reason: no}
-	case model.OpDrain:
-		out, err := j.run(ctx, c)
-		if err == nil {
-			err = command.Failure(c.name, out)
-		}
-		if err == nil {
-			var ok bool
-			if result.Remaining, ok = parseRemaining(out.Stdout); !ok {
-				err = fmt.Errorf("the drain hook must print how much is left as its last line, and printed %s", j.quote(out.Stdout))
-			}
-		}
-		return err
-	default:
-		return j.succeed(ctx, c)
-	}
-}
-
-// parseRemaining reads the last line of a drain hook. Silence is not zero.
-func parseRemaining(stdout []byte) (int64, bool) {
-	left, err := strconv.ParseUint(command.LastLines(string(stdout), 1), 10, 62)
-	return int64(left), err == nil
-}
-
-// quote returns the last line of an output for a message. Secrets go first, while they are still whole.
-func (j *job) quote(stdout []byte) string {
-	j.learn()
-	return fmt.Sprintf("%.80q", command.LastLines(j.secrets.mask(string(stdout)), 1))
 }
 
 // cleanUp prefers the spec's present command, so that a broken one can be fixed.
@@ -219,7 +160,8 @@ func (j *job) cleanUp(ctx context.Context) error {
 			c = queued.Command
 		}
 	}
-	return j.succeed(ctx, invocation{Command: c, name: "cleanup " + j.Name, on: s, changes: true})
+	out, err := j.run(ctx, invocation{Command: c, name: "cleanup " + j.Name, on: s, changes: true})
+	return cmp.Or(err, command.Failure("cleanup "+j.Name, out))
 }
 
 // exec runs a command in an instance if its provider can, and otherwise on its machine.
@@ -236,7 +178,11 @@ func (j *job) exec(ctx context.Context, in *model.Instance, e model.Exec) (model
 		return executor.Exec(ctx, s, e)
 	}
 	req := command.Request{Exec: e, Dir: j.dir}
-	if err := j.route(&req, s); err != nil {
+	host, err := j.hostOf(s)
+	if host != nil {
+		err = req.MoveTo(host, s.Included)
+	}
+	if err != nil {
 		return model.Output{}, err
 	}
 	return j.Runner.Run(ctx, req)

@@ -114,7 +114,9 @@ func (j *job) learn() {
 		j.Learn(g)
 		_, _ = j.passwordInForce(g) // it is masked from then on
 	}
-	learn(j.group)
+	if learn(j.group); j.Scene.Lead() != j.group {
+		learn(j.Scene.Lead())
+	}
 	remember := func(key generate.Key, err error) {
 		if err == nil {
 			j.secrets.remember(key.PEM)

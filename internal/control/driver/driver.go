@@ -23,6 +23,8 @@ import (
 type Driver struct {
 	// Runner runs users' commands. It is that of the adapters, unless a simulation replaces it.
 	Runner Runner
+	// OnHook, if set, is told of runs of hooks. It must not block.
+	OnHook func(model.Event)
 
 	catalog  adapter.Catalog
 	env      adapter.Env
@@ -31,6 +33,8 @@ type Driver struct {
 	accounts accounts
 	ports    *ports
 	folders  folders
+	states   hookStates
+	log      hookLog
 
 	mu        sync.Mutex
 	providers map[string]model.Provider
@@ -68,6 +72,7 @@ func New(catalog adapter.Catalog, env adapter.Env, place Place) *Driver {
 	d.newest = map[model.GroupKey]model.Adapter{}
 	d.folders = folders{home: env.Home, machine: place.Machine, blobs: env.Blobs}
 	d.accounts.blobs, d.accounts.known = env.Blobs, map[model.GroupKey]account{}
+	d.states.blobs, d.states.known, d.log.groups = env.Blobs, map[string]hookState{}, map[model.GroupKey]*groupLog{}
 	warn := env.Warn
 	env.Resolve, env.Artifacts = d.resolve, artifact.NewCache(env.Home)
 	env.Warn = func(group model.GroupKey, message string) { warn(group, shorten(d.secrets.mask(message))) }
@@ -84,7 +89,7 @@ func (d *Driver) Do(ctx context.Context, call *model.Call) (result model.Result)
 	var refused *model.RefusedError
 	switch {
 	case err == nil:
-		result.Outcome = model.Done
+		result.Outcome, result.Message = model.Done, shorten(d.secrets.mask(result.Message))
 		return result
 	case errors.As(err, &pending):
 		result.Outcome = model.Pending
@@ -227,6 +232,7 @@ func opened[A comparable](d *Driver, open map[string]A, a model.Adapter, create 
 // Track takes in committed writes: which ports are held, and what is gone.
 func (d *Driver) Track(w *model.Writes) {
 	d.ports.track(w.Instances)
+	d.log.track(w)
 	d.trackProviders(w.Groups)
 	for _, g := range w.Groups.Put {
 		d.secrets.setSeed(g.Key, g.Credentials.Secrets, true)

@@ -6,8 +6,8 @@ import (
 	"io"
 	"net"
 	"os"
-	"slices"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -24,7 +24,7 @@ func FuzzParseRemaining(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, stdout string) {
-		left, ok := parseRemaining([]byte(stdout))
+		left, ok := command.Remaining(model.Output{Stdout: []byte(stdout)})
 		if last := command.LastLines(stdout, 1); ok && (left < 0 || last == "" || strings.TrimLeft(last, "0") != strings.TrimLeft(strconv.FormatInt(left, 10), "0")) {
 			t.Fatalf("%q was read as %d", stdout, left)
 		}

@@ -89,7 +89,7 @@ func (j *job) covers(host string) bool {
 }
 
 func (j *job) scope(spec *model.GroupSpec) *model.Scope {
-	scope := &model.Scope{Group: j.group.Key, Spec: spec, Dir: j.dir, Env: j.variables(nil), Input: func() []byte { return j.input(nil) }}
+	scope := &model.Scope{Group: j.group.Key, Spec: spec, Dir: j.dir, Env: j.variables(nil), Input: func() []byte { return j.input(invocation{}) }}
 	if hosts, ok := j.Scene.Sibling(spec.Hosts); ok {
 		for _, in := range hosts.Serving() {
 			if !j.covers(in.ID) {
@@ -117,11 +117,10 @@ func (j *job) view(ctx context.Context) (model.ClusterView, error) {
 		}
 	}
 	if spec.HasHook(model.OpSettled) && view.Settled {
-		no, err := j.ask(ctx, j.hookInvocation(model.OpSettled, nil))
-		if err != nil {
-			no = err.Error()
+		view.Reason = ""
+		if err := j.hook(ctx, model.OpSettled, nil); err != nil {
+			view.Settled, view.Reason = false, err.Error()
 		}
-		view.Settled, view.Reason = no == "", no
 	}
 	if spec.HasHook(model.OpLeader) {
 		leader, err := j.leader(ctx)
@@ -141,10 +140,7 @@ func (j *job) view(ctx context.Context) (model.ClusterView, error) {
 
 func (j *job) leader(ctx context.Context) (*model.Instance, error) {
 	c := j.hookInvocation(model.OpLeader, nil)
-	out, err := j.run(ctx, c)
-	if err == nil {
-		err = command.Failure(c.name, out)
-	}
+	out, err := j.ask(ctx, c)
 	name := command.LastLines(string(out.Stdout), 1)
 	if err != nil || name == "" {
 		return nil, err

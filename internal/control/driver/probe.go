@@ -134,18 +134,15 @@ func (j *job) probeCommand(ctx context.Context, in *model.Instance, health model
 	if err != nil {
 		return model.Inconclusive, err
 	}
-	c := model.Command{Command: health.Command, Env: health.Env, Timeout: health.Timeout, Where: health.Where}
+	c := model.Command{Command: health.Command, Env: health.Env, Timeout: health.Timeout, Where: health.Where, Strict: health.Strict}
 	if limit := model.Duration(j.Timeout * 3 / 4); c.Timeout == 0 || c.Timeout > limit {
 		c.Timeout = limit
 	}
-	no, err := j.ask(ctx, invocation{Command: c, name: "the health command", on: s, data: data})
-	switch {
-	case errors.Is(err, errTimeout):
+	switch _, err := j.ask(ctx, invocation{Command: c, name: "the health command", on: s, data: data, question: true}); {
+	case errors.Is(err, errTimeout), answerOf(err) == answerNo:
 		return model.Silent, err
 	case err != nil:
 		return model.Inconclusive, err
-	case no != "":
-		return model.Silent, errors.New(no)
 	}
 	return model.Pass, nil
 }

@@ -38,7 +38,7 @@ func (j *job) openSource(source model.Source) (store *snapshot.Store, identities
 }
 
 func (j *job) withOrigin(source model.Source, store *snapshot.Store, identities []age.Identity, use func(*model.Origin) error) error {
-	parent := filepath.Join(j.env.Home, scratchFolder)
+	parent := filepath.Join(j.env.Home, model.ScratchFolder)
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return err
 	}
@@ -64,14 +64,21 @@ func (j *job) withSource(source model.Source, use func(*model.Origin) error) err
 }
 
 func (j *job) execAt(ctx context.Context, at model.Remains, e model.Exec) (model.Output, error) {
-	req := command.Request{Exec: e}
-	if at.Host != nil {
-		req.Host = new(*at.Host)
-		j.folders.settle(req.Host, j.dir)
-	} else if err := j.place.sees(j.group.Spec.Machine); err != nil {
+	host, err := j.hostOfRemains(at)
+	if err != nil {
 		return model.Output{}, err
 	}
-	return j.Runner.Run(ctx, req)
+	return j.Runner.Run(ctx, command.Request{Exec: e, Host: host})
+}
+
+// hostOfRemains returns nil for the controller's machine.
+func (j *job) hostOfRemains(at model.Remains) (*model.Host, error) {
+	if at.Host == nil {
+		return nil, j.place.sees(j.group.Spec.Machine)
+	}
+	host := new(*at.Host)
+	j.folders.settle(host, j.dir)
+	return host, nil
 }
 
 // load gives the data of the group's source to its founder, or to its whole cluster.

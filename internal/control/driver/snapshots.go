@@ -20,12 +20,8 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-const (
-	// byHooks stands for the flavor in the manifest of a snapshot that a hook wrote.
-	byHooks = "hooks"
-	// scratchFolder, in the home, holds the data that calls under way work on.
-	scratchFolder = "scratch"
-)
+// byHooks stands for the flavor in the manifest of a snapshot that a hook wrote.
+const byHooks = "hooks"
 
 func snapshotFlavor(spec *model.GroupSpec) string {
 	if spec.HasHook(model.OpSnapshot) {
@@ -35,7 +31,9 @@ func snapshotFlavor(spec *model.GroupSpec) string {
 }
 
 // ClearScratch deletes what an earlier controller was working on. It comes before any call.
-func (d *Driver) ClearScratch() error { return os.RemoveAll(filepath.Join(d.env.Home, scratchFolder)) }
+func (d *Driver) ClearScratch() error {
+	return os.RemoveAll(filepath.Join(d.env.Home, model.ScratchFolder))
+}
 
 // Snapshots returns the store at a location that a spec names, or that a person does for it.
 func (d *Driver) Snapshots(spec *model.GroupSpec, at model.Location) (*snapshot.Store, error) {
@@ -131,8 +129,9 @@ func (j *job) dataHook(ctx context.Context, op model.Op, feed io.Reader, stream 
 		return err
 	}
 	c := j.hookInvocation(op, s)
-	c.feed, c.stream, c.changes = feed, stream, op == model.OpRestore
-	return j.succeed(ctx, c)
+	c.feed, c.stream, c.question = feed, stream, false
+	_, err = j.ask(ctx, c)
+	return err
 }
 
 func (j *job) verifySnapshot(ctx context.Context, store *snapshot.Store, m *model.Snapshot, identities []age.Identity) error {

@@ -24,11 +24,28 @@ func (j *job) step(ctx context.Context, result *model.Result) error {
 	if j.Op == model.OpDrain || j.Op == model.OpLeave {
 		slices.Reverse(parts)
 	}
+	if err := j.markDraining(ctx); err != nil {
+		return err
+	}
 	for _, part := range parts {
 		if err := part(ctx, result); err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+// markDraining gives a leaver the files that say so, before each call of its drain.
+func (j *job) markDraining(ctx context.Context) error {
+	switch in := j.Instance; {
+	case j.Op != model.OpDrain || in.Mode.NoSurvivors() || !j.group.SpecOf(in).FilesUse("Draining"):
+		return nil
+	case in.Mode == model.Graceful:
+		return j.refresh(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	_ = j.refresh(ctx) // it may be down, and its machine too
 	return nil
 }
 
@@ -52,7 +69,9 @@ func (j *job) flavorStep(ctx context.Context, result *model.Result) error {
 	case model.OpDrain:
 		return withFlavor(j, func(f model.Drainer) error {
 			left, err := f.Drain(ctx, c, in)
-			result.Remaining += left
+			if result.Remaining += left; left > 0 && answerOf(err) == answerNotYet {
+				result.Message, err = err.Error(), nil
+			}
 			return err
 		})
 	case model.OpUndrain:
@@ -119,8 +138,8 @@ func (j *job) dial(ctx context.Context, in *model.Instance, port int) (net.Conn,
 	return direct.DialContext(ctx, "tcp", net.JoinHostPort(in.Address, strconv.Itoa(port)))
 }
 
-// sync refreshes an instance's files, and tells it which peers have gone and come.
-func (j *job) sync(ctx context.Context) error {
+// refresh writes an instance's files, and has it read them.
+func (j *job) refresh(ctx context.Context) error {
 	provider, s, err := j.locate(j.Instance)
 	if err != nil {
 		return err
@@ -133,7 +152,19 @@ func (j *job) sync(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := j.reload(ctx); err != nil {
+	if err := j.reload(ctx); err != nil || !j.group.Spec.Flavored() {
+		return err
+	}
+	return withFlavor(j, func(f model.FileReloader) error { return f.ReloadFiles(ctx, j.cluster(), j.Instance.Info()) })
+}
+
+// sync refreshes an instance's files, and tells it which peers have gone and come.
+func (j *job) sync(ctx context.Context) error {
+	s, err := j.subject(j.Instance)
+	if err == nil {
+		err = j.refresh(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	peers := j.Scene.LinkPeers()

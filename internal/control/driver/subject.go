@@ -2,7 +2,6 @@ package driver
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,11 +21,20 @@ type job struct {
 	dir string
 	// ctx is the call's, for what a template asks for.
 	ctx context.Context
+	// shown, if set, takes the last command that is run.
+	shown *model.HookRun
 }
 
 func (d *Driver) job(ctx context.Context, call *model.Call) *job {
 	g := call.Scene.Group
-	d.secrets.setSeed(g.Key, g.Credentials.Secrets, false)
+	for _, owner := range []*model.Group{g, call.Scene.Lead()} {
+		d.secrets.setSeed(owner.Key, owner.Credentials.Secrets, false)
+	}
+	if in := call.Instance; call.Reason != "" && in != nil && (in.Reason == "" || call.Op == model.OpCanLeave) {
+		call = new(*call)
+		call.Instance = new(*in)
+		call.Instance.Reason = call.Reason
+	}
 	return &job{Driver: d, Call: call, group: g, ctx: ctx, dir: d.folders.find(ctx, g.Spec.Dir, g.Spec.Bundle)}
 }
 
@@ -85,7 +93,7 @@ func (j *job) subject(in *model.Instance) (*model.Subject, error) {
 			return nil, fmt.Errorf("cannot expand the properties of %s: %w", in.Name, err)
 		}
 	}
-	s.Input = func() []byte { return j.input(s) }
+	s.Input = func() []byte { return j.input(invocation{on: s}) }
 	return s, nil
 }
 
@@ -107,76 +115,10 @@ func (j *job) variables(in *model.Instance) []string {
 	if in.Reason != "" {
 		env = append(env, "EBB_REASON="+string(in.Reason))
 	}
-	if in.Bootstrap && in.Reached < model.Served {
+	if j.rosterOf(in).Founds(in) {
 		env = append(env, "EBB_BOOTSTRAP=1")
 	}
 	return env
-}
-
-// document is what a command gets on standard input.
-type document struct {
-	Instance   *described      `json:"instance"`
-	Host       *described      `json:"host"`
-	Peers      []*described    `json:"peers"`
-	Leader     *described      `json:"leader"`
-	Successor  *described      `json:"successor"`
-	Reason     model.Reason    `json:"reason"`
-	Properties json.RawMessage `json:"properties"`
-}
-
-type described struct {
-	Name     string            `json:"name"`
-	ID       string            `json:"id"`
-	Phase    model.Phase       `json:"phase"`
-	Revision string            `json:"revision"`
-	Address  string            `json:"address"`
-	Zone     string            `json:"zone"`
-	Ports    map[string]int    `json:"ports"`
-	Volumes  map[string]string `json:"volumes"`
-}
-
-func describe(in *model.Instance) *described {
-	if in == nil {
-		return nil
-	}
-	d := &described{
-		Name: in.Name, ID: in.ID, Phase: in.Phase, Revision: in.Revision, Address: in.Address, Zone: in.Zone,
-		Ports: map[string]int{}, Volumes: map[string]string{},
-	}
-	maps.Copy(d.Ports, in.Ports)
-	for name, v := range in.Volumes {
-		d.Volumes[name] = v.Path
-	}
-	return d
-}
-
-// input returns the document for an instance, or for the group if s is nil.
-func (j *job) input(s *model.Subject) []byte {
-	doc := document{
-		Peers: []*described{}, Leader: describe(j.Scene.Find(j.Scene.Leader)), Successor: describe(j.Successor),
-		Properties: j.group.Spec.Properties,
-	}
-	if s != nil {
-		doc.Instance, doc.Reason, doc.Properties = describe(s.Instance), s.Reason, s.Properties
-		for _, r := range j.Scene.Related {
-			if s.Host != "" && doc.Host == nil {
-				doc.Host = describe(r.Find(s.Host))
-			}
-		}
-	}
-	peers := j.Scene.Peers()
-	if s == nil { // a hook of the group has to find a leader that is on its way out, too
-		peers = slices.DeleteFunc(slices.Clone(j.Scene.Instances), func(in *model.Instance) bool {
-			return in.MadeAt.IsZero() || in.Phase.Life() != model.Alive
-		})
-	}
-	for _, in := range peers {
-		if s == nil || in.ID != s.ID {
-			doc.Peers = append(doc.Peers, describe(in))
-		}
-	}
-	data, _ := json.Marshal(doc) // each part has been JSON before
-	return append(data, '\n')
 }
 
 // equip gives the subject its units, ready to run.

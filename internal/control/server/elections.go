@@ -247,7 +247,7 @@ func logEvents(events []model.Event) {
 		level := slog.LevelInfo
 		if event.Kind == model.EventWarning || event.Kind == model.EventHalt {
 			level = slog.LevelWarn
-		} else if slices.Contains([]model.EventKind{model.EventPhase, model.EventVolume}, event.Kind) {
+		} else if slices.Contains([]model.EventKind{model.EventPhase, model.EventVolume, model.EventHook}, event.Kind) {
 			level = slog.LevelDebug
 		}
 		slog.Log(context.Background(), level, event.Text, "kind", event.Kind, "group", event.Group, "instance", event.Instance)

@@ -201,6 +201,9 @@ func groupRoutes(routes huma.API) {
 	ask(routes, "GET /v1/admin/connect", "Get the endpoints and credentials that a group's own client needs", func(ctx context.Context, c C, in *connectQuery) (*api.Connection, error) {
 		return c.Connect(ctx, in.Target, in.Dir, askerOf(ctx).name)
 	})
+	ask(routes, "POST /v1/admin/hooks", "Run a hook for an instance, and show its input and output", func(ctx context.Context, c C, in *carrying[api.HookRequest]) (*model.HookRun, error) {
+		return c.RunHook(ctx, &in.Body, askerOf(ctx).name)
+	})
 	ask(routes, "POST /v1/plan", "Show what a request would do", func(ctx context.Context, c C, in *carrying[api.Request]) (*api.Plan, error) {
 		return c.Plan(ctx, &in.Body)
 	})

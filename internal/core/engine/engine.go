@@ -392,8 +392,14 @@ func (e *Engine) Hint(key model.GroupKey) {
 
 // Warn adds a warning to a group's events.
 func (e *Engine) Warn(key model.GroupKey, text string, now time.Time) {
+	e.Note(model.Event{Group: key, Kind: model.EventWarning, Text: text}, now)
+}
+
+// Note adds an event.
+func (e *Engine) Note(event model.Event, now time.Time) {
 	e.advance(now)
-	e.history.addEvents([]model.Event{{At: e.now, Group: key, Kind: model.EventWarning, Text: text}})
+	event.At = e.now
+	e.history.addEvents([]model.Event{event})
 }
 
 // Now returns the engine's time.

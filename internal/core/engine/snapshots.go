@@ -77,7 +77,7 @@ func (e *Engine) Restoring(req Request) (*plan.Group, error) {
 	case living(g.Group) != nil:
 		return nil, living(g.Group)
 	case req.Kind == Recover && !spec.Does(model.OpRecover):
-		return nil, errorf(Invalid, "ebb can recover only etcd and Valkey, and %s is neither", t.Path)
+		return nil, errorf(Invalid, "%s has no flavor that knows how to recover; restore a snapshot in its place", t.Path)
 	case !spec.Does(model.OpSnapshot):
 		return nil, errorf(Invalid, "%s has no flavor or hooks for snapshots", t.Path)
 	case spec.Size == 0:

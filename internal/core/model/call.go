@@ -19,6 +19,8 @@ type Call struct {
 	// Name tells apart calls of one op on one instance: it is a cleanup's name or an action's ID.
 	Name      string
 	Successor *Instance
+	// Reason is why the instance would go, in a question about one that has yet to be chosen.
+	Reason Reason
 	// Leavers are the instances that are going or about to go.
 	Leavers []*Instance
 	// Only, if set, limits an observation to these instances: to a listing of their hosts and to their
@@ -43,6 +45,7 @@ const (
 // Result is the answer to a Call. Which fields are set depends on the op.
 type Result struct {
 	Outcome Outcome
+	// Message says why the call is not done, or why a drain has something left.
 	Message string
 
 	Ports       map[string]int
@@ -109,10 +112,18 @@ func (s *GroupSpec) FlavorTakes(op Op, in *Instance) bool {
 	}
 }
 
+// HookFor returns the hook of a step. Where a stop is taken back, cancelStop takes the place of afterStart.
+func (s *GroupSpec) HookFor(op Op, in *Instance) Op {
+	if op == OpAfterStart && in.Mode == Undo && s.HasHook(OpCancelStop) {
+		return OpCancelStop
+	}
+	return op
+}
+
 // HookTakes reports whether a hook is called for this step of the instance. Hooks cannot say
 // whether their cluster lives on, so drain and leave run even when all of it goes.
 func (s *GroupSpec) HookTakes(op Op, in *Instance) bool {
-	if !s.HasHook(op) {
+	if !s.HasHook(s.HookFor(op, in)) {
 		return false
 	}
 	switch op {

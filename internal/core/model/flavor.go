@@ -16,7 +16,7 @@ import (
 // A flavor takes part in a further step by implementing its interface, such as Drainer.
 //
 // An instance is made by Enroll, a start and Join. It is removed by CanLeave, Handoff, Drain, Leave,
-// HasLeft and a stop. It is restarted by Handoff, Quiesce, a stop, a start and Rejoin. A leaver may
+// HasLeft and a stop, or with Traits.LeavesByStopping by the stop before Leave. It is restarted by Handoff, Quiesce, a stop, a start and Rejoin. A leaver may
 // be down, or may never have finished joining. When a whole cluster goes, no step is called.
 type Flavor interface {
 	// Configure adds the flavor's arguments, variables and files to s.Units before each start.
@@ -50,7 +50,8 @@ type LeaderMover interface {
 // Drainer is a flavor whose members have data or work to give away before they leave.
 type Drainer interface {
 	// Drain starts or continues moving data and work away, and returns how much is left by the
-	// word of the cluster, not of the leaver. Undrain must still be possible afterwards.
+	// word of the cluster, not of the leaver. Undrain must still be possible afterwards. With
+	// something left, a Pending error says why.
 	Drain(ctx context.Context, c *Cluster, in *InstanceInfo) (remaining int64, err error)
 	// Undrain takes a drained instance back into service.
 	Undrain(ctx context.Context, c *Cluster, in *InstanceInfo) error
@@ -66,7 +67,8 @@ type Quiescer interface {
 
 // Tender is a flavor whose views may name a Chore.
 type Tender interface {
-	// Tend does the Chore of a view. It is called only while no instance is changing phase.
+	// Tend does the Chore of a view. It is called only while no instance is changing phase, or in a
+	// halted group for a chore that undoes something.
 	Tend(ctx context.Context, c *Cluster) error
 }
 
@@ -108,6 +110,9 @@ func StepsOf(f Flavor) []Op {
 	if _, ok := f.(Recoverer); ok {
 		ops = append(ops, OpRecover)
 	}
+	if scripted, ok := f.(Scripted); ok {
+		ops = slices.DeleteFunc(ops, func(op Op) bool { return !scripted.Takes(op) })
+	}
 	return ops
 }
 
@@ -145,6 +150,11 @@ type UpdateChecker interface {
 	CheckUpdate(ctx context.Context, c *Cluster, now, next *Launch, inPlace bool) error
 }
 
+// FileReloader is a flavor whose members must be told whenever their files have been written again.
+type FileReloader interface {
+	ReloadFiles(ctx context.Context, c *Cluster, in *InstanceInfo) error
+}
+
 // StrayRemover is a flavor that can remove a member that is not an instance, on a person's order.
 type StrayRemover interface {
 	// RemoveStray takes the Stray with this ID out of the membership. It succeeds if there is none,
@@ -179,6 +189,8 @@ type Cluster struct {
 	Presented func(in *InstanceInfo, certificate []byte)
 	// Loading says that the cluster is yet to get the data of a snapshot or a survivor.
 	Loading bool
+	// Halted says that the group has halted.
+	Halted bool
 	// Dir is the base of relative paths.
 	Dir string
 	// Launch returns a member with the units of its revision, after Configure.
@@ -189,6 +201,8 @@ type Cluster struct {
 	Dial func(ctx context.Context, in *InstanceInfo, port int) (net.Conn, error)
 	// Exec runs a command in or beside an instance.
 	Exec func(ctx context.Context, in *InstanceInfo, e Exec) (Output, error)
+	// Run runs a script. Its error is Pending for ExitNotYet, and Refused for ExitNo.
+	Run func(ctx context.Context, s Script) (Output, error)
 }
 
 // InstanceInfo is what a flavor may know of an instance. The fields mean what they do in Instance.
@@ -234,6 +248,11 @@ func Infos(instances []*Instance) (infos []*InstanceInfo) {
 		infos = append(infos, in.Info())
 	}
 	return infos
+}
+
+// Draining reports whether the instance is to take no work: it is in a drain that is not being taken back, or past it.
+func (in *InstanceInfo) Draining() bool {
+	return in.Phase == Draining && in.Mode != Undo || in.Phase.Life() != Alive
 }
 
 // Path returns STACK/GROUP/NAME.
@@ -320,6 +339,8 @@ type ClusterView struct {
 	Expiry Expiry
 	// Chore names work that Tend should do, such as moving data onto a new member.
 	Chore string
+	// ChoreUndoes says that the chore takes back what a step that has failed has left in the cluster.
+	ChoreUndoes bool
 	// Members maps an instance's ID to its standing, for each of Cluster.Members that is known.
 	Members map[string]MemberView
 }

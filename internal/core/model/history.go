@@ -58,6 +58,7 @@ const (
 	EventVolume  EventKind = "volume"
 	EventWarning EventKind = "warning"
 	EventHalt    EventKind = "halt"
+	EventHook    EventKind = "hook"
 )
 
 // Action is a command queued to run once on an instance.

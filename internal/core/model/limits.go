@@ -111,6 +111,14 @@ func (s *GroupSpec) CheckStep(how Strategy) error {
 	return fmt.Errorf("here an instance must go before its replacement comes, which leaves %d of %d serving, and minAlive is %d; %s", n-1, n, s.Floor(false), lower)
 }
 
+// DeadlineOf returns how long a step may go without progress.
+func (s *GroupSpec) DeadlineOf(step Op) Duration {
+	if s.StartDeadline > 0 && (step == GateUp || step == OpJoin || step == OpRejoin || step == OpVerify || step == GateHealthy) {
+		return s.StartDeadline
+	}
+	return s.Deadline
+}
+
 // ForceTimeout is how long force tries a step before it passes over it.
 const ForceTimeout = 10 * time.Second
 

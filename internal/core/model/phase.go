@@ -1,5 +1,7 @@
 package model
 
+import "slices"
+
 // Life only moves forward: alive, dying, dead. A record is removed only when dead.
 type Life string
 
@@ -85,6 +87,7 @@ const (
 	OpDrain         Op = "drain"
 	OpUndrain       Op = "undrain"
 	OpBeforeStop    Op = "beforeStop"
+	OpCancelStop    Op = "cancelStop"
 	OpLeave         Op = "leave"
 	OpHasLeft       Op = "hasLeft"
 	OpQuiesce       Op = "quiesce"
@@ -116,6 +119,9 @@ const (
 
 // Gates. They call nothing.
 const (
+	GatePeers     Op = "awaitPeers"
+	GateUp        Op = "awaitAnswer"
+	GateTurn      Op = "awaitTurn"
 	GateHealthy   Op = "awaitHealth"
 	GateUnlinked  Op = "awaitUnlink"
 	GateEvicted   Op = "awaitGuests"
@@ -132,7 +138,7 @@ const (
 func HookOps() []Op {
 	return []Op{
 		OpJoin, OpCanLeave, OpDrain, OpUndrain, OpLeave, OpHasLeft, OpSettled, OpLeader, OpHandoff,
-		OpBeforeStart, OpBeforeStop, OpAfterStart, OpBeforeChange, OpLinkJoined, OpLinkDeparted,
+		OpBeforeStart, OpBeforeStop, OpCancelStop, OpAfterStart, OpBeforeChange, OpLinkJoined, OpLinkDeparted,
 		OpSnapshot, OpVerifySnapshot, OpRestore,
 	}
 }
@@ -140,6 +146,11 @@ func HookOps() []Op {
 // Asks reports whether the call only asks, and changes nothing.
 func (op Op) Asks() bool {
 	return op == OpObserve || op == OpCanLeave || op == OpHasLeft || op == OpReserve || op == OpCanDestroy || op == OpCheckUpdate || op == OpCheckRotation || op == OpCheckVersion
+}
+
+// Changes reports whether the hook of this name may change something.
+func (op Op) Changes() bool {
+	return !op.Asks() && !slices.Contains([]Op{OpSettled, OpLeader, OpVersion, OpInspect, OpExport, OpSnapshot, OpVerifySnapshot}, op)
 }
 
 // Reason says why an instance is being removed or restarted. Hooks get it as EBB_REASON.

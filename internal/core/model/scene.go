@@ -22,6 +22,8 @@ type Scene struct {
 	Related []Roster
 	// Leader is the ID of the instance that led at the last observation.
 	Leader string
+	// Healthy maps the ID of each instance whose health is known to that, for a group that runs hooks.
+	Healthy map[string]bool
 }
 
 // Find returns the instance with this ID, or nil.
@@ -84,6 +86,35 @@ func (s *Scene) Sibling(name string) (Roster, bool) {
 	return Roster{}, false
 }
 
+// Founding reports whether no instance has served yet.
+func (r Roster) Founding() bool {
+	return !slices.ContainsFunc(r.Instances, func(in *Instance) bool { return in.Reached == Served && in.Phase.Life() == Alive })
+}
+
+// Founds reports whether an instance is among the first of a new cluster, and has yet to serve.
+func (r Roster) Founds(in *Instance) bool {
+	return in.Reached < Served && (in.Bootstrap || r.Group.Spec.Traits.FoundedTogether && r.Group.Spec.Cluster == "" && r.Founding())
+}
+
+// ClusterGroups returns the other groups of the group's cluster.
+func (s *Scene) ClusterGroups() (others []Roster) {
+	own := s.Group
+	for _, r := range s.Related {
+		if follows := r.Group.Spec.Cluster; r.Group.Key.Name() == own.Spec.Cluster || follows != "" && (follows == own.Key.Name() || follows == own.Spec.Cluster) {
+			others = append(others, r)
+		}
+	}
+	return others
+}
+
+// Lead returns the group that has founded the cluster, which may be this one.
+func (s *Scene) Lead() *Group {
+	if lead, ok := s.Sibling(s.Group.Spec.Cluster); ok {
+		return lead.Group
+	}
+	return s.Group
+}
+
 // HostOf returns the host that an instance of the scene runs on, or nil.
 func (s *Scene) HostOf(in *Instance) *Host {
 	if in.Host == "" {
@@ -137,8 +168,21 @@ func (s *Scene) Digest() string {
 			fmt.Fprintln(sum, in.ID, in.Address, in.Ports)
 		}
 	}
-	if spec.filesUsePeers() {
+	if spec.FilesUse("Peers") || spec.FilesUse("Members") {
 		add(s.Peers())
+	}
+	if spec.FilesUse("Cluster") {
+		for _, r := range s.ClusterGroups() {
+			add(r.Peers())
+		}
+	}
+	if spec.FilesUse("Size") {
+		follows = true
+		fmt.Fprintln(sum, spec.Size)
+	}
+	if spec.FilesUse("Bootstrap") || spec.FilesUse("Draining") {
+		follows = true
+		fmt.Fprintln(sum, s.Founding())
 	}
 	for _, r := range s.Related {
 		if s.Group.Watches(r.Group) {

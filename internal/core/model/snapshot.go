@@ -178,6 +178,9 @@ type Assessment struct {
 	Notes    json.RawMessage
 }
 
+// ScratchFolder, in the home, holds the files of calls under way. A new controller empties it.
+const ScratchFolder = "scratch"
+
 // Origin lets a flavor read a Source.
 type Origin struct {
 	Source

@@ -22,6 +22,10 @@ type StackSpec struct {
 	Groups map[string]*GroupSpec
 	// Include lists the files and folders to store with the spec, as clean paths within its folder.
 	Include []string
+	// Folders holds each flavor that is a folder, packed, by its path as the spec has it.
+	Folders map[string][]byte
+	// Warnings are what is allowed, and likely a mistake.
+	Warnings []string
 }
 
 // GroupSpec is what a group should be and how it may change.
@@ -41,7 +45,9 @@ type GroupSpec struct {
 	Flavor   Adapter `json:"flavor,omitzero"`
 	// Properties are the provider's free-form settings, with templates unexpanded.
 	Properties json.RawMessage `json:"properties,omitempty"`
-	Traits     Traits          `json:"traits"`
+	// Settings are those of a flavor that is a folder, as templates see them.
+	Settings json.RawMessage `json:"settings,omitempty"`
+	Traits   Traits          `json:"traits"`
 
 	Cluster string            `json:"cluster,omitempty"`
 	Hosts   string            `json:"hosts,omitempty"`
@@ -67,9 +73,11 @@ type GroupSpec struct {
 	Removal  RemovalPolicy `json:"removal"`
 	Repair   RepairPolicy  `json:"repair"`
 	Deadline Duration      `json:"deadline"`
-	Poll     Duration      `json:"poll"`
-	ListLag  Duration      `json:"listLag"`
-	Protect  bool          `json:"protect,omitempty"`
+	// StartDeadline, if set, takes the place of Deadline while a started instance comes into service.
+	StartDeadline Duration `json:"startDeadline,omitempty"`
+	Poll          Duration `json:"poll"`
+	ListLag       Duration `json:"listLag"`
+	Protect       bool     `json:"protect,omitempty"`
 }
 
 // Bundle names the stored copy of the paths that a spec includes.
@@ -135,6 +143,7 @@ type HealthSpec struct {
 	Env     map[string]Value `json:"env,omitempty"`
 	Timeout Duration         `json:"timeout,omitempty"`
 	Where   Where            `json:"where,omitempty" enum:"controller,host"`
+	Strict  bool             `json:"strict,omitempty"`
 }
 
 // Equal reports whether both probes, which may be nil, are the same.
@@ -143,7 +152,7 @@ func (h *HealthSpec) Equal(other *HealthSpec) bool {
 		return h == other
 	}
 	return h.HTTP == other.HTTP && h.TCP == other.TCP && slices.Equal(h.Command, other.Command) && maps.Equal(h.Env, other.Env) &&
-		h.Timeout == other.Timeout && h.Where == other.Where
+		h.Timeout == other.Timeout && h.Where == other.Where && h.Strict == other.Strict
 }
 
 // Strategy is how an outdated instance is updated.
@@ -223,6 +232,11 @@ func (s *GroupSpec) HasRemovalHooks() bool {
 	return s.HasHook(OpCanLeave) || s.HasHook(OpDrain) || s.HasHook(OpLeave) || s.HasHook(OpHasLeft)
 }
 
+// NeedsPeers reports whether a new instance is told of its peers before it joins.
+func (s *GroupSpec) NeedsPeers() bool {
+	return s.Traits.FoundedTogether || s.Flavor.Kind() == FolderType || s.HasHook(OpBeforeStart) || s.HasHook(OpJoin) || s.unitsUse("Peers") || s.unitsUse("Members")
+}
+
 // HasLinkHooks reports whether instances are told about peers of linked groups.
 func (s *GroupSpec) HasLinkHooks() bool {
 	return s.HasHook(OpLinkJoined) || s.HasHook(OpLinkDeparted)
@@ -297,6 +311,13 @@ type Traits struct {
 	OneAtATime bool `json:"oneAtATime,omitempty"`
 	// DeadFirst: no member can be added while another is down.
 	DeadFirst bool `json:"deadFirst,omitempty"`
+	// FoundedTogether: the first members start together, and each joins once the founder serves.
+	FoundedTogether bool `json:"foundedTogether,omitempty"`
+	// JoinsWhenUp: a member joins only once it answers. JoinAtOnce, if set, is how many may at a time.
+	JoinsWhenUp bool `json:"joinsWhenUp,omitempty"`
+	JoinAtOnce  int  `json:"joinAtOnce,omitempty"`
+	// LeavesByStopping: a drained member is stopped, and then the survivors let it go.
+	LeavesByStopping bool `json:"leavesByStopping,omitempty"`
 	// A size other than 0 is at least MinSize, a multiple of SizeStep if set, and odd if OddSize.
 	MinSize  int  `json:"minSize,omitempty"`
 	SizeStep int  `json:"sizeStep,omitempty"`

@@ -72,8 +72,10 @@ const (
 
 // table holds each legal move. Every path that takes an instance out of service follows it.
 var table = [...]Edge{
-	{From: Creating, To: Joining, Steps: []Step{{Op: OpReserve}, {Op: OpCreate}, {Op: OpStage}, {Op: OpRestore}, {Op: OpEnroll}, {Op: OpBeforeStart}, {Op: OpStart}}},
-	{From: Joining, To: Serving, Steps: []Step{{Op: OpJoin}, {Op: GateHealthy}, {Op: OpAfterStart}}},
+	{From: Creating, To: Joining, Steps: []Step{
+		{Op: OpReserve}, {Op: OpCreate}, {Op: GatePeers}, {Op: OpStage}, {Op: OpRestore}, {Op: OpEnroll}, {Op: OpBeforeStart}, {Op: OpStart},
+	}},
+	{From: Joining, To: Serving, Steps: []Step{{Op: GateUp}, {Op: GateTurn}, {Op: OpJoin}, {Op: GateHealthy}, {Op: OpAfterStart}}},
 	{From: Joining, To: Serving, Only: Adopt, Steps: []Step{{Op: OpClaim}}},
 	{From: Serving, To: Serving, Steps: []Step{{Op: GateHealthy}, {Op: OpAfterStart}}}, // after a crash
 
@@ -109,7 +111,10 @@ var table = [...]Edge{
 	}},
 	{From: Draining, To: Serving, Only: Undo, Steps: []Step{{Op: OpUndrain}, {Op: OpAfterStart}}},
 	{From: Leaving, To: Stopping, Steps: []Step{{Op: OpLeave}, {Op: OpHasLeft, Not: []Mode{Teardown}, Force: Skips}}},
-	{From: Stopping, To: Settling, Steps: []Step{{Op: GateListed}, {Op: OpRemoveVoter}, {Op: OpStop}, {Op: GateStopped}}},
+	{From: Stopping, To: Settling, Steps: []Step{
+		{Op: GateListed}, {Op: OpRemoveVoter}, {Op: OpStop}, {Op: GateStopped},
+		{Op: OpLeave}, {Op: OpHasLeft, Not: []Mode{Teardown}, Force: Skips}, // in place of those above, with Traits.LeavesByStopping
+	}},
 	{From: Settling, To: Destroying, Steps: []Step{{Op: GateSettled, Not: []Mode{Teardown}, Force: Skips}}},
 	{From: Destroying, To: Cleaning, Steps: []Step{{Op: OpDestroy}, {Op: GateDestroyed}}},
 	{From: Cleaning, To: Removed, Steps: []Step{{Op: OpCleanup}}},

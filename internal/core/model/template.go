@@ -2,13 +2,15 @@ package model
 
 import (
 	"slices"
+	"strings"
 	"text/template/parse"
 )
 
-func (s *GroupSpec) filesUsePeers() bool {
+// FilesUse reports whether the template of any file reads a top-level field of its data.
+func (s *GroupSpec) FilesUse(field string) bool {
 	for _, u := range s.Units {
 		for _, text := range u.Files {
-			if templateUses(text, "Peers") {
+			if templateUses(text, field) {
 				return true
 			}
 		}
@@ -16,8 +18,26 @@ func (s *GroupSpec) filesUsePeers() bool {
 	return false
 }
 
+// unitsUse is FilesUse, for commands and variables too.
+func (s *GroupSpec) unitsUse(field string) bool {
+	for _, u := range s.Units {
+		for _, v := range u.Env {
+			if templateUses(v.Text, field) {
+				return true
+			}
+		}
+		if slices.ContainsFunc(u.Command, func(text string) bool { return templateUses(text, field) }) {
+			return true
+		}
+	}
+	return s.FilesUse(field)
+}
+
 // templateUses reports whether any branch of a template reads a top-level field of its data.
 func templateUses(text, field string) bool {
+	if !strings.Contains(text, field) {
+		return false // which spares the parse
+	}
 	tree, defined := parse.New("t"), map[string]*parse.Tree{}
 	tree.Mode = parse.SkipFuncCheck
 	if _, err := tree.Parse(text, "", "", defined); err != nil {

@@ -152,6 +152,8 @@ type Command struct {
 	Env     map[string]Value `json:"env,omitempty"`
 	Timeout Duration         `json:"timeout,omitempty"`
 	Where   Where            `json:"where,omitempty" enum:"controller,host"`
+	// Strict says that only ExitNo is a no. Otherwise 1 is too, which is also how many programs crash.
+	Strict bool `json:"strict,omitempty"`
 }
 
 // Where names the machine that a command runs on. The default is the controller's.

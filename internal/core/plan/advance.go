@@ -121,7 +121,7 @@ func (p *pass) intend(m *member, op model.Op) {
 	case op == model.OpSync: // until the call has succeeded, the files may hold anything
 		in := p.edit(m)
 		if in.Synced = syncing(p.now); p.spec.HasLinkHooks() {
-			in.Told = model.Telling(in.Told, p.in.Group.Scene().LinkPeers())
+			in.Told = model.Telling(in.Told, p.in.Group.records().LinkPeers())
 		}
 	}
 }
@@ -132,6 +132,10 @@ func (p *pass) noteProgress(m *member) {
 	switch m.Step {
 	case model.OpCreate:
 		p.noteDoubt(m)
+	case model.GatePeers:
+		if m.MadeAt.IsZero() && p.needsPeers { // its provider makes nothing
+			p.edit(m).MadeAt = p.now
+		}
 	case model.GateListed, model.GateDestroyed:
 		if !m.Listed && m.fact.Present() {
 			p.edit(m).Listed = true
@@ -269,6 +273,9 @@ func (p *pass) arrive(m *member, next model.Phase) {
 	if m.Phase == next {
 		p.stepTo(m, "")
 		return
+	}
+	if m.Phase == model.Draining && next == model.Serving && p.spec.FilesUse("Draining") {
+		p.edit(m).Synced = ""
 	}
 	p.move(m, next)
 	switch in := p.edit(m); next {

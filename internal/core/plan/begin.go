@@ -10,7 +10,9 @@ func (p *pass) beginWork() {
 	if p.g.Halt != nil || p.g.Paused != "" {
 		p.count()
 		p.beginRemovals()
-		p.beginStarts()
+		if p.beginStarts(); p.g.Paused == "" {
+			p.beginChore()
+		}
 		return
 	}
 	p.restartAgain()

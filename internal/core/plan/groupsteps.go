@@ -53,10 +53,12 @@ func (p *pass) prepareChange() bool {
 	return false
 }
 
-// beginChore has the flavor do its chore while no instance is changing phase.
+// beginChore has the flavor do its chore while no instance is changing phase. A halted group does
+// only one that undoes something.
 func (p *pass) beginChore() bool {
 	t, view := &p.tally, p.view()
-	if view.Chore == "" || t.coming+t.leaving+t.restarting > 0 || p.g.Stopped || p.g.Size() == 0 || !view.Available {
+	due := p.g.Halt == nil && t.coming+t.leaving+t.restarting == 0 || p.g.Halt != nil && view.ChoreUndoes
+	if view.Chore == "" || !due || p.g.Stopped || p.g.Size() == 0 || !view.Available {
 		if p.g.Step == model.OpTend {
 			p.editGroup().Step = ""
 		}

@@ -86,6 +86,8 @@ func (c chooser) mayGrow() (n int, founder bool, h *hold) {
 	switch founded := c.founded(); {
 	case !founded && !c.spec.Joins():
 		return limit, c.tally.occupying == 0, nil
+	case !founded && c.spec.Traits.FoundedTogether:
+		return n * oneIf(c.tally.occupying == 0), true, nil
 	case !founded:
 		return oneIf(c.tally.occupying == 0), true, nil
 	case !c.spec.Flavored() || c.spec.Cluster != "":

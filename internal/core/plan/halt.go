@@ -1,13 +1,21 @@
 package plan
 
-import "example.com/ebb/internal/core/model"
+import (
+	"slices"
+
+	"example.com/ebb/internal/core/model"
+)
 
 // giveUp rolls a failed update back if the spec asks for that, and otherwise halts the group.
 // Later passes undo what can be undone.
 func (p *pass) giveUp(w model.Wait) Output {
 	reason := w.Subject + " " + w.For
 	if !w.Deadline.IsZero() {
-		reason = w.Subject + " waited for " + w.For + ", and made no progress for " + p.spec.Deadline.String()
+		var step model.Op
+		if i := slices.IndexFunc(p.members, func(m *member) bool { return m.Name == w.Subject }); i >= 0 {
+			step = p.members[i].Step
+		}
+		reason = w.Subject + " waited for " + w.For + ", and made no progress for " + p.spec.DeadlineOf(step).String()
 	}
 	if w.Detail != "" {
 		reason += ": " + w.Detail

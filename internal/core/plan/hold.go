@@ -95,12 +95,17 @@ func (s *snapshot) clockStart(t time.Time) time.Time {
 	return model.Latest(t, s.in.Started, s.g.Edited)
 }
 
+// afterOthers is the deadline of a wait for other instances to come into service, which have their own.
+func (s *snapshot) afterOthers(t time.Time) time.Time {
+	return s.deadline(t).Add(s.spec.StartDeadline.Std() * time.Duration(min(1, s.tally.coming+s.tally.restarting)))
+}
+
 // atStep is the wait of a step under way. Only a group that has halted already gives it no deadline,
 // and an afterStart hook that follows a crash, which is not part of a change.
 func (s *snapshot) atStep(m *member, kind model.WaitKind, what string) *hold {
 	h := &hold{Wait: model.Wait{Kind: kind, Subject: m.Name, For: what, Since: m.StepAt}, member: m}
 	if s.g.Halt == nil && !m.serving() {
-		h.Deadline = s.deadline(m.StepAt)
+		h.Deadline = s.clockStart(m.StepAt).Add(s.spec.DeadlineOf(m.Step).Std())
 	}
 	if m.Step == model.OpDrain {
 		h.Since = m.Since

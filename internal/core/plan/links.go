@@ -87,7 +87,7 @@ func (g *Group) outOfDateAbout(other *model.Group) (in *model.Instance, detail s
 	if !g.watches(other) {
 		return nil, ""
 	}
-	digest := g.Scene().Digest()
+	digest := g.records().Digest()
 	for _, in := range g.Instances {
 		fact := g.Facts.Of(in.ID)
 		if in.Synced == digest || !follows(in, &fact) {

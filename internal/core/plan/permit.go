@@ -215,7 +215,7 @@ func (g guard) withinBudget(t takedown) (h *hold) {
 		return nil
 	}
 	m, view, left := t.member, g.view(), g.without(t.member)
-	left.voters -= oneIf(t.how == model.Replace)
+	left.voters -= oneIf(t.how == model.Replace && !m.leavesByStopping(g.g))
 	voters, working := g.votes(left)
 	byShard := g.shardDecides(t)
 	if byShard {
@@ -353,5 +353,5 @@ func (g guard) clusterAgrees(m *member) *hold {
 	if m.busy() != nil {
 		return h
 	}
-	return g.attempt(h, try, model.Call{Op: model.OpCanLeave, Leavers: going})
+	return g.attempt(h, try, model.Call{Op: model.OpCanLeave, Leavers: going, Reason: m.removeReason})
 }

@@ -14,6 +14,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"example.com/ebb/internal/core/facts"
@@ -102,28 +103,42 @@ func Plan(in Input) Output {
 	return p.finish()
 }
 
-// Scene returns the records of the group and of those around it.
+// Scene returns the records of the group and of those around it, and for hooks their health.
 func (g *Group) Scene() *model.Scene {
-	scene := &model.Scene{Roster: g.Roster, Leader: g.Facts.Leader}
-	add := func(other *Group) {
-		if _, known := scene.Sibling(other.Group.Key.Name()); !known && other != g {
-			scene.Related = append(scene.Related, other.Roster)
-		}
+	scene := g.records()
+	if !g.Group.Spec.RunsHooks() {
+		return scene
 	}
-	for _, other := range g.Needs {
-		add(other)
-	}
-	for _, other := range g.Dependants {
-		add(other)
-	}
-	if lead := g.need(g.Group.Spec.Cluster); lead != nil {
-		for _, other := range lead.Dependants {
-			if other.Group.Spec.Cluster == g.Group.Spec.Cluster {
-				add(other)
+	scene.Healthy = map[string]bool{}
+	for _, other := range append(g.related(), g) {
+		for _, in := range other.Instances {
+			if health := other.Facts.Of(in.ID).Health; health != facts.Unknown || other.Group.Unobservable() {
+				scene.Healthy[in.ID] = health != facts.Unhealthy
 			}
 		}
 	}
 	return scene
+}
+
+func (g *Group) records() *model.Scene {
+	scene := &model.Scene{Roster: g.Roster, Leader: g.Facts.Leader}
+	for _, other := range g.related() {
+		scene.Related = append(scene.Related, other.Roster)
+	}
+	return scene
+}
+
+// related returns the groups that g depends on, that depend on it, or that share its cluster.
+func (g *Group) related() []*Group {
+	related := slices.Concat(g.Needs, g.Dependants)
+	if lead := g.need(g.Group.Spec.Cluster); lead != nil {
+		for _, other := range lead.Dependants {
+			if other != g && other.Group.Spec.Cluster == g.Group.Spec.Cluster && !slices.Contains(related, other) {
+				related = append(related, other)
+			}
+		}
+	}
+	return related
 }
 
 // need returns the group of this name that g depends on, or nil.

@@ -38,6 +38,12 @@ func (r router) next(m *member, step model.Step) *hold {
 		return &hold{detour: skipStep}
 	}
 	switch m.Step {
+	case model.GatePeers:
+		return r.awaitPeers(m)
+	case model.GateUp:
+		return r.awaitAnswer(m)
+	case model.GateTurn:
+		return r.awaitTurn(m)
 	case model.GateHealthy:
 		return r.awaitHealth(m)
 	case model.GateEvicted:
@@ -121,6 +127,14 @@ func (r router) hasWork(m *member, op model.Op) bool {
 		return slices.Contains(r.in.Voters, m.ID)
 	case model.OpCanDestroy:
 		return traits.MakesMachines() && !m.newcomer()
+	case model.GatePeers:
+		return r.needsPeers
+	case model.GateUp:
+		return r.spec.Traits.JoinsWhenUp
+	case model.GateTurn:
+		return r.spec.Traits.FoundedTogether || r.spec.Traits.JoinAtOnce > 0
+	case model.OpLeave, model.OpHasLeft:
+		return (m.Phase == model.Stopping) == m.leavesByStopping(r.g) && r.spec.Takes(op, m.Instance)
 	case model.GateHealthy:
 		return !r.unobservable
 	case model.GateEvicted, model.GateUnlinked:
@@ -256,6 +270,9 @@ func (s *snapshot) callWait(m *member, op model.Op, try *facts.Try) *hold {
 	switch {
 	case op == model.OpDrain && m.Remaining != nil:
 		h.For = fmt.Sprintf("its drain, with %d left", *m.Remaining)
+		if last := m.fact.Tries.Find(op, ""); last != nil {
+			h.Detail = last.Result.Message
+		}
 	case op == model.OpStop:
 		h.extend(s.spec.StopTimeout(m.Instance))
 	case try != nil && m.Phase == model.Joining && m.fact.Dead:

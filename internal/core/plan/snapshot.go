@@ -23,7 +23,9 @@ type snapshot struct {
 	// unobservable says that records are all there is, and hasView that a flavor or hook reports on
 	// the group as a whole.
 	unobservable, hasView bool
-	digest                string
+	// needsPeers says that instances which are made together must know each other when they start.
+	needsPeers bool
+	digest     string
 	// lent holds the addresses of the machines that another inventory has taken into maintenance.
 	lent map[string]bool
 
@@ -61,7 +63,7 @@ type member struct {
 func newSnapshot(in Input) *snapshot {
 	g := in.Group
 	s := &snapshot{in: in, now: in.Now, g: g.Group, spec: g.Group.Spec, facts: g.Facts}
-	s.hasView, s.unobservable = s.spec.HasView(), g.Group.Unobservable()
+	s.hasView, s.unobservable, s.needsPeers = s.spec.HasView(), g.Group.Unobservable(), s.spec.NeedsPeers()
 	s.digest, s.lent = s.newDigest(), g.sharedMachines((*model.Instance).HoldsMachine)
 	all, hosts := make([]member, len(g.Instances)), hostIndex{}
 	var unseen *facts.Instance
@@ -85,7 +87,7 @@ func (s *snapshot) newDigest() string {
 	if !s.spec.HasFiles() && !s.spec.HasLinkHooks() && s.g.Credentials.Round == 0 {
 		return ""
 	}
-	scene := s.in.Group.Scene()
+	scene := s.in.Group.records()
 	scene.Group = s.g
 	return scene.Digest()
 }
@@ -187,9 +189,14 @@ func (m *member) draining() bool { return m.Phase == model.Draining && m.Mode !=
 // asksToGo reports whether a person has named the instance for removal.
 func (m *member) asksToGo() bool { return m.Asked == model.ForReplace || m.Asked == model.ForShrink }
 
-// unchanged reports whether the instance is to stay as it is.
 func (m *member) stopped() bool { return m.Phase == model.Stopped }
 
+// leavesByStopping goes by the instance's own revision, so that no edit can have it pass both places of its leave.
+func (m *member) leavesByStopping(g *model.Group) bool {
+	return g.SpecOf(m.Instance).Traits.LeavesByStopping
+}
+
+// unchanged reports whether the instance is to stay as it is.
 func (m *member) unchanged() bool { return m.removeReason == "" && m.restartReason == "" }
 
 // free reports whether taking the instance out costs nothing.

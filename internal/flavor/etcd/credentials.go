@@ -130,9 +130,10 @@ func (f *flavor) setPassword(ctx context.Context, c *model.Cluster, in *model.In
 	return logIn()
 }
 
-// Login returns the administrator's account, and a certificate that is no account by itself.
+// Login returns the administrator's account, and a certificate that is no account by itself. That has no
+// common name, since etcd's HTTP interface turns away any that has one.
 func (f *flavor) Login(c *model.Cluster, name string, issued time.Time) (model.Login, error) {
-	return access.Login(c, f.TLS, f.Auth, access.Holder{Name: name, CommonName: access.ClientName, Issued: issued})
+	return access.Login(c, f.TLS, f.Auth, access.Holder{Name: name, Issued: issued})
 }
 
 // Connect sets etcdctl's variables.

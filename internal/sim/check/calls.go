@@ -91,6 +91,8 @@ func (c *Checker) Effect(call *model.Call) {
 		}
 	case model.OpDrain, model.OpLeave, model.OpCheckpoint:
 		c.takenApart(call)
+	case model.OpJoin:
+		c.joins(call)
 	case model.OpMaintain:
 		c.maintained(call)
 	case model.OpPrepareStart:
@@ -111,7 +113,11 @@ func (c *Checker) Effect(call *model.Call) {
 		if n == nil || !n.Exists || stage(in.Phase) == 0 {
 			return
 		}
-		if debt := c.owes(g, n); debt != "" && !c.forced(in) && !c.goesWhole(in) {
+		debt := c.owes(g, n)
+		if call.Op == model.OpStop && g.Spec.Traits.LeavesByStopping && n.Shards == 0 {
+			debt = "" // it is a member until it has stopped
+		}
+		if debt != "" && !c.forced(in) && !c.goesWhole(in) {
 			c.Fail(DrainBeforeStop, "%s is called for %s, which %s", call.Op, in.Path(), debt)
 		}
 		if call.Op == model.OpDestroy {

@@ -231,7 +231,7 @@ func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
 		if (other.Phase == model.Serving || later) && c.mayBeHealthy(other.ID) {
 			alive++
 		}
-		if n := c.w.Node(other.ID); n != nil && n.Standing == world.Member && stage(other.Phase) <= 1 && (other.ID != in.ID || stage(in.Phase) == 0) {
+		if n := c.w.Node(other.ID); n != nil && n.Standing == world.Member && stage(other.Phase) <= 1 && (other.ID != in.ID || stage(in.Phase) == 0 || g.Spec.Traits.LeavesByStopping) {
 			voters++
 		}
 	}

@@ -138,6 +138,36 @@ func extractFile(root *os.Root, header *tar.Header, content io.Reader) error {
 	return root.WriteFile(header.Name, data, fs.FileMode(0o600|header.Mode&0o100))
 }
 
+// File is one file of a bundle.
+type File struct {
+	Data       []byte
+	Executable bool
+}
+
+// Files returns the files of a bundle by their paths.
+func Files(data []byte) (map[string]File, error) {
+	unzipped, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	archive, files := tar.NewReader(io.LimitReader(unzipped, 2*MaxSize)), map[string]File{}
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return files, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if header.Typeflag != tar.TypeDir {
+			content, err := io.ReadAll(archive)
+			if err != nil {
+				return nil, err
+			}
+			files[header.Name] = File{Data: content, Executable: header.Mode&0o100 != 0}
+		}
+	}
+}
+
 // SecretFiles returns the files that a stack's secrets are in.
 func SecretFiles(stack *model.StackSpec) (files []fs.FileInfo) {
 	for _, g := range stack.Groups {

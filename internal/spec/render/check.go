@@ -3,6 +3,7 @@ package render
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"text/template/parse"
 	"time"
@@ -27,7 +28,7 @@ func Check(text string, g *model.GroupSpec, stack map[string]*model.GroupSpec, f
 		return err
 	}
 	scene := &model.Scene{Roster: sampleRoster("group", g)}
-	for _, name := range g.Needs {
+	for _, name := range append(slices.Clone(g.Needs), g.Cluster) {
 		if needed := stack[name]; needed != nil {
 			quiet := *needed // its own templates are checked where they stand
 			quiet.Publish = map[string]string{}

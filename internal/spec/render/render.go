@@ -18,8 +18,8 @@ const maxOutput = 8 << 20
 
 // Peer is an instance as a template sees it.
 type Peer struct {
-	Name, ID, Address, Zone string
-	Ports                   map[string]int
+	Name, ID, Group, Address, Zone string
+	Ports                          map[string]int
 	// Publish holds the settings that it publishes. Only the instances of a link have them.
 	Publish map[string]string
 }
@@ -47,6 +47,7 @@ type Data struct {
 	Host      Peer
 
 	scene *model.Scene
+	in    *model.Instance
 	// source is set only while a file is expanded.
 	source Source
 	// publishing keeps a published setting from following links in a circle.
@@ -57,7 +58,7 @@ type Data struct {
 func For(scene *model.Scene, in *model.Instance) *Data {
 	d := &Data{
 		Stack: in.Group.Stack(), Group: in.Group.Name(), Name: in.Name, ID: in.ID, Address: in.Address, Zone: in.Zone,
-		Revision: in.Revision, Ports: in.Ports, Volumes: make(map[string]string, len(in.Volumes)), scene: scene,
+		Revision: in.Revision, Ports: in.Ports, Volumes: make(map[string]string, len(in.Volumes)), scene: scene, in: in,
 	}
 	for name, v := range in.Volumes {
 		d.Volumes[name] = v.Path
@@ -73,18 +74,7 @@ func For(scene *model.Scene, in *model.Instance) *Data {
 }
 
 func peerOf(in *model.Instance) Peer {
-	return Peer{Name: in.Name, ID: in.ID, Address: in.Address, Zone: in.Zone, Ports: in.Ports}
-}
-
-// Peers returns the group's other instances, without those on their way out.
-func (d *Data) Peers() []Peer {
-	var peers []Peer
-	for _, in := range d.scene.Peers() {
-		if in.ID != d.ID {
-			peers = append(peers, peerOf(in))
-		}
-	}
-	return peers
+	return Peer{Name: in.Name, ID: in.ID, Group: in.Group.Name(), Address: in.Address, Zone: in.Zone, Ports: in.Ports}
 }
 
 // Links returns the groups that this one needs, by name, each with its serving instances.
@@ -155,7 +145,7 @@ func (d *Data) Text(text string) (string, error) {
 }
 
 func compile(text string) (*template.Template, error) {
-	t, err := template.New("t").Option("missingkey=error").Parse(text)
+	t, err := template.New("t").Option("missingkey=error").Funcs(functions()).Parse(text)
 	return t, plain(err)
 }
 

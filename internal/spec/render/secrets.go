@@ -3,6 +3,7 @@ package render
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"strconv"
 	"strings"
@@ -28,9 +29,18 @@ func (d *Data) File(text string, source Source) (string, error) {
 	return with.Text(text)
 }
 
-// Secrets returns the group's generated secrets.
+// Secrets returns the group's generated secrets, and those of the group whose cluster it joins.
 func (d *Data) Secrets() (map[string]string, error) {
-	return Link{roster: d.scene.Roster, source: d.source}.Secrets()
+	if d.source == nil {
+		return nil, errNotAFile
+	}
+	secrets, errLead := d.source.Secrets(d.scene.Lead())
+	own, errOwn := d.source.Secrets(d.scene.Group)
+	if err := errors.Join(errLead, errOwn); err != nil {
+		return nil, err
+	}
+	maps.Copy(secrets, own)
+	return secrets, nil
 }
 
 // Secrets returns the linked group's generated secrets.

@@ -154,6 +154,7 @@ func (a *app) root() (root *cobra.Command, ran *bool) {
 		}},
 		{"Changing", append(a.changeCommands(), a.rotateCommand(), a.maintainCommand(), a.runCommand())},
 		{"Data", []*cobra.Command{a.snapshotCommand(), a.recoverCommand()}},
+		{"Your own software", []*cobra.Command{a.flavorCommand(), a.hookCommand()}},
 		{"The controller", []*cobra.Command{
 			a.serveCommand(), a.shutdownCommand(), a.controllersCommand(), a.tokenCommand(), a.backupCommand(), a.restoreCommand(),
 			a.versionCommand(),

@@ -86,7 +86,7 @@ func (f *follower) erase() {
 func (f *follower) events(p *api.Progress) {
 	for _, event := range p.Events {
 		// The end says a halt in full, and on a terminal the counts beneath say how a crowd moves.
-		if crowd := event.Kind == model.EventPhase && event.Instance == ""; event.Kind != model.EventHalt && (!crowd || !f.live) {
+		if crowd := event.Kind == model.EventPhase && event.Instance == ""; event.Kind != model.EventHalt && event.Kind != model.EventHook && (!crowd || !f.live) {
 			f.event(event, clock(event.At))
 		}
 	}

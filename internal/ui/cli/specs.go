@@ -60,7 +60,7 @@ func (a *app) readSpec(f *specFlags) (file *api.Spec, stack *model.StackSpec, er
 	if stack, err = spec.Parse(file.Bytes, spec.Options{Name: file.Name, Dir: file.Dir, Vars: file.Vars, Catalog: a.catalog}); err != nil {
 		return nil, nil, &specError{exit{exitUsage, err.Error()}, err}
 	}
-	if len(stack.Include) > 0 {
+	if file.Folders = stack.Folders; len(stack.Include) > 0 {
 		if file.Included, err = bundle.Pack(file.Dir, stack.Include, bundle.SecretFiles(stack)...); err != nil {
 			return nil, nil, exitf(exitUsage, "%v", err)
 		}
@@ -91,10 +91,11 @@ func (a *app) specRequest(f *specFlags, req *api.Request) (err error) {
 
 // validation is the JSON of validate.
 type validation struct {
-	Valid  bool             `json:"valid"`
-	Stack  string           `json:"stack,omitempty"`
-	Groups []validatedGroup `json:"groups,omitempty"`
-	Faults []spec.Fault     `json:"faults,omitempty"`
+	Valid    bool             `json:"valid"`
+	Stack    string           `json:"stack,omitempty"`
+	Groups   []validatedGroup `json:"groups,omitempty"`
+	Faults   []spec.Fault     `json:"faults,omitempty"`
+	Warnings []string         `json:"warnings,omitempty"`
 }
 
 type validatedGroup struct {
@@ -114,13 +115,16 @@ func (a *app) validateCommand() *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			result, instances := validation{Valid: true, Stack: stack.Name}, 0
+			result, instances := validation{Valid: true, Stack: stack.Name, Warnings: stack.Warnings}, 0
 			for _, name := range slices.Sorted(maps.Keys(stack.Groups)) {
 				g := stack.Groups[name]
 				result.Groups, instances = append(result.Groups, validatedGroup{name, g.Size, g.Revision}), instances+g.Size
 			}
 			return show(a, result, func() {
 				a.out.line("%s is valid: stack %s, %s, %s", flags.file, stack.Name, model.Count(len(stack.Groups), "group"), model.Count(instances, "instance"))
+				for _, text := range stack.Warnings {
+					a.out.line("%s %s", a.out.paint(yellow, "Warning:"), text)
+				}
 			})
 		},
 	}
