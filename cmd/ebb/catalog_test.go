@@ -8,7 +8,24 @@ import (
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/adapter/origin"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/folder"
+	"example.com/ebb/internal/flavor/postgres"
 )
+
+// sampleFlavors returns the settings of each flavor in the catalog, with what has no default.
+func sampleFlavors() map[string]adapter.FlavorSettings {
+	all := map[string]adapter.FlavorSettings{}
+	for name, fresh := range catalog().Flavors {
+		switch all[name] = fresh(); settings := all[name].(type) {
+		case *folder.Settings:
+			settings.SetFolder(&model.Folder{Program: model.Program{Steps: model.FolderSteps()}, Guard: "true"})
+		case *postgres.Settings:
+			settings.Store = "kv"
+		}
+	}
+	all["folder that only observes"] = &folder.Settings{Folder: &model.Folder{Program: model.Program{Steps: []model.Op{model.OpObserve}}}}
+	return all
+}
 
 // A method with the wrong signature, or without the other methods of its interface, compiles and is
 // never called.
@@ -18,9 +35,11 @@ func TestFlavorsImplementWholeInterfaces(t *testing.T) {
 		reflect.TypeFor[model.Quiescer](), reflect.TypeFor[model.Tender](), reflect.TypeFor[model.DataKeeper](),
 		reflect.TypeFor[model.StartGuard](), reflect.TypeFor[model.UpdateChecker](), reflect.TypeFor[model.StrayRemover](),
 		reflect.TypeFor[model.Recognizer](), reflect.TypeFor[model.Forgetter](), reflect.TypeFor[origin.Explorer](),
+		reflect.TypeFor[model.FileReloader](), reflect.TypeFor[model.Scripted](), reflect.TypeFor[model.RestartGuard](),
+		reflect.TypeFor[model.VersionChecker](), reflect.TypeFor[model.Snapshotter](), reflect.TypeFor[model.Secured](),
 	}
-	for name, settings := range catalog().Flavors {
-		flavor, err := settings().Open(adapter.Env{})
+	for name, settings := range sampleFlavors() {
+		flavor, err := settings.Open(adapter.Env{})
 		if err != nil {
 			t.Fatalf("cannot open %s: %v", name, err)
 		}
@@ -37,15 +56,20 @@ func TestFlavorsImplementWholeInterfaces(t *testing.T) {
 
 func TestStepsOfFlavors(t *testing.T) {
 	stored := map[string]string{
-		"cockroach": "[join canLeave drain undrain leave hasLeft quiesce rejoin]",
-		"ebb":       "[join canLeave handoff leave hasLeft]",
-		"etcd":      "[enroll join canLeave handoff leave hasLeft tend snapshot restore recover]",
-		"swarm":     "[enroll join canLeave drain undrain leave hasLeft quiesce rejoin]",
-		"valkey":    "[join canLeave handoff drain undrain leave hasLeft quiesce rejoin tend snapshot recover]",
+		"cockroach":  "[join canLeave drain undrain leave hasLeft quiesce rejoin]",
+		"ebb":        "[join canLeave handoff leave hasLeft]",
+		"etcd":       "[enroll join canLeave handoff leave hasLeft tend snapshot restore recover]",
+		"folder":     "[enroll join canLeave handoff drain undrain leave hasLeft quiesce rejoin tend snapshot restore recover]",
+		"opensearch": "[join canLeave drain undrain leave hasLeft quiesce rejoin tend]",
+		"postgres":   "[enroll join canLeave handoff drain undrain leave hasLeft quiesce rejoin tend snapshot restore]",
+		"swarm":      "[enroll join canLeave drain undrain leave hasLeft quiesce rejoin]",
+		"valkey":     "[join canLeave handoff drain undrain leave hasLeft quiesce rejoin tend snapshot recover]",
+
+		"folder that only observes": "[join canLeave leave hasLeft]",
 	}
-	for name, settings := range catalog().Flavors {
+	for name, settings := range sampleFlavors() {
 		var g model.GroupSpec
-		if problems := adapter.DescribeFlavor(settings(), &g).Problems; len(problems) > 0 {
+		if problems := adapter.DescribeFlavor(settings, &g).Problems; len(problems) > 0 {
 			t.Fatalf("%s refuses its defaults: %+v", name, problems)
 		}
 		if got := fmt.Sprint(g.Traits.Ops); got != stored[name] {

@@ -130,7 +130,7 @@ func (a *Authority) Issue(s Subject) (string, error) {
 		return "", err
 	}
 	subject := pkix.Name{CommonName: s.CommonName}
-	if s.CommonName == "" { // a subject must not be empty
+	if s.CommonName == "" && len(s.Hosts) == 0 { // a certificate must name something
 		subject.Organization = []string{"ebb client"}
 	}
 	serial := sha256.Sum256(fmt.Append(public, s.CommonName, s.Hosts, s.Issued.Unix(), s.Life))

@@ -3,6 +3,7 @@ package generate
 import (
 	"crypto/hmac"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/hex"
 	"errors"
 	"testing"
@@ -53,5 +54,22 @@ func TestCertificatesRepeatAndKeysDiffer(t *testing.T) {
 	c.Rekeyed++
 	if _, next := issue("one"); other == key || next == key {
 		t.Error("a key is used twice")
+	}
+}
+
+func TestAClientWithoutACommonNameStillHasASubject(t *testing.T) {
+	c := &model.Credentials{Seeds: model.Seeds{Authority: "seed"}}
+	authority, errAuthority := NewAuthority(c.Authority)
+	key, errKey := ClientKey(c, "one")
+	if err := errors.Join(errAuthority, errKey); err != nil {
+		t.Fatal(err)
+	}
+	certificate, errIssue := authority.Issue(Subject{Key: key, Issued: time.Unix(2e9, 0), Life: time.Hour})
+	pair, err := tls.X509KeyPair([]byte(certificate), []byte(key.PEM))
+	if err = errors.Join(errIssue, err); err != nil {
+		t.Fatal(err)
+	}
+	if subject := pair.Leaf.Subject; subject.CommonName != "" || subject.String() == "" {
+		t.Errorf("the subject is %q", subject)
 	}
 }

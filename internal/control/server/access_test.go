@@ -30,7 +30,7 @@ func TestEachRouteAdmitsOnlyItsRoles(t *testing.T) {
 		"POST /v1/plan": {"", 400}, "POST /v1/check": {"", 400}, "POST /v1/changes": {"", 400}, "POST /v1/controller/lacks": {"", 400}, "POST /v1/shutdown": {"", 200},
 		"DELETE /v1/controllers/{name}": {"", 404}, "POST /v1/controllers/{name}/lead": {"", 409},
 		"GET /v1/admin/tokens": {"", 200}, "POST /v1/admin/tokens": {"", 400}, "DELETE /v1/admin/tokens/{name}": {"", 404},
-		"GET /v1/admin/connect": {"", 422}, "POST /v1/snapshots/verify": {"", 400},
+		"GET /v1/admin/connect": {"", 422}, "POST /v1/snapshots/verify": {"", 400}, "POST /v1/admin/hooks": {"", 400},
 		"GET /v1/admin/backup": {"", 200}, "POST /v1/admin/restore": {"", 400}, "POST /v1/admin/handover/{name}": {"", 409},
 	}
 	r := start(t, "")

@@ -23,7 +23,8 @@ import (
 func (a *app) flavorCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "flavor", Short: "List flavors, or write and test one of your own", Example: "  ebb flavor new flavors/mine\n  ebb flavor test flavors/mine"}
 	wrap := &cobra.Command{
-		Use: "wrap CONTROL PROGRAM STEP", Hidden: true, Args: takes(3, 3),
+		Use: "wrap CONTROL PROGRAM STEP", Short: "Run a step with the faults of flavor test, which calls this", Hidden: true,
+		Example: "  ebb flavor wrap /tmp/control ./hook drain", Args: takes(3, 3),
 		RunE: func(_ *cobra.Command, args []string) error {
 			return &exit{code: conformance.Wrap(args[0], args[1], args[2])}
 		},
