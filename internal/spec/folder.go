@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -48,6 +49,8 @@ type folder struct {
 	files map[string]bundle.File
 	// file is the manifest's name in messages.
 	file string
+	// dir is where it is on the machine that has packed it.
+	dir string
 }
 
 // within has faults reported as those of the manifest.
@@ -136,24 +139,42 @@ func (g *group) readFolder(n *node, opts Options) (settings adapter.FlavorSettin
 	g.decodeInto(n, settings, g.readSettings(f, n, stored))
 	settings.(adapter.FolderSettings).SetFolder(stored)
 	g.folder, g.spec.Flavor.Type, g.spec.Settings = f, model.FolderType+"/"+f.doc.Name, stored.Values
+	g.shape = stored.Shape
 	g.take(f, stored)
 	g.warnOfGaps("flavor's step", func(op model.Op) bool { return op == model.OpSettled || op == model.OpLeader || f.doc.Takes(op) })
 	return settings, true
 }
 
 // loadFolder prefers the copy that came with the spec, which may be from another machine.
-func (g *group) loadFolder(from string, opts Options) (_ *folder, err error) {
-	archive := opts.Folders[from]
-	if dir := from; archive == nil {
-		if !filepath.IsAbs(dir) {
-			dir = filepath.Join(opts.Dir, dir)
-		}
+func (g *group) loadFolder(from string, opts Options) (f *folder, err error) {
+	archive, dir := opts.Folders[from], from
+	if !filepath.IsAbs(dir) {
+		dir = filepath.Join(opts.Dir, dir)
+	}
+	if archive == nil {
 		if archive, err = packFolder(dir); err != nil {
 			return nil, err
 		}
 	}
 	g.folders[from] = archive
-	return openFolder(g.report, archive, from)
+	if f, err = openFolder(g.report, archive, from); err == nil {
+		f.dir = dir
+	}
+	return f, err
+}
+
+// checkFolderForSecrets refuses a folder that holds a secret file of the stack, since a folder is stored whole.
+func (g *group) checkFolderForSecrets(all *groupSet) {
+	if g.folder == nil {
+		return
+	}
+	secrets := bundle.SecretFiles(&model.StackSpec{Groups: all.specs})
+	for _, name := range slices.Sorted(maps.Keys(g.folder.files)) {
+		info, err := os.Stat(filepath.Join(g.folder.dir, name))
+		if err == nil && slices.ContainsFunc(secrets, func(secret os.FileInfo) bool { return os.SameFile(secret, info) }) {
+			g.refuse("flavor.from", "the flavor's folder holds the secret file "+quote(name)+", which would be stored with it", "move the file out of the folder")
+		}
+	}
 }
 
 // read checks the manifest. owner is the group that generates its secrets.
@@ -182,6 +203,7 @@ func (f *folder) read(owner model.GroupKey) {
 	f.readUnits(f.doc.Units)
 	f.checkHealth()
 	f.checkSettings()
+	f.checkRules("cluster", f.doc.Cluster)
 	if f.doc.Guard != "" {
 		f.doc.Guard = f.text(f.node.get("guard"), "guard")
 	}
@@ -195,12 +217,16 @@ func (f *folder) read(owner model.GroupKey) {
 
 func (f *folder) checkProgram() {
 	p := &f.doc.Program
-	if p.Hook != "" {
+	if n := f.node.get("hook"); n != nil && n.scalar() {
 		p.Hook = path.Clean(p.Hook)
-		if file, has := f.files[p.Hook]; !has {
-			f.refuse("hook", "the folder has no file "+quote(p.Hook), "name the program by its path in the folder")
-		} else if !file.Executable {
+		file, has := f.files[p.Hook]
+		switch first, _, _ := bytes.Cut(file.Data, []byte("\n")); {
+		case !has:
+			f.refuse("hook", "the folder has no file "+quote(n.text), "name the program by its path in the folder")
+		case !file.Executable:
 			f.refuse("hook", quote(p.Hook)+" is not executable", "chmod +x it")
+		case bytes.HasPrefix(first, []byte("#!")) && bytes.HasSuffix(first, []byte("\r")):
+			f.refuse("hook", quote(p.Hook)+" has Windows line ends, so it cannot be run", "save it with LF line ends")
 		}
 	}
 	var known []string
@@ -226,11 +252,19 @@ func (f *folder) checkProgram() {
 			f.refuse("steps", "the step "+string(needs[0])+" needs "+string(needs[1]), "add it")
 		}
 	}
-	if len(p.Steps) > 0 && !p.Takes(model.OpObserve) {
+	if n := f.node.get("steps"); n != nil && (n.kind == listKind || n.kind == nullKind) && !p.Takes(model.OpObserve) {
 		f.refuse("steps", "every flavor has the step observe", "add it")
 	}
 	if len(f.doc.Upgrades) > 0 && !p.Takes(model.OpVersion) {
 		f.refuse("upgrades", "upgrades need the step version", "add it")
+	}
+}
+
+func (f *folder) checkRules(key string, rules model.Rules) {
+	for name, value := range map[string]model.Duration{"settleFor": rules.SettleFor, "startDeadline": rules.StartDeadline} {
+		if value == model.Forever {
+			f.refuse(key+"."+name, name+" must have an end", "write it like 30s")
+		}
 	}
 }
 

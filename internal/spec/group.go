@@ -54,6 +54,8 @@ type group struct {
 	// folder is its flavor, if that is one. inFolder says that this is what such a folder brings.
 	folder   *folder
 	inFolder bool
+	// shape holds the settings of its folder that are not live, as JSON.
+	shape string
 }
 
 func readGroup(e entry, opts Options, r *report) *group {

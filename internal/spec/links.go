@@ -132,14 +132,14 @@ func (g *group) checkTemplates(all *groupSet) {
 	}) {
 		return
 	}
-	g.checkTemplatesFor(g.spec, all)
+	g.checkTemplatesFor(g.spec, g.shape, all)
 	if f := g.folder; f != nil {
-		f.within(func() { f.checkTemplatesFor(g.spec, all) })
+		f.within(func() { f.checkTemplatesFor(g.spec, g.shape, all) })
 	}
 }
 
 // checkTemplatesFor checks those that are written in g, for an instance of a group with this spec.
-func (g *group) checkTemplatesFor(of *model.GroupSpec, all *groupSet) {
+func (g *group) checkTemplatesFor(of *model.GroupSpec, shape string, all *groupSet) {
 	check := func(key string, n *node) {
 		if !strings.Contains(n.text, "{{") || g.full() {
 			return
@@ -151,6 +151,11 @@ func (g *group) checkTemplatesFor(of *model.GroupSpec, all *groupSet) {
 		parts := strings.SplitN(key, ".", 4)
 		if err := render.Check(n.text, &spec, all.specs, len(parts) == 4 && parts[0] == "units" && parts[2] == "files"); err != nil {
 			g.add(n.at, g.key(key), key+": "+err.Error(), `a template can use .Stack .Group .Name .ID .Address .Ports .Volumes .Files .Artifacts .Peers .Members .Cluster .Size .Bootstrap .Links .Host .Secrets .Settings; write {{"{{"}} for the braces themselves`)
+		} else if shape != "" && parts[0] == "units" {
+			spec.Settings = []byte(shape)
+			if err := render.Check(n.text, &spec, all.specs, len(parts) == 4 && parts[2] == "files"); err != nil {
+				g.add(n.at, g.key(key), key+" uses a setting that is live, so a change would not reach the unit: "+err.Error(), "remove `live` from the setting")
+			}
 		}
 	}
 	for _, key := range []string{"units", "health", "publish"} {

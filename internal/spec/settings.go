@@ -53,13 +53,19 @@ func (f *folder) checkSettings() {
 		}
 	}
 	for _, name := range names {
-		if doc := docs[name]; doc.Default != nil {
+		doc := docs[name]
+		if len(doc.Choices) > 0 && doc.Type != "text" {
+			f.refuse("settings."+name+".choices", "only a setting of the type text can have choices", "remove them, or the type")
+		}
+		if doc.Default != nil {
 			f.readSetting(doc.Default, "settings."+name+".default", doc)
 		}
 	}
 	for _, role := range docs[roleSetting].Choices {
 		if n := f.doc.Roles.get(role); n != nil {
-			f.decode(n, "roles."+role, new(model.Rules))
+			var rules model.Rules
+			f.decode(n, "roles."+role, &rules)
+			f.checkRules("roles."+role, rules)
 		}
 	}
 }
@@ -108,7 +114,8 @@ func (r *report) readSetting(n *node, key string, doc settingDoc) (json.RawMessa
 		return data, model.Value{Text: strings.Join(list, "\n")}
 	case "secret":
 		var secret model.Value
-		if r.decode(n, key, &secret); secret.Text != "" || secret.Generated != "" {
+		before := r.count
+		if r.decode(n, key, &secret); r.count == before && secret.SecretFile == "" && secret.SecretEnv == "" {
 			r.add(n.at, key, label(key)+" must name a secret of your own", "write {secretFile: PATH} or {secretEnv: NAME}")
 		}
 		data, _ := json.Marshal(secret) // plain data

@@ -115,6 +115,7 @@ func readGroups(n *node, opts Options, r *report) map[string]*model.GroupSpec {
 	all.setRepairDefaults()
 	for _, g := range all.list {
 		g.checkTemplates(all)
+		g.checkFolderForSecrets(all)
 	}
 	return all.specs
 }
