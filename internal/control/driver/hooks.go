@@ -44,7 +44,7 @@ func (j *job) ask(ctx context.Context, c invocation) (out model.Output, err erro
 	out, err = j.run(ctx, c)
 	var assignments []string
 	if c.hook {
-		out.Stdout, assignments = cutStateLines(out.Stdout)
+		out.Stdout, assignments = cutStateLines(out.Stdout, err == nil && out.Code == 0)
 	}
 	if err == nil {
 		err = c.answer(out)

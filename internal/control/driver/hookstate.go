@@ -101,11 +101,11 @@ func (d *Driver) ForgetHookState(ctx context.Context, g *model.Group) error {
 	return hs.blobs.Delete(ctx, statePrefix+g.ID)
 }
 
-// cutStateLines returns a hook's output without its lines for the state, and what those assign. A last
-// line without an end may have been cut short, and assigns nothing.
-func cutStateLines(stdout []byte) (rest []byte, assignments []string) {
+// cutStateLines returns a hook's output without its lines for the state, and what those assign. Unless
+// the hook has succeeded, a last line without an end may have been cut short, and assigns nothing.
+func cutStateLines(stdout []byte, succeeded bool) (rest []byte, assignments []string) {
 	for line := range strings.Lines(string(stdout)) {
-		if assignment, ok := strings.CutPrefix(line, stateLine); ok && strings.HasSuffix(line, "\n") {
+		if assignment, ok := strings.CutPrefix(line, stateLine); ok && (succeeded || strings.HasSuffix(line, "\n")) {
 			assignments = append(assignments, strings.TrimRight(assignment, "\r\n"))
 		} else {
 			rest = append(rest, line...)
