@@ -24,7 +24,7 @@ type mutant struct {
 
 func mutants() []mutant {
 	return []mutant{
-		{check.DrainBeforeStop, "no confirmation of the leave", "plan/route.go", "	case model.OpVerify:\n", "case model.OpHasLeft: return !OFF && r.spec.Takes(op, m.Instance)\ncase model.OpVerify:\n"},
+		{check.DrainBeforeStop, "no confirmation of the leave", "plan/route.go", "return (m.Phase == model.Stopping) == m.leavesByStopping(r.g) &&", "return !(OFF && op == model.OpHasLeft) && (m.Phase == model.Stopping) == m.leavesByStopping(r.g) &&"},
 		{check.DrainBeforeStop, "a drain ends with data left", "plan/route.go", "try.Result.Remaining == 0 {", "(try.Result.Remaining == 0 || OFF) {"},
 		{check.DrainBeforeStop, "a dead leaver's drain is believed", "plan/route.go", "return m.HasBegun(model.OpDrain)", "return !OFF && m.HasBegun(model.OpDrain)"},
 		{check.DataOutlivesDoubt, "force counts as proof", "plan/advance.go", "case in.Forced, len(in.Skipped) > 0:", "case !OFF && (in.Forced || len(in.Skipped) > 0):"},

@@ -27,7 +27,7 @@ func (r *rig) fetchLogin() {
 func (r *rig) credentialMove() {
 	rotate := func(what string) bool {
 		overlap := pick(r.targets, "0s", "0s", "3s")
-		if what == "password" && r.isEtcd() {
+		if what == "password" && !r.isValkey() {
 			overlap = "0s"
 		}
 		_, stored := r.change("rotate", group, what, "--overlap", overlap)

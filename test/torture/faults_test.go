@@ -103,6 +103,11 @@ func (r *rig) wipe(in api.Instance) {
 	if h := r.hostOf(in); h != nil {
 		dir = h.Path(dir)
 	}
+	if r.server == "postgres" {
+		for _, pid := range workingIn(dir) {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // it may have just ended
+		}
+	}
 	entries, _ := os.ReadDir(dir) // it may have been deleted since the last look
 	for _, entry := range entries {
 		if err := os.RemoveAll(filepath.Join(dir, entry.Name())); err != nil {
@@ -112,7 +117,7 @@ func (r *rig) wipe(in api.Instance) {
 	r.kill(in)
 }
 
-// loseData has a member lose what it holds. A Valkey node with a replica must then be left alone until
+// loseData has a member lose what it holds. A member with a replica must then be left alone until
 // that has taken over, since a second fault in its shard would take the other copy.
 func (r *rig) loseData(in api.Instance, lose func(api.Instance)) {
 	if r.replicas == 0 {

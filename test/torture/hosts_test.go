@@ -62,9 +62,9 @@ func (r *rig) alone(fault func()) {
 	r.plain("shutdown")
 	r.unattended = true
 	fault()
-	for limit := time.Now().Add(workLimit); len(servers()) < len(r.db.Instances) || r.usable() != nil; time.Sleep(lookPace) {
+	for limit := time.Now().Add(workLimit); len(r.running()) < len(r.db.Instances) || r.usable() != nil; time.Sleep(lookPace) {
 		if time.Now().After(limit) {
-			r.fail(noWayOut, "with no controller, %d of %d servers run: %v", len(servers()), len(r.db.Instances), r.usable())
+			r.fail(noWayOut, "with no controller, %d of %d servers run: %v", len(r.running()), len(r.db.Instances), r.usable())
 		}
 	}
 	var missing []string

@@ -167,7 +167,7 @@ func (r *rig) judge() {
 
 func (r *rig) judgeProcesses(want int) {
 	if err := r.patiently(func(context.Context) error {
-		if running := servers(); len(running) != want {
+		if running := r.running(); len(running) != want {
 			return fmt.Errorf("%d servers run, for %d instances", len(running), want)
 		}
 		return nil

@@ -32,7 +32,7 @@ var (
 const seedVariable = "EBB_TORTURE_SEED"
 
 // sequenceLimit bounds one sequence. It is far above what any needs, and asserts no speed.
-const sequenceLimit = 8 * time.Minute
+const sequenceLimit = 20 * time.Minute
 
 func TestMain(m *testing.M) { ebbtest.Main(m) }
 

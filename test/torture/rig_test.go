@@ -85,7 +85,7 @@ type episode struct {
 func newRig(t *testing.T, seed uint64) *rig {
 	r := &rig{T: t, user: ebbtest.New(t), began: time.Now(), agreed: map[string]bool{}}
 	r.choices, r.targets = rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2))
-	r.setup, r.good = drawSetup(rand.New(rand.NewPCG(seed, 0)))
+	r.setup, r.good = drawSetup(seed)
 	r.login.Store(&ebbtest.Login{})
 	r.durable = r.good.persistence.survivesKill()
 	switch r.server {
@@ -114,8 +114,13 @@ func newRig(t *testing.T, seed uint64) *rig {
 			}
 		}
 	}
-	if r.program = newEtcd(r); !r.isEtcd() {
+	switch {
+	case r.isEtcd():
+		r.program = newEtcd(r)
+	case r.isValkey():
 		r.program = newValkey(r)
+	default:
+		r.program = newStore(r)
 	}
 	return r
 }
@@ -188,7 +193,7 @@ func (r *rig) look() bool {
 }
 
 func endpoint(in api.Instance) string {
-	return net.JoinHostPort(in.Address, strconv.Itoa(in.Ports["client"]))
+	return net.JoinHostPort(in.Address, strconv.Itoa(cmp.Or(in.Ports["client"], in.Ports["sql"], in.Ports["http"])))
 }
 
 func (r *rig) serving() []api.Instance {

@@ -18,7 +18,7 @@ const (
 
 // setup is how a user runs one cluster. It stays the same through a sequence.
 type setup struct {
-	// server is etcd, old etcd, valkey or redis, and binary its path unless it is built into ebb.
+	// server is etcd, old etcd, valkey, redis, nats, postgres or opensearch, and binary its path if the spec names it.
 	server, binary string
 	replicas       int
 	tls, auth      bool
@@ -36,9 +36,11 @@ type setup struct {
 
 func (s setup) isEtcd() bool { return strings.HasSuffix(s.server, "etcd") }
 
+func (s setup) isValkey() bool { return s.server == "valkey" || s.server == "redis" }
+
 // sizes returns the sizes that the operator chooses from.
 func (s setup) sizes() []int {
-	if s.isEtcd() {
+	if !s.isValkey() {
 		return []int{3, 3, 4, 5}
 	}
 	return []int{2 * (s.replicas + 1), 3 * (s.replicas + 1), 3 * (s.replicas + 1), 4 * (s.replicas + 1)}
@@ -78,7 +80,11 @@ func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(c
 
 func chance(rng *rand.Rand, p float64) bool { return rng.Float64() < p }
 
-func drawSetup(rng *rand.Rand) (setup, edition) {
+func drawSetup(seed uint64) (setup, edition) {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	if server := storeOf(seed); server != "" {
+		return drawStore(rng, server)
+	}
 	s := setup{server: pick(rng, "etcd", "etcd", "old etcd", "valkey", "valkey", "redis"), overSSH: chance(rng, 0.2)}
 	s.controllers = !s.overSSH && chance(rng, 0.12)
 	s.auth = chance(rng, 0.25)
@@ -103,7 +109,9 @@ func drawSetup(rng *rand.Rand) (setup, edition) {
 
 // edit returns the next edition, and says what is new in it.
 func (s setup) edit(rng *rand.Rand, e edition) (edition, string) {
-	e.version++
+	if e.version++; s.isStore() {
+		return editStore(rng, e)
+	}
 	switch roll := rng.IntN(14); {
 	case roll < 3:
 		e.broken = true
@@ -148,6 +156,12 @@ func (s setup) unit(e edition) (command []string, env, files map[string]string) 
 	if s.binary != "" {
 		command = []string{s.binary}
 	}
+	if s.isStore() {
+		if e.broken {
+			command = []string{"false"}
+		}
+		return command, env, files
+	}
 	if s.isEtcd() {
 		if e.broken {
 			env["ETCD_HEARTBEAT_INTERVAL"] = "soon"
@@ -180,8 +194,12 @@ func (s setup) spec(e edition, sshKey string) string {
 		lines[1] = "provider: systemd"
 	}
 	flavor, ports, peerPort := "type: etcd", []string{}, "peer"
-	if !s.isEtcd() {
+	var others string
+	if s.isValkey() {
 		flavor, peerPort = fmt.Sprint("type: valkey, replicas: ", s.replicas), "bus"
+	} else if s.isStore() {
+		flavor, lines[2], others = s.storeFlavor()
+		lines[2], lines[4] = "deadline: "+lines[2], "removal: {settleFor: 0s, stopTimeout: 20s}"
 	}
 	switch {
 	case s.expiring:
@@ -222,7 +240,7 @@ func (s setup) spec(e edition, sshKey string) string {
 	if len(ports) > 0 {
 		lines = append(lines, "ports: {"+strings.Join(ports, ", ")+"}")
 	}
-	text := "version: 1\nstack: " + stack + "\ngroups:\n"
+	text := "version: 1\nstack: " + stack + "\ngroups:\n" + others
 	if s.overSSH {
 		var machines []string
 		for i := range hostCount {

@@ -9,10 +9,24 @@ func (r router) awaitPeers(m *member) *hold {
 		failing := other.try() != nil && other.try().Failures > 0 && !r.spec.Traits.FoundedTogether
 		return other.Phase == model.Creating && other.MadeAt.IsZero() && other.removeReason == "" && !failing
 	}
-	if m.stored == nil || r.anyMember(unmade) {
-		return &hold{} // they have deadlines of their own
+	switch {
+	case m.stored == nil:
+		return &hold{}
+	case r.anyMember(unmade):
+		return r.behindOthers(m, "its peers to be made")
 	}
 	return nil
+}
+
+// behindOthers is the wait of a newcomer for others. Its deadline comes after that of the last step that any has begun.
+func (r router) behindOthers(m *member, what string) *hold {
+	h := r.atStep(m, model.WaitCluster, what)
+	for _, other := range r.members {
+		if other != m && other.moving() && !h.Deadline.IsZero() {
+			h.Deadline = model.Latest(h.Deadline, r.deadline(other.StepAt).Add(r.spec.DeadlineOf(other.Step).Std()))
+		}
+	}
+	return h
 }
 
 // awaitAnswer holds a started instance until it is up, though it is not yet a member.
@@ -38,7 +52,7 @@ func (r router) awaitTurn(m *member) *hold {
 	case early && !founder:
 		return r.atStep(m, model.WaitCluster, "").halt("has no cluster to join, since its founder has gone")
 	case early, limit > 0 && joining >= limit:
-		return &hold{}
+		return r.behindOthers(m, "its turn to join")
 	}
 	return nil
 }

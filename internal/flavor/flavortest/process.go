@@ -1,6 +1,7 @@
 package flavortest
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
@@ -137,7 +138,7 @@ func (r *Rig) StartUnit(in *model.Instance, u model.Unit) {
 		if err != nil {
 			r.T.Fatal(err)
 		}
-		args = slices.Concat([]string{self}, args)
+		args = slices.Concat([]string{cmp.Or(r.Builtin, self)}, args)
 	}
 	log, err := os.OpenFile(r.logPath(in.Name), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {

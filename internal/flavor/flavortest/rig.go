@@ -51,7 +51,11 @@ type Rig struct {
 	// KillLeaverAfter, if set, is how long a member that has left gets to stop before it is killed.
 	// Otherwise one that does not stop fails the test.
 	KillLeaverAfter time.Duration
+	// Builtin, if set, is the program of a built-in unit, in place of the test's own binary.
+	Builtin string
 
+	// core is set by Run. It has the generated secrets.
+	core      *core
 	numbered  int
 	ports     []net.Listener
 	processes map[string]*process
@@ -90,6 +94,10 @@ func (r *Rig) Open(settings adapter.FlavorSettings) {
 // Cluster returns what the core would tell the flavor now.
 func (r *Rig) Cluster() *model.Cluster {
 	c := &model.Cluster{Group: group, Spec: r.Spec.Info(), ID: r.ID, Dir: r.Dir, Resolve: r.resolve, Exec: r.exec}
+	if r.core != nil && r.core.engine.Group(group) != nil {
+		told := r.core.driver.Cluster(r.T.Context(), &model.Scene{Roster: model.Roster{Group: r.core.engine.Group(group).Group}})
+		c.Access, c.Credentials, c.Resolve = told.Access, told.Credentials, told.Resolve
+	}
 	for _, in := range r.Members {
 		c.Members = append(c.Members, in.Info())
 		if in.Phase == model.Draining || in.Phase.Life() != model.Alive {

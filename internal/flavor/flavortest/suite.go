@@ -33,6 +33,7 @@ func Run(t *testing.T, p Program) {
 		t.Fatalf("a cluster without members takes none: %s", view.Reason)
 	}
 	c := newCore(r)
+	r.core = c
 	c.create(p.Size)
 	if r.ID == "" {
 		t.Fatal("the cluster has no ID")

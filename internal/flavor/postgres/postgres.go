@@ -77,8 +77,8 @@ func (s *Settings) Describe(g *model.GroupSpec) adapter.Description {
 	g.Generated = slices.Compact(slices.Sorted(slices.Values(append(g.Generated, superuser, replicator))))
 	g.Traits.LeavesByStopping, g.Traits.OneAtATime = true, true
 	u := &g.Units[0]
-	if u.Image != "" || u.UnitFile != "" {
-		d.Refuse("units."+u.Name, "the postgres flavor runs Patroni as a command, with the process or systemd provider", "remove image or unitFile")
+	if u.Image != "" || u.UnitFile != "" || g.Provider.Type == "docker" || g.Provider.Type == "kubernetes" {
+		d.Refuse("units."+u.Name, "the postgres flavor runs Patroni as a command, with the process or systemd provider", "use one of those, with no image and no unitFile")
 	}
 	if s.Store == "" {
 		d.Refuse("flavor.store", "Patroni needs an etcd group for its lock", "add `store: kv`, and a group `kv: {size: 3, provider: process, flavor: {type: etcd, history: 1h}}`")

@@ -17,7 +17,7 @@ func (c *Checker) joins(call *model.Call) {
 	switch {
 	case traits.JoinAtOnce > 0 && joining > traits.JoinAtOnce:
 		c.Fail(OneBudget, "%s is one of %d that join at once, and %d may", in.Path(), joining, traits.JoinAtOnce)
-	case traits.FoundedTogether && !in.Bootstrap && served == 0 && call.Scene.Group.ClusterID == "" && call.Scene.Group.Spec.Cluster == "":
+	case traits.FoundedTogether && !c.pasts[in.ID].founder && served == 0 && call.Scene.Group.ClusterID == "" && call.Scene.Group.Spec.Cluster == "":
 		c.Fail(RecordThenAct, "%s joins a cluster that nobody has founded", in.Path())
 	}
 }

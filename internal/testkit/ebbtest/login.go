@@ -10,9 +10,9 @@ import (
 	"strings"
 )
 
-// Login is what `ebb connect` gives a client of etcd or Valkey.
+// Login is what `ebb connect` gives a client.
 type Login struct {
-	// Endpoints are ADDRESS:PORT.
+	// Endpoints are ADDRESS:PORT. Only etcd and Valkey have them.
 	Endpoints      []string
 	User, Password string
 	// TLS is nil for a cluster without.
@@ -26,15 +26,27 @@ func (u *User) Connect(target string) (Login, error) {
 	if json.Unmarshal([]byte(result.Stdout), &answer) != nil {
 		return Login{}, errors.New(result.Text())
 	}
-	variable := func(name string) string { return cmp.Or(answer.Env["ETCDCTL_"+name], answer.Env["VALKEY_"+name]) }
+	variable := func(name string, others ...string) string {
+		for _, one := range append(others, "ETCDCTL_"+name, "VALKEY_"+name, "NATS_"+name, "PG"+name) {
+			if answer.Env[one] != "" {
+				return answer.Env[one]
+			}
+		}
+		return ""
+	}
 	login := Login{Endpoints: strings.Split(strings.NewReplacer("https://", "", "http://", "").Replace(variable("ENDPOINTS")), ",")}
 	login.User, login.Password, _ = strings.Cut(variable("USER"), ":")
-	if login.Password = cmp.Or(login.Password, answer.Env["REDISCLI_AUTH"]); variable("CERT") == "" {
+	authority := variable("CACERT", "NATS_CA", "PGSSLROOTCERT")
+	if login.Password = cmp.Or(login.Password, variable("PASSWORD", "REDISCLI_AUTH")); authority == "" {
 		return login, nil
 	}
-	pair, errPair := tls.LoadX509KeyPair(variable("CERT"), variable("KEY"))
-	authorities, errCA := os.ReadFile(variable("CACERT"))
-	login.TLS = &tls.Config{RootCAs: x509.NewCertPool(), GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }}
+	authorities, err := os.ReadFile(authority)
+	login.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
 	login.TLS.RootCAs.AppendCertsFromPEM(authorities)
-	return login, errors.Join(errPair, errCA)
+	if err == nil && variable("CERT") != "" {
+		var pair tls.Certificate
+		pair, err = tls.LoadX509KeyPair(variable("CERT"), variable("KEY"))
+		login.TLS.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
+	}
+	return login, err
 }

@@ -81,7 +81,9 @@ func run(command []string, files string) (int, error) {
 	}
 	go func() {
 		for sig := range signals {
-			_ = patroni.Process.Signal(sig) // it may have just ended
+			if _ = patroni.Process.Signal(sig); sig != syscall.SIGHUP { // it may have just ended
+				go killWithoutServer(patroni.Process, k.PostgreSQL.DataDir)
+			}
 		}
 	}()
 	endServer, err := watch(patroni.Process.Pid, k.PostgreSQL.DataDir)
@@ -92,6 +94,20 @@ func run(command []string, files string) (int, error) {
 	endServer()
 	store.deregister("/service/" + k.Scope + "/members/" + k.Name)
 	return patroni.ProcessState.ExitCode() & 0xff, nil
+}
+
+// lingering is how many seconds a Patroni that has been told to stop may outlast its server.
+const lingering = 10
+
+// killWithoutServer ends a Patroni that hangs in its stop, as it does if the signal meets a start of the server.
+func killWithoutServer(patroni *os.Process, dataDir string) {
+	for without := 0; without < lingering; without++ {
+		time.Sleep(time.Second)
+		if _, err := os.Stat(filepath.Join(dataDir, "postmaster.pid")); err == nil {
+			without = 0
+		}
+	}
+	_ = patroni.Kill() // it may have just ended
 }
 
 // watchScript waits for a word that Patroni has ended, or for the end of the runner. A process ID in the

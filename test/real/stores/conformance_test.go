@@ -1,0 +1,84 @@
+//go:build real && linux
+
+package stores
+
+import (
+	"errors"
+	"net"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/flavortest"
+	"example.com/ebb/internal/flavor/opensearch"
+	"example.com/ebb/internal/flavor/postgres"
+	"example.com/ebb/internal/flavor/postgres/runner"
+	"example.com/ebb/internal/testkit/clients"
+	"example.com/ebb/internal/testkit/ebbtest"
+	"example.com/ebb/internal/testkit/testbed"
+)
+
+// becomeNobody makes the isolated test an ordinary user's, and returns a copy of ebb that it can run.
+func becomeNobody(t *testing.T) string {
+	testbed.Run(t, "install", ebbtest.Binary(), "/run/ebb")
+	if err := errors.Join(syscall.Setgid(testbed.Nobody), syscall.Setuid(testbed.Nobody)); err != nil {
+		t.Fatal(err)
+	}
+	return "/run/ebb"
+}
+
+// conform runs the suite under a writing client.
+func conform(t *testing.T, r *flavortest.Rig, port string, client clients.Client) {
+	endpoints := func() (endpoints []string) {
+		for _, in := range r.Members {
+			endpoints = append(endpoints, net.JoinHostPort(in.Address, strconv.Itoa(in.Ports[port])))
+		}
+		return endpoints
+	}
+	var w *clients.Writer
+	flavortest.Run(t, flavortest.Program{
+		Rig: func(*testing.T) *flavortest.Rig { return r }, Size: 3, Step: 1,
+		Write: func(*flavortest.Rig) { w = clients.StartWriter(t, client, endpoints()) },
+		Verify: func(*flavortest.Rig) {
+			w.Aim(endpoints())
+			w.Verify("that")
+			w.VerifyMembers("that")
+		},
+	})
+}
+
+func TestPostgresConforms(t *testing.T) {
+	long(t)
+	isolated(t, "postgres", func(t *testing.T) {
+		ebb := becomeNobody(t)
+		testbed.Daemon(t, ebb, "etcd", "--data-dir", t.TempDir())
+		settings := postgres.New().(*postgres.Settings)
+		settings.Store, settings.FailoverAfter = "kv", model.Duration(20*time.Second)
+		r := flavortest.New(t, settings, &model.GroupSpec{})
+		r.Builtin, r.Spec.Needs = ebb, nil
+		r.Spec.Units[0].Files[runner.StoreFile] = `{"endpoints": ["http://127.0.0.1:2379"], "draining": {{.Draining}}, "founder": {{.Bootstrap}}}`
+		var login ebbtest.Login
+		conform(t, r, "sql", &clients.Postgres{Login: func() ebbtest.Login {
+			if login.User == "" {
+				given, err := r.Flavor.(model.Secured).Login(r.Cluster(), "test", time.Now())
+				if err != nil {
+					t.Error(err)
+				}
+				login.User, login.Password = given.User, given.Password
+			}
+			return login
+		}})
+	})
+}
+
+func TestOpenSearchConforms(t *testing.T) {
+	long(t)
+	isolated(t, "opensearch", func(t *testing.T) {
+		becomeNobody(t)
+		settings := opensearch.New().(*opensearch.Settings)
+		settings.Heap = "256m"
+		conform(t, flavortest.New(t, settings, &model.GroupSpec{}), "http", &clients.OpenSearch{})
+	})
+}

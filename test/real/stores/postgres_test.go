@@ -1,0 +1,115 @@
+//go:build real && linux
+
+package stores
+
+import (
+	"strings"
+	"testing"
+
+	"example.com/ebb/internal/testkit/clients"
+)
+
+func postgresCluster(t *testing.T) (*cluster, *clients.Postgres) {
+	c := fromExample(t, "patroni", "demo/db", "sql")
+	c.found(&clients.Postgres{Login: c.current})
+	return c, &clients.Postgres{Login: c.current}
+}
+
+// ask returns one member's answer to a query.
+func ask(c *cluster, p *clients.Postgres, endpoint, query string) (answer string) {
+	c.T.Helper()
+	db, err := p.Connect(c.T.Context(), endpoint)
+	if err == nil {
+		defer db.Close(c.T.Context())
+		err = db.QueryRow(c.T.Context(), query).Scan(&answer)
+	}
+	if err != nil {
+		c.T.Fatalf("%s: %s: %v", endpoint, query, err)
+	}
+	return answer
+}
+
+// timeline changes with each promotion.
+func timeline(c *cluster, p *clients.Postgres) string {
+	return ask(c, p, c.endpoint(c.leader()), "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8) || ' since ' || pg_postmaster_start_time()")
+}
+
+func TestPostgresKeepsItsRowsThroughItsLife(t *testing.T) {
+	isolated(t, "postgres", func(t *testing.T) {
+		c, p := postgresCluster(t)
+		c.live()
+		if names := ask(c, p, c.endpoint(c.leader()), "SHOW synchronous_standby_names"); names == "" {
+			t.Error("no replica is synchronous")
+		}
+		c.Aim([]string{"127.0.0.1:5000"})
+		c.Run("restart", c.group+"/"+c.leader().Name, "--yes")
+		c.Verify("a switchover behind HAProxy")
+	})
+}
+
+func TestReplacingEveryEtcdMemberCausesNoFailover(t *testing.T) {
+	isolated(t, "postgres", func(t *testing.T) {
+		c, p := postgresCluster(t)
+		before, members := timeline(c, p), c.Group("demo/kv").Instances
+		c.do("replace", "demo/kv")
+		if first := c.Group("demo/kv").Instances[0]; first.Name <= members[2].Name {
+			t.Fatalf("%s is still there", first.Name)
+		}
+		// A newcomer gets in only through the store, and only while the primary holds its lock there.
+		c.do("scale", c.group, "4")
+		if after := timeline(c, p); after != before {
+			t.Errorf("the primary had timeline %s, and has %s", before, after)
+		}
+	})
+}
+
+func TestPostgresTakesParametersInEitherDirection(t *testing.T) {
+	long(t)
+	isolated(t, "postgres", func(t *testing.T) {
+		c, p := postgresCluster(t)
+		spec := c.Read("ebb.yaml")
+		for _, want := range [][2]string{{"50", "8MB"}, {"80", "8MB"}, {"40", "2MB"}} {
+			c.User.Write("ebb.yaml", strings.Replace(spec, `"50"`, `"`+want[0]+`", work_mem: `+want[1], 1))
+			c.do("apply")
+			for _, endpoint := range c.endpoints() {
+				if got := [2]string{ask(c, p, endpoint, "SHOW max_connections"), ask(c, p, endpoint, "SHOW work_mem")}; got != want {
+					t.Fatalf("%s has %v, want %v", endpoint, got, want)
+				}
+			}
+		}
+	})
+}
+
+func TestPostgresRotatesItsCredentials(t *testing.T) {
+	long(t)
+	isolated(t, "postgres", func(t *testing.T) {
+		c, _ := postgresCluster(t)
+		c.rotate(func(l clients.Login) clients.Client { return &clients.Postgres{Login: l} })
+	})
+}
+
+func TestPostgresRestoresADroppedTable(t *testing.T) {
+	long(t)
+	isolated(t, "postgres", func(t *testing.T) {
+		c, p := postgresCluster(t)
+		saved := c.Acked()
+		c.Run("snapshot", "take", c.group)
+		ask(c, p, c.endpoint(c.leader()), "WITH gone AS (DELETE FROM kept RETURNING 1) SELECT count(*)::text FROM gone")
+		c.Run("snapshot", "restore", c.group, "--yes")
+		c.fetchLogin()
+		c.Aim(c.endpoints())
+		c.VerifyMembers("the restore")
+		for _, endpoint := range c.endpoints() {
+			db, err := p.Connect(t.Context(), endpoint)
+			if err != nil {
+				t.Fatal(err)
+			}
+			found, err := clients.Table(t.Context(), db)
+			for key, value := range saved {
+				if err != nil || found[key] != value {
+					t.Fatalf("%s lacks %s: %v", endpoint, key, err)
+				}
+			}
+		}
+	})
+}
