@@ -69,11 +69,11 @@ esac
 
 func TestWhatAHooksExitCodeMeans(t *testing.T) {
 	t.Parallel()
-	u := withHooks(t, "strict: true", "canLeave", "leave", "hasLeft: {command: [./hook, hasLeft], strict: false}")
+	u := withHooks(t, "strict: true", "canLeave", "leave", "drain", "hasLeft: {command: [./hook, hasLeft], strict: false}")
 	u.Run("apply")
 	for _, c := range [][3]string{
 		{"canLeave", "exit 1", "it failed"}, {"canLeave", "exit 75", "it said not yet"}, {"canLeave", "exit 110", "it said no"},
-		{"hasLeft", "exit 1", "it said no"}, {"hasLeft", "kill -9 $$", "it failed"},
+		{"hasLeft", "exit 1", "it said no"}, {"hasLeft", "kill -9 $$", "it failed"}, {"drain", "echo done", "it failed: the drain hook must print how much"},
 	} {
 		if answer := runByHand(u, c[0], c[1]).Answer; !strings.HasPrefix(answer, c[2]) {
 			t.Errorf("%s with %s: %s, want %s", c[0], c[1], answer, c[2])
@@ -82,7 +82,7 @@ func TestWhatAHooksExitCodeMeans(t *testing.T) {
 	if r := u.Try("hook", "run", "web-1", "leave"); r.Code == 0 || len(loggedOf(u, "leave")) > 0 {
 		t.Errorf("a hook that changes something has run without consent: %+v", r)
 	}
-	u.Expect(2, "it has canLeave hasLeft leave", "hook", "run", "web-1", "drain")
+	u.Expect(2, "it has canLeave drain hasLeft leave", "hook", "run", "web-1", "join")
 
 	u.Write("log", "")
 	if r := u.Try("scale", "web", "1", "--yes"); r.Code == 0 || !strings.Contains(r.Text(), "says no") {

@@ -157,6 +157,9 @@ func (d *Driver) RunHook(ctx context.Context, scene *model.Scene, in *model.Inst
 		if !j.group.Spec.HasHook(op) {
 			return withFlavor(j, func(f model.Scripted) error { return f.RunStep(ctx, j.cluster(), op, j.Instance.Info()) })
 		}
+		if op == model.OpDrain { // its output counts too
+			return j.hookStep(ctx, &model.Result{})
+		}
 		var s *model.Subject
 		if op != model.OpSettled && op != model.OpLeader && op != model.OpBeforeChange {
 			if s, err = j.subject(j.Instance); err != nil {

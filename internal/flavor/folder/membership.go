@@ -66,9 +66,9 @@ func (f *flavor) Drain(ctx context.Context, c *model.Cluster, in *model.Instance
 	if err != nil {
 		return 0, err
 	}
-	left, ok := command.Remaining(out)
-	if !ok {
-		return 0, errors.New("the flavor's drain step must print how much is left as its last line")
+	left, err := remaining(out)
+	if err != nil {
+		return 0, err
 	}
 	if why := command.LastLines(string(out.Stderr), 5); left > 0 && why != "" {
 		return left, model.Pendingf("%s", why)
@@ -80,6 +80,14 @@ func (f *flavor) Drain(ctx context.Context, c *model.Cluster, in *model.Instance
 		return 0, model.Pendingf("it is down, and may hold the only copy of some data: %s", view.Reason)
 	}
 	return 0, err
+}
+
+func remaining(out model.Output) (int64, error) {
+	left, ok := command.Remaining(out)
+	if !ok {
+		return 0, errors.New("the flavor's drain step must print how much is left as its last line")
+	}
+	return left, nil
 }
 
 func (f *flavor) Undrain(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {

@@ -117,10 +117,22 @@ func ask[T any](ctx context.Context, f *flavor, c *model.Cluster, k call) (answe
 	return answer, nil
 }
 
-// RunStep gives the step all that can be known outside of a change.
+// RunStep gives the step all that can be known outside of a change, and checks its output as a change would.
 func (f *flavor) RunStep(ctx context.Context, c *model.Cluster, op model.Op, in *model.InstanceInfo) error {
 	k := stepOn(op, in)
 	switch {
+	case op == model.OpObserve:
+		_, err := f.report(ctx, c)
+		return err
+	case op == model.OpEnroll || op == model.OpJoin:
+		_, err := ask[joined](ctx, f, c, k)
+		return err
+	case op == model.OpDrain:
+		out, err := f.run(ctx, c, k)
+		if err == nil {
+			_, err = remaining(out)
+		}
+		return err
 	case !op.HasInstance():
 		k.on = nil
 	case op == model.OpCheckpoint || op == model.OpPrepareStart || op == model.OpCheckUpdate || op == model.OpVersion:

@@ -58,6 +58,7 @@ func (c *cluster) prepare() error {
 	}
 	return errors.Join(
 		os.Rename(hook, c.path("flavor", real)), os.WriteFile(hook, []byte(wrapper), 0o700),
+		os.Mkdir(c.path("tmp"), 0o700), // for what a step leaves when it is killed
 		os.Mkdir(c.path(killedFolder), 0o700), os.WriteFile(c.path("ebb.yaml"), []byte(spec.String()), 0o600),
 	)
 }
@@ -76,7 +77,7 @@ func (c *cluster) run(ctx context.Context, dir string, env []string, stdin []byt
 }
 
 func (c *cluster) output(ctx context.Context, args ...string) ([]byte, error) {
-	out, err := c.run(ctx, c.root, []string{"EBB_HOME=" + c.path("home")}, nil, append([]string{c.Binary}, args...)...)
+	out, err := c.run(ctx, c.root, []string{"EBB_HOME=" + c.path("home"), "TMPDIR=" + c.path("tmp")}, nil, append([]string{c.Binary}, args...)...)
 	if err != nil {
 		return nil, fmt.Errorf("ebb %s: %w", strings.Join(args, " "), err)
 	}
