@@ -10,7 +10,7 @@ DIST ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 BUILDFLAGS ?= -trimpath
 
-.PHONY: build install demo test test-real test-race torture soak bench lint dist clean
+.PHONY: build install demo test test-real test-stores test-race torture soak bench lint dist clean
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ebb ./cmd/ebb
@@ -30,6 +30,10 @@ test: build
 # missing is skipped, or fails with EBB_REQUIRE_REAL=1.
 test-real: build
 	scripts/test-real
+
+# All tests of PostgreSQL, OpenSearch and NATS. `make test-real` leaves the long ones out.
+test-stores: build
+	EBB_TEST_LONG=1 EBB_REQUIRE_REAL=1 go test -tags real ./test/real/stores -count 1 -timeout 0 -v
 
 # The packages that have goroutines, and the real binary, under the race detector. It needs a C compiler.
 test-race:

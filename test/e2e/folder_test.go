@@ -169,6 +169,9 @@ func TestGroupsWithRolesShareOneCluster(t *testing.T) {
 	if r := u.Try("scale", "db", "2", "--yes"); r.Code == 0 || !strings.Contains(r.Text(), "odd") {
 		t.Errorf("two managers: %+v", r)
 	}
+	u.Write("ebb.yaml", strings.Replace(u.Read("ebb.yaml"), "role: data", "role: manager", 1))
+	u.Write("ebb.yaml", strings.Replace(u.Read("ebb.yaml"), "size: 2", "size: 3", 1))
+	u.Expect(3, "a group keeps its role", "apply", "--yes")
 }
 
 func TestSnapshotsAndConnectOfAFolder(t *testing.T) {

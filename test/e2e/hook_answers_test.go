@@ -73,7 +73,8 @@ func TestWhatAHooksExitCodeMeans(t *testing.T) {
 	u.Run("apply")
 	for _, c := range [][3]string{
 		{"canLeave", "exit 1", "it failed"}, {"canLeave", "exit 75", "it said not yet"}, {"canLeave", "exit 110", "it said no"},
-		{"hasLeft", "exit 1", "it said no"}, {"hasLeft", "kill -9 $$", "it failed"}, {"drain", "echo done", "it failed: the drain hook must print how much"},
+		{"hasLeft", "exit 1", "it said no"}, {"hasLeft", "exit 110", "it failed"},
+		{"hasLeft", "kill -9 $$", "it failed"}, {"drain", "echo done", "it failed: the drain hook must print how much"},
 	} {
 		if answer := runByHand(u, c[0], c[1]).Answer; !strings.HasPrefix(answer, c[2]) {
 			t.Errorf("%s with %s: %s, want %s", c[0], c[1], answer, c[2])

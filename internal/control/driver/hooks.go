@@ -65,7 +65,7 @@ func (c *invocation) answer(out model.Output) error {
 		said = ": " + said
 	}
 	switch {
-	case out.Code == model.ExitNo, out.Code == 1 && c.question && !c.Strict:
+	case out.Code == model.ExitNo && c.Strict, out.Code == 1 && c.question && !c.Strict:
 		return model.Refusef("%s says no%s", c.name, said)
 	case out.Code == model.ExitNotYet:
 		return model.Pendingf("%s says not yet%s", c.name, said)

@@ -152,7 +152,7 @@ type Command struct {
 	Env     map[string]Value `json:"env,omitempty"`
 	Timeout Duration         `json:"timeout,omitempty"`
 	Where   Where            `json:"where,omitempty" enum:"controller,host"`
-	// Strict says that only ExitNo is a no. Otherwise 1 is too, which is also how many programs crash.
+	// Strict says that a no is ExitNo. Otherwise it is 1, which is also how many programs crash.
 	Strict bool `json:"strict,omitempty"`
 }
 

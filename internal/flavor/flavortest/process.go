@@ -119,8 +119,7 @@ func (r *Rig) Start(in *model.Instance) {
 	r.StartUnit(in, r.Unit(in))
 }
 
-// StartUnit starts the member with a unit configured earlier, as an init system may.
-func (r *Rig) StartUnit(in *model.Instance, u model.Unit) {
+func (r *Rig) writeFiles(in *model.Instance, u model.Unit) {
 	r.T.Helper()
 	mode := os.FileMode(0o600)
 	if len(r.Spec.Units) > 0 && r.Spec.Units[0].Image != "" {
@@ -128,10 +127,16 @@ func (r *Rig) StartUnit(in *model.Instance, u model.Unit) {
 	}
 	for name, content := range u.Files {
 		path := filepath.Join(r.folder(in.Name, "files"), name)
-		if err := errors.Join(os.WriteFile(path, []byte(content), mode), os.Chmod(path, mode)); err != nil {
+		if err := errors.Join(os.WriteFile(path+".new", []byte(content), mode), os.Chmod(path+".new", mode), os.Rename(path+".new", path)); err != nil {
 			r.T.Fatal(err)
 		}
 	}
+}
+
+// StartUnit starts the member with a unit configured earlier, as an init system may.
+func (r *Rig) StartUnit(in *model.Instance, u model.Unit) {
+	r.T.Helper()
+	r.writeFiles(in, u)
 	args := u.Command
 	if u.Builtin {
 		self, err := os.Executable()

@@ -64,6 +64,11 @@ func (p *provider) Start(_ context.Context, s *model.Subject) error {
 	return nil
 }
 
+func (p *provider) Refresh(_ context.Context, s *model.Subject) error {
+	p.rig.writeFiles(s.Instance, s.Units[0])
+	return nil
+}
+
 func (p *provider) Stop(_ context.Context, s *model.Subject) error {
 	if s.Phase == model.Stopping {
 		p.rig.stopLeaver(s.Instance)

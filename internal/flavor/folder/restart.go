@@ -57,7 +57,20 @@ func (f *flavor) PrepareStart(ctx context.Context, c *model.Cluster, s *model.La
 }
 
 func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *model.Launch, inPlace bool) error {
+	if was, will := roleOf(now), roleOf(next); was != "" && will != "" && was != will {
+		return model.Refusef("a group keeps its role, which is %s. Add a group with `role: %s` and `cluster`", was, will)
+	}
 	return f.do(ctx, c, call{input: input{Step: model.OpCheckUpdate, Next: unitOf(next), InPlace: inPlace}, on: now.InstanceInfo})
+}
+
+func roleOf(s *model.Launch) string {
+	var settings struct {
+		Role string `json:"role"`
+	}
+	if u := unitOf(s); u != nil {
+		_ = json.Unmarshal(u.Settings, &settings) // a folder without roles has none
+	}
+	return settings.Role
 }
 
 // CheckVersion allows a version of the same series as each member's, and one that `upgrades` lists for that.

@@ -46,10 +46,15 @@ func (f *flavor) Rejoin(ctx context.Context, c *model.Cluster, in *model.Instanc
 	switch {
 	case err != nil || s.setting(restartingSetting) != in.ID:
 		return err
-	case s.idOf(in) == "" && in.Mode != model.Undo:
+	case !s.isBack(in) && in.Mode != model.Undo:
 		return model.Pendingf("it is not in the cluster yet")
 	}
 	return s.allowAllocation(ctx)
+}
+
+// isBack takes the node's own word too, since the cluster lists one for a moment after its end.
+func (s *survey) isBack(in *model.InstanceInfo) bool {
+	return s.idOf(in) != "" && slices.ContainsFunc(s.nodes, func(n *node) bool { return n.in.ID == in.ID && n.up && n.Cluster == s.Cluster })
 }
 
 // Checkpoint notes the node's ID, which is kept with its data. Managers wait here for data nodes of an older version.
@@ -75,7 +80,7 @@ func (f *flavor) Verify(ctx context.Context, c *model.Cluster, in *model.Instanc
 		return err
 	}
 	switch id := s.idOf(in); {
-	case id == "":
+	case !s.isBack(in):
 		return model.Pendingf("it is not in the cluster yet")
 	case in.Member != "" && id != in.Member:
 		return model.Refusef("it has come back as a new node, so it did not find its files")
@@ -86,8 +91,8 @@ func (f *flavor) Verify(ctx context.Context, c *model.Cluster, in *model.Instanc
 // CheckUpdate refuses another role, with which a node does not start on its old files.
 func (f *flavor) CheckUpdate(_ context.Context, _ *model.Cluster, now, _ *model.Launch, _ bool) error {
 	old := New().(*Settings)
-	if err := json.Unmarshal(now.Spec.Settings, old); err != nil || old.Role == f.Role {
-		return err
+	if _ = json.Unmarshal(now.Spec.Settings, old); old.Role == f.Role { // settings that are all defaults are not stored
+		return nil
 	}
 	return model.Refusef("a group keeps its role. Add one with `role: data` and `cluster` to have more nodes for data")
 }

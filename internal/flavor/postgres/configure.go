@@ -1,10 +1,8 @@
 package postgres
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net"
 	"path"
 	"strconv"
@@ -49,8 +47,6 @@ type config struct {
 		Mode string `json:"mode"`
 	} `json:"watchdog"`
 	Tags tags `json:"tags"`
-	// Certificates changes with them, since Patroni reads them again only if this file has changed.
-	Certificates string `json:"ebb_certificates,omitempty"`
 }
 
 type endpoint struct {
@@ -126,7 +122,6 @@ func (f *flavor) configureTLS(c *model.Cluster, in *model.InstanceInfo, u *model
 	cert, errCert := layout.AddFile(u, "cert.pem", pem.Cert)
 	key, errKey := layout.AddFile(u, "key.pem", pem.Key)
 	k.RestAPI.CertFile, k.RestAPI.KeyFile, k.Ctl.CACert = cert, key, ca
-	k.Certificates = fmt.Sprintf("%x", sha256.Sum256([]byte(pem.CA+pem.Cert)))
 	pg := &k.PostgreSQL
 	pg.Parameters["ssl"], pg.Parameters["ssl_cert_file"], pg.Parameters["ssl_key_file"] = "on", cert, key
 	// Patroni must reach its own server even with an expired certificate, or it could not load a new one.

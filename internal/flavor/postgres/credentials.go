@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/http"
 	"path"
 	"strconv"
 	"strings"
@@ -94,4 +95,47 @@ func (f *flavor) Connect(c *model.Cluster, login model.Login, dir string) model.
 		}
 	}
 	return conn
+}
+
+// ReloadFiles reaches a member whose certificate has expired, too. It is not done before Patroni serves the new
+// one, since that overlooks it in a reload which also changes its settings.
+func (f *flavor) ReloadFiles(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
+	m, err := f.memberOf(c, in)
+	if err == nil && f.TLS != nil {
+		m.api.TLS, err = f.TLS.RenewalConfig(c, in)
+	}
+	if err == nil {
+		_, err = m.api.Do(ctx, http.MethodPost, "/reload", nil)
+	}
+	switch {
+	case err != nil && in.Phase != model.Serving && !in.Draining():
+		return model.Pendingf("its Patroni does not answer yet: %v", err)
+	case err != nil:
+		return fmt.Errorf("cannot have its Patroni read its files: %w", err)
+	case f.TLS == nil:
+		return nil
+	}
+	return f.servesItsCertificate(ctx, c, m)
+}
+
+func (f *flavor) servesItsCertificate(ctx context.Context, c *model.Cluster, m *member) error {
+	files, err := f.TLS.Member(c, m.in)
+	if err != nil {
+		return err
+	}
+	own, err := tls.X509KeyPair([]byte(files.Cert), []byte(files.Key))
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	conn, err := c.Dial(ctx, m.in, m.in.Ports[apiPort])
+	if err == nil {
+		defer conn.Close()
+		secure := tls.Client(conn, m.api.TLS)
+		if err = secure.HandshakeContext(ctx); err == nil && secure.ConnectionState().PeerCertificates[0].Equal(own.Leaf) {
+			return nil
+		}
+	}
+	return model.Pendingf("its Patroni has yet to serve its new certificate")
 }

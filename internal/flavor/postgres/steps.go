@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 
@@ -178,20 +177,3 @@ func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instan
 
 // Rejoin has nothing to do, since Patroni finds its role by itself.
 func (*flavor) Rejoin(context.Context, *model.Cluster, *model.InstanceInfo) error { return nil }
-
-// ReloadFiles reaches a member whose certificate has expired, too.
-func (f *flavor) ReloadFiles(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
-	m, err := f.memberOf(c, in)
-	if err == nil && f.TLS != nil {
-		m.api.TLS, err = f.TLS.RenewalConfig(c, in)
-	}
-	if err == nil {
-		_, err = m.api.Do(ctx, http.MethodPost, "/reload", nil)
-	}
-	if err != nil && in.Phase != model.Serving && !in.Draining() {
-		return model.Pendingf("its Patroni does not answer yet: %v", err)
-	} else if err != nil {
-		return fmt.Errorf("cannot have its Patroni read its files: %w", err)
-	}
-	return nil
-}

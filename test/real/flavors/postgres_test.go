@@ -17,14 +17,6 @@ import (
 	"example.com/ebb/internal/testkit/testbed"
 )
 
-// demote has an ordinary user run ebb, since PostgreSQL does not run as root.
-func demote(t *testing.T, u *ebbtest.User) {
-	testbed.Run(t, "install", ebbtest.Binary(), u.Dir+"/ebb")
-	u.Write("as-nobody", "#!/bin/sh\nexec setpriv --reuid=65534 --regid=65534 --clear-groups ./ebb \"$@\"\n")
-	testbed.Run(t, "chown", "-R", "65534", u.Root)
-	t.Setenv("EBB_TEST_BINARY", u.Dir+"/as-nobody")
-}
-
 func TestPostgresByHooksAloneRollsWithASwitchover(t *testing.T) {
 	server, err := filepath.EvalSymlinks(flavortest.Find(t, "postgres", "postgres"))
 	if err != nil {
@@ -32,10 +24,8 @@ func TestPostgresByHooksAloneRollsWithASwitchover(t *testing.T) {
 	}
 	testbed.Tool(t, "jq")
 	u := withExample(t, "postgres")
-	u.Env = []string{"PATH=" + filepath.Dir(server) + ":" + os.Getenv("PATH"), "HOME=" + u.Root}
-	if os.Getuid() == 0 {
-		demote(t, u)
-	}
+	u.Env = []string{"PATH=" + filepath.Dir(server) + ":" + os.Getenv("PATH")}
+	testbed.Demote(t, u) // PostgreSQL does not run as root
 	u.Run("apply")
 
 	var hosts, ports []string

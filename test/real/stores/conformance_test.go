@@ -57,7 +57,7 @@ func TestPostgresConforms(t *testing.T) {
 		settings := postgres.New().(*postgres.Settings)
 		settings.Store, settings.FailoverAfter = "kv", model.Duration(20*time.Second)
 		r := flavortest.New(t, settings, &model.GroupSpec{})
-		r.Builtin, r.Spec.Needs = ebb, nil
+		r.Builtin, r.Spec.Needs, r.Spec.Flavor.Settings = ebb, nil, []byte(`{"store": "kv"}`)
 		r.Spec.Units[0].Files[runner.StoreFile] = `{"endpoints": ["http://127.0.0.1:2379"], "draining": {{.Draining}}, "founder": {{.Bootstrap}}}`
 		var login ebbtest.Login
 		conform(t, r, "sql", &clients.Postgres{Login: func() ebbtest.Login {

@@ -4,6 +4,7 @@
 package stores
 
 import (
+	"flag"
 	"net"
 	"os"
 	"slices"
@@ -19,7 +20,10 @@ import (
 	"example.com/ebb/internal/testkit/testbed"
 )
 
-func TestMain(m *testing.M) { ebbtest.Main(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "3") // they spend much of their time waiting
+	ebbtest.Main(m)
+}
 
 // isolated runs body beside other tests, with a program on its PATH. The isolated copy is the child of process 1.
 func isolated(t *testing.T, program string, body func(t *testing.T)) {
@@ -71,18 +75,25 @@ func (c *cluster) fetchLogin() {
 	c.login.Store(&login)
 }
 
-func (c *cluster) found(client clients.Client) {
+// apply makes the stack, which is destroyed when the test ends.
+func (c *cluster) apply() {
 	c.began = time.Now()
 	c.T.Cleanup(func() {
-		if c.T.Failed() {
-			events := c.Try("events").Text()
-			c.T.Log(events[max(0, len(events)-3000):])
-			for _, in := range c.Group(c.group).Instances {
-				c.T.Log(in.Name, "\n", c.Try("logs", c.group+"/"+in.Name, "--tail", "12").Text())
-			}
+		if !c.T.Failed() {
+			c.Run("destroy", "demo", "--destroy-data", "--yes")
+			return
+		}
+		events := c.Try("events").Text()
+		c.T.Log(events[max(0, len(events)-3000):])
+		for _, in := range c.Group(c.group).Instances {
+			c.T.Log(in.Name, "\n", c.Try("logs", c.group+"/"+in.Name, "--tail", "12").Text())
 		}
 	})
 	c.Run("apply")
+}
+
+func (c *cluster) found(client clients.Client) {
+	c.apply()
 	c.fetchLogin()
 	c.Writer = clients.StartWriter(c.T, client, c.endpoints())
 	c.check("founding")

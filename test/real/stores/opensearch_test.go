@@ -44,7 +44,7 @@ func send(c *cluster, method, path, body string) json.RawMessage {
 func wantClean(c *cluster) {
 	c.T.Helper()
 	c.Await("clean settings", func() bool {
-		return string(send(c, http.MethodGet, "/_cluster/settings?filter_path=persistent", "")) == "{}" &&
+		return string(send(c, http.MethodGet, "/_cluster/settings?filter_path=persistent", "")) == `{"persistent":{}}` &&
 			!strings.Contains(string(send(c, http.MethodGet, "/_cluster/state/metadata?filter_path=**.voting_config_exclusions", "")), "node_id")
 	})
 }
@@ -66,6 +66,7 @@ func wantHalted(c *cluster, before []api.Instance, after string) {
 }
 
 func TestOpenSearchHaltsADrainThatDoesNotEnd(t *testing.T) {
+	long(t)
 	isolated(t, "opensearch", func(t *testing.T) {
 		c := fromExample(t, "opensearch", "demo/search", "http")
 		c.User.Write("ebb.yaml", c.Read("ebb.yaml")+"    deadline: 20s\n    startDeadline: 3m\n")
@@ -113,7 +114,7 @@ groups:
   managers: {size: 1, provider: process, flavor: {type: opensearch, heap: 256m, role: manager}}
   data: {size: 3, provider: process, cluster: managers, flavor: {type: opensearch, heap: 256m, role: data}}
 `)
-		c.Run("apply")
+		c.apply()
 		c.Writer = clients.StartWriter(t, &clients.OpenSearch{}, c.endpoints())
 		for _, args := range [][]string{{"scale", c.group, "2"}, {"replace", "demo/managers"}} {
 			c.Run(append(args, "--yes")...)

@@ -48,6 +48,7 @@ func TestPostgresKeepsItsRowsThroughItsLife(t *testing.T) {
 }
 
 func TestReplacingEveryEtcdMemberCausesNoFailover(t *testing.T) {
+	long(t)
 	isolated(t, "postgres", func(t *testing.T) {
 		c, p := postgresCluster(t)
 		before, members := timeline(c, p), c.Group("demo/kv").Instances
@@ -88,7 +89,7 @@ func TestPostgresRotatesItsCredentials(t *testing.T) {
 	})
 }
 
-func TestPostgresRestoresADroppedTable(t *testing.T) {
+func TestPostgresRestoresDeletedRows(t *testing.T) {
 	long(t)
 	isolated(t, "postgres", func(t *testing.T) {
 		c, p := postgresCluster(t)
