@@ -38,7 +38,7 @@ groups:
               timeout server 1h
             listen primary
               bind {{.Address}}:{{.Ports.sql}}
-              option httpchk GET /primary
+              option httpchk OPTIONS /primary
               default-server inter 500ms fall 2 rise 1 on-marked-down shutdown-sessions check check-ssl ca-file {{.Files}}/ca.pem
             {{- range .Links.db.Instances}}
               server {{.Name}} {{.Address}}:{{.Ports.sql}} port {{.Ports.api}}

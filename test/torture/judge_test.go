@@ -54,7 +54,7 @@ var printedCommand = regexp.MustCompile(`(?m)(?:^\s*|: )ebb ([^\n` + "`" + `]+)$
 // remedies returns the changing commands that `ebb why` prints, in order.
 func (r *rig) remedies() (commands []string) {
 	for _, match := range printedCommand.FindAllStringSubmatch(r.user.Try("why", group).Stdout+r.whyHosts(), -1) {
-		if command := match[1]; !strings.HasPrefix(command, "logs") && !strings.HasPrefix(command, "why") && !slices.Contains(commands, command) {
+		if command := match[1]; !slices.Contains([]string{"logs", "why", "cannot"}, strings.Fields(command)[0]) && !slices.Contains(commands, command) {
 			commands = append(commands, command)
 		}
 	}

@@ -28,7 +28,7 @@ func (f *flavor) observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 	for _, m := range s.members {
 		fault := s.fault(m)
 		view.Members[m.in.ID] = model.MemberView{
-			Up: m.up, Healthy: fault == "", Dependent: m.up && fault != "" && s.database.replicas == nil, Unknown: m.doubt,
+			Up: m.up, Healthy: fault == "", Dependent: m.up && fault != "" && (s.database.replicas == nil || s.database.young), Unknown: m.doubt,
 			Leader: m == s.primary, Version: m.version(), Detail: fault,
 		}
 	}

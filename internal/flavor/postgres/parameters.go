@@ -178,6 +178,22 @@ func (s *survey) prepareRevision(ctx context.Context) error {
 	return model.Pendingf("%s has restarted with the lower %s", s.primary.in.Name, name)
 }
 
+// awaitReplay is done once a replica knows of the primary's last start. Until then it would start with the old, higher values.
+func (s *survey) awaitReplay(ctx context.Context, m *member) error {
+	db, err := s.f.enter(ctx, s.c, s.primary)
+	if err != nil {
+		return model.Pendingf("%s", plain(err))
+	}
+	defer db.close()
+	flushed, err := db.rows(ctx, "SELECT pg_current_wal_flush_lsn()")
+	if err == nil && sleep.For(ctx, time.Second) == nil {
+		if replayed, _ := db.rows(ctx, "SELECT 1 FROM pg_stat_replication WHERE application_name = $1 AND replay_lsn >= $2", m.name, flushed[0][0]); len(replayed) > 0 {
+			return nil
+		}
+	}
+	return model.Pendingf("it has yet to catch up with the primary, which has just started")
+}
+
 // needsRestart lists the parameters that PostgreSQL 13 to 18 read only at a start.
 const needsRestart = `allow_system_table_mods archive_mode autovacuum_freeze_max_age autovacuum_max_workers autovacuum_multixact_freeze_max_age
 autovacuum_worker_slots bonjour bonjour_name commit_timestamp_buffers data_sync_retry dynamic_shared_memory_type huge_page_size huge_pages

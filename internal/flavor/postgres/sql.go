@@ -89,6 +89,8 @@ type database struct {
 	shared   map[string]int
 	// sources says where each parameter that ebb sets has its value from, if the server knows it.
 	sources map[string]string
+	// young says that it has started or been promoted so lately that its replicas may be yet to find it.
+	young bool
 }
 
 type replica struct {
@@ -101,6 +103,8 @@ func (s session) describe(ctx context.Context) (d database, err error) {
 	d = database{replicas: map[string]replica{}, slots: map[string]bool{}, shared: map[string]int{}, sources: map[string]string{}}
 	rows, err := s.rows(ctx, `SELECT 'replica', application_name, state || ' ' || sync_state, pg_wal_lsn_diff(pg_current_wal_flush_lsn(), flush_lsn)::text FROM pg_stat_replication
 		UNION ALL SELECT 'slot', slot_name::text, '', '' FROM pg_replication_slots
+		UNION ALL SELECT 'young', '', '', '' WHERE now() - interval '30s' < greatest(pg_postmaster_start_time(),
+			(pg_stat_file('pg_wal/' || left(pg_walfile_name(pg_current_wal_lsn()), 8) || '.history', true)).modification)
 		UNION ALL SELECT 'setting', lower(name), source, setting FROM pg_settings`)
 	for _, row := range rows {
 		switch name := row[1]; row[0] {
@@ -111,6 +115,8 @@ func (s session) describe(ctx context.Context) (d database, err error) {
 			}
 		case "slot":
 			d.slots[name] = true
+		case "young":
+			d.young = true
 		default:
 			d.sources[name] = row[2]
 			d.shared[name], _ = strconv.Atoi(row[3]) // only numbers are asked for

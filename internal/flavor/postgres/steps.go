@@ -169,10 +169,15 @@ func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instan
 	} else if in.Reason == model.ForUpdate {
 		err = s.configure(ctx)
 	}
-	if err == nil && s.primary.in.ID == in.ID && len(s.standbys()) > 0 {
+	switch {
+	case err != nil:
+		return err
+	case s.primary.in.ID == in.ID && len(s.standbys()) > 0:
 		return s.switchOver(ctx, nil)
+	case s.primary.in.ID != in.ID && in.Reason == model.ForUpdate && s.database.young && s.of(in).up:
+		return s.awaitReplay(ctx, s.of(in))
 	}
-	return err
+	return nil
 }
 
 // Rejoin has nothing to do, since Patroni finds its role by itself.

@@ -68,7 +68,7 @@ func TestPostgresTakesParametersInEitherDirection(t *testing.T) {
 	long(t)
 	isolated(t, "postgres", func(t *testing.T) {
 		c, p := postgresCluster(t)
-		spec := c.Read("ebb.yaml")
+		spec := strings.Replace(c.Read("ebb.yaml"), "    snapshots:", "    update: {readyFor: 0s}\n    snapshots:", 1)
 		for _, want := range [][2]string{{"50", "8MB"}, {"80", "8MB"}, {"40", "2MB"}} {
 			c.User.Write("ebb.yaml", strings.Replace(spec, `"50"`, `"`+want[0]+`", work_mem: `+want[1], 1))
 			c.do("apply")
