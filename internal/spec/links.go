@@ -35,11 +35,11 @@ func (all *groupSet) checkReferences() {
 			}
 		}
 		for _, name := range g.spec.Needs {
-			if slices.ContainsFunc(g.links, func(link adapter.Link) bool { return link.Group == name }) {
-				continue
-			} else if seen[name] {
+			switch {
+			case slices.ContainsFunc(g.links, func(link adapter.Link) bool { return link.Group == name }):
+			case seen[name]:
 				g.refuse("needs", quote(name)+" is listed twice in needs", "keep one of them")
-			} else if name != "" || !g.followsFromUnread("needs") {
+			case name != "" || !g.followsFromUnread("needs"):
 				all.find(g, "needs."+name, name)
 			}
 			seen[name] = true
@@ -150,7 +150,7 @@ func (g *group) checkTemplatesFor(of *model.GroupSpec, shape string, all *groupS
 		}
 		parts := strings.SplitN(key, ".", 4)
 		if err := render.Check(n.text, &spec, all.specs, len(parts) == 4 && parts[0] == "units" && parts[2] == "files"); err != nil {
-			g.add(n.at, g.key(key), key+": "+err.Error(), `a template can use .Stack .Group .Name .ID .Address .Ports .Volumes .Files .Artifacts .Peers .Members .Cluster .Size .Bootstrap .Links .Host .Secrets .Settings; write {{"{{"}} for the braces themselves`)
+			g.add(n.at, g.key(key), key+": "+err.Error(), `a template can use .Stack .Group .Name .ID .Address .Ports .Volumes .Files .Artifacts .Peers .Members .Cluster .Size .Bootstrap .Links .Host .Secrets .Settings .Draining .TLS .User .Password; write {{"{{"}} for the braces themselves`)
 		} else if shape != "" && parts[0] == "units" {
 			spec.Settings = []byte(shape)
 			if err := render.Check(n.text, &spec, all.specs, len(parts) == 4 && parts[2] == "files"); err != nil {

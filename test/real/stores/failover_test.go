@@ -34,7 +34,7 @@ func TestPostgresFailsOverWithNoController(t *testing.T) {
 		network := testbed.NewSSHNetwork(t)
 		hosts := []*testbed.SSHHost{network.SystemdHost(t), network.SystemdHost(t), network.SystemdHost(t)}
 		c := &cluster{User: ebbtest.New(t), group: "demo/db", port: "sql"}
-		c.User.Write("ebb.yaml", fmt.Sprintf(postgresOnHosts, network.Key, testbed.PostgresBin(t)))
+		c.Write("ebb.yaml", fmt.Sprintf(postgresOnHosts, network.Key, testbed.PostgresBin(t)))
 		c.found(&clients.Postgres{Login: c.current})
 		p, old, endpoints := &clients.Postgres{Login: c.current}, c.leader(), c.endpoints()
 

@@ -20,7 +20,9 @@ func TestNATSKeepsItsStreamsThroughItsLife(t *testing.T) {
 
 func TestNATSRotatesItsCredentials(t *testing.T) {
 	long(t)
-	isolated(t, "nats", func(t *testing.T) { natsCluster(t).rotate(func(l clients.Login) clients.Client { return &clients.NATS{Login: l} }) })
+	isolated(t, "nats", func(t *testing.T) {
+		natsCluster(t).rotate(func(l clients.Login) clients.Client { return &clients.NATS{Login: l} })
+	})
 }
 
 func TestNATSPassesTheFlavorTest(t *testing.T) {

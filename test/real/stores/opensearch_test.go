@@ -69,7 +69,7 @@ func TestOpenSearchHaltsADrainThatDoesNotEnd(t *testing.T) {
 	long(t)
 	isolated(t, "opensearch", func(t *testing.T) {
 		c := fromExample(t, "opensearch", "demo/search", "http")
-		c.User.Write("ebb.yaml", c.Read("ebb.yaml")+"    deadline: 20s\n    startDeadline: 3m\n")
+		c.Write("ebb.yaml", c.Read("ebb.yaml")+"    deadline: 20s\n    startDeadline: 3m\n")
 		c.found(&clients.OpenSearch{})
 		before := c.Group(c.group).Instances
 		leaver := before[2]
@@ -86,7 +86,9 @@ func TestOpenSearchHaltsADrainThatDoesNotEnd(t *testing.T) {
 		send(c, http.MethodPut, "/_cluster/settings", `{"transient": {"cluster.routing.rebalance.enable": "none", "indices.recovery.max_bytes_per_sec": "50b"}}`)
 		send(c, http.MethodPut, "/single/_settings", `{"routing.allocation.require.ebb_id": null}`)
 		wait := c.Start("resume", c.group, "--yes")
-		c.Await("a shard to be moving", func() bool { return strings.Contains(string(send(c, http.MethodGet, "/_cat/shards?format=json", "")), "RELOCATING") })
+		c.Await("a shard to be moving", func() bool {
+			return strings.Contains(string(send(c, http.MethodGet, "/_cat/shards?format=json", "")), "RELOCATING")
+		})
 		if err := syscall.Kill(leaver.Units[0].PID, syscall.SIGKILL); err != nil {
 			t.Fatal(err)
 		}
@@ -108,7 +110,7 @@ func TestOpenSearchRunsManagersAndDataNodesApart(t *testing.T) {
 	long(t)
 	isolated(t, "opensearch", func(t *testing.T) {
 		c := fromExample(t, "opensearch", "demo/data", "http")
-		c.User.Write("ebb.yaml", `version: 1
+		c.Write("ebb.yaml", `version: 1
 stack: demo
 groups:
   managers: {size: 1, provider: process, flavor: {type: opensearch, heap: 256m, role: manager}}

@@ -70,7 +70,7 @@ func TestPostgresTakesParametersInEitherDirection(t *testing.T) {
 		c, p := postgresCluster(t)
 		spec := strings.Replace(c.Read("ebb.yaml"), "    snapshots:", "    update: {readyFor: 0s}\n    snapshots:", 1)
 		for _, want := range [][2]string{{"50", "8MB"}, {"80", "8MB"}, {"40", "2MB"}} {
-			c.User.Write("ebb.yaml", strings.Replace(spec, `"50"`, `"`+want[0]+`", work_mem: `+want[1], 1))
+			c.Write("ebb.yaml", strings.Replace(spec, `"50"`, `"`+want[0]+`", work_mem: `+want[1], 1))
 			c.do("apply")
 			for _, endpoint := range c.endpoints() {
 				if got := [2]string{ask(c, p, endpoint, "SHOW max_connections"), ask(c, p, endpoint, "SHOW work_mem")}; got != want {
