@@ -159,6 +159,14 @@ func observationLast(calls []*model.Call) []*model.Call {
 	return calls
 }
 
+// told returns what the driver would tell the flavor if the group had only these members.
+func (c *core) told(members []*model.InstanceInfo) *model.Cluster {
+	kept := slices.DeleteFunc(slices.Clone(c.rig.Members), func(in *model.Instance) bool {
+		return !slices.ContainsFunc(members, func(m *model.InstanceInfo) bool { return m.ID == in.ID })
+	})
+	return c.driver.Cluster(c.rig.T.Context(), &model.Scene{Roster: model.Roster{Group: c.engine.Group(group).Group, Instances: kept}})
+}
+
 func (c *core) copyRecords() {
 	g := c.engine.Group(group)
 	c.rig.ID, c.rig.Spec.Size, c.rig.Members = g.Group.ClusterID, g.Group.Spec.Size, nil

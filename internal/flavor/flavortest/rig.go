@@ -54,7 +54,7 @@ type Rig struct {
 	// Builtin, if set, is the program of a built-in unit, in place of the test's own binary.
 	Builtin string
 
-	// core is set by Run. It has the generated secrets.
+	// core is set by Run. It has the generated secrets, and runs the steps of a folder.
 	core      *core
 	numbered  int
 	ports     []net.Listener
@@ -95,8 +95,11 @@ func (r *Rig) Open(settings adapter.FlavorSettings) {
 func (r *Rig) Cluster() *model.Cluster {
 	c := &model.Cluster{Group: group, Spec: r.Spec.Info(), ID: r.ID, Dir: r.Dir, Resolve: r.resolve, Exec: r.exec}
 	if r.core != nil && r.core.engine.Group(group) != nil {
-		told := r.core.driver.Cluster(r.T.Context(), &model.Scene{Roster: model.Roster{Group: r.core.engine.Group(group).Group}})
+		told := r.core.told(nil)
 		c.Access, c.Credentials, c.Resolve = told.Access, told.Credentials, told.Resolve
+		c.Run = func(ctx context.Context, s model.Script) (model.Output, error) {
+			return r.core.told(c.Members).Run(ctx, s)
+		}
 	}
 	for _, in := range r.Members {
 		c.Members = append(c.Members, in.Info())

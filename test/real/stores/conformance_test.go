@@ -3,18 +3,24 @@
 package stores
 
 import (
+	"encoding/json"
 	"errors"
 	"net"
+	"path/filepath"
 	"strconv"
 	"syscall"
 	"testing"
 	"time"
 
+	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/flavortest"
+	"example.com/ebb/internal/flavor/folder"
 	"example.com/ebb/internal/flavor/opensearch"
 	"example.com/ebb/internal/flavor/postgres"
 	"example.com/ebb/internal/flavor/postgres/runner"
+	"example.com/ebb/internal/provider/process"
+	"example.com/ebb/internal/spec"
 	"example.com/ebb/internal/testkit/clients"
 	"example.com/ebb/internal/testkit/ebbtest"
 	"example.com/ebb/internal/testkit/testbed"
@@ -80,5 +86,23 @@ func TestOpenSearchConforms(t *testing.T) {
 		settings := opensearch.New().(*opensearch.Settings)
 		settings.Heap = "256m"
 		conform(t, flavortest.New(t, settings, &model.GroupSpec{}), "http", &clients.OpenSearch{})
+	})
+}
+
+func TestNATSConforms(t *testing.T) {
+	long(t)
+	isolated(t, "nats", func(t *testing.T) {
+		dir, _ := filepath.Abs("../../../flavors")
+		stack, err := spec.Parse([]byte("version: 1\nstack: test\ngroups:\n  db: {size: 3, provider: process, flavor: {from: nats}}\n"), spec.Options{Dir: dir, Catalog: adapter.Catalog{
+			Providers: map[string]func() adapter.ProviderSettings{"process": process.New}, Flavors: map[string]func() adapter.FlavorSettings{model.FolderType: folder.New},
+		}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		group, settings := stack.Groups["db"], folder.New()
+		if group.Dir = t.TempDir(); json.Unmarshal(group.Flavor.Settings, settings) != nil {
+			t.Fatalf("the settings are %s", group.Flavor.Settings)
+		}
+		conform(t, flavortest.New(t, settings, group), "client", &clients.NATS{Login: func() ebbtest.Login { return ebbtest.Login{} }, Replicated: true})
 	})
 }
