@@ -133,7 +133,7 @@ func (c chooser) mayRestart(m *member) *hold {
 		if h := c.awaitDependantsStopped(); h != nil {
 			return h
 		}
-		if n.leaving+n.coming > 0 {
+		if n.leaving+n.coming > 0 || c.view().Available && c.anyMember((*member).preparesRestart) {
 			return &hold{} // the steps under way need the survivors
 		}
 	case m.restartReason == model.ForMaintain:
@@ -214,6 +214,11 @@ func (c chooser) modeNow(m *member) model.Mode {
 		}
 	}
 	return m.Mode
+}
+
+// preparesRestart reports whether the instance restarts by itself, and has yet to come to its stop.
+func (m *member) preparesRestart() bool {
+	return m.Phase == model.Restarting && m.Mode == model.Graceful && m.Reason != model.ForMaintain && m.Route().Index(m.Step) < m.Route().Index(model.OpStop)
 }
 
 // restartWanted reports whether the restart that is under way still serves a purpose.

@@ -44,6 +44,8 @@ func (f *flavor) Quiesce(ctx context.Context, c *model.Cluster, in *model.Instan
 func (f *flavor) Rejoin(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
 	s, err := f.managed(ctx, c)
 	switch {
+	case err != nil && in.Mode == model.Undo:
+		return nil // a chore sets it back, once there is a manager
 	case err != nil || s.setting(restartingSetting) != in.ID:
 		return err
 	case !s.isBack(in) && in.Mode != model.Undo:
