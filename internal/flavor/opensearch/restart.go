@@ -77,6 +77,9 @@ func (f *flavor) Checkpoint(ctx context.Context, c *model.Cluster, in *model.Ins
 
 // Verify refuses a node that has come back with another ID.
 func (f *flavor) Verify(ctx context.Context, c *model.Cluster, in *model.InstanceInfo) error {
+	if in.Mode == model.Undo {
+		return nil // it has not been stopped
+	}
 	s, err := f.managed(ctx, c)
 	if err != nil {
 		return err

@@ -232,7 +232,7 @@ func (s *Settings) checkParameters(d *adapter.Description) {
 		case isShared && (err != nil || number < limits.least):
 			d.Refuse(key, fmt.Sprintf("Patroni takes only a whole number from %d for %s", limits.least, name), "write one")
 		case s.Synchronous && name == "synchronous_commit" && !slices.Contains([]string{"on", "true", "remote_apply", "remote_write"}, value):
-			d.Refuse(key, "with this, no write waits for a replica", "remove it, or say `synchronous: false`")
+			d.Refuse(key, "with synchronous_commit "+value+", no write waits for a replica", "remove it, or say `synchronous: false`")
 		}
 	}
 	for _, line := range s.HBA {

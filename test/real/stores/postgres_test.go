@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"example.com/ebb/internal/testkit/clients"
+	"example.com/ebb/internal/testkit/testbed"
 )
 
 func postgresCluster(t *testing.T) (*cluster, *clients.Postgres) {
@@ -112,5 +113,40 @@ func TestPostgresRestoresDeletedRows(t *testing.T) {
 				}
 			}
 		}
+	})
+}
+
+func TestPostgresKeepsItsRowsAloneAndThroughAFullStop(t *testing.T) {
+	long(t)
+	isolated(t, "postgres", func(t *testing.T) {
+		c, _ := postgresCluster(t)
+		c.Run("stop", "demo", "--yes")
+		c.do("start", "demo")
+		c.do("scale", c.group, "1")
+		c.do("replace", c.group)
+		c.do("scale", c.group, "2")
+	})
+}
+
+func TestPostgresIsNotFoundedAgainWhenItsOnlyMemberIsWiped(t *testing.T) {
+	long(t)
+	isolated(t, "postgres", func(t *testing.T) {
+		c, p := postgresCluster(t)
+		c.do("scale", c.group, "1")
+		only := c.leader()
+		c.Run("stop", "demo/proxy", "--yes")
+		c.Run("stop", c.group, "--yes")
+		data := only.Volumes["data"] + "/pgdata"
+		testbed.Run(t, "mv", data, data+".away")
+		c.Run("start", c.group, "--detach")
+		c.Await("Patroni to find no data", func() bool {
+			return strings.Contains(c.Run("logs", c.group+"/"+only.Name), "waiting for leader to bootstrap")
+		})
+		if _, _, err := p.Primary(t.Context(), []string{c.endpoint(only)}); err == nil {
+			t.Fatal("an empty database takes writes")
+		}
+		testbed.Run(t, "mv", "-T", data+".away", data)
+		c.Await("the member to serve", func() bool { return len(c.endpoints()) == 1 })
+		c.check("the return of its data")
 	})
 }
