@@ -23,15 +23,16 @@ import (
 // earlierRelease is the commit of a release whose homes every later one must carry on.
 const earlierRelease = "c442873"
 
-func buildEarlierRelease(t *testing.T) string {
+// withEarlierRelease runs the go command in a copy of that release's source, and returns the folder.
+func withEarlierRelease(t *testing.T, args ...string) string {
 	dir := t.TempDir()
-	source, binary := filepath.Join(dir, "source.tar"), filepath.Join(dir, "ebb")
+	source := filepath.Join(dir, "source.tar")
 	if out, err := exec.Command("git", "-C", "../../..", "archive", "-o", source, earlierRelease).CombinedOutput(); err != nil {
 		t.Skipf("this copy of the source lacks release %s in its history: %s", earlierRelease, out)
 	}
 	testbed.Run(t, "tar", "-xf", source, "-C", dir)
-	testbed.Run(t, "env", "CGO_ENABLED=0", "go", "build", "-C", dir, "-buildvcs=false", "-o", binary, "./cmd/ebb")
-	return binary
+	testbed.Run(t, append([]string{"env", "CGO_ENABLED=0", "go", "-C", dir}, args...)...)
+	return dir
 }
 
 const upgradedStack = `version: 1
@@ -62,8 +63,9 @@ groups:
 `
 
 func TestAHomeOfAnEarlierReleaseCarriesOnWithNoRestart(t *testing.T) {
+	withEarlierRelease(t, "list", "-buildvcs=false", "-deps", "./cmd/ebb") // its modules cannot be downloaded in isolation
 	isolated(t, func(t *testing.T) {
-		earlier := buildEarlierRelease(t)
+		earlier := filepath.Join(withEarlierRelease(t, "build", "-buildvcs=false", "-o", "ebb", "./cmd/ebb"), "ebb")
 		t.Run("processes", func(t *testing.T) { carriesOn(t, earlier) })
 		t.Run("services", func(t *testing.T) { becomesPersistent(t, earlier) })
 	})
