@@ -81,7 +81,7 @@ func New(t testing.TB, settings adapter.FlavorSettings, spec *model.GroupSpec) *
 // Open replaces the flavor, as a restart of ebb or a change of settings does.
 func (r *Rig) Open(settings adapter.FlavorSettings) {
 	r.T.Helper()
-	flavor, err := settings.Open(adapter.Env{Home: r.T.TempDir(), Runner: command.NewRunner(r.Dir), Notify: func(model.GroupKey) {}})
+	flavor, err := settings.Open(adapter.Env{Home: r.T.TempDir(), Runner: command.NewRunner(r.Dir), Notify: func(model.GroupKey, ...string) {}})
 	if err != nil {
 		r.T.Fatal(err)
 	}

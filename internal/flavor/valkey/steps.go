@@ -69,7 +69,7 @@ func repeat(ctx context.Context, look func() (*survey, error), choose func(*surv
 		if err := sleep.For(ctx, pause); err != nil {
 			return err
 		}
-		pause = min(pause*3/2, 10*pace)
+		pause = min(pause*3/2, 5*pace)
 	}
 }
 

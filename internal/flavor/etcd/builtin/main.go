@@ -84,6 +84,9 @@ func serve(ctx context.Context, config *embed.Config) error {
 	}
 	// A leader would wait 7 s for a successor that is stopping too.
 	defer time.AfterFunc(handOverLimit, e.Server.HardStop).Stop()
+	if !errors.Is(err, errOvertaken) {
+		e.Peers = nil // Close would give their streams a second to end, after all is done; the exit ends them
+	}
 	closed := make(chan struct{})
 	go func() { e.Close(); close(closed) }()
 	<-e.Server.StopNotify()
