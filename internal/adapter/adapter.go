@@ -119,8 +119,8 @@ type Env struct {
 	Runner    *command.Runner
 	Blobs     model.Blobs
 	Artifacts *artifact.Cache
-	// Notify asks for the group to be observed now. It never blocks.
-	Notify func(model.GroupKey)
+	// Notify asks for the group to be observed now, because of the instances with these IDs if they are known. It never blocks.
+	Notify func(group model.GroupKey, ids ...string)
 	// Warn tells the user of something in the group's events. A repeated message is dropped.
 	Warn func(group model.GroupKey, message string)
 	// Resolve expands a value, reading the secret that it names relative to dir. A secret read this

@@ -21,9 +21,11 @@ const pipeGrace = 100 * time.Millisecond
 
 // Runner runs commands. It is safe for concurrent use.
 type Runner struct {
-	journal journal
-	pool    pool
-	reaper  reaper
+	journal  journal
+	pool     pool
+	shells   shells
+	laggards laggards
+	reaper   reaper
 }
 
 // NewRunner returns a runner that keeps its files under ebb's home.
@@ -33,6 +35,7 @@ func NewRunner(home string) *Runner {
 
 // Close ends the connections that the runner holds.
 func (r *Runner) Close() error {
+	r.shells.end(func(*keptShell) bool { return true })
 	r.pool.close()
 	r.reaper.close()
 	return nil

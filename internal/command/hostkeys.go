@@ -68,6 +68,8 @@ func (unwritten) Put(context.Context, string, []byte) error { return nil }
 // Forget drops the connections to a host that is gone, and its pinned key. Volumes may stay on a
 // borrowed machine, so that keeps its key, and what is under way there finishes.
 func (r *Runner) Forget(ctx context.Context, gone *model.Host) {
+	r.shells.end(func(sh *keptShell) bool { return sh.host.ID == gone.ID })
+	r.laggards.note(gone, 0, nil)
 	if gone.Borrowed {
 		r.pool.retire(gone.ID)
 		return

@@ -138,6 +138,7 @@ func (s *sim) answer(f *flight, result model.Result) {
 	default:
 		f.over = true
 		s.flights = slices.DeleteFunc(s.flights, func(other *flight) bool { return other == f })
+		s.check.Answered(f.call, result)
 		s.engine.Finish(f.call.Seq, result, s.world.Now)
 	}
 }

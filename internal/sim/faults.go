@@ -179,7 +179,7 @@ func (st *storm) afflict(n *world.Node) {
 		st.world.Lose(n)
 	}
 	if st.chance(0.6) {
-		st.hint(n.Group)
+		st.hintAt(n)
 	}
 }
 

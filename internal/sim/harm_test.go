@@ -145,7 +145,7 @@ func (st *story) harmNode(verb string, n *world.Node) error {
 	default:
 		return fmt.Errorf("a story has no word %q", verb)
 	}
-	st.hint(n.Group)
+	st.hintAt(n)
 	return nil
 }
 

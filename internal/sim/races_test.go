@@ -61,7 +61,7 @@ func races() []race {
 				return in.Forced && !in.Doubt.IsZero() && p.world.Node(in.ID) == nil
 			})
 		}},
-		{652, "a second loss sets the brake as the repair of the first has made the second a surplus", func(p pass) bool {
+		{1106, "a second loss sets the brake as the repair of the first has made the second a surplus", func(p pass) bool {
 			return p.moves(model.Serving, model.Draining, func(in *model.Instance) bool {
 				g := p.store.Groups[in.Group]
 				return in.Reason == model.ForShrink && (in.Mode == model.Failing || in.Mode == model.Down) && in.Asked == "" && g.Spec == g.Good && g.Spec.Repair.After != model.Forever

@@ -101,6 +101,9 @@ func (a *author) newGroup(provider, software string, adjust func(*model.GroupSpe
 	if adjust != nil {
 		adjust(g)
 	}
+	if d := a.diceFor("large"); g.Names == nil && g.Ports["client"] == 0 && d.chance(0.1) && slices.Contains([]string{"plain", "probed", "hooks"}, software) {
+		g.Size = 8 + d.rng.IntN(4)
+	}
 	switch software {
 	case "hooks":
 		hooks(0.9, model.OpDrain, model.OpUndrain)

@@ -246,6 +246,13 @@ func (s *sim) hint(keys ...model.GroupKey) {
 	}
 }
 
+// hintAt is hint for an event that names its instance.
+func (s *sim) hintAt(n *world.Node) {
+	if s.engine != nil {
+		s.engine.Hint(n.Group, n.ID)
+	}
+}
+
 func latest(a, b time.Time) time.Time {
 	if a.After(b) {
 		return a

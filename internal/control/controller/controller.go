@@ -101,7 +101,7 @@ func New(ctx context.Context, config Config) (*Controller, error) {
 	c.runner = command.NewRunner(config.Env.Home)
 	env := config.Env
 	env.Runner, env.Blobs = c.runner, config.Term.Blobs()
-	env.Notify = func(key model.GroupKey) { c.inbox.post(func() { c.engine.Hint(key) }) }
+	env.Notify = func(key model.GroupKey, ids ...string) { c.inbox.post(func() { c.engine.Hint(key, ids...) }) }
 	env.Warn = func(key model.GroupKey, text string) { c.inbox.post(func() { c.warn(key, text) }) }
 	c.driver = driver.New(config.Catalog, env, config.Place)
 	c.driver.OnHook = func(event model.Event) { c.inbox.post(func() { c.engine.Note(event, c.clock.now()) }) }

@@ -14,6 +14,7 @@ import (
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/adapter/artifact"
+	"example.com/ebb/internal/adapter/keylock"
 	"example.com/ebb/internal/adapter/panics"
 	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/core/model"
@@ -35,12 +36,15 @@ type Driver struct {
 	folders  folders
 	states   hookStates
 	log      hookLog
+	viewing  keylock.Set // by group
 
 	mu        sync.Mutex
 	providers map[string]model.Provider
 	flavors   map[string]model.Flavor
 	// newest holds each group's present provider settings.
 	newest map[model.GroupKey]model.Adapter
+	// probing holds a place for each probe that a group has under way.
+	probing map[model.GroupKey]chan struct{}
 }
 
 // Runner runs commands, here or on hosts.
@@ -69,7 +73,7 @@ func (p Place) sees(machine string) error {
 func New(catalog adapter.Catalog, env adapter.Env, place Place) *Driver {
 	d := &Driver{Runner: env.Runner, catalog: catalog, place: place, providers: map[string]model.Provider{}, flavors: map[string]model.Flavor{}}
 	d.ports = newPorts()
-	d.newest = map[model.GroupKey]model.Adapter{}
+	d.newest, d.probing = map[model.GroupKey]model.Adapter{}, map[model.GroupKey]chan struct{}{}
 	d.folders = folders{home: env.Home, machine: place.Machine, blobs: env.Blobs}
 	d.accounts.blobs, d.accounts.known = env.Blobs, map[model.GroupKey]account{}
 	d.states.blobs, d.states.known, d.log.groups = env.Blobs, map[string]hookState{}, map[model.GroupKey]*groupLog{}
@@ -80,10 +84,13 @@ func New(catalog adapter.Catalog, env adapter.Env, place Place) *Driver {
 	return d
 }
 
-// Do makes a call, and returns within its time-out or soon after.
+// Do makes a call, and returns within its time-out or soon after. An observation has that for each of its parts.
 func (d *Driver) Do(ctx context.Context, call *model.Call) (result model.Result) {
-	ctx, cancel := context.WithTimeoutCause(ctx, call.Timeout, fmt.Errorf("no answer within %s", model.Duration(call.Timeout)))
-	defer cancel()
+	if call.Op != model.OpObserve {
+		var cancel func()
+		ctx, cancel = limit(ctx, call)
+		defer cancel()
+	}
 	err := panics.Catch(func() error { return d.dispatch(ctx, call, &result) })
 	var pending *model.PendingError
 	var refused *model.RefusedError
@@ -103,6 +110,10 @@ func (d *Driver) Do(ctx context.Context, call *model.Call) (result model.Result)
 	}
 	result.Message = shorten(d.secrets.mask(err.Error()))
 	return result
+}
+
+func limit(ctx context.Context, call *model.Call) (context.Context, func()) {
+	return context.WithTimeoutCause(ctx, call.Timeout, fmt.Errorf("no answer within %s", model.Duration(call.Timeout)))
 }
 
 // shorten bounds a message that may quote a program's output. It keeps both ends.
@@ -239,6 +250,9 @@ func (d *Driver) Track(w *model.Writes) {
 	}
 	for _, g := range w.Groups.Drop {
 		eachAdapter(d, func(f model.Forgetter) { f.Forget(g.Key) })
+		d.mu.Lock()
+		delete(d.probing, g.Key)
+		d.mu.Unlock()
 	}
 }
 

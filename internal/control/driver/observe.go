@@ -13,22 +13,27 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-// observe lists the group's instances and probes them, and meanwhile asks the cluster how it stands.
+// observe lists the group's instances and probes them, and meanwhile asks the cluster how it stands. The
+// call's time-out is that of each of these, so that the last of many probes has as long as the first.
 func (j *job) observe(ctx context.Context) *model.Observation {
 	obs := &model.Observation{}
+	asking, cancel := limit(ctx, j.Call)
+	defer cancel()
 	var viewing conc.WaitGroup
 	if j.group.Spec.HasView() && j.Only == nil {
 		viewing.Go(func() {
-			if err := panics.Catch(func() (err error) { obs.View, err = j.view(ctx); return err }); err != nil {
+			if err := panics.Catch(func() (err error) { obs.View, err = j.view(asking); return err }); err != nil {
 				obs.ViewErr = err.Error()
 			}
 		})
 	}
-	var err error
-	if obs.Listed, err = j.list(ctx); err != nil {
-		obs.ListErr = err.Error()
+	if j.Name != model.ViewOnly {
+		var err error
+		if obs.Listed, err = j.list(asking); err != nil {
+			obs.ListErr = err.Error()
+		}
+		obs.Probes = j.probeAll(ctx, obs.Listed)
 	}
-	obs.Probes = j.probeAll(ctx, obs.Listed)
 	viewing.Wait()
 	j.maskAll(obs)
 	return obs
@@ -47,8 +52,8 @@ func (d *Driver) List(ctx context.Context, scene *model.Scene) (listed []model.L
 func (j *job) list(ctx context.Context) ([]model.Listed, error) {
 	scopes := []*model.Scope{j.scope(j.group.Spec)}
 	site := map[string]*model.Scope{}
-	for _, in := range j.Scene.Instances {
-		if !in.MayExist() && !j.group.SpecOf(in).Traits.Inert || !j.covers(in.Host) {
+	for _, in := range j.Observes() {
+		if !in.MayExist() && !j.group.SpecOf(in).Traits.Inert {
 			continue
 		}
 		spec := j.group.SiteOf(in)
@@ -64,6 +69,9 @@ func (j *job) list(ctx context.Context) ([]model.Listed, error) {
 	}
 	var all []model.Listed
 	for _, scope := range scopes {
+		if scope.Partial && len(scope.Members) == 0 {
+			continue
+		}
 		provider, err := j.providerAt(scope.Spec)
 		if err != nil {
 			return nil, err
@@ -83,13 +91,18 @@ func (j *job) list(ctx context.Context) ([]model.Listed, error) {
 	return all, nil
 }
 
-// covers reports whether a listing must ask the host with this ID. An empty ID is no host.
+// covers reports whether a listing must ask the host with this ID.
 func (j *job) covers(host string) bool {
-	return j.Only == nil || host == "" || slices.ContainsFunc(j.Only, func(in *model.Instance) bool { return in.Host == host })
+	return j.Only == nil || slices.ContainsFunc(j.Only, func(in *model.Instance) bool { return in.Host == host })
 }
 
 func (j *job) scope(spec *model.GroupSpec) *model.Scope {
 	scope := &model.Scope{Group: j.group.Key, Spec: spec, Dir: j.dir, Env: j.variables(nil), Input: func() []byte { return j.input(invocation{}) }}
+	if scope.Partial = j.Only != nil; j.Hurried {
+		scope.Patience = model.Hurried
+	} else if j.Op == model.OpObserve {
+		scope.Patience = model.Brief
+	}
 	if hosts, ok := j.Scene.Sibling(spec.Hosts); ok {
 		for _, in := range hosts.Serving() {
 			if !j.covers(in.ID) {
@@ -116,6 +129,11 @@ func (j *job) view(ctx context.Context) (model.ClusterView, error) {
 			return view, err
 		}
 	}
+	unlock, err := j.viewing.Lock(ctx, string(j.group.Key)) // two observations may overlap, and their hooks must not
+	if err != nil {
+		return view, err
+	}
+	defer unlock()
 	if spec.HasHook(model.OpSettled) && view.Settled {
 		view.Reason = ""
 		if err := j.hook(ctx, model.OpSettled, nil); err != nil {

@@ -33,14 +33,15 @@ func (j *job) probeAll(ctx context.Context, listed []model.Listed) map[string]mo
 	for _, l := range listed {
 		off[l.ID] = l.Presence == model.Off || l.Presence == model.Vanished
 	}
-	asked := j.Scene.Instances
-	if j.Only != nil {
-		asked = j.Only
-	}
-	running := slices.DeleteFunc(slices.Clone(asked), func(in *model.Instance) bool {
+	places := j.probePlaces()
+	running := slices.DeleteFunc(slices.Clone(j.Observes()), func(in *model.Instance) bool {
 		return off[in.ID] || in.Phase == model.Creating || in.Phase.Departed()
 	})
 	results := iter.Mapper[*model.Instance, model.Probe]{MaxGoroutines: maxProbes}.Map(running, func(in **model.Instance) model.Probe {
+		places <- struct{}{} // each holder ends within its time-out, and waiters come in turn
+		defer func() { <-places }()
+		ctx, cancel := limit(ctx, j.Call)
+		defer cancel()
 		return j.judge(ctx, *in)
 	})
 	probes := make(map[string]model.Probe, len(running))
@@ -48,6 +49,15 @@ func (j *job) probeAll(ctx context.Context, listed []model.Listed) map[string]mo
 		probes[in.ID] = results[i]
 	}
 	return probes
+}
+
+func (j *job) probePlaces() chan struct{} {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.probing[j.group.Key] == nil {
+		j.probing[j.group.Key] = make(chan struct{}, maxProbes)
+	}
+	return j.probing[j.group.Key]
 }
 
 // judge runs the present probe. If that does not pass, the probe may be at fault, so the instance's
@@ -60,7 +70,7 @@ func (j *job) judge(ctx context.Context, in *model.Instance) model.Probe {
 			probe.Detail = err.Error()
 		}
 		if err != nil && ctx.Err() != nil {
-			probe.Verdict = model.Inconclusive // the observation ran out of time, which may not be this one's fault
+			probe.Verdict = model.Inconclusive // it was cancelled, or its earlier probes used its time up
 		}
 		return probe
 	}

@@ -18,6 +18,7 @@ type metrics struct {
 	registry *prometheus.Registry
 	commits  prometheus.Histogram
 	records  prometheus.Counter
+	observed prometheus.Counter
 	calls    *prometheus.CounterVec
 	callTime *prometheus.HistogramVec
 }
@@ -27,6 +28,7 @@ func newMetrics(s *server) *metrics {
 	with, buckets := promauto.With(m.registry), prometheus.ExponentialBuckets(0.001, 4, 10)
 	m.commits = with.NewHistogram(prometheus.HistogramOpts{Name: "ebb_commit_seconds", Help: "How long commits to the store take.", Buckets: buckets})
 	m.records = with.NewCounter(prometheus.CounterOpts{Name: "ebb_records_written_total", Help: "Records stored or removed."})
+	m.observed = with.NewCounter(prometheus.CounterOpts{Name: "ebb_instances_observed_total", Help: "Instances that observations have covered."})
 	m.calls = with.NewCounterVec(prometheus.CounterOpts{Name: "ebb_calls_total", Help: "Calls to providers, flavors and hooks."}, []string{"op", "outcome"})
 	m.callTime = with.NewHistogramVec(prometheus.HistogramOpts{Name: "ebb_call_seconds", Help: "How long those calls take.", Buckets: buckets}, []string{"op"})
 	m.registry.MustRegister(m, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -45,6 +47,9 @@ func (m *metrics) committed(w *model.Writes, took time.Duration) {
 func (m *metrics) called(call *model.Call, result model.Result, took time.Duration) {
 	m.calls.WithLabelValues(string(call.Op), string(result.Outcome)).Inc()
 	m.callTime.WithLabelValues(string(call.Op)).Observe(took.Seconds())
+	if call.Op == model.OpObserve {
+		m.observed.Add(float64(len(call.Observes())))
+	}
 }
 
 // Describe sends nothing: which gauges there are depends on whether this controller leads.

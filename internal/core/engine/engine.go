@@ -382,11 +382,23 @@ func (e *Engine) Finish(seq uint64, result model.Result, now time.Time) {
 	}
 }
 
-// Hint asks for a group to be observed now.
-func (e *Engine) Hint(key model.GroupKey) {
-	if g := e.groups[key]; g != nil {
+// Hint asks for a group to be observed now. In a large one, the instances with these IDs will do.
+func (e *Engine) Hint(key model.GroupKey, ids ...string) {
+	g := e.groups[key]
+	if g == nil {
+		return
+	}
+	if e.agenda.mark(key); len(ids) == 0 || !g.Large() {
 		g.Facts.Hint()
-		e.agenda.mark(key)
+		return
+	}
+	e.advance(e.now)
+	for _, id := range ids {
+		if g.Facts.Lookup(id) != nil {
+			g.Facts.HintAt(id, e.now)
+		} else {
+			g.Facts.Hint()
+		}
 	}
 }
 

@@ -3,18 +3,16 @@
 package facts
 
 import (
-	"cmp"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"example.com/ebb/internal/core/model"
 )
 
 const (
-	// RecentFor is how long after its end an observation may justify taking an instance out.
-	RecentFor = time.Second
+	// RecentFor is how long after its end an observation may justify taking an instance out. One of a
+	// large group may for up to recentPerInstance times its size.
+	RecentFor         = time.Second
+	recentPerInstance = 50 * time.Millisecond
 	// FlapLimit is how many crashes make a unit unhealthy until it has stayed up for stableAfter.
 	FlapLimit   = 3
 	stableAfter = 10 * time.Second
@@ -38,8 +36,10 @@ type Group struct {
 	// Began and Ended bound the last observation of the whole group, and Err is why its listing failed.
 	Began, Ended time.Time
 	Err          string
-	// View is the cluster's own word. Without one, the group counts as available and settled.
-	View model.ClusterView
+	// View is the cluster's own word. Without one, the group counts as available and settled. Viewed is
+	// when the observation began that it comes from.
+	View   model.ClusterView
+	Viewed time.Time
 	// Strays are listed instances that carry an ID of ebb's and have no record.
 	Strays []model.Listed
 	// Moved is when a record of the group last changed.
@@ -56,9 +56,16 @@ type Group struct {
 	Running int
 
 	seen map[string]*Instance
-	// took is how long the last observation with a listing took.
-	took time.Duration
-	late bool
+	// took is how long the last observation with a listing took, and covered how many instances it had.
+	took    time.Duration
+	covered int
+	late    bool
+	// listWarning is what that listing said against supervision.
+	listWarning string
+	// notWhole is the last time that an observation showed the group not to be whole.
+	notWhole time.Time
+	// hinted holds, by ID, when a provider told of an instance that has not been observed since.
+	hinted map[string]time.Time
 	// stale says that something has happened since the last observation began.
 	stale bool
 	// doubted says that it was stale when the observation under way began.
@@ -98,7 +105,7 @@ type Instance struct {
 }
 
 // New returns facts that know nothing yet.
-func New() *Group { return &Group{seen: map[string]*Instance{}} }
+func New() *Group { return &Group{seen: map[string]*Instance{}, hinted: map[string]time.Time{}} }
 
 // Of returns what is known about an instance.
 func (f *Group) Of(id string) Instance {
@@ -115,13 +122,21 @@ func (f *Group) Lookup(id string) *Instance { return f.seen[id] }
 func (f *Group) Stale() bool { return f.stale }
 
 // Recent reports whether the last observation is fit to base a step on.
-func (f *Group) Recent(now time.Time) bool {
-	return !f.stale && !f.doubted && now.Sub(f.Ended) <= RecentFor
+func (f *Group) Recent(now time.Time, within time.Duration) bool {
+	return !f.stale && !f.doubted && now.Sub(f.Ended) <= within
+}
+
+// Spacing returns for how long an observation of a large group stays recent, and how soon after it the
+// next should begin while steps rest on it. Observing then takes about a fifth of the time.
+func (f *Group) Spacing(spec *model.GroupSpec) (within, pause time.Duration) {
+	within = max(RecentFor, min(6*f.took, time.Duration(f.covered)*recentPerInstance, spec.Poll.Std()))
+	return within, min(4*f.took, within*2/3)
 }
 
 // Known returns a copy of the observations, without the calls.
 func (f *Group) Known() *Group {
-	known := &Group{Began: f.Began, Ended: f.Ended, Err: f.Err, View: f.View, Strays: f.Strays, Leader: f.Leader, seen: maps.Clone(f.seen)}
+	known := New()
+	known.Began, known.Ended, known.Err, known.View, known.Viewed, known.Strays, known.Leader = f.Began, f.Ended, f.Err, f.View, f.Viewed, f.Strays, f.Leader
 	for id, fact := range f.seen {
 		copied := *fact
 		copied.Tries, copied.Supervisor.switching = nil, false
@@ -141,8 +156,17 @@ func (f *Group) Late() bool { return f.late }
 // Hint says that the group has changed, so that it is observed again at once.
 func (f *Group) Hint() { f.stale = true }
 
+// HintAt says that one instance has changed.
+func (f *Group) HintAt(id string, now time.Time) { f.hinted[id] = now }
+
+// Hinted reports whether an instance has changed since its last observation began.
+func (f *Group) Hinted(id string) bool { return !f.hinted[id].IsZero() }
+
 // Forget drops what is known about an instance whose record is gone.
-func (f *Group) Forget(id string) { delete(f.seen, id) }
+func (f *Group) Forget(id string) {
+	delete(f.seen, id)
+	delete(f.hinted, id)
+}
 
 func (f *Group) fact(id string) *Instance {
 	fact := f.seen[id]
@@ -151,180 +175,6 @@ func (f *Group) fact(id string) *Instance {
 		f.seen[id] = fact
 	}
 	return fact
-}
-
-// absorb takes in an observation of the whole group. It vouches only for instances that existed when it began.
-func (f *Group) absorb(call *model.Call, obs *model.Observation, now time.Time) {
-	g := call.Scene.Group
-	f.late = false
-	if took := now.Sub(call.Began); obs.ListErr == "" {
-		f.late, f.took = took > 2*max(f.took, RecentFor), took
-		f.stale = f.stale || f.late
-	}
-	f.Began, f.Ended, f.Err, f.Leader, f.doubted = call.Began, now, obs.ListErr, "", false
-	view := obs.View
-	switch {
-	case !g.Spec.HasView():
-		view = model.ClusterView{Available: true, Settled: true}
-	case obs.ViewErr != "":
-		view = model.ClusterView{Available: !g.Spec.Flavored(), Reason: obs.ViewErr}
-	}
-	if view.Chore != f.View.Chore {
-		f.ChoreSince = call.Began
-	}
-	if i := slices.IndexFunc(obs.Listed, func(l model.Listed) bool { return l.Supervision.Warning != "" }); i >= 0 && g.Spec.WantsSupervision() {
-		view.Warnings = append(slices.Clip(view.Warnings), obs.Listed[i].Supervision.Warning)
-	}
-	f.View = view
-
-	unrecorded := f.absorbEach(call, call.Scene.Instances, obs, now)
-	whole, serving := view.Settled && view.Available, 0
-	for _, in := range call.Scene.Instances {
-		fact := f.seen[in.ID]
-		if !in.MayExist() || fact == nil {
-			continue
-		}
-		if fact.Member.Leader && f.Leader == "" {
-			f.Leader = in.ID
-		}
-		if in.Phase == model.Serving {
-			serving, whole = serving+1, whole && fact.Health == Healthy
-		}
-	}
-	switch {
-	case !whole || serving == 0 && g.Size() > 0 && g.Spec.HasView():
-		f.WholeSince = time.Time{}
-	case f.WholeSince.IsZero():
-		f.WholeSince = call.Began
-	}
-	f.Strays = nil
-	for _, l := range obs.Listed {
-		if _, stray := unrecorded[l.ID]; stray && model.IsID(l.ID) && obs.ListErr == "" {
-			f.Strays = append(f.Strays, l)
-		}
-	}
-}
-
-// absorbEach takes in what an observation says of some instances, and returns the rest of its listing.
-func (f *Group) absorbEach(call *model.Call, instances []*model.Instance, obs *model.Observation, now time.Time) map[string]model.Listed {
-	listed := make(map[string]model.Listed, len(obs.Listed))
-	for _, l := range obs.Listed {
-		listed[l.ID] = l
-	}
-	for _, in := range instances {
-		l, found := listed[in.ID]
-		delete(listed, in.ID)
-		fact := f.seen[in.ID]
-		switch {
-		case !in.MayExist() || fact == nil:
-			continue
-		case obs.ListErr != "":
-			l = model.Listed{Presence: model.Unreachable, Detail: obs.ListErr}
-		case !found:
-			l = model.Listed{Presence: model.Missing, Detail: "the provider does not list it"}
-		}
-		if call.Only == nil { // or it has no view
-			fact.Member = obs.View.Members[in.ID]
-		}
-		fact.absorb(call.Began, call.Scene.Group, in, l, obs)
-		if fact.Ended = now; in.Phase == model.Serving && fact.Health != Healthy {
-			f.WholeSince = time.Time{}
-		}
-	}
-	return listed
-}
-
-func (fact *Instance) absorb(at time.Time, g *model.Group, in *model.Instance, l model.Listed, obs *model.Observation) {
-	spec, probe := g.SiteOf(in), obs.Probes[in.ID]
-	if at.Sub(fact.Ended)-g.Spec.Poll.Std() > oldAfter {
-		fact.Crashes = 0 // it may have been stable all the while that nobody looked
-	}
-	fact.At, fact.Presence, fact.Units = at, l.Presence, l.Units
-	member, inView := obs.View.Members[in.ID]
-	judged := spec.Flavored() && obs.ViewErr == "" && !member.Unknown
-	if probe.PassesEarlier && in.Revision != g.Spec.Revision {
-		probe = model.Probe{Verdict: model.Pass}
-	}
-
-	if l.Presence != model.Missing {
-		fact.missingSince = time.Time{}
-	} else if fact.missingSince.IsZero() {
-		fact.missingSince = at
-	}
-	answers := probe.Verdict == model.Pass || probe.Verdict == model.Unready || probe.PassesEarlier || obs.ViewErr == "" && member.Up
-	lost := l.Presence == model.Missing && !answers && missingForGood(spec, in, fact)
-	fact.Dead = l.Presence == model.Off || l.Presence == model.Vanished || lost
-	silent := fact.Dead || probe.Verdict == model.Silent && !probe.PassesEarlier || judged && !member.Up
-	fact.Up = l.Presence == model.Running && !silent && probe.Verdict != model.Inconclusive && (judged || !spec.Flavored())
-	if !silent {
-		fact.SilentSince = time.Time{}
-	} else if fact.LastSilent = at; fact.SilentSince.IsZero() {
-		fact.SilentSince = at
-	}
-	if fact.Supervisor.absorb(at, l) {
-		fact.Crashes, fact.RevivedAt = fact.Crashes+1, at
-	}
-	crashed := crashedUnit(l.Units)
-	if l.Presence == model.Running && crashed == "" && at.Sub(fact.RevivedAt) >= stableAfter {
-		fact.Crashes = 0
-	}
-
-	// A member that answers is to blame only while its cluster works.
-	health, detail, itself := Unhealthy, "", !spec.Flavored() || judged && !member.Dependent && (obs.View.Available || inView && !member.Up)
-	switch {
-	case fact.Dead || l.Presence == model.Starting:
-		detail, itself = cmp.Or(l.Detail, "it is "+string(l.Presence)), true
-		if try := fact.Tries.Find(model.OpRevive, ""); fact.Dead && try != nil && try.Failures > 0 && !try.Done() {
-			detail = "it cannot be started: " + try.Result.Message
-		}
-	case crashed != "":
-		detail, itself = cmp.Or(l.Detail, "unit "+crashed+" does not run"), true
-	case probe.Verdict == model.Unready || probe.Verdict == model.Silent:
-		detail, itself = probe.Detail, itself && !probe.PassesEarlier
-	case judged && !inView:
-		detail = cmp.Or(obs.View.Reason, "the cluster does not know it")
-	case judged && !member.Healthy:
-		detail = cmp.Or(member.Detail, "the cluster calls it unhealthy")
-	case l.Presence != model.Running:
-		health, detail = Unknown, l.Detail
-	case probe.Verdict == model.Inconclusive:
-		health, detail = Unknown, probe.Detail
-	case spec.Flavored() && !judged:
-		health, detail = Unknown, cmp.Or(obs.ViewErr, member.Detail)
-	case fact.Crashes >= FlapLimit:
-		detail, itself = flapping+cmp.Or(strings.TrimPrefix(fact.Detail, flapping), "its supervisor starts it each time"), true
-	default:
-		health = Healthy
-	}
-	failing := health == Unhealthy && itself
-	if health != fact.Health || failing && !fact.Failing {
-		fact.Since = at
-		if lost {
-			fact.Since = fact.missingSince
-		}
-	}
-	fact.Health, fact.Detail, fact.Failing = health, detail, failing
-}
-
-// missingForGood reports whether an instance has been left out of listings for long enough to
-// count as lost. A listing may lag behind a create, and may be short for a while.
-func missingForGood(spec *model.GroupSpec, in *model.Instance, fact *Instance) bool {
-	if spec.Traits.Exact {
-		return true
-	}
-	if !in.Listed && fact.At.Sub(model.Latest(in.MadeAt, in.Doubt, in.Since)) < spec.ListLag.Std() {
-		return false
-	}
-	return fact.At.After(fact.missingSince) && fact.At.Sub(fact.missingSince) >= min(spec.ListLag, spec.Repair.After).Std()
-}
-
-func crashedUnit(units []model.UnitState) string {
-	for _, u := range units {
-		if u.State == model.Off {
-			return u.Name
-		}
-	}
-	return ""
 }
 
 // Present reports whether the provider has listed the instance as existing.

@@ -104,12 +104,15 @@ func Backoff(failures int) time.Duration {
 func (f *Group) Begin(call *model.Call) {
 	f.Running++
 	if call.Instance == nil {
+		if call.Op == model.OpObserve && call.Name != "" { // there is one for each host
+			f.Tries = slices.DeleteFunc(slices.Clone(f.Tries), func(t *Try) bool { return t.Op == call.Op && t.Name != "" && !t.Running })
+		}
 		f.Tries.begin(call, call.Scene.Group.StepAt)
 		if call.Op == model.OpObserve {
-			if call.Only == nil {
+			if call.Name == "" {
 				f.stale, f.doubted = false, f.stale
 			}
-			for _, in := range call.Scene.Instances {
+			for _, in := range call.Observes() {
 				if in.MayExist() {
 					f.fact(in.ID)
 				}
@@ -155,10 +158,13 @@ func (f *Group) End(call *model.Call, result model.Result, now time.Time) {
 		if obs == nil {
 			obs = &model.Observation{ListErr: result.Message, ViewErr: result.Message}
 		}
-		if call.Only == nil {
+		switch call.Name {
+		case "":
 			f.absorb(call, obs, now)
-		} else {
-			f.absorbEach(call, call.Only, obs, now)
+		case model.ViewOnly:
+			f.absorbView(call, obs)
+		default:
+			f.absorbEach(call, obs, now)
 		}
 	case model.OpStart, model.OpSync:
 		try.Digest, try.Peers = call.Scene.Digest(), call.Scene.LinkPeers()

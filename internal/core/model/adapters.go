@@ -32,7 +32,7 @@ type Provider interface {
 	// DeleteVolume deletes a volume. It succeeds if the volume is gone, and is Refused if the provider
 	// knows of anything that has it, recorded or not.
 	DeleteVolume(ctx context.Context, v *Volume) error
-	// List returns every instance labelled with the group, recorded or not. An instance that it
+	// List returns every instance labelled with the group, recorded or not, unless the scope is Partial. An instance that it
 	// cannot see, as on a host that does not answer, is listed as Unreachable and never left out.
 	// Such a host without members is one Unreachable entry without an ID.
 	List(ctx context.Context, scope *Scope) ([]Listed, error)
@@ -170,7 +170,22 @@ type Scope struct {
 	Members []*Subject
 	// Hosts are the hosts that the group may have instances on. It is empty without `hosts`.
 	Hosts []*Host
+	// Partial says that only Members matter, so that a listing may leave out all else. Hosts then has only theirs.
+	Partial  bool
+	Patience Patience
 }
+
+// Patience says how long a listing waits for a host that kept the last one waiting.
+type Patience int
+
+const (
+	// Patient waits as for any other.
+	Patient Patience = iota
+	// Brief waits only a moment for one that did not answer.
+	Brief
+	// Hurried does not wait for that, nor for a slow one that has no members.
+	Hurried
+)
 
 // Listed is one instance as its provider sees it.
 type Listed struct {

@@ -16,7 +16,8 @@ type Call struct {
 	Scene *Scene
 	// Instance is nil in a call for a whole group.
 	Instance *Instance
-	// Name tells apart calls of one op on one instance: it is a cleanup's name or an action's ID.
+	// Name tells apart calls of one op on one subject: it is a cleanup's name, an action's ID, or the scope
+	// of an observation that is not of the whole group.
 	Name      string
 	Successor *Instance
 	// Reason is why the instance would go, in a question about one that has yet to be chosen.
@@ -25,9 +26,22 @@ type Call struct {
 	Leavers []*Instance
 	// Only, if set, limits an observation to these instances: to a listing of their hosts and to their
 	// probes, without the cluster's view.
-	Only   []*Instance
-	Volume *Volume
-	Action *Action
+	Only []*Instance
+	// Hurried says that steps wait for an observation, so that it waits for no host that it can do without.
+	Hurried bool
+	Volume  *Volume
+	Action  *Action
+}
+
+// ViewOnly is the Name of an observation of the cluster's view alone.
+const ViewOnly = "view"
+
+// Observes returns the instances that an observation covers.
+func (c *Call) Observes() []*Instance {
+	if c.Name == "" {
+		return c.Scene.Instances
+	}
+	return c.Only
 }
 
 // Outcome is how a call ended.

@@ -69,9 +69,9 @@ func (r router) diedDraining(m *member) *hold {
 
 // awaitSurvival believes a finished drain only if the leaver was up throughout the call and after.
 func (r router) awaitSurvival(m *member) *hold {
-	switch last := m.fact.Tries.Find(model.OpDrain, ""); {
-	case !r.observedSince(m.StepAt):
-		return r.await(m, model.WaitProvider, "an observation of it after its drain").observe(m.StepAt)
+	switch last, unseen := m.fact.Tries.Find(model.OpDrain, ""), r.awaitEvidence(m, "an observation of it after its drain"); {
+	case unseen != nil:
+		return unseen
 	case r.unobservable:
 	case !m.fact.Up:
 		return r.await(m, model.WaitHealth, "proof that it was still up after its drain").because(m.fact.Detail).observe(r.pace(m.StepAt))
@@ -85,11 +85,11 @@ func (r router) awaitSurvival(m *member) *hold {
 // over again if it has come back.
 func (r router) awaitPermit(m *member) *hold {
 	handoff := m.fact.Tries.Since(model.OpHandoff, m.StepAt)
-	switch {
+	switch unseen := r.awaitEvidence(m, newObservation); {
 	case handoff != nil && handoff.Running:
 		return r.pursue(m, handoff, model.Call{Op: model.OpHandoff})
-	case !r.observedSince(m.StepAt):
-		return r.await(m, model.WaitProvider, newObservation).observe(m.StepAt)
+	case unseen != nil:
+		return unseen
 	case m.Phase == model.Draining && m.Mode == model.Down && m.fact.Up && r.spec.DrainsByHook():
 		return &hold{detour: drainAsUp} // it is back, with whatever its drain did not see
 	}
@@ -101,7 +101,7 @@ func (r router) awaitPermit(m *member) *hold {
 	switch refusal := guard(r).permit(t); {
 	case refusal == nil:
 	case refusal.onlyStale:
-		return r.await(m, model.WaitProvider, newObservation).observe(refusal.observeBy)
+		return r.await(m, model.WaitProvider, newObservation).observeAs(refusal)
 	case refusal.Kind == model.WaitBudget && (t.how == model.Restart || m.wasFree() && r.tally.coming == 0):
 		return &hold{detour: undo} // several that were chosen while they cost nothing would each wait for the others
 	default:
@@ -114,8 +114,8 @@ func (r router) awaitPermit(m *member) *hold {
 	switch {
 	case !m.fact.Member.Leader || !r.applies(m, model.OpHandoff) || r.successor(m) == nil:
 		return nil
-	case handoff.Done() && !r.observedSince(handoff.Ended):
-		return r.await(m, model.WaitCluster, leaderNamed).observe(handoff.Ended)
+	case handoff.Done() && !r.viewedSince(handoff.Ended):
+		return r.await(m, model.WaitCluster, leaderNamed).observeView(handoff.Ended)
 	}
 	return r.pursue(m, handoff, model.Call{Op: model.OpHandoff, Successor: r.successor(m)})
 }

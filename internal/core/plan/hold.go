@@ -19,8 +19,8 @@ type hold struct {
 	// working says that work is left, even if no instance is moving. fatal halts the group at once.
 	working, fatal bool
 	// observeBy asks for an observation of the group that begins no sooner, observeOwnBy for one that
-	// covers the member at least, and wakeAt for another pass.
-	observeBy, observeOwnBy, wakeAt time.Time
+	// covers the member at least, viewBy for one of the cluster's view at least, and wakeAt for another pass.
+	observeBy, observeOwnBy, viewBy, wakeAt time.Time
 
 	// call is to be made now, cancel is no longer wanted, and yield asks for another controller to lead.
 	call   *model.Call
@@ -66,6 +66,17 @@ func (h *hold) observe(t time.Time) *hold {
 
 func (h *hold) observeOwn(t time.Time) *hold {
 	h.observeOwnBy = earliest(h.observeOwnBy, model.Latest(t, time.Unix(0, 0)))
+	return h
+}
+
+func (h *hold) observeView(t time.Time) *hold {
+	h.viewBy = earliest(h.viewBy, model.Latest(t, time.Unix(0, 0)))
+	return h
+}
+
+// observeAs adds the observations of the group that another hold asks for.
+func (h *hold) observeAs(other *hold) *hold {
+	h.observeBy, h.viewBy = earliest(h.observeBy, other.observeBy), earliest(h.viewBy, other.viewBy)
 	return h
 }
 

@@ -314,15 +314,15 @@ func (g guard) evidenceFresh(t takedown) (h *hold) {
 	if t.at == choosing && t.how == model.Replace {
 		h = g.clusterAgrees(t.member)
 	}
-	need, ok := g.recent()
-	if ok {
+	stale := g.stale()
+	if stale == nil {
 		return h
 	}
 	if h == nil {
 		h = g.awaitObservation(t.member)
 		h.onlyStale = true
 	}
-	return h.observe(need)
+	return h.observeAs(stale)
 }
 
 func (s *snapshot) awaitObservation(m *member) *hold {

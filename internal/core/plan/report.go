@@ -42,8 +42,10 @@ type reporter struct {
 	adviser
 	Status
 	observeBy, wakeAt time.Time
-	// observeOwn lists the instances that are due for an observation of their own.
-	observeOwn []*model.Instance
+	// observeOwn lists the instances that are due for an observation of their own, and viewDue says that the
+	// cluster's view is. narrow says that one of either kind is wanted, now or later.
+	observeOwn      []*member
+	viewDue, narrow bool
 	// failure is the first wait that halts the group.
 	failure *model.Wait
 	// resting says that nothing is left to do, and mover is a member that is then to move to a free host.
@@ -97,6 +99,8 @@ func (r *reporter) add(h *hold) {
 	switch {
 	case h.Deadline.After(r.now):
 		r.wakeAt = earliest(r.wakeAt, h.Deadline)
+	case r.large && !h.fatal && !h.observeOwnBy.IsZero() && h.member.fact.At.Before(h.Deadline):
+		h.Deadline = r.now.Add(time.Second) // the wait for its turn to be probed is not its fault
 	case (h.fatal || !h.Deadline.IsZero()) && (r.failure == nil || deeper) && r.g.Halt == nil:
 		r.failure = new(r.wait(h))
 	}
@@ -109,18 +113,26 @@ func (r *reporter) add(h *hold) {
 
 // schedule notes when a hold wants the next pass or observation.
 func (r *reporter) schedule(h *hold) {
-	whole, own := h.observeBy, h.observeOwnBy
+	whole, own, view := h.observeBy, h.observeOwnBy, h.viewBy
+	if !r.large {
+		whole, view = earliest(whole, view), time.Time{}
+	}
 	if !own.IsZero() && (r.spec.Flavored() || r.unobservable || !h.member.MayExist()) {
 		whole, own = earliest(whole, own), time.Time{} // a flavor judges a member by all of its cluster
 	}
 	r.observeBy, r.wakeAt = earliest(r.observeBy, whole), earliest(r.wakeAt, h.wakeAt)
+	if r.narrow = r.narrow || !own.IsZero() || !view.IsZero(); view.After(r.now) {
+		r.wakeAt = earliest(r.wakeAt, view)
+	} else if !view.IsZero() {
+		r.viewDue = true
+	}
 	switch last := len(r.observeOwn) - 1; {
 	case r.unobservable && whole.After(r.now):
 		r.wakeAt = earliest(r.wakeAt, whole) // the time alone counts as its observation
 	case own.After(r.now):
 		r.wakeAt = earliest(r.wakeAt, own)
-	case !own.IsZero() && (last < 0 || r.observeOwn[last].ID != h.member.ID):
-		r.observeOwn = append(r.observeOwn, h.member.Instance)
+	case !own.IsZero() && (last < 0 || r.observeOwn[last] != h.member):
+		r.observeOwn = append(r.observeOwn, h.member)
 	}
 }
 

@@ -230,8 +230,8 @@ func (r router) handoff(m *member) *hold {
 		if try != nil {
 			since = try.Ended
 		}
-		if !r.observedSince(since) {
-			return r.await(m, model.WaitCluster, leaderNamed).because(r.facts.View.Reason).observe(since)
+		if !r.viewedSince(since) {
+			return r.await(m, model.WaitCluster, leaderNamed).because(r.facts.View.Reason).observeView(since)
 		}
 		if r.facts.View.Members == nil {
 			return r.await(m, model.WaitCluster, leaderNamed).because(r.facts.View.Reason).observe(r.pace(m.StepAt))

@@ -22,7 +22,9 @@ type snapshot struct {
 	tally   tally
 	// unobservable says that records are all there is, and hasView that a flavor or hook reports on
 	// the group as a whole.
-	unobservable, hasView bool
+	unobservable, hasView, large bool
+	// hinted holds those that their provider has told of since they were last observed.
+	hinted []*member
 	// needsPeers says that instances which are made together must know each other when they start.
 	needsPeers bool
 	digest     string
@@ -64,6 +66,7 @@ func newSnapshot(in Input) *snapshot {
 	g := in.Group
 	s := &snapshot{in: in, now: in.Now, g: g.Group, spec: g.Group.Spec, facts: g.Facts}
 	s.hasView, s.unobservable, s.needsPeers = s.spec.HasView(), g.Group.Unobservable(), s.spec.NeedsPeers()
+	s.large = g.Large() && !s.unobservable
 	s.digest, s.lent = s.newDigest(), g.sharedMachines((*model.Instance).HoldsMachine)
 	all, hosts := make([]member, len(g.Instances)), hostIndex{}
 	var unseen *facts.Instance
@@ -74,7 +77,9 @@ func newSnapshot(in Input) *snapshot {
 		if m.fact == nil && unseen == nil {
 			unseen = &facts.Instance{}
 		}
-		m.fact = cmp.Or(m.fact, unseen)
+		if m.fact = cmp.Or(m.fact, unseen); g.Facts.Hinted(instance.ID) && instance.MayExist() {
+			s.hinted = append(s.hinted, m)
+		}
 		if instance.Host != "" {
 			m.host, m.hosts = hosts.find(g, instance)
 			m.fact, m.maintained = m.factGivenHost(), m.maintainedHost() != nil

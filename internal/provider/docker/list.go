@@ -37,11 +37,15 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 		}
 		return p.listOn(ctx, nil, scope.Group, scope.Members)
 	}
-	p.dropHosts(scope.Group, hosts)
+	if !scope.Partial {
+		p.dropHosts(scope.Group, hosts)
+	}
 	ctx, cancel := context.WithTimeout(ctx, hostTimeout)
 	defer cancel()
 	found := layout.Each(slices.Sorted(maps.Keys(hosts)), func(id string) []model.Listed {
-		listed, err := p.listOn(ctx, hosts[id], scope.Group, members[id])
+		listed, err := p.env.Runner.Look(ctx, hosts[id], scope.Patience, members[id] != nil, func(ctx context.Context) ([]model.Listed, error) {
+			return p.listOn(ctx, hosts[id], scope.Group, members[id])
+		})
 		if err != nil {
 			return model.Unseen(id, members[id], err)
 		}

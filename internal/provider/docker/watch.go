@@ -25,7 +25,7 @@ type watch struct {
 }
 
 // watch returns the group's watch, opening it first if need be. Only the opening is bound by ctx.
-func (d *daemon) watch(ctx context.Context, group model.GroupKey, notify func(model.GroupKey)) *watch {
+func (d *daemon) watch(ctx context.Context, group model.GroupKey, notify func(model.GroupKey, ...string)) *watch {
 	d.mu.Lock()
 	if w := d.watches[group]; w != nil {
 		d.mu.Unlock()
@@ -53,7 +53,7 @@ func (d *daemon) watch(ctx context.Context, group model.GroupKey, notify func(mo
 			select {
 			case event := <-events.Messages:
 				w.changed(event.Actor.Attributes[labelID])
-				notify(group)
+				notify(group, event.Actor.Attributes[labelID])
 			case err := <-events.Err:
 				slog.Debug("the events of Docker have ended", "group", group, "error", err)
 				return

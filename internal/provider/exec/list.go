@@ -18,7 +18,7 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 		return parseListing(stdout)
 	}
 	if p.commands.List != nil && p.commands.List.Where == model.OnHost {
-		return unitdir.ListHosts(ctx, scope, list), nil
+		return unitdir.ListHosts(ctx, p.env.Runner, scope, list), nil
 	}
 	return list(ctx, nil)
 }

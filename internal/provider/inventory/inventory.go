@@ -72,7 +72,7 @@ func (p *provider) reach(ctx context.Context, s *model.Subject) error {
 	if !assigned(s) {
 		return fmt.Errorf("%s has been given no machine", s.Name)
 	}
-	out, err := p.env.Runner.Run(ctx, command.Request{Exec: model.Exec{Args: []string{"true"}}, Host: s.Self})
+	out, err := p.env.Runner.RunScript(ctx, command.Script{Host: s.Self, Text: "true"})
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,8 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 	})
 	listed := layout.Each(held, func(s *model.Subject) model.Listed {
 		l := model.Listed{ID: s.ID, Name: s.Name, Address: s.Address, Presence: model.Running}
-		if err := p.reach(ctx, s); err != nil {
+		reach := func(ctx context.Context) ([]model.Listed, error) { return nil, p.reach(ctx, s) }
+		if _, err := p.env.Runner.Look(ctx, s.Self, scope.Patience, true, reach); err != nil {
 			l.Presence, l.Detail = model.Unreachable, err.Error()
 		}
 		return l

@@ -101,10 +101,14 @@ unsupervise() { :; }
 
 discard() { :; }
 
+note_unit() { :; }
+
+look_ahead() { :; }
+
 report() {
 	log=$dir/$1.log
 	# A unit that an earlier release started has no log writer.
-	if [ -f "$log" ] && [ "$(wc -c <"$log" || echo 0)" -gt "$max_log" ]; then
+	if [ ! -e "$dir/$1.log-writer" ] && [ -f "$log" ] && [ "$(wc -c <"$log" || echo 0)" -gt "$max_log" ]; then
 		(umask 077 && tail -c "$max_log" "$log" >"$log.1")
 		true >"$log"
 	fi

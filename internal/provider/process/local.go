@@ -192,28 +192,43 @@ func (p *local) reload(ctx context.Context, s *model.Subject, want model.Unit) e
 }
 
 func (p *local) List(_ context.Context, scope *model.Scope) ([]model.Listed, error) {
-	entries, err := os.ReadDir(p.root.Instances())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
+	ids, err := p.present(scope)
 	members := make(map[string]*model.Subject, len(scope.Members))
 	for _, s := range scope.Members {
 		members[s.ID] = s
 	}
 	var listed []model.Listed
-	prefix := unitdir.Prefix(scope.Group)
-	for _, entry := range entries {
-		id, ours := strings.CutPrefix(entry.Name(), prefix)
-		if !ours {
-			continue
-		}
+	for _, id := range ids {
 		l, err := p.inspect(scope.Group, id, members[id])
 		if err != nil {
 			l = model.Listed{ID: id, Presence: model.Unreachable, Detail: err.Error()}
 		}
 		listed = append(listed, l)
 	}
-	return listed, nil
+	return listed, err
+}
+
+// present returns the IDs of the scope's instances that have a folder.
+func (p *local) present(scope *model.Scope) (ids []string, err error) {
+	if scope.Partial {
+		for _, s := range scope.Members {
+			if _, err := os.Lstat(p.root.Instance(s.Instance)); s.Host == "" && !errors.Is(err, fs.ErrNotExist) {
+				ids = append(ids, s.ID)
+			}
+		}
+		return ids, nil
+	}
+	entries, err := os.ReadDir(p.root.Instances())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	prefix := unitdir.Prefix(scope.Group)
+	for _, entry := range entries {
+		if id, ours := strings.CutPrefix(entry.Name(), prefix); ours {
+			ids = append(ids, id)
+		}
+	}
+	return ids, nil
 }
 
 // inspect describes one instance. s is nil for one that has no record.

@@ -3,6 +3,7 @@ package process
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"example.com/ebb/internal/adapter"
@@ -63,7 +64,8 @@ func (p *provider) Create(ctx context.Context, s *model.Subject) (model.Placemen
 func (p *provider) Start(ctx context.Context, s *model.Subject) error { return p.at(s).Start(ctx, s) }
 func (p *provider) Stop(ctx context.Context, s *model.Subject) error  { return p.at(s).Stop(ctx, s) }
 func (p *provider) FilesDir(s *model.Subject) string                  { return p.at(s).FilesDir(s) }
-func (p *provider) Close() error                                      { return p.here.Close() }
+func (p *provider) Close() error                                      { return errors.Join(p.here.Close(), p.there.Close()) }
+func (p *provider) Forget(group model.GroupKey)                       { p.there.Forget(group) }
 
 func (p *provider) Destroy(ctx context.Context, s *model.Subject) error {
 	return p.at(s).Destroy(ctx, s)

@@ -19,6 +19,7 @@ func TestRealConformanceOnHosts(t *testing.T) {
 			providertest.Run(t, providertest.Config{
 				Type: "process", New: process.New, Units: providertest.Sleepers(), Parallel: true,
 				Hosts: []*model.Host{a.As(testbed.Guest, false), b.As(testbed.Admin, true)}, Volumes: providertest.Folders(testbed.VolumeOn(a, b)),
+				Kill: testbed.KillOn(a, b),
 			})
 		})
 		testbed.Until(t, a.Clean)

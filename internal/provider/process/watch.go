@@ -56,7 +56,7 @@ func (p *local) clearUp(u unit, id proc.ID, witnessed, asked bool) {
 	// A stop gives the others their time. This watch lasts until the stop has read the exit.
 	if witnessed && !asked {
 		id.Signal(syscall.SIGKILL) // too soon for the group's number to be another's
-		p.env.Notify(u.group)
+		p.env.Notify(u.group, u.instance)
 	}
 	unlock, err := p.locks.Lock(p.open, u.dir)
 	if err != nil {

@@ -69,7 +69,7 @@ func NewRig(t *testing.T, c Config) *Rig {
 	}
 	r.Env = adapter.Env{Home: t.TempDir(), Binary: c.Binary, Blobs: &blobs{data: map[string][]byte{}}, Resolve: resolve}
 	r.Env.Warn = func(_ model.GroupKey, message string) { t.Log(message) }
-	r.Env.Notify = func(group model.GroupKey) {
+	r.Env.Notify = func(group model.GroupKey, _ ...string) {
 		select {
 		case r.Notified <- group:
 		default:
@@ -276,6 +276,11 @@ func (r *Rig) DeleteVolume(v *model.Volume) error {
 // List returns the provider's listing of a group.
 func (r *Rig) List(group model.GroupKey) []model.Listed {
 	r.t.Helper()
+	return r.ListScope(r.Scope(group))
+}
+
+// Scope returns that of a listing of a whole group.
+func (r *Rig) Scope(group model.GroupKey) *model.Scope {
 	scope := &model.Scope{Group: group, Spec: r.Spec, Dir: r.Spec.Dir, Env: groupEnv(group), Hosts: r.config.Hosts}
 	scope.Input = func() []byte { return r.input(nil) }
 	for _, s := range r.members {
@@ -283,13 +288,19 @@ func (r *Rig) List(group model.GroupKey) []model.Listed {
 			scope.Members = append(scope.Members, s)
 		}
 	}
+	return scope
+}
+
+// ListScope returns the provider's listing.
+func (r *Rig) ListScope(scope *model.Scope) []model.Listed {
+	r.t.Helper()
 	var listed []model.Listed
 	err := r.settle(func(ctx context.Context) (err error) {
 		listed, err = r.Provider.List(ctx, scope)
 		return err
 	})
 	if err != nil {
-		r.t.Fatalf("cannot list %s: %v", group, err)
+		r.t.Fatalf("cannot list %s: %v", scope.Group, err)
 	}
 	return listed
 }

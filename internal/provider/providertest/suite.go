@@ -27,6 +27,8 @@ type Config struct {
 	// Volumes is nil for a provider without volumes. Otherwise each instance has one, named data.
 	Volumes *VolumeAccess
 	Hosts   []*model.Host
+	// Kill, for a provider that reports crashes as they happen, kills an instance's process.
+	Kill func(t *testing.T, s *model.Subject, pid int)
 	// Binary stands in for ebb's own.
 	Binary string
 	// Prepare may change the group before the provider describes it, and write files in its Dir.
@@ -88,6 +90,8 @@ func Run(t *testing.T, c Config) {
 		{"WhatNeverExistedIsGone", true, neverExisted},
 		{"DestroyTouchesNoOther", true, destroyOne},
 		{"ListingIsScopedToTheGroup", true, scopedListing},
+		{"APartialListingAgreesWithAWholeOne", true, partialListing},
+		{"ACrashIsReported", c.Kill != nil, crashReported},
 		{"ANewControllerTakesOver", true, takeOver},
 		{"UnrecordedInstancesAreListed", labels, unrecorded},
 		{"StopAndStartKeepIdentity", traits.CanStop, stopAndStart},
@@ -122,6 +126,35 @@ func pids(l model.Listed) (pids []int) {
 		pids = append(pids, u.PID)
 	}
 	return pids
+}
+
+func partialListing(t *testing.T, r *Rig) {
+	r.Up(r.Record())
+	s := r.Record()
+	whole, scope := r.Up(s), r.Scope(r.Group)
+	if scope.Partial, scope.Members, scope.Hosts = true, []*model.Subject{s}, nil; s.On != nil {
+		scope.Hosts = []*model.Host{s.On}
+	}
+	found := slices.DeleteFunc(r.ListScope(scope), func(l model.Listed) bool { return l.ID != s.ID })
+	if len(found) != 1 || found[0].Presence != whole.Presence || !slices.Equal(pids(found[0]), pids(whole)) {
+		t.Fatalf("a whole listing has %+v, and a partial one %+v", whole, found)
+	}
+}
+
+// crashReported lists nothing between the kill and the report.
+func crashReported(t *testing.T, r *Rig) {
+	s := r.Record()
+	pid := r.Up(s).Units[0].PID
+	r.config.Kill(t, s, pid)
+	select {
+	case group := <-r.Notified:
+		if group != r.Group {
+			t.Fatalf("%s was reported", group)
+		}
+	case <-time.After(r.config.Timeout):
+		t.Fatal("nothing was reported")
+	}
+	r.Await(s, model.Off)
 }
 
 func repeatedCalls(t *testing.T, r *Rig) {

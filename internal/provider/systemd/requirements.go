@@ -8,7 +8,7 @@ import (
 )
 
 func (s *settings) Requirements(g *model.GroupSpec, on *model.Host, home string) []adapter.Requirement {
-	all, library := scripted.Requirements(g, on, home, "systemctl", "journalctl", "sync", "cp", "sed"), services{manager: s.Manager}.Library()
+	all, library := scripted.Requirements(g, on, home, "systemctl", "journalctl", "sync", "cp", "sed"), "uid=$(id -u)\n"+services{manager: s.Manager}.Library()
 	add := func(check, script string, warning bool, fix model.Remedy) {
 		all = append(all, adapter.Requirement{Check: check, Script: library + script, Warning: warning, Fix: fix})
 	}

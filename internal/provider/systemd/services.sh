@@ -3,10 +3,10 @@
 # Services and their variables are kept in the runtime folder, so that no secret reaches a disk without
 # need. Once an instance has been supervised it has the file `resident`, and they are in the configuration folder.
 
-if [ "$manager" = system ] || { [ -z "$manager" ] && [ "$(id -u)" = 0 ]; }; then
+if [ "$manager" = system ] || { [ -z "$manager" ] && [ "$uid" = 0 ]; }; then
 	scope=--system journal=--unit runtime=/run config=/etc boot=multi-user.target advice=
 else
-	export XDG_RUNTIME_DIR="${XDG_RUNTIME_DIR:-/run/user/$(id -u)}"
+	export XDG_RUNTIME_DIR="${XDG_RUNTIME_DIR:-/run/user/$uid}"
 	scope=--user journal=--user-unit runtime=$XDG_RUNTIME_DIR config=${XDG_CONFIG_HOME:-$HOME/.config} boot=default.target
 	advice="; for a manager of the user's own, run \`loginctl enable-linger\` there, or else use the system's with ssh.sudo"
 fi
@@ -22,7 +22,11 @@ locate() {
 ctl() { systemctl "$scope" --no-ask-password --no-pager "$@" 9<&-; }
 
 # ours succeeds if $service was installed for this instance. The mark is written first and removed last.
-ours() { [ "$(cat "$services/$service.d/ebb-instance" 2>/dev/null)" = "$id" ]; }
+ours() {
+	marked=
+	{ read -r marked <"$services/$service.d/ebb-instance"; } 2>/dev/null
+	[ "$marked" = "$id" ]
+}
 
 claimed() { [ -e "$services/$service.d/ebb-claimed.conf" ]; }
 
@@ -34,9 +38,30 @@ named() {
 	{ read -r service <"$dir/$1.service"; } 2>/dev/null && locate && ours
 }
 
+properties=Id,LoadState,ActiveState,SubState,MainPID,ExecMainCode,ExecMainStatus,InvocationID noted= reported=0
+
+note_unit() {
+	id=${dir##*.}
+	if named "$1"; then noted="$noted $service"; fi
+}
+
+# look_ahead keeps the eight properties of the Nth service in $ahead_N.
+look_ahead() {
+	[ -n "$noted" ] || return 0
+	n=0
+	for property in $(ctl show -p "$properties" -- $noted 2>/dev/null); do
+		eval "ahead_$((n / 8))=\"\$ahead_$((n / 8)) \$property\""
+		n=$((n + 1))
+	done
+}
+
 # look reads the state of $service.
 look() {
-	shown=$(ctl show -p LoadState,ActiveState,SubState,MainPID,ExecMainCode,ExecMainStatus,InvocationID -- "$service") || fail "cannot ask systemd about $service$advice"
+	eval "shown=\$ahead_$reported"
+	case "$shown " in
+	*" Id=$service "*) reported=$((reported + 1)) ;;
+	*) shown=$(ctl show -p "$properties" -- "$service") || fail "cannot ask systemd about $service$advice" ;;
+	esac
 	load= active= state= pid=0 code=0 status=0 run=
 	for property in $shown; do
 		case $property in

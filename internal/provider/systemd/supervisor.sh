@@ -68,12 +68,14 @@ unsupervise() {
 
 # report_supervisor prints how $service is supervised, once look has run.
 report_supervisor() {
-	[ -n "$manager_paths" ] || manager_paths=" $(ctl show --value -p UnitPath) " login=$(id -un)
-	case $manager_paths in
-	*" $lasting "* | *"\"$lasting\""*) ;;
-	*) echo "warning its systemd reads no units from $lasting, so only ebb starts them again" && return ;;
-	esac
-	[ "$scope" = --system ] || [ -e "/var/lib/systemd/linger/$login" ] ||
+	if [ "$services" != "$lasting" ] || [ "$load" != loaded ]; then # or it has just shown that it does
+		[ -n "$manager_paths" ] || manager_paths=" $(ctl show --value -p UnitPath) "
+		case $manager_paths in
+		*" $lasting "* | *"\"$lasting\""*) ;;
+		*) echo "warning its systemd reads no units from $lasting, so only ebb starts them again" && return ;;
+		esac
+	fi
+	[ "$scope" = --system ] || [ -e "/var/lib/systemd/linger/${login:=$(id -un)}" ] ||
 		echo "warning user $login does not linger, so no unit comes back after a reboot. Run there: loginctl enable-linger $login"
 	if [ -L "$services/$boot.wants/$service" ] && [ -e "$services/$service.d/$restarts" ]; then
 		echo "supervisor on $run"
@@ -81,4 +83,4 @@ report_supervisor() {
 		echo "supervisor off $run"
 	fi
 }
-manager_paths=
+manager_paths= login=

@@ -91,6 +91,7 @@ type Checker struct {
 	promises map[model.GroupKey]*promise
 	// downSince is when each cluster that is not available ceased to be.
 	downSince map[*world.Cluster]time.Time
+	evidence  evidence
 }
 
 // vitals is the history of a node's health.
@@ -110,6 +111,7 @@ func New(w *world.World, store *world.Store) *Checker {
 		w: w, store: store, version: -1, vitals: map[*world.Node]*vitals{}, orders: newOrders(), pasts: map[string]past{}, answered: map[model.GroupKey]bool{},
 		whole: map[string]bool{}, departures: map[string]departure{}, keep: map[string]time.Time{}, known: map[string]bool{}, let: map[string]bool{},
 		superseded: map[string]bool{}, begunToEnd: map[string]bool{}, pruned: map[string]bool{}, promises: map[model.GroupKey]*promise{}, downSince: map[*world.Cluster]time.Time{},
+		evidence: newEvidence(),
 	}
 }
 

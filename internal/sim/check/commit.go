@@ -119,6 +119,7 @@ func (c *Checker) instanceChanged(before, after *model.Instance, prior world.Pri
 	}
 	if takenOut || from <= 1 && to > 1 && before.Phase == model.Draining && before.Reached == model.Served {
 		c.spent(g, after, prior)
+		c.informed(g, after, prior)
 	}
 	if from <= 1 && to > 1 {
 		c.dying(g, after)

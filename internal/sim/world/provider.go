@@ -26,7 +26,7 @@ func (w *World) Do(call *model.Call) model.Result {
 func (w *World) do(call *model.Call) model.Result {
 	switch call.Op {
 	case model.OpObserve:
-		return model.Result{Outcome: model.Done, Observation: w.observe(call.Scene)}
+		return model.Result{Outcome: model.Done, Observation: w.observe(call)}
 	case model.OpRemoveVoter:
 		return done() // the fake store has no members
 	case model.OpSnapshot, model.OpRestore, model.OpFill:
@@ -236,23 +236,26 @@ func (w *World) deleteVolume(v *model.Volume) model.Result {
 	return done()
 }
 
-func (w *World) observe(scene *model.Scene) *model.Observation {
-	g := scene.Group
-	obs := &model.Observation{Listed: make([]model.Listed, 0, len(scene.Instances))}
-	for _, in := range scene.Instances {
+// observe shows no more than the call asks for.
+func (w *World) observe(call *model.Call) *model.Observation {
+	scene, g := call.Scene, call.Scene.Group
+	obs := &model.Observation{Listed: make([]model.Listed, 0, len(call.Observes()))}
+	var nodes []*Node
+	for _, in := range call.Observes() {
 		if !in.MayExist() && !g.SiteOf(in).Traits.Inert {
 			continue
 		}
 		n := w.nodeOf(g, in)
 		if n != nil {
 			w.TakePart(g, in, n)
+			nodes = append(nodes, n)
 		}
 		if !w.hostAnswers(in) || n != nil && n.Cut {
 			obs.Listed = append(obs.Listed, model.Listed{ID: in.ID, Presence: model.Unreachable, Detail: "its machine does not answer"})
 		}
 		if g.SiteOf(in).Health != nil && in.Phase != model.Creating && !in.Phase.Departed() {
 			if obs.Probes == nil {
-				obs.Probes = make(map[string]model.Probe, len(scene.Instances))
+				obs.Probes = make(map[string]model.Probe, len(call.Observes()))
 			}
 			found := Probe(n, g.SiteOf(in).Health)
 			found.PassesEarlier = found.Verdict != model.Pass && slices.ContainsFunc(g.EarlierProbes(in), func(earlier *model.HealthSpec) bool {
@@ -261,7 +264,10 @@ func (w *World) observe(scene *model.Scene) *model.Observation {
 			obs.Probes[in.ID] = found
 		}
 	}
-	for _, n := range w.byGroup[g.Key] {
+	if call.Name == "" {
+		nodes = w.byGroup[g.Key]
+	}
+	for _, n := range nodes {
 		if !n.Exists && !n.Vanished || !n.Reachable() || n.Unlisted || n.listedFrom.After(w.Now) {
 			continue
 		}
@@ -276,7 +282,7 @@ func (w *World) observe(scene *model.Scene) *model.Observation {
 		}
 		obs.Listed = append(obs.Listed, l)
 	}
-	if g.Spec.HasView() {
+	if g.Spec.HasView() && call.Only == nil {
 		obs.View = w.view(scene)
 	}
 	return obs

@@ -10,17 +10,22 @@ import (
 )
 
 // FakeSSHScript is a stand-in for ssh that runs its last argument here. Like a real login, it prints
-// things of its own first. A file ADDRESS.down beside it makes that host refuse.
+// things of its own first. A file ADDRESS.down beside it makes that host refuse, and ends a kept shell at its next script.
 const FakeSSHScript = `#!/bin/sh
 [ "$1" != -G ] || exit 0
 while [ "$1" != -- ]; do shift; done
-if [ -e "${0%/*}/$2.down" ]; then
+down=${0%/*}/$2.down
+if [ -e "$down" ]; then
 	echo "ssh: connect to host $2 port 22: No route to host" >&2
 	exit 255
 fi
 echo Welcome
 printf 'Mind the gap' >&2
-exec sh -c "$3"
+session() { exec sh -c "$3"; }
+case $3 in
+*ebb-shell) while IFS= read -r line && [ ! -e "$down" ]; do printf '%s\n' "$line"; done | session "$@" ;;
+*) session "$@" ;;
+esac
 `
 
 // FakeHosts are hosts that are folders of this machine, for tests that need no sshd.
@@ -45,7 +50,7 @@ func FakeSSH(t *testing.T, n int) *FakeHosts {
 	return f
 }
 
-// CutOff makes the host refuse new sessions until heal is called.
+// CutOff makes the host refuse until heal is called.
 func (f *FakeHosts) CutOff(t *testing.T, h *model.Host) (heal func()) {
 	t.Helper()
 	down := Write(t, f.bin+"/"+h.Address+".down", "")

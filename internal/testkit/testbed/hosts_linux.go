@@ -32,7 +32,7 @@ type SSHNetwork struct {
 }
 
 // NewSSHNetwork makes a network without hosts. The machine's own users and their SSH files are hidden.
-func NewSSHNetwork(t *testing.T) *SSHNetwork {
+func NewSSHNetwork(t testing.TB) *SSHNetwork {
 	t.Helper()
 	requireIsolation(t)
 	n := &SSHNetwork{dir: t.TempDir()}
@@ -54,20 +54,20 @@ func NewSSHNetwork(t *testing.T) *SSHNetwork {
 	return n
 }
 
-func newSSHKey(t *testing.T, path string) string {
+func newSSHKey(t testing.TB, path string) string {
 	t.Helper()
 	_ = os.Remove(path)
 	Run(t, Tool(t, "ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", path)
 	return path
 }
 
-func sshdConfig(t *testing.T, dir, authorizedKeys string) string {
+func sshdConfig(t testing.TB, dir, authorizedKeys string) string {
 	t.Helper()
 	return Write(t, dir+"/sshd_config", "HostKey "+dir+"/key\nAuthorizedKeysFile "+authorizedKeys+"\n"+
 		"StrictModes no\nUsePAM no\nPidFile none\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nKexAlgorithms curve25519-sha256\n")
 }
 
-func awaitSSHD(t *testing.T, address string) {
+func awaitSSHD(t testing.TB, address string) {
 	t.Helper()
 	Until(t, func() error {
 		conn, err := net.DialTimeout("tcp", address+":22", 100*time.Millisecond)
@@ -79,7 +79,7 @@ func awaitSSHD(t *testing.T, address string) {
 }
 
 // Here starts an sshd for root on the test's own machine, and returns its address.
-func (n *SSHNetwork) Here(t *testing.T) string {
+func (n *SSHNetwork) Here(t testing.TB) string {
 	t.Helper()
 	dir := t.TempDir()
 	newSSHKey(t, dir+"/key")
@@ -100,7 +100,7 @@ func (h *SSHHost) As(user string, sudo bool) *model.Host {
 func (h *SSHHost) Path(path string) string { return fmt.Sprintf("/proc/%d/root%s", h.pid.Load(), path) }
 
 // Run runs a command on the host as root, without SSH, and returns what it printed.
-func (h *SSHHost) Run(t *testing.T, args ...string) string {
+func (h *SSHHost) Run(t testing.TB, args ...string) string {
 	t.Helper()
 	return Run(t, append([]string{Tool(t, "nsenter"), "--target", fmt.Sprint(h.pid.Load()), "--mount", "--pid", "--net", "--"}, args...)...)
 }
@@ -122,7 +122,8 @@ func (h *SSHHost) Processes() map[int]string {
 func (h *SSHHost) Clean() error {
 	var left []string
 	for pid, args := range h.Processes() {
-		if pid != 1 && !strings.Contains(args, "sshd") && !strings.Contains(args, "/systemd/systemd") && !strings.Contains(args, "read ebb_line") {
+		idle := strings.Contains(args, "read ebb_line") || strings.HasSuffix(args, " ebb-shell") // they end with their connection
+		if pid != 1 && !strings.Contains(args, "sshd") && !strings.Contains(args, "/systemd/systemd") && !idle {
 			left = append(left, fmt.Sprintf("process %d: %.200s", pid, args))
 		}
 	}
@@ -151,19 +152,19 @@ func (h *SSHHost) Logins() int {
 }
 
 // PublicKey returns the host's key as a .pub file has it.
-func (h *SSHHost) PublicKey(t *testing.T) string {
+func (h *SSHHost) PublicKey(t testing.TB) string {
 	t.Helper()
 	return Run(t, "cat", h.dir+"/key.pub")
 }
 
 // ChangeKey gives the host a new key. sshd reads it for each login.
-func (h *SSHHost) ChangeKey(t *testing.T) {
+func (h *SSHHost) ChangeKey(t testing.TB) {
 	t.Helper()
 	newSSHKey(t, h.dir+"/key")
 }
 
 // CutOff drops all of the host's traffic without a word, until heal is called.
-func (h *SSHHost) CutOff(t *testing.T) (heal func()) {
+func (h *SSHHost) CutOff(t testing.TB) (heal func()) {
 	t.Helper()
 	ip := Tool(t, "ip")
 	Run(t, ip, "link", "set", h.link, "nomaster")
@@ -179,5 +180,16 @@ func VolumeOn(hosts ...*SSHHost) func(*model.Volume) string {
 			}
 		}
 		return ""
+	}
+}
+
+// KillOn returns a function that kills a process of an instance on one of the hosts.
+func KillOn(hosts ...*SSHHost) func(*testing.T, *model.Subject, int) {
+	return func(t *testing.T, s *model.Subject, pid int) {
+		for _, h := range hosts {
+			if h.ID == s.On.ID {
+				h.Run(t, "kill", "-9", strconv.Itoa(pid))
+			}
+		}
 	}
 }

@@ -55,14 +55,14 @@ read -r _
 `
 
 // Host adds a host. Its process 1 is a shell, which reaps.
-func (n *SSHNetwork) Host(t *testing.T) *SSHHost {
+func (n *SSHNetwork) Host(t testing.TB) *SSHHost {
 	t.Helper()
 	return n.add(t, nil, func(sshd string) string { return sshd + " & wait" })
 }
 
 // add starts a host, which runs the script that init returns for the command line of its sshd. With a
 // cgroup, each boot has one of its own below that.
-func (n *SSHNetwork) add(t *testing.T, cgroup *os.File, init func(sshd string) string) *SSHHost {
+func (n *SSHNetwork) add(t testing.TB, cgroup *os.File, init func(sshd string) string) *SSHHost {
 	t.Helper()
 	n.hosts++
 	h := &SSHHost{link: "host" + strconv.Itoa(n.hosts), dir: t.TempDir()}
@@ -124,7 +124,7 @@ func (h *SSHHost) boot(cmd *exec.Cmd, cgroup *os.File, ip, hardware string) erro
 }
 
 // PowerOn boots the host, and waits for its sshd. If its process 1 ends, as in a reboot, it boots again.
-func (h *SSHHost) PowerOn(t *testing.T) {
+func (h *SSHHost) PowerOn(t testing.TB) {
 	t.Helper()
 	h.mu.Lock()
 	err := h.run(t, Tool(t, "ip"))
@@ -136,7 +136,7 @@ func (h *SSHHost) PowerOn(t *testing.T) {
 }
 
 // run starts process 1. The caller holds mu.
-func (h *SSHHost) run(t *testing.T, ip string) error {
+func (h *SSHHost) run(t testing.TB, ip string) error {
 	cmd, err := h.start()
 	if cmd.Process == nil {
 		return err

@@ -15,7 +15,7 @@ import (
 )
 
 // ownCgroup makes a cgroup below the test's own, for a systemd to take as the whole tree.
-func ownCgroup(t *testing.T) *os.File {
+func ownCgroup(t testing.TB) *os.File {
 	t.Helper()
 	mount, _, _ := strings.Cut(Run(t, "sh", "-c", "findmnt -n -t cgroup2 -o TARGET || true"), "\n")
 	_, own, _ := strings.Cut(Run(t, "cat", "/proc/self/cgroup"), "0::")
@@ -49,7 +49,7 @@ func removeCgroup(top string) error {
 	return err
 }
 
-func systemdProgram(t *testing.T, name string) string {
+func systemdProgram(t testing.TB, name string) string {
 	t.Helper()
 	Tool(t, "systemctl")
 	for _, dir := range []string{"/usr/lib/systemd/", "/lib/systemd/"} {
@@ -62,7 +62,7 @@ func systemdProgram(t *testing.T, name string) string {
 }
 
 // UserManager starts a systemd user manager, and points the test's environment at it. It needs Isolate.
-func UserManager(t *testing.T) {
+func UserManager(t testing.TB) {
 	t.Helper()
 	runtime := scratch(t)
 	Write(t, "/run/systemd/system/.booted", "")
@@ -79,7 +79,7 @@ func UserManager(t *testing.T) {
 
 // SystemdHost adds a host whose process 1 is systemd, with a journal and a manager for Admin. It
 // loads none of the machine's own units, and cannot change the kernel's settings. `systemctl reboot` works.
-func (n *SSHNetwork) SystemdHost(t *testing.T) *SSHHost {
+func (n *SSHNetwork) SystemdHost(t testing.TB) *SSHHost {
 	t.Helper()
 	systemd, journald := systemdProgram(t, "systemd"), systemdProgram(t, "systemd-journald")
 	const early = "[Unit]\nDefaultDependencies=no\n"

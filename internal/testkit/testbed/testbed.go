@@ -8,9 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -19,13 +17,10 @@ import (
 	"example.com/ebb/internal/command"
 )
 
-const (
-	isolatedAs = "TESTBED_ISOLATED"
-	timeout    = 90 * time.Second
-)
+const timeout = 90 * time.Second
 
 // Lack skips the test, or fails it where EBB_REQUIRE_REAL is set.
-func Lack(t *testing.T, what string) {
+func Lack(t testing.TB, what string) {
 	t.Helper()
 	if os.Getenv("EBB_REQUIRE_REAL") == "1" {
 		t.Fatalf("this test needs %s", what)
@@ -35,7 +30,7 @@ func Lack(t *testing.T, what string) {
 
 // Tool returns the path of a program that scripts/install-real has put in .tools, or else that is on
 // the PATH.
-func Tool(t *testing.T, name string) string {
+func Tool(t testing.TB, name string) string {
 	t.Helper()
 	_, source, _, _ := runtime.Caller(0)
 	tools := filepath.Join(source, "../../../../.tools")
@@ -51,47 +46,8 @@ func Tool(t *testing.T, name string) string {
 	return found
 }
 
-// Isolate runs body in a copy of the test's process that has its own network, mounts and process IDs,
-// and an empty /run. Whatever body starts ends with that process. The test must be a top-level one.
-func Isolate(t *testing.T, body func(t *testing.T)) {
-	t.Helper()
-	if os.Getenv(isolatedAs) == t.Name() {
-		Run(t, "mount", "-t", "tmpfs", "tmpfs", "/run")
-		Run(t, Tool(t, "ip"), "link", "set", "lo", "up")
-		body(t)
-		return
-	}
-	Tool(t, "ip")
-	unshare := []string{"--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"}
-	if err := exec.Command(Tool(t, "unshare"), append(unshare, "true")...).Run(); err != nil {
-		Lack(t, "root, to make namespaces")
-	}
-	// The shell is process 1, and reaps what daemons leave behind.
-	args := slices.Concat(unshare, []string{"sh", "-c", `"$@"; exit $?`, "sh", os.Args[0], "-test.v", "-test.run", "^" + regexp.QuoteMeta(t.Name()) + "$"})
-	if deadline, ok := t.Deadline(); ok {
-		args = append(args, "-test.timeout", (time.Until(deadline) * 9 / 10).String())
-	}
-	cmd := exec.Command(Tool(t, "unshare"), args...)
-	cmd.Env = append(os.Environ(), isolatedAs+"="+t.Name())
-	out, err := cmd.CombinedOutput()
-	switch {
-	case err != nil:
-		t.Fatalf("%v\n%s", err, out)
-	case strings.Contains(string(out), "--- SKIP: "+t.Name()+" "):
-		t.Skipf("%s", out)
-	}
-	t.Logf("%s", out)
-}
-
-func requireIsolation(t *testing.T) {
-	t.Helper()
-	if os.Getenv(isolatedAs) == "" {
-		t.Fatal("this daemon may only start inside testbed.Isolate")
-	}
-}
-
 // Setenv is t.Setenv for a test that may be a parallel one. It needs Isolate, where the process is the test's own.
-func Setenv(t *testing.T, name, value string) {
+func Setenv(t testing.TB, name, value string) {
 	t.Helper()
 	requireIsolation(t)
 	if err := os.Setenv(name, value); err != nil {
@@ -100,7 +56,7 @@ func Setenv(t *testing.T, name, value string) {
 }
 
 // Run runs a command that has to succeed, and returns what it printed.
-func Run(t *testing.T, args ...string) string {
+func Run(t testing.TB, args ...string) string {
 	t.Helper()
 	out, err := exec.Command(args[0], args[1:]...).Output()
 	var exit *exec.ExitError
@@ -115,7 +71,7 @@ func Run(t *testing.T, args ...string) string {
 
 // Daemon starts a program that runs until the test ends or stop is called. A failed test shows the
 // end of its output.
-func Daemon(t *testing.T, args ...string) (stop func()) {
+func Daemon(t testing.TB, args ...string) (stop func()) {
 	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	if err != nil {
@@ -151,7 +107,7 @@ func Daemon(t *testing.T, args ...string) (stop func()) {
 }
 
 // Until waits for the check to pass, and otherwise fails the test with its last error.
-func Until(t *testing.T, check func() error) {
+func Until(t testing.TB, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(timeout)
 	for err := check(); err != nil; err = check() {
@@ -163,7 +119,7 @@ func Until(t *testing.T, check func() error) {
 }
 
 // Write writes a file, with its folders, and returns its path.
-func Write(t *testing.T, path, content string) string {
+func Write(t testing.TB, path, content string) string {
 	t.Helper()
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		t.Fatal(err)
@@ -176,7 +132,7 @@ func Write(t *testing.T, path, content string) string {
 
 // scratch returns a folder on the isolated /run. Its path is short enough for sockets, and what a
 // daemon mounts there needs no clearing up.
-func scratch(t *testing.T) string {
+func scratch(t testing.TB) string {
 	t.Helper()
 	requireIsolation(t)
 	dir, err := os.MkdirTemp("/run", "")
@@ -187,7 +143,7 @@ func scratch(t *testing.T) string {
 }
 
 // busyboxRoot returns a tar file of a root filesystem that holds BusyBox.
-func busyboxRoot(t *testing.T) string {
+func busyboxRoot(t testing.TB) string {
 	t.Helper()
 	root, busybox := scratch(t), Tool(t, "busybox")
 	Run(t, "install", "-D", busybox, root+"/bin/busybox")

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/ebb/internal/command/shell"
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/spec/bundle"
 )
@@ -18,27 +19,38 @@ const unpack = `cd "$1" && rm -f included && (cd work && tar -xzmf -) && echo "$
 // workDir is where the units of an instance on a host run.
 func workDir(s *model.Subject) string { return path.Join(s.Handle, "work") }
 
-// furnish copies the included files that the units name into their working folder.
-func (p *Provider) furnish(ctx context.Context, s *model.Subject) error {
+// included is the files that an instance's units name, which go into their working folder on a host.
+type included struct {
+	paths  []string
+	packed []byte
+	digest string
+}
+
+func includedFor(s *model.Subject) (files included, err error) {
 	var needed []string
 	for _, u := range s.Units {
 		needed = slices.Concat(needed, bundle.Named(s.Dir, s.Included, u.Command), bundle.Named(s.Dir, s.Included, u.Reload))
 	}
-	slices.Sort(needed)
-	if needed = slices.Compact(needed); len(needed) == 0 {
+	if slices.Sort(needed); len(needed) == 0 || s.On == nil {
+		return files, nil
+	}
+	files.paths = slices.Compact(needed)
+	files.packed, err = bundle.Pack(s.Dir, files.paths)
+	files.digest = bundle.Digest(files.packed)
+	return files, err
+}
+
+// copyIncluded copies the files unless the host has them.
+func (p *Provider) copyIncluded(ctx context.Context, s *model.Subject, files included) error {
+	if files.paths == nil {
 		return nil
 	}
-	packed, err := bundle.Pack(s.Dir, needed)
-	if err != nil {
+	said, err := p.call(ctx, s, "has_included "+shell.Quote(files.digest)+" || echo no")
+	if err != nil || said == "" {
 		return err
 	}
-	digest := bundle.Digest(packed)
-	has, err := p.call(ctx, s, "establish\ncat \"$dir/included\" 2>/dev/null || true")
-	if err != nil || strings.TrimSpace(has) == digest {
-		return err
-	}
-	if err := p.feed(ctx, s.On, bytes.NewReader(packed), unpack, s.Handle, digest); err != nil {
-		return fmt.Errorf("cannot copy %s to host %s: %w", strings.Join(needed, ", "), s.On.Name, err)
+	if err := p.feed(ctx, s.On, bytes.NewReader(files.packed), unpack, s.Handle, files.digest); err != nil {
+		return fmt.Errorf("cannot copy %s to host %s: %w", strings.Join(files.paths, ", "), s.On.Name, err)
 	}
 	return nil
 }

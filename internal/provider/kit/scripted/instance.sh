@@ -10,7 +10,11 @@
 #   discard UNIT                remove what it has outside $dir
 #   report UNIT                 print "unit STATE PID EXIT", and pipe its last output to `said`; a supervisor
 #                               adds "supervisor on|off RUN" and "warning TEXT"
+#   note_unit UNIT              note that a report of it will follow
+#   look_ahead                  find out at once what all those reports need
 #   show_log UNIT TAIL FOLLOW
+
+uid=${ebb_uid:-$(id -u)}
 
 fail() {
 	printf '%s\n' "$*" >&2
@@ -23,14 +27,14 @@ choose_base() {
 	case $1 in
 	/*) base=${1%/} ;;
 	?*) base=$HOME/${1%/} ;;
-	*) if [ "$(id -u)" = 0 ]; then base=/var/lib/ebb; else base=$HOME/.local/share/ebb; fi ;;
+	*) if [ "$uid" = 0 ]; then base=/var/lib/ebb; else base=$HOME/.local/share/ebb; fi ;;
 	esac
 }
 
 # Others may pass through a folder, since a unit can run as another user, but not read it. The
 # removal of a neighbour can take an empty parent away half-way.
 make_folder() {
-	(umask 066 && { mkdir -p "$1" 2>/dev/null || mkdir -p "$1"; }) || exit 1
+	[ -d "$1" ] || (umask 066 && { mkdir -p "$1" 2>/dev/null || mkdir -p "$1"; }) || exit 1
 }
 
 remove_tree() {
@@ -91,6 +95,15 @@ put() {
 	mv -f "$1.ebb-new" "$1" || exit 1
 }
 
+# put_remover VERSION COMMANDS leaves a script that destroys the instance without its record.
+put_remover() {
+	{ read -r first <"$dir/remove"; } 2>/dev/null && [ "$first" = "# $1" ] && return
+	(umask 077 && printf '%s\n' "# $1" "$ebb_library" "$2" >"$dir/remove.ebb-new") || fail "cannot write $dir/remove"
+	mv -f "$dir/remove.ebb-new" "$dir/remove" || exit 1
+}
+
+has_included() { [ "$(cat "$dir/included" 2>/dev/null)" = "$1" ]; }
+
 put_file() {
 	case $1 in */*) make_folder "$dir/files/${1%/*}" ;; esac
 	put "$dir/files/$1" "$2" "$3"
@@ -146,18 +159,27 @@ describe_unit() {
 	report "$1"
 }
 
-# list PREFIX FOLDER... describes the instances whose folders have the prefix, and those given.
+# each_folder FUNCTION PREFIX FOLDER... sets $dir to each that is given, and to each with the prefix unless that is empty.
+each_folder() {
+	visit=$1 prefix=$2
+	shift 2
+	if [ -n "$prefix" ]; then
+		for dir in "$root/instances/$prefix"*; do "$visit"; done
+	fi
+	for dir; do
+		[ -n "$prefix" ] && [ "${dir%/*}" = "$root/instances" ] || "$visit"
+	done
+}
+
+note_units() { each_unit note_unit; }
+
+# list PREFIX FOLDER... describes the instances of each_folder.
 list() {
-	prefix=$1
-	shift
 	for folder in "$base" "$root" "$root/instances"; do
 		[ ! -e "$folder" ] || [ -x "$folder" ] || fail "cannot enter $folder"
 	done
 	[ ! -e "$root/instances" ] || [ -r "$root/instances" ] || fail "cannot read $root/instances"
-	for dir in "$root/instances/$prefix"*; do describe; done
-	for dir; do
-		[ "${dir%/*}" = "$root/instances" ] || describe
-	done
+	each_folder describe "$@"
 	echo end
 }
 

@@ -8,16 +8,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"example.com/ebb/internal/command"
-	"example.com/ebb/internal/command/shell"
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/provider/kit/unitdir"
 )
-
-// perMember is added to the time that a machine has for its listing.
-const perMember = 50 * time.Millisecond
 
 // List asks the group's hosts, and the controller's machine if instances may be there.
 func (p *Provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed, error) {
@@ -31,39 +25,33 @@ func (p *Provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 
 // ListHosts is List for the hosts alone.
 func (p *Provider) ListHosts(ctx context.Context, scope *model.Scope) []model.Listed {
-	return unitdir.ListHosts(ctx, scope, func(ctx context.Context, h *model.Host) ([]model.Listed, error) {
+	return unitdir.ListHosts(ctx, p.env.Runner, scope, func(ctx context.Context, h *model.Host) ([]model.Listed, error) {
 		return p.listOn(ctx, scope, h)
 	})
 }
 
 func (p *Provider) listOn(ctx context.Context, scope *model.Scope, h *model.Host) ([]model.Listed, error) {
-	args, address := []string{unitdir.Prefix(scope.Group)}, "127.0.0.1"
-	members := map[string]*model.Subject{}
+	asked, address := question{members: map[string]*model.Subject{}}, "127.0.0.1"
 	for _, s := range scope.Members {
 		if h == nil && s.Host == "" || h != nil && s.Host == h.ID {
-			members[s.ID] = s
-			if s.Handle != "" {
-				args = append(args, s.Handle)
-			}
+			asked.members[s.ID] = s
 		}
 	}
+	if !scope.Partial {
+		asked.prefix = unitdir.Prefix(scope.Group)
+	}
 	if h != nil {
-		var cancel func()
-		ctx, cancel = context.WithTimeoutCause(ctx, unitdir.AnswerWithin+time.Duration(len(members))*perMember,
-			errors.New("host "+h.Name+" did not finish its listing in time"))
-		defer cancel()
 		address = h.Address
 	}
-	said, err := run(ctx, p.env.Runner, command.Request{Host: h}, p.header(h)+"list "+shell.Quote(args...))
-	if err != nil {
-		return nil, err
-	}
-	found, err := parseListing(said)
+	found, err := p.look(ctx, h, asked, scope.Patience == model.Brief)
 	var listed []model.Listed
 	for _, f := range found {
-		if s := members[f.ID]; s != nil {
+		if s := asked.members[f.ID]; s != nil {
 			f.Units = inOrder(f.Units, unitdir.UnitNames(s))
 			f.judgeSupervision(s)
+			if s.Phase.Life() == model.Alive {
+				p.exits.watch(s, f.Units)
+			}
 		} else {
 			// Without a record the main unit is unknown, and any that runs counts.
 			slices.SortStableFunc(f.Units, func(a, b model.UnitState) int { return strings.Compare(string(a.State), string(b.State)) })

@@ -3,9 +3,10 @@
 package scripted
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	_ "embed"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -60,14 +61,16 @@ type Provider struct {
 	init   Init
 	env    adapter.Env
 	binary *binary
+	looks  looks
+	exits  exits
 }
 
 // New returns a provider that keeps its folders under the name kind.
 func New(kind string, init Init, env adapter.Env) *Provider {
-	return &Provider{kind: kind, init: init, env: env, binary: newBinary(env)}
+	return &Provider{kind: kind, init: init, env: env, binary: newBinary(env), exits: exits{env: env}}
 }
 
-// header starts each script for a machine. h is nil for the controller's.
+// header is the library of each script for a machine. h is nil for the controller's.
 func (p *Provider) header(h *model.Host) string {
 	base := "base=" + shell.Quote(p.env.Home) + " chosen=1"
 	if h != nil {
@@ -82,42 +85,70 @@ func chooseBase(h *model.Host) string {
 }
 
 // about starts a script for one instance.
-func (p *Provider) about(s *model.Subject) string {
-	dir := `"$root"/` + shell.Quote(unitdir.Root("").Instance(s.Instance))
-	if s.Handle != "" {
-		dir = shell.Quote(s.Handle)
-	}
+func about(s *model.Subject) string {
 	seconds := (min(s.StopTimeout.Milliseconds(), maxStopMillis) + 999) / 1000
-	return fmt.Sprintf("%sdir=%s id=%s stop_timeout=%d\n", p.header(s.On), dir, shell.Quote(s.ID), seconds)
+	return fmt.Sprintf("dir=%s id=%s stop_timeout=%d\n", instanceFolder(s), shell.Quote(s.ID), seconds)
+}
+
+// instanceFolder returns an expression of the shell.
+func instanceFolder(s *model.Subject) string {
+	if s.Handle != "" {
+		return shell.Quote(s.Handle)
+	}
+	return `"$root"/` + shell.Quote(unitdir.Root("").Instance(s.Instance))
 }
 
 // maxStopMillis keeps a time-out of forever within a shell's arithmetic.
 const maxStopMillis = 1000 << 30
 
 func (p *Provider) call(ctx context.Context, s *model.Subject, script string) (string, error) {
-	if s.Host != "" && s.On == nil {
-		return "", fmt.Errorf("the host of %s is no longer known", s.Name)
+	if err := checkHost(s); err != nil {
+		return "", err
 	}
-	return run(ctx, p.env.Runner, command.Request{Host: s.On}, p.about(s)+script)
+	return p.run(ctx, s.On, about(s)+script)
 }
 
-// run sends the script on standard input, where no process list shows it. The braces keep one that
-// is cut short from running at all.
-func run(ctx context.Context, runner *command.Runner, req command.Request, script string) (string, error) {
-	req.Args, req.Stdin = []string{"sh"}, []byte("{\n"+script+"\n} </dev/null\n")
-	out, err := runner.Run(ctx, req)
-	if err != nil || out.Code == 0 {
-		return string(out.Stdout), err
+// callApart is call in a shell of its own, for a script that runs a user's command or streams its output.
+func (p *Provider) callApart(ctx context.Context, s *model.Subject, script string, stream io.Writer) error {
+	if err := checkHost(s); err != nil {
+		return err
 	}
-	said := command.LastLines(string(out.Stderr), 5)
-	if said == "" {
-		said = "a script exited with " + strconv.Itoa(out.Code)
-	}
-	if req.Host != nil {
-		said = "on host " + req.Host.Name + ": " + said
-	}
-	return "", errors.New(said)
+	req := command.Script{Host: s.On, Library: p.header(s.On), Text: about(s) + script}.Request()
+	req.Stream = stream
+	out, err := p.env.Runner.Run(ctx, req)
+	return cmp.Or(err, failure(s.On, out))
 }
+
+func checkHost(s *model.Subject) error {
+	if s.Host != "" && s.On == nil {
+		return fmt.Errorf("the host of %s is no longer known", s.Name)
+	}
+	return nil
+}
+
+func (p *Provider) run(ctx context.Context, h *model.Host, script string) (string, error) {
+	out, err := p.env.Runner.RunScript(ctx, command.Script{Host: h, Library: p.header(h), Text: script})
+	if err = cmp.Or(err, failure(h, out)); err != nil {
+		return "", err
+	}
+	return string(out.Stdout), nil
+}
+
+func failure(h *model.Host, out model.Output) error {
+	if out.Code == 0 {
+		return nil
+	}
+	said := cmp.Or(command.LastLines(string(out.Stderr), 5), "a script exited with "+strconv.Itoa(out.Code))
+	if h != nil {
+		said = "on host " + h.Name + ": " + said
+	}
+	return scriptError(said)
+}
+
+// scriptError is what a script said that has run and failed.
+type scriptError string
+
+func (e scriptError) Error() string { return string(e) }
 
 // FilesDir is known once Create's handle is recorded.
 func (p *Provider) FilesDir(s *model.Subject) string { return unitdir.Files(s.Handle) }
@@ -154,8 +185,9 @@ func (p *Provider) Create(ctx context.Context, s *model.Subject) (model.Placemen
 
 // folderScript makes, locks and labels the instance's folder, and leaves a script in it that destroys it.
 func (p *Provider) folderScript(s *model.Subject) string {
-	remove := p.about(s) + "destroy " + shell.Quote(reversed(s)...) + "\n"
-	return "establish\n" + Put(`"$dir/labels"`, unitdir.Labels(s.Instance)) + Put(`"$dir/remove"`, remove)
+	remove := about(s) + "destroy " + shell.Quote(reversed(s)...)
+	version := sha256.Sum256([]byte(p.header(s.On) + remove))
+	return fmt.Sprintf("establish\n%sput_remover %x %s\n", Put(`"$dir/labels"`, unitdir.Labels(s.Instance)), version[:8], shell.Quote(remove))
 }
 
 // Put returns a command that gives a file this content. target is an expression of the shell.
@@ -175,22 +207,12 @@ func (p *Provider) Start(ctx context.Context, s *model.Subject) error {
 	if err != nil {
 		return err
 	}
-	if s.On != nil && slices.ContainsFunc(s.Units, func(u model.Unit) bool { return u.Builtin }) {
-		if err := p.deliver(ctx, s); err != nil {
-			return err
-		}
-	}
-	if s.On != nil {
-		if err := p.furnish(ctx, s); err != nil {
-			return err
-		}
-	}
 	prepare, err := p.init.Prepare(s, programs)
 	if err != nil {
 		return err
 	}
 	var script strings.Builder
-	script.WriteString(checkPresent(s) + p.folderScript(s) + prepare)
+	script.WriteString(prepare)
 	for i, u := range programs {
 		launch, err := p.launch(s, u, i == 0)
 		if err != nil {
@@ -198,7 +220,41 @@ func (p *Provider) Start(ctx context.Context, s *model.Subject) error {
 		}
 		fmt.Fprintf(&script, "if running %[1]s; then keep %[1]s; else\n%[2]s\nfi\n", shell.Quote(u.Name), launch)
 	}
-	_, err = p.call(ctx, s, script.String())
+	return p.supplied(ctx, s, script.String())
+}
+
+// supplied runs a script once the instance's host has ebb's binary and the included files, as far as its
+// units need them. Mostly it has, and then this takes one round trip.
+func (p *Provider) supplied(ctx context.Context, s *model.Subject, script string) error {
+	const lacking = "lacking"
+	begin, check := checkPresent(s)+p.folderScript(s), "true"
+	builtin := s.On != nil && slices.ContainsFunc(s.Units, func(u model.Unit) bool { return u.Builtin })
+	if builtin {
+		name, err := p.binary.name()
+		if err != nil {
+			return err
+		}
+		check = fmt.Sprintf("drop_binaries %[1]s; have_binary %[1]s", shell.Quote(name))
+	}
+	included, err := includedFor(s)
+	if err != nil {
+		return err
+	}
+	if included.paths != nil {
+		check += " && has_included " + shell.Quote(included.digest)
+	}
+	if said, err := p.call(ctx, s, begin+check+" || { printf "+lacking+"; exit 0; }\n"+script); err != nil || said != lacking {
+		return err
+	}
+	if builtin {
+		if err := p.deliver(ctx, s); err != nil {
+			return err
+		}
+	}
+	if err := p.copyIncluded(ctx, s, included); err != nil {
+		return err
+	}
+	_, err = p.call(ctx, s, begin+script)
 	return err
 }
 
@@ -277,13 +333,29 @@ func (p *Provider) IfExists(ctx context.Context, s *model.Subject, script string
 
 // Stop ends the units in reverse order.
 func (p *Provider) Stop(ctx context.Context, s *model.Subject) error {
+	p.exits.expect(s)
 	return p.IfExists(ctx, s, "each_unit unsupervise\nhalt_all "+shell.Quote(reversed(s)...))
 }
 
 // Destroy stops the instance and removes its folder.
 func (p *Provider) Destroy(ctx context.Context, s *model.Subject) error {
+	p.exits.expect(s)
 	_, err := p.call(ctx, s, "destroy "+shell.Quote(reversed(s)...))
+	if err == nil {
+		p.exits.forget(func(u watched) bool { return u.id == s.ID })
+	}
 	return err
+}
+
+// Forget stops watching a group's units.
+func (p *Provider) Forget(group model.GroupKey) {
+	p.exits.forget(func(u watched) bool { return u.group == group })
+}
+
+// Close stops watching. The units run on.
+func (p *Provider) Close() error {
+	p.exits.close()
+	return nil
 }
 
 // Refresh writes the files, and reloads the running units that have not loaded them.
@@ -306,8 +378,7 @@ func (p *Provider) Refresh(ctx context.Context, s *model.Subject) error {
 				shell.Quote(u.Name), Put(loadedNote(u.Unit), unitdir.Digest(u.Unit)))
 		}
 	}
-	_, err = p.call(ctx, s, "lock || fail \"$dir is gone\"\n"+writes.String()+reloads.String())
-	return err
+	return p.callApart(ctx, s, "lock || fail \"$dir is gone\"\n"+writes.String()+reloads.String(), nil)
 }
 
 // Logs writes a unit's output to w.
@@ -316,8 +387,8 @@ func (p *Provider) Logs(ctx context.Context, s *model.Subject, opts model.LogOpt
 	if err != nil {
 		return err
 	}
-	script := p.about(s) + "show_log " + shell.Quote(name, strconv.Itoa(max(0, opts.Tail)), strconv.FormatBool(opts.Follow))
-	if _, err = run(ctx, p.env.Runner, command.Request{Host: s.On, Exec: model.Exec{Stream: w}}, script); opts.Follow && ctx.Err() != nil {
+	script := "show_log " + shell.Quote(name, strconv.Itoa(max(0, opts.Tail)), strconv.FormatBool(opts.Follow))
+	if err = p.callApart(ctx, s, script, w); opts.Follow && ctx.Err() != nil {
 		return nil
 	}
 	return err

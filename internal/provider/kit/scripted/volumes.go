@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/command/shell"
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/provider/kit/unitdir"
@@ -29,19 +28,19 @@ func checkPresent(s *model.Subject) string {
 // DeleteVolume removes the volume's folder. A leftover is destroyed by the script in its own.
 func (p *Provider) DeleteVolume(ctx context.Context, v *model.Volume) error {
 	if v.Name == model.Leftover {
-		_, err := run(ctx, p.env.Runner, command.Request{Host: v.Host}, "dir="+shell.Quote(v.Path)+"\n"+`[ ! -d "$dir" ] || sh "$dir/remove"`)
+		_, err := p.run(ctx, v.Host, "dir="+shell.Quote(v.Path)+"\n"+`[ ! -d "$dir" ] || sh "$dir/remove"`)
 		return err
 	}
 	if err := p.CanDeleteVolume(ctx, v); err != nil {
 		return err
 	}
-	_, err := run(ctx, p.env.Runner, command.Request{Host: v.Host}, p.header(v.Host)+"remove_tree "+folderOf(v))
+	_, err := p.run(ctx, v.Host, "remove_tree "+folderOf(v))
 	return err
 }
 
 // CanDeleteVolume looks at all instances and processes of the volume's machine.
 func (p *Provider) CanDeleteVolume(ctx context.Context, v *model.Volume) error {
-	said, err := run(ctx, p.env.Runner, command.Request{Host: v.Host}, p.header(v.Host)+"volume_users "+folderOf(v))
+	said, err := p.run(ctx, v.Host, "volume_users "+folderOf(v))
 	if err != nil {
 		return err
 	}

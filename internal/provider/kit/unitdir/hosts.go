@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/ebb/internal/adapter/layout"
+	"example.com/ebb/internal/command"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -19,7 +20,7 @@ func Local(scope *model.Scope) bool {
 
 // ListHosts asks all of a group's hosts at once. A host that fails makes only its own members
 // Unreachable.
-func ListHosts(ctx context.Context, scope *model.Scope, list func(context.Context, *model.Host) ([]model.Listed, error)) []model.Listed {
+func ListHosts(ctx context.Context, runner *command.Runner, scope *model.Scope, list func(context.Context, *model.Host) ([]model.Listed, error)) []model.Listed {
 	var hosts []*model.Host
 	var stranded []model.Listed
 	members, placed := map[string][]*model.Subject{}, map[string]string{}
@@ -42,7 +43,7 @@ func ListHosts(ctx context.Context, scope *model.Scope, list func(context.Contex
 	}
 
 	found := layout.Each(hosts, func(h *model.Host) []model.Listed {
-		listed, err := list(ctx, h)
+		listed, err := runner.Look(ctx, h, scope.Patience, members[h.ID] != nil, func(ctx context.Context) ([]model.Listed, error) { return list(ctx, h) })
 		if err != nil {
 			listed = model.Unseen(h.ID, members[h.ID], err)
 		}
