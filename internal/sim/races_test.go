@@ -31,6 +31,11 @@ func races() []race {
 				return g != nil && g.Status.State == model.Working && !g.Facts.Ended.Before(p.thaw) && p.thaw.Sub(g.Facts.Began) > g.Group.Spec.Poll.Std()
 			})
 		}},
+		{1798582437, "a leader restarts for its host while a canary is due", func(p pass) bool {
+			return p.has(func(g *model.Group, in *model.Instance) bool {
+				return g.Spec.Update.Canary > 0 && in.Revision != g.Spec.Revision && in.Reason == model.ForRestart && in.Step == model.OpHandoff
+			})
+		}},
 		{46, "a replacement and a shrink begin in one pass", func(p pass) bool {
 			return p.moves(model.Serving, model.Draining, func(in *model.Instance) bool {
 				return in.Reason == model.ForShrink && p.moves(model.Serving, model.Draining, func(other *model.Instance) bool {

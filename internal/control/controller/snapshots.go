@@ -109,7 +109,8 @@ func (c *Controller) findSource(ctx context.Context, in *api.Request, d *draft) 
 	if d.req.Source = source; d.req.Kind == engine.Recover {
 		found, err := c.driver.Assess(ctx, scene, candidates)
 		if err != nil {
-			return refuseSource(err, "cannot recover %s: %v\nTo give it the data of a snapshot: ebb snapshot restore %[1]s", scene.Group.Key, err)
+			const ways = "To give it the data of a snapshot: ebb snapshot restore %[1]s\nOr to found an EMPTY cluster: ebb replace %[1]s --force"
+			return refuseSource(err, "cannot recover %s: %v\n"+ways, scene.Group.Key, err)
 		}
 		source.Remains, source.Slots, source.Notes, d.req.Lost, d.found = found.Remains, found.Slots, found.Notes, found.Lost, found.Findings
 		if found.Slots == nil {

@@ -130,7 +130,8 @@ func (c classifier) pastCanary(outdated []*member) []*member {
 	}
 	c.behindCanary = min(max(c.g.Size()-c.spec.Update.Canary, 0), c.behindCanary)
 	c.sortCandidates(outdated)
-	sortByRank(outdated, mayStay)
+	// One that restarts for another reason stays first, or handing over its lead would make it the canary.
+	sortByRank(outdated, func(m *member) int { return mayStay(m) * (1 + oneIf(m.Phase == model.Restarting)) })
 	return outdated[:len(outdated)-c.behindCanary]
 }
 

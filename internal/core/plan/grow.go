@@ -120,7 +120,7 @@ func (c chooser) founded() bool { return c.spec.Cluster != "" || c.anyMember(c.u
 
 // upholdsCluster reports whether the instance is a member that a newcomer could join.
 func (s *snapshot) upholdsCluster(m *member) bool {
-	lost := m.removeReason != "" && (m.wasFree() || s.health(m) == facts.Unhealthy) && !s.spec.SharesData()
+	lost := m.removeReason != "" && (s.forced(m) || (m.wasFree() || s.health(m) == facts.Unhealthy) && !s.spec.SharesData())
 	return m.inCluster() && m.Number > s.g.ClearUpTo && !lost
 }
 

@@ -68,6 +68,9 @@ func resume(label string) advice {
 
 func force(label string) advice {
 	return func(_ *adviser, m *member) model.Remedies {
+		if m.Asked == model.ForReplace { // the size is to stay
+			return model.Remedies{model.Ebb(label, "replace", m.Path(), "--force")}
+		}
 		return model.Remedies{model.Ebb(label, "remove", m.Path(), "--force")}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/flavor/kit"
+	"example.com/ebb/internal/flavor/postgres/runner"
 )
 
 // maxLag is how many bytes of the log a replica may lack, and count as caught up. It is one segment.
@@ -74,8 +75,12 @@ func (s *survey) remedies() model.Remedies {
 	}
 	remedies := model.Remedies{model.Ebb("Patroni needs its store. See how that stands", "why", string(s.c.Group.Sibling(s.f.Store)))}
 	if s.primary == nil && s.f.Synchronous {
-		remedies = append(remedies, model.Advice("Only the last primary and its synchronous replica have every write, and Patroni promotes no other. "+
-			"Bring one of them back. If both are lost, `patronictl failover` promotes another, without the last writes."))
+		advice := "Only the last primary and its synchronous replica have every write, and Patroni promotes no other. Bring one of them back."
+		if i := slices.IndexFunc(s.members, func(m *member) bool { return m.up && m.State == "running" }); i >= 0 {
+			promote := `patronictl -c "$EBB_FILES/` + runner.ConfigFile + `" failover --force --candidate ` + s.members[i].name
+			advice += " " + model.Ebb("If both are lost, promote "+s.members[i].in.Name+" without the last writes", "run", s.members[i].in.Path(), "--", "sh", "-c", promote).String()
+		}
+		remedies = append(remedies, model.Advice(advice))
 	}
 	return remedies
 }

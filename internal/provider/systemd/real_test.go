@@ -36,7 +36,7 @@ func TestRealConformanceOnHosts(t *testing.T) {
 			providertest.Run(t, providertest.Config{
 				Type: "systemd", New: systemd.New, Units: providertest.Sleepers(), Parallel: true,
 				Hosts: []*model.Host{a.As(testbed.Admin, true), b.As(testbed.Admin, false)}, Volumes: providertest.Folders(testbed.VolumeOn(a, b)),
-Kill: testbed.KillOn(a, b),
+				Kill: testbed.KillOn(a, b),
 			})
 		})
 		testbed.Until(t, a.Clean)

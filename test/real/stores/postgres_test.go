@@ -3,9 +3,14 @@
 package stores
 
 import (
+	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
+	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/testkit/clients"
 	"example.com/ebb/internal/testkit/testbed"
 )
@@ -45,6 +50,27 @@ func TestPostgresKeepsItsRowsThroughItsLife(t *testing.T) {
 		c.Aim([]string{"127.0.0.1:5000"})
 		c.Run("restart", c.group+"/"+c.leader().Name, "--yes")
 		c.Verify("a switchover behind HAProxy")
+	})
+}
+
+// The runner, Patroni and the shell that would end the server all die at once, and the server runs on.
+func TestPostgresStaysSynchronousWhenItsServerOutlivesItsUnit(t *testing.T) {
+	isolated(t, "postgres", func(t *testing.T) {
+		c, p := postgresCluster(t)
+		primary := c.leader()
+		runner := strconv.Itoa(primary.Units[0].PID)
+		children, _ := filepath.Glob("/proc/" + runner + "/task/*/children")
+		unit := append(strings.Fields(testbed.Run(t, append([]string{"cat"}, children...)...)), runner)
+		testbed.Run(t, append([]string{"kill", "-STOP"}, unit...)...)
+		testbed.Run(t, append([]string{"kill", "-KILL"}, unit...)...)
+		c.Await("a new Patroni, and the group to settle", func() bool {
+			g := c.Group(c.group)
+			return g.State == model.Settled && !slices.ContainsFunc(g.Instances, func(in api.Instance) bool { return in.Units[0].PID == primary.Units[0].PID })
+		})
+		if n := ask(c, p, c.endpoint(c.leader()), "SELECT count(*)::text FROM pg_stat_replication WHERE sync_state = 'sync'"); n != "1" {
+			t.Errorf("%s replicas are synchronous", n)
+		}
+		c.check("the kill")
 	})
 }
 

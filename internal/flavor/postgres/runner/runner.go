@@ -4,7 +4,7 @@
 //   - Patroni reads the addresses of its store only at its start. The runner gives it one on loopback, and
 //     passes its requests on to the members that the store has now.
 //   - PostgreSQL has a session of its own, and would go on taking writes after Patroni's end. The runner
-//     ends it then, even if the runner itself was killed.
+//     ends it then, even if the runner itself was killed. One that has outlived all that is ended before the next start.
 package runner
 
 import (
@@ -72,6 +72,14 @@ func run(command []string, files string) (int, error) {
 	store := newRelay(filepath.Join(files, StoreFile), "http://"+k.Etcd3.Host, k.Etcd3.Password)
 	go func() { _ = (&http.Server{Handler: store, ReadHeaderTimeout: time.Minute}).Serve(listener) }() // until the process ends
 
+	// A Patroni that finds a primary running drops its synchronous replica, while the store goes on naming
+	// that as the one with every write.
+	endLeftover, err := watch(0, k.PostgreSQL.DataDir)
+	if err != nil {
+		return 0, err
+	}
+	endLeftover()
+
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	patroni := exec.Command(command[0], command[1:]...)
@@ -113,7 +121,7 @@ func killWithoutServer(patroni *os.Process, dataDir string) {
 // watchScript waits for a word that Patroni has ended, or for the end of the runner. A process ID in the
 // server's file may be old, so it counts only for a process that works in the data folder, where that can be seen.
 const watchScript = `trap '' TERM HUP INT
-read -r ended || kill -s KILL "$1"
+read -r ended || [ "$1" = 0 ] || kill -s KILL "$1"
 server=$(head -n 1 "$2/postmaster.pid") && [ "$server" -gt 1 ] || exit 0
 is_server() { if [ -d /proc/self ]; then [ "/proc/$server/cwd" -ef "$2" ]; else ps -o comm= -p "$server" | grep -q postgres; fi; }
 is_server "$@" && kill -s QUIT "$server" && kill -s CONT "$server" || exit 0
@@ -121,6 +129,7 @@ while is_server "$@"; do sleep 0.1; done
 `
 
 // watch starts a shell in a session of its own that ends the server, once end is called or this process dies.
+// In that case it ends Patroni too, unless patroni is 0.
 func watch(patroni int, dataDir string) (end func(), err error) {
 	shell := exec.Command("sh", "-c", watchScript, "ebb-watches-postgres", strconv.Itoa(patroni), dataDir)
 	shell.SysProcAttr, shell.Dir = &syscall.SysProcAttr{Setsid: true}, "/"
