@@ -65,7 +65,7 @@ func mutants() []mutant {
 		{check.RestartKeepsData, "a crashed member is not held back", "plan/upkeep.go", "case guarded &&", "case !OFF && guarded &&"},
 		{check.StatusIsTrue, "a cluster's problems are ignored", "plan/report.go", "range view.Problems {", "range view.Problems { if OFF { break }"},
 		{check.StatusIsTrue, "a cluster's strays are ignored", "plan/report.go", "if len(view.Strays) > 0 {", "if !OFF && len(view.Strays) > 0 {"},
-		{check.RunsWithoutEbb, "a leaver's supervisor stays on", "plan/route.go", "return m.supervised()", "return !OFF && m.supervised()"},
+		{check.RunsWithoutEbb, "a leaver's supervisor stays on", "plan/route.go", "return m.supervised() &&", "return !OFF && m.supervised() &&"},
 		{check.RunsWithoutEbb, "no supervisor is switched on", "plan/supervise.go", "return m.fact.Supervisor.Possible &&", "return !OFF && m.fact.Supervisor.Possible &&"},
 		{check.RunsWithoutEbb, "a pause leaves supervisors on", "plan/supervise.go", "if !p.g.FromBackup &&", "if !OFF && !p.g.FromBackup &&"},
 		{check.ChildrenFirst, "maintenance ignores other stacks", "plan/maintenance.go", "if !m.HoldsMachine() ||", "if OFF || !m.HoldsMachine() ||"},

@@ -122,7 +122,7 @@ func (r router) hasWork(m *member, op model.Op) bool {
 	case model.OpMaintain:
 		return m.HoldsMachine() && m.Maintenance != nil
 	case model.OpUnsupervise:
-		return m.supervised()
+		return m.supervised() && !r.stopsAtOnce(m)
 	case model.OpRemoveVoter:
 		return slices.Contains(r.in.Voters, m.ID)
 	case model.OpCanDestroy:

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
 )
@@ -63,6 +65,13 @@ func (p *pass) pauseSupervisors() {
 			p.unsupervise(m)
 		}
 	}
+}
+
+// stopsAtOnce reports whether a restart goes from its permit straight to its stop, which switches the supervisor off too.
+func (r router) stopsAtOnce(m *member) bool {
+	prepares := func(op model.Op) bool { return r.applies(m, op) }
+	return m.Phase == model.Restarting && r.applies(m, model.OpStop) &&
+		!slices.ContainsFunc([]model.Op{model.OpHandoff, model.OpQuiesce, model.OpCheckpoint, model.OpBeforeStop, model.GateCleared}, prepares)
 }
 
 // switchOff takes the step that precedes a drain or a stop. Nothing waits for the machine of an instance

@@ -81,10 +81,7 @@ look() {
 }
 
 # put_unit PATH ESCAPED: systemd warns of a unit file that not all can read.
-put_unit() {
-	put "$1" "$2"
-	[ -z "$changed" ] || chmod 644 "$1"
-}
+put_unit() { put "$1" "$2" "" 022; }
 
 put_stop_timeout() {
 	# To systemd, 0 is for ever.
@@ -93,7 +90,9 @@ put_stop_timeout() {
 
 # put_drop_in SERVICES VARIABLES ESCAPED
 put_drop_in() {
-	put_unit "$1/$service.d/ebb.conf" "$3EnvironmentFile=$(printf '%s\n' "$2/$service" | sed 's/%/%%/g')\\n"
+	from=$2/$service
+	case $from in *%*) from=$(printf '%s\n' "$from" | sed 's/%/%%/g') ;; esac
+	put_unit "$1/$service.d/ebb.conf" "$3EnvironmentFile=$from\\n"
 }
 
 # install_service UNIT SERVICE KIND TEXT DROP_IN VARIABLES
@@ -147,9 +146,16 @@ hand_over() {
 	find "$2" -depth -exec chown -h -- "$1" {} + || fail "cannot give $2 to user $1"
 }
 
+# running leaves $idle for the halt that follows, if the service has nothing to stop.
 running() {
-	named "$1" && look && case $active in active | activating | reloading | refreshing) ;; *) false ;; esac
+	named "$1" && look || return 1
+	case $active in
+	active | activating | reloading | refreshing) return 0 ;;
+	inactive | failed) idle=$service ;;
+	esac
+	return 1
 }
+idle=
 
 keep() { :; }
 
@@ -160,7 +166,8 @@ last_words() { journalctl -q --no-pager -o cat -n 3 "$journal=$service" 2>/dev/n
 launch() {
 	named "$1" || fail "cannot start unit $1: its service is gone"
 	[ -z "$2" ] || enable
-	supervised=$(sed 's/\\/\\\\/g' "$services/$service.d/$restarts" 2>/dev/null) && switch_off && reloaded=
+	supervised=
+	[ -e "$services/$service.d/$restarts" ] && supervised=$(sed 's/\\/\\\\/g' "$services/$service.d/$restarts" 2>/dev/null) && switch_off && reloaded=
 	[ -n "$reloaded" ] || ctl daemon-reload || exit 1
 	reloaded=1
 	put "$dir/$1.manager" "$services\\n"
@@ -175,7 +182,8 @@ reloaded=
 
 halt() {
 	named "$1" || return 0
-	look
+	if [ "$idle" = "$service" ]; then active=inactive; else look; fi
+	idle=
 	if [ "$active" != inactive ] && [ "$active" != failed ]; then
 		put_stop_timeout
 		[ -z "$changed" ] || ctl daemon-reload

@@ -48,7 +48,8 @@ supervise() {
 	put "$dir/resident" ""
 	move_to_disk
 	settings=$2
-	[ "$(ctl show --value -p Type -- "$service")" != oneshot ] || settings="${settings}Restart=on-failure\\n"
+	case $service in ebb-*-"$id".service) kind=exec ;; *) kind=$(ctl show --value -p Type -- "$service") ;; esac
+	[ "$kind" != oneshot ] || settings="${settings}Restart=on-failure\\n"
 	if [ -n "$3" ]; then
 		owner=
 		[ "$scope" = --user ] || owner=$(ctl show --value -p User -- "$service")
@@ -64,6 +65,13 @@ unsupervise() {
 	commit
 	look
 	case $state in auto-restart* | start-pre) ctl stop -- "$service" || fail "cannot call off the restart of unit $1" ;; esac
+}
+
+# unsupervise_to_halt UNIT. systemd restarts no service that it has been told to stop, and each launch has it read the files.
+unsupervise_to_halt() {
+	named "$1" || return 0
+	switch_off || [ -e "$dir/resident" ] || return 0 # a call that was cut short may not have synced
+	sync -- "$services/$service.d" "$services/$boot.wants" 2>/dev/null || sync -f "$services" || exit 1
 }
 
 # report_supervisor prints how $service is supervised, once look has run.

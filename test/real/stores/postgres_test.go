@@ -3,6 +3,9 @@
 package stores
 
 import (
+	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -53,14 +56,19 @@ func TestPostgresKeepsItsRowsThroughItsLife(t *testing.T) {
 	})
 }
 
+// children returns the PIDs of Patroni and of the shell that watches it.
+func children(t *testing.T, in api.Instance) []string {
+	lists, _ := filepath.Glob("/proc/" + strconv.Itoa(in.Units[0].PID) + "/task/*/children")
+	return strings.Fields(testbed.Run(t, append([]string{"cat"}, lists...)...))
+}
+
 // The runner, Patroni and the shell that would end the server all die at once, and the server runs on.
 func TestPostgresStaysSynchronousWhenItsServerOutlivesItsUnit(t *testing.T) {
+	long(t)
 	isolated(t, "postgres", func(t *testing.T) {
 		c, p := postgresCluster(t)
 		primary := c.leader()
-		runner := strconv.Itoa(primary.Units[0].PID)
-		children, _ := filepath.Glob("/proc/" + runner + "/task/*/children")
-		unit := append(strings.Fields(testbed.Run(t, append([]string{"cat"}, children...)...)), runner)
+		unit := append(children(t, primary), strconv.Itoa(primary.Units[0].PID))
 		testbed.Run(t, append([]string{"kill", "-STOP"}, unit...)...)
 		testbed.Run(t, append([]string{"kill", "-KILL"}, unit...)...)
 		c.Await("a new Patroni, and the group to settle", func() bool {
@@ -71,6 +79,19 @@ func TestPostgresStaysSynchronousWhenItsServerOutlivesItsUnit(t *testing.T) {
 			t.Errorf("%s replicas are synchronous", n)
 		}
 		c.check("the kill")
+
+		// A Patroni that hangs in its stop leaves the server running.
+		hung := c.Group(c.group).Instances[0]
+		for _, pid := range children(t, hung) {
+			if args, _ := os.ReadFile("/proc/" + pid + "/cmdline"); !strings.Contains(string(args), "ebb-watches") {
+				testbed.Run(t, "kill", "-STOP", pid)
+			}
+		}
+		c.Run("stop", "demo", "--yes")
+		if _, err := os.Stat(hung.Volumes["data"] + "/pgdata/postmaster.pid"); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("the server of %s has not shut down: %v", hung.Name, err)
+		}
+		c.do("start", "demo")
 	})
 }
 

@@ -90,7 +90,7 @@ func run(command []string, files string) (int, error) {
 	go func() {
 		for sig := range signals {
 			if _ = patroni.Process.Signal(sig); sig != syscall.SIGHUP { // it may have just ended
-				go killWithoutServer(patroni.Process, k.PostgreSQL.DataDir)
+				go finishStop(patroni.Process, k.PostgreSQL.DataDir)
 			}
 		}
 	}()
@@ -104,34 +104,43 @@ func run(command []string, files string) (int, error) {
 	return patroni.ProcessState.ExitCode() & 0xff, nil
 }
 
-// lingering is how many seconds a Patroni that has been told to stop may outlast its server.
+// lingering is how many seconds a Patroni that has been told to stop has to stop its server, and then to end.
 const lingering = 10
 
-// killWithoutServer ends a Patroni that hangs in its stop, as it does if the signal meets a start of the server.
-func killWithoutServer(patroni *os.Process, dataDir string) {
-	for without := 0; without < lingering; without++ {
+// finishStop takes over from a Patroni that hangs in its stop, as it does if the signal meets a start of the
+// server. It asks the server for a fast shutdown, however long that takes, and kills Patroni after it.
+func finishStop(patroni *os.Process, dataDir string) {
+	for waited, without := 0, 0; without < lingering; waited, without = waited+1, without+1 {
 		time.Sleep(time.Second)
-		if _, err := os.Stat(filepath.Join(dataDir, "postmaster.pid")); err == nil {
+		order := "0"
+		if waited >= lingering {
+			order = "INT"
+		}
+		if exec.Command("sh", "-c", findServer+`is_server && kill -s "$2" "$server"`, "ebb", dataDir, order).Run() == nil {
 			without = 0
 		}
 	}
 	_ = patroni.Kill() // it may have just ended
 }
 
-// watchScript waits for a word that Patroni has ended, or for the end of the runner. A process ID in the
-// server's file may be old, so it counts only for a process that works in the data folder, where that can be seen.
+// findServer defines is_server for the data folder in $1. A process ID in the server's file may be old, so
+// it counts only for a process that works in that folder, where that can be seen.
+const findServer = `data=$1
+server=$(head -n 1 "$data/postmaster.pid") && [ "$server" -gt 1 ] || exit 1
+is_server() { if [ -d /proc/self ]; then [ "/proc/$server/cwd" -ef "$data" ]; else ps -o comm= -p "$server" | grep -q postgres; fi; }
+`
+
+// watchScript waits for a word that Patroni has ended, or for the end of the runner.
 const watchScript = `trap '' TERM HUP INT
-read -r ended || [ "$1" = 0 ] || kill -s KILL "$1"
-server=$(head -n 1 "$2/postmaster.pid") && [ "$server" -gt 1 ] || exit 0
-is_server() { if [ -d /proc/self ]; then [ "/proc/$server/cwd" -ef "$2" ]; else ps -o comm= -p "$server" | grep -q postgres; fi; }
-is_server "$@" && kill -s QUIT "$server" && kill -s CONT "$server" || exit 0
-while is_server "$@"; do sleep 0.1; done
+read -r ended || [ "$2" = 0 ] || kill -s KILL "$2"
+` + findServer + `is_server && kill -s QUIT "$server" && kill -s CONT "$server" || exit 0
+while is_server; do sleep 0.1; done
 `
 
 // watch starts a shell in a session of its own that ends the server, once end is called or this process dies.
 // In that case it ends Patroni too, unless patroni is 0.
 func watch(patroni int, dataDir string) (end func(), err error) {
-	shell := exec.Command("sh", "-c", watchScript, "ebb-watches-postgres", strconv.Itoa(patroni), dataDir)
+	shell := exec.Command("sh", "-c", watchScript, "ebb-watches-postgres", dataDir, strconv.Itoa(patroni))
 	shell.SysProcAttr, shell.Dir = &syscall.SysProcAttr{Setsid: true}, "/"
 	input, err := shell.StdinPipe()
 	if err == nil {

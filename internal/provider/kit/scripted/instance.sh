@@ -5,7 +5,7 @@
 #
 #   running UNIT                succeed if it runs, and set $pid
 #   keep UNIT                   call off a stop that was left unfinished
-#   unsupervise UNIT            see to it that nothing starts it again
+#   unsupervise_to_halt UNIT    see to it that nothing starts it again once it has been halted
 #   halt UNIT                   stop it and all that it started
 #   discard UNIT                remove what it has outside $dir
 #   report UNIT                 print "unit STATE PID EXIT", and pipe its last output to `said`; a supervisor
@@ -82,15 +82,32 @@ volume_users() {
 	return 0
 }
 
-# put PATH ESCAPED [OWNER] changes a file in one step, and sets $changed if it differed.
+# holds PATH ESCAPED succeeds if the file has that content. A short one is read with no process.
+holds() {
+	[ -f "$1" ] || return 1
+	content=
+	if [ "${#2}" -gt 2000 ]; then
+		content=$(cat "$1" && echo .)
+	else
+		while IFS= read -r line; do
+			content="$content$line
+"
+			[ "${#content}" -le 2000 ] || return 1
+		done <"$1"
+		content=$content$line.
+	fi
+	[ "$content" = "$(printf %b. "$2")" ]
+}
+
+# put PATH ESCAPED [OWNER [UMASK]] changes a file in one step, and sets $changed if it differed.
 put() {
 	changed=
-	if [ -f "$1" ] && [ "$(cat "$1" && echo .)" = "$(printf %b. "$2")" ]; then
+	if holds "$1" "$2"; then
 		[ -z "$3" ] || chown -- "$3" "$1" || exit 1
 		return 0
 	fi
 	changed=1
-	(umask 077 && printf %b "$2" >"$1.ebb-new") || fail "cannot write $1"
+	(umask "${4:-077}" && printf %b "$2" >"$1.ebb-new") || fail "cannot write $1"
 	[ -z "$3" ] || chown -- "$3" "$1.ebb-new" || exit 1
 	mv -f "$1.ebb-new" "$1" || exit 1
 }
@@ -136,13 +153,19 @@ each_unit() {
 
 # halt_all UNIT... stops these in order, and then those that only an earlier revision had.
 halt_all() {
-	for next; do halt "$next"; done
-	each_unit halt
+	halted=/
+	for next; do
+		halt "$next"
+		halted=$halted$next/
+	done
+	each_unit halt_other
 }
+
+halt_other() { case $halted in *"/$1/"*) ;; *) halt "$1" ;; esac; }
 
 destroy() {
 	if lock; then
-		each_unit unsupervise
+		each_unit unsupervise_to_halt
 		halt_all "$@"
 		for next; do discard "$next"; done
 		each_unit discard
