@@ -38,6 +38,8 @@ type Driver struct {
 	log      hookLog
 	viewing  keylock.Set // by group
 
+	descriptions descriptions
+
 	mu        sync.Mutex
 	providers map[string]model.Provider
 	flavors   map[string]model.Flavor
@@ -244,6 +246,7 @@ func opened[A comparable](d *Driver, open map[string]A, a model.Adapter, create 
 func (d *Driver) Track(w *model.Writes) {
 	d.ports.track(w.Instances)
 	d.log.track(w)
+	d.descriptions.forget(w.Instances.Drop)
 	d.trackProviders(w.Groups)
 	for _, g := range w.Groups.Put {
 		d.secrets.setSeed(g.Key, g.Credentials.Secrets, true)

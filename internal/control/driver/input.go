@@ -1,9 +1,11 @@
 package driver
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
 	"slices"
+	"sync"
 
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/spec/render"
@@ -11,9 +13,10 @@ import (
 
 // document is what a command gets on standard input.
 type document struct {
-	Instance   *described      `json:"instance"`
-	Host       *described      `json:"host"`
-	Peers      []*described    `json:"peers"`
+	Instance *described `json:"instance"`
+	Host     *described `json:"host"`
+	// Peers is filled in afterwards, from descriptions.
+	Peers      json.RawMessage `json:"peers"`
 	Leader     *described      `json:"leader"`
 	Successor  *described      `json:"successor"`
 	Reason     model.Reason    `json:"reason"`
@@ -77,11 +80,60 @@ func (j *job) describe(in *model.Instance) *described {
 func (j *job) describeAll(instances []*model.Instance) []*described {
 	all := []*described{}
 	for _, in := range instances {
-		if !in.MadeAt.IsZero() && !in.Phase.Departed() {
+		if hasPlace(in) {
 			all = append(all, j.describe(in))
 		}
 	}
 	return all
+}
+
+func hasPlace(in *model.Instance) bool { return !in.MadeAt.IsZero() && !in.Phase.Departed() }
+
+// descriptions holds each instance as it was last encoded, by its ID. Each command is told all of its
+// peers, and in a large group encoding them anew would take longer than the command.
+type descriptions struct {
+	mu   sync.Mutex
+	byID map[string]description
+}
+
+type description struct {
+	record         *model.Instance
+	healthy, known bool
+	text           []byte
+}
+
+// appendPeers appends the JSON of describeAll.
+func (j *job) appendPeers(data []byte, peers []*model.Instance) []byte {
+	d := &j.descriptions
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.byID == nil {
+		d.byID = map[string]description{}
+	}
+	data = append(data, '[')
+	for i, in := range slices.DeleteFunc(peers, func(in *model.Instance) bool { return !hasPlace(in) }) {
+		last := d.byID[in.ID]
+		if healthy, known := j.Scene.Healthy[in.ID]; last.record != in || last.healthy != healthy || last.known != known {
+			text, _ := json.Marshal(j.describe(in)) // it has only text and numbers
+			last = description{in, healthy, known, text}
+			d.byID[in.ID] = last
+		}
+		if i == 0 {
+			data = slices.Grow(data, len(peers)*(len(last.text)+16)+1024)
+		} else {
+			data = append(data, ',')
+		}
+		data = append(data, last.text...)
+	}
+	return append(data, ']')
+}
+
+func (d *descriptions) forget(gone []*model.Instance) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, in := range gone {
+		delete(d.byID, in.ID)
+	}
 }
 
 // input returns the document of a command.
@@ -99,11 +151,12 @@ func (j *job) input(c invocation) []byte {
 	} else { // a hook of the group has to find a leader that is on its way out, too
 		peers = slices.DeleteFunc(slices.Clone(j.Scene.Instances), func(in *model.Instance) bool { return in.Phase.Life() != model.Alive })
 	}
-	if doc.Peers = j.describeAll(peers); c.hook {
+	if c.hook {
 		doc.hookDocument = j.hookInput(c)
 	}
 	data, _ := json.Marshal(doc) // each part has been JSON before
-	return append(data, '\n')
+	before, after, _ := bytes.Cut(data, []byte(`"peers":null`))
+	return append(append(j.appendPeers(append(slices.Clip(before), `"peers":`...), peers), after...), '\n')
 }
 
 func (j *job) hookInput(c invocation) *hookDocument {

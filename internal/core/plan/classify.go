@@ -97,17 +97,9 @@ func (c classifier) markSurplus(keepers []*member) {
 	if excess <= 0 {
 		return
 	}
-	candidates := slices.Clone(keepers)
-	c.sortCandidates(candidates)
-	if c.atGoodRevision() {
-		// In a rollback the newest go. Trouble with the revision that is given up ends with a restart.
-		sortByRank(candidates, func(m *member) int { return -m.Number * oneIf(c.outdated(m) && !c.replaces(m)) })
-		sortByRank(candidates, func(m *member) int { return oneIf(c.classOf(m) != classChosen) })
-	}
-	sortByRank(candidates, func(m *member) int { return oneIf(m.Asked == model.ForRestart && m.free()) }) // a person is repairing it
-	if agreed := c.g.Agreed; agreed != nil {
-		// A change of health or leadership must not change who goes.
-		sortByRank(candidates, func(m *member) int { return oneIf(c.classOf(m) != classChosen) + oneIf(!agreed.Remove.Has(m.Number)) })
+	candidates := slices.DeleteFunc(slices.Clone(keepers), func(m *member) bool { return c.unagreed(m) == 2 })
+	if len(candidates) != excess { // or their order does not matter
+		candidates = c.inOrderOfSurplus(slices.Clone(keepers))
 	}
 	// An outdated instance beside its replacement is part of an update, not of a shrink.
 	shrinks := c.g.Good == nil || c.g.Good.Size > c.spec.Size
@@ -116,6 +108,26 @@ func (c classifier) markSurplus(keepers []*member) {
 			m.removeReason = model.ForUpdate
 		}
 	}
+}
+
+func (c classifier) inOrderOfSurplus(candidates []*member) []*member {
+	c.sortCandidates(candidates)
+	if c.atGoodRevision() {
+		// In a rollback the newest go. Trouble with the revision that is given up ends with a restart.
+		sortByRank(candidates, func(m *member) int { return -m.Number * oneIf(c.outdated(m) && !c.replaces(m)) })
+		sortByRank(candidates, func(m *member) int { return oneIf(c.classOf(m) != classChosen) })
+	}
+	sortByRank(candidates, func(m *member) int { return oneIf(m.Asked == model.ForRestart && m.free()) }) // a person is repairing it
+	sortByRank(candidates, c.unagreed) // a change of health or leadership must not change who goes
+	return candidates
+}
+
+// unagreed counts what speaks against an instance's going in an agreed change: it is not on its way, and it was not named.
+func (c classifier) unagreed(m *member) int {
+	if c.g.Agreed == nil {
+		return 0
+	}
+	return oneIf(c.classOf(m) != classChosen) + oneIf(!c.g.Agreed.Remove.Has(m.Number))
 }
 
 // pastCanary returns the outdated instances that may be updated now, and counts the others.

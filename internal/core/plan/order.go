@@ -90,8 +90,20 @@ func (s *snapshot) sortCandidates(ms []*member) {
 
 func (m *member) zone() string { return cmp.Or(m.Zone, m.Host) }
 
+// sortByRank keeps the order of those with one rank.
 func sortByRank(ms []*member, rank func(*member) int) {
-	slices.SortStableFunc(ms, func(a, b *member) int { return rank(a) - rank(b) })
+	type ranked struct {
+		*member
+		rank, place int
+	}
+	rs := make([]ranked, len(ms))
+	for i, m := range ms {
+		rs[i] = ranked{m, rank(m), i}
+	}
+	slices.SortFunc(rs, func(a, b ranked) int { return cmp.Or(a.rank-b.rank, a.place-b.place) })
+	for i, r := range rs {
+		ms[i] = r.member
+	}
 }
 
 // inOrder returns the matching instances in the order in which they are taken. One that trouble holds

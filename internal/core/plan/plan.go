@@ -109,7 +109,7 @@ func (g *Group) Scene() *model.Scene {
 	if !g.Group.Spec.RunsHooks() {
 		return scene
 	}
-	scene.Healthy = map[string]bool{}
+	scene.Healthy = make(map[string]bool, len(g.Instances))
 	for _, other := range append(g.related(), g) {
 		for _, in := range other.Instances {
 			if health := other.Facts.Of(in.ID).Health; health != facts.Unknown || other.Group.Unobservable() {

@@ -32,7 +32,7 @@ func (p *local) launch(ctx context.Context, s *model.Subject, u unit, want model
 	if len(args) == 0 {
 		return errors.New("its command is empty")
 	}
-	output, err := u.startWriter()
+	output, reapWriter, err := u.startWriter()
 	if err != nil {
 		return fmt.Errorf("cannot start the writer of its log: %w", err)
 	}
@@ -41,12 +41,13 @@ func (p *local) launch(ctx context.Context, s *model.Subject, u unit, want model
 	id, err := proc.Start(cmd, func(id proc.ID) error { return u.write(pidNote, id.String()) })
 	output.Close()
 	if err != nil {
+		reapWriter()
 		awaitWriter(ctx, u.writer())
 		u.remove(writerNote)
 		u.remove(pidNote)
 		return fmt.Errorf("cannot run %s: %w", args[0], err)
 	}
-	p.watch(u, id, cmd.Process)
+	p.watch(u, id, &child{wait: letGo(cmd.Process), reapWriter: reapWriter})
 	return nil
 }
 
@@ -86,6 +87,7 @@ func (p *local) stop(ctx context.Context, u unit, timeout time.Duration) error {
 	}
 	grace, cancel := context.WithTimeout(ctx, timeout-max(0, time.Since(began)))
 	defer cancel()
+	p.exitOf(grace, id) // until it is reaped it counts for its group, and to find that out takes a look at all processes
 	if id.AwaitGroup(grace) != nil && ctx.Err() == nil {
 		id.Signal(syscall.SIGKILL)
 	}

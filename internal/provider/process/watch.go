@@ -2,7 +2,6 @@ package process
 
 import (
 	"context"
-	"os"
 	"sync"
 	"syscall"
 
@@ -17,11 +16,24 @@ type watch struct {
 	exit string
 }
 
+// child is a unit that this controller has started.
+type child struct {
+	wait       func() (exit string)
+	reapWriter func()
+}
+
 // watch reports the end of a process as it happens. child is nil if this controller did not start it.
-func (p *local) watch(u unit, id proc.ID, child *os.Process) {
+func (p *local) watch(u unit, id proc.ID, child *child) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.watches[id] != nil || p.open.Err() != nil {
+		if child != nil { // a listing has come first
+			child.reapWriter()
+			panics.Go(func() {
+				_ = id.Await(context.Background()) // it fails only with its context
+				child.wait()
+			})
+		}
 		return
 	}
 	w := &watch{ended: make(chan struct{})}
@@ -38,9 +50,9 @@ func (p *local) watch(u unit, id proc.ID, child *os.Process) {
 		}()
 		witnessed := child != nil || id.Alive()
 		err := id.Await(p.open)
-		if err == nil && child != nil {
-			if state, err := child.Wait(); err == nil {
-				w.exit = state.String()
+		if child != nil {
+			if child.reapWriter(); err == nil {
+				w.exit = child.wait()
 			}
 		}
 		_, asked := u.stoppingSince()

@@ -25,13 +25,14 @@ const (
 
 // startWriter starts the process that keeps a unit's log, and returns the pipe to it. It has a session
 // of its own, so that it outlasts a kill of the unit's group and writes the last output.
-func (u unit) startWriter() (*os.File, error) {
+// Once the unit has ended, or is no longer watched, call reap.
+func (u unit) startWriter() (pipe *os.File, reap func(), err error) {
 	if err := replaceFile(filepath.Join(u.dir, writerFile), writerScript); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	input, pipe, err := os.Pipe()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer input.Close()
 	var size int64
@@ -45,21 +46,40 @@ func (u unit) startWriter() (*os.File, error) {
 	}
 	if err := cmd.Start(); err != nil {
 		pipe.Close()
-		return nil, err
+		return nil, nil, err
 	}
 	id, err := proc.Identify(cmd.Process.Pid)
-	panics.Go(func() {
-		_ = id.Await(context.Background()) // unlike Wait, it holds no thread
-		_ = cmd.Wait()
-	})
+	wait := letGo(cmd.Process)
+	reap = func() {
+		panics.Go(func() {
+			_ = id.Await(context.Background()) // unlike wait, it holds no thread
+			wait()
+		})
+	}
 	if err == nil {
 		err = u.write(writerNote, id.String())
 	}
 	if err != nil {
 		pipe.Close()
-		return nil, err
+		reap()
+		return nil, nil, err
 	}
-	return pipe, nil
+	return pipe, reap, nil
+}
+
+// letGo closes the handle of a child, since each open file slows every later start of a command. A child
+// keeps its PID until it is waited for, which the result does. That returns how it ended.
+func letGo(child *os.Process) (wait func() string) {
+	pid := child.Pid
+	_ = child.Release() // it fails only on Windows
+	return func() string {
+		child, _ := os.FindProcess(pid) // likewise
+		state, err := child.Wait()
+		if err != nil {
+			return ""
+		}
+		return state.String()
+	}
 }
 
 // writer returns the unit's log writer, or the zero ID.
