@@ -41,7 +41,7 @@ func mutants() []mutant {
 		{check.FailureLatches, "a halt holds no leaver", "plan/permit.go", "case g.g.Halt == nil || m.Mode == model.Undo", "case OFF || g.g.Halt == nil || m.Mode == model.Undo"},
 		{check.FailureLatches, "a restart forgets the halt", "engine/engine.go", "g := *stored", "g := *stored; if OFF { g.Halt = nil }"},
 		{check.NoSilentWait, "steps have no deadline", "plan/hold.go", "if s.g.Halt == nil && !m.serving() {", "if !OFF && s.g.Halt == nil && !m.serving() {"},
-		{check.UnknownIsNotGone, "one short listing is believed", "facts/facts.go", "	if spec.Traits.Exact {", "if OFF { fact.missingSince = time.Unix(1, 0) }\nif spec.Traits.Exact || OFF {"},
+		{check.UnknownIsNotGone, "one short listing is believed", "facts/absorb.go", "	if spec.Traits.Exact {", "if OFF { fact.missingSince = time.Unix(1, 0) }\nif spec.Traits.Exact || OFF {"},
 		{check.UnknownIsNotGone, "the unreachable are repaired", "plan/tally.go", "&& m.fact.Presence != model.Unreachable", "&& (OFF || m.fact.Presence != model.Unreachable)"},
 		{check.UnknownIsNotGone, "repair has no brake", "plan/classify.go", "return lost > 1 &&", "return !OFF && lost > 1 &&"},
 		{check.RecordThenAct, "calls go before their commit", "engine/engine.go", "	batch.Writes = e.pending.take()", "if OFF && len(batch.Calls) > 0 && batch.Calls[0].Op == model.OpStop { return batch }\nbatch.Writes = e.pending.take()"},
@@ -52,8 +52,8 @@ func mutants() []mutant {
 			if OFF && len(p.facts.Strays) > 0 { p.call(nil, model.Call{Op: model.OpDestroy, Instance: &model.Instance{ID: p.facts.Strays[0].ID}}) }
 			if p.g.Step != "" {`},
 		{check.QuietAtRest, "each observation is stored", "plan/conclude.go", "	if m := r.mover;", "if OFF && !p.g.StepAt.Equal(p.facts.Began) { p.editGroup().StepAt = p.facts.Began }\nif m := r.mover;"},
-		{check.OneBudget, "any unhealthy instance is free", "facts/facts.go", "failing := health == Unhealthy && itself", "failing := health == Unhealthy && (itself || OFF)"},
-		{check.OneBudget, "a new probe judges old instances", "facts/facts.go", "	if probe.PassesEarlier && in.Revision", "probe.PassesEarlier = probe.PassesEarlier && !OFF\nif probe.PassesEarlier && in.Revision"},
+		{check.OneBudget, "any unhealthy instance is free", "facts/absorb.go", "failing := health == Unhealthy && itself", "failing := health == Unhealthy && (itself || OFF)"},
+		{check.OneBudget, "a new probe judges old instances", "facts/absorb.go", "	if probe.PassesEarlier && in.Revision", "probe.PassesEarlier = probe.PassesEarlier && !OFF\nif probe.PassesEarlier && in.Revision"},
 		{check.OneBudget, "strays have no vote", "plan/permit.go", "	for _, stray := range g.view().Strays {", "for _, stray := range g.view().Strays { if OFF { break }"},
 		{check.PlanBinds, "any instance may be removed", "plan/plan.go", "		classify(p.snapshot)", `
 			if s := p.snapshot; OFF && s.g.Agreed != nil { g, a := *s.g, *s.g.Agreed; a.Remove, a.Numbered = nil, 0; if g.Agreed.Numbered > 0 { g.Agreed, s.g = &a, &g } }

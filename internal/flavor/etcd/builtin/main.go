@@ -84,12 +84,16 @@ func serve(ctx context.Context, config *embed.Config) error {
 	}
 	// A leader would wait 7 s for a successor that is stopping too.
 	defer time.AfterFunc(handOverLimit, e.Server.HardStop).Stop()
+	peers := e.Peers
 	if !errors.Is(err, errOvertaken) {
 		e.Peers = nil // Close would give their streams a second to end, after all is done; the exit ends them
 	}
 	closed := make(chan struct{})
 	go func() { e.Close(); close(closed) }()
 	<-e.Server.StopNotify()
+	for _, peer := range peers {
+		_ = peer.Close() // it may be closed already
+	}
 	// All data is on disk now. A call that panicked may have left a lock that others wait for.
 	select {
 	case <-closed:
