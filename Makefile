@@ -55,9 +55,11 @@ soak: build
 
 # Run it on a machine that does nothing else. BENCH picks benchmarks by a pattern.
 BENCH ?= .
+ONCE := Scale|TenRollouts|Hosts|SlowProbes
+THRICE := ColdStart|Processes|Records|Etcd|Failover|Snapshot|HooksGrowth|ValkeyCommands
 bench: build
-	go test -tags real -p 1 -run '^$$' -bench '$(BENCH)' -skip 'Scale|TenRollouts' -benchtime 3x -timeout 0 -v ./bench/...
-	go test -run '^$$' -bench '$(BENCH)' -skip 'ColdStart|Processes|Records|Etcd|Failover|Snapshot' -benchtime 1x -timeout 0 -v ./bench
+	go test -tags real -p 1 -run '^$$' -bench '$(BENCH)' -skip '$(ONCE)' -benchtime 3x -timeout 0 -v ./bench/...
+	go test -tags real -run '^$$' -bench '$(BENCH)' -skip '$(THRICE)' -benchtime 1x -timeout 0 -v ./bench
 
 lint:
 	go vet ./...

@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -19,10 +20,15 @@ const (
 
 var errSlow = errors.New("it is slow to answer")
 
-// laggards holds the hosts whose last look took long, by their IDs.
+// laggards holds the hosts at which a group's last look took long. The fault may be that group's alone.
 type laggards struct {
-	mu   sync.Mutex
-	byID map[string]*laggard
+	mu      sync.Mutex
+	byPlace map[place]*laggard
+}
+
+type place struct {
+	host  string
+	group model.GroupKey
 }
 
 type laggard struct {
@@ -33,26 +39,27 @@ type laggard struct {
 }
 
 // Look lists what is on a host, for a listing of many. One that kept the last listing waiting does not do so
-// again, as far as wait allows: it is asked all the same, and this listing has the reason in place of its answer.
+// again, as far as the scope's patience allows: it is asked all the same, and this listing has the reason in place of its answer.
 // needed says that the group has instances there. list must end by the deadline of its context.
-func (r *Runner) Look(ctx context.Context, h *model.Host, wait model.Patience, needed bool, list func(context.Context) ([]model.Listed, error)) ([]model.Listed, error) {
+func (r *Runner) Look(ctx context.Context, h *model.Host, scope *model.Scope, needed bool, list func(context.Context) ([]model.Listed, error)) ([]model.Listed, error) {
 	type answer struct {
 		listed []model.Listed
 		err    error
 	}
+	at := place{h.ID, scope.Group}
 	ask := func(ctx context.Context) (a answer) {
 		began := time.Now()
 		a.err = panics.Catch(func() (err error) { a.listed, err = list(ctx); return err })
-		r.laggards.note(h, time.Since(began), a.err)
+		r.laggards.note(at, time.Since(began), a.err)
 		return a
 	}
-	skip, asked, why := r.laggards.consult(h, wait, needed)
+	skip, asked, why := r.laggards.consult(at, scope.Patience, needed)
 	if !skip {
 		a := ask(ctx)
 		return a.listed, a.err
 	}
 	answered, grace := make(chan answer, 1), graceForSilent
-	if wait == model.Hurried {
+	if scope.Patience == model.Hurried {
 		grace = 0
 	}
 	if !asked || grace > 0 {
@@ -75,10 +82,10 @@ func (r *Runner) Look(ctx context.Context, h *model.Host, wait model.Patience, n
 }
 
 // consult reports whether a listing may go on without the host, and why, and whether it is being asked already.
-func (l *laggards) consult(h *model.Host, wait model.Patience, needed bool) (skip, asked bool, why error) {
+func (l *laggards) consult(at place, wait model.Patience, needed bool) (skip, asked bool, why error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	last := l.byID[h.ID]
+	last := l.byPlace[at]
 	if last == nil || wait == model.Patient || last.err == nil && (needed || wait != model.Hurried) {
 		return false, false, nil
 	}
@@ -88,14 +95,20 @@ func (l *laggards) consult(h *model.Host, wait model.Patience, needed bool) (ski
 	return true, asked, why
 }
 
-func (l *laggards) note(h *model.Host, took time.Duration, err error) {
+func (l *laggards) note(at place, took time.Duration, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if delete(l.byID, h.ID); took < slowAfter {
+	if delete(l.byPlace, at); took < slowAfter {
 		return
 	}
-	if l.byID == nil {
-		l.byID = map[string]*laggard{}
+	if l.byPlace == nil {
+		l.byPlace = map[place]*laggard{}
 	}
-	l.byID[h.ID] = &laggard{err: err}
+	l.byPlace[at] = &laggard{err: err}
+}
+
+func (l *laggards) forget(host string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	maps.DeleteFunc(l.byPlace, func(at place, _ *laggard) bool { return at.host == host })
 }

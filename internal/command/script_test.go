@@ -88,19 +88,23 @@ func TestAHostThatKeptOneListingWaitingDelaysNoOther(t *testing.T) {
 		<-release
 		return nil, nil
 	}
-	_, _ = r.Look(t.Context(), h, model.Hurried, true, after(silent))
+	_, _ = r.Look(t.Context(), h, &model.Scope{Patience: model.Hurried}, true, after(silent))
 	for _, wait := range []model.Patience{model.Hurried, model.Brief} {
-		if _, err := r.Look(t.Context(), h, wait, true, held); !errors.Is(err, silent) {
+		if _, err := r.Look(t.Context(), h, &model.Scope{Patience: wait}, true, held); !errors.Is(err, silent) {
 			t.Fatalf("with patience %d: %v", wait, err)
 		}
 	}
-	if listed, err := r.Look(t.Context(), h, model.Patient, true, after(nil)); err != nil || len(listed) != 1 {
+	prompt := func(context.Context) ([]model.Listed, error) { return nil, nil }
+	if _, err := r.Look(t.Context(), h, &model.Scope{Group: "other", Patience: model.Hurried}, true, prompt); err != nil {
+		t.Fatal("another group got", err)
+	}
+	if listed, err := r.Look(t.Context(), h, &model.Scope{Patience: model.Patient}, true, after(nil)); err != nil || len(listed) != 1 {
 		t.Fatal("a patient listing got", listed, err)
 	}
-	if _, err := r.Look(t.Context(), h, model.Hurried, false, held); err == nil {
+	if _, err := r.Look(t.Context(), h, &model.Scope{Patience: model.Hurried}, false, held); err == nil {
 		t.Fatal("a slow host without members was taken for empty")
 	}
-	if listed, err := r.Look(t.Context(), h, model.Hurried, true, after(nil)); err != nil || len(listed) != 1 {
+	if listed, err := r.Look(t.Context(), h, &model.Scope{Patience: model.Hurried}, true, after(nil)); err != nil || len(listed) != 1 {
 		t.Fatal("a slow host with members was not waited for:", listed, err)
 	}
 	close(release)

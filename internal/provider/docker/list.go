@@ -43,7 +43,7 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 	ctx, cancel := context.WithTimeout(ctx, hostTimeout)
 	defer cancel()
 	found := layout.Each(slices.Sorted(maps.Keys(hosts)), func(id string) []model.Listed {
-		listed, err := p.env.Runner.Look(ctx, hosts[id], scope.Patience, members[id] != nil, func(ctx context.Context) ([]model.Listed, error) {
+		listed, err := p.env.Runner.Look(ctx, hosts[id], scope, members[id] != nil, func(ctx context.Context) ([]model.Listed, error) {
 			return p.listOn(ctx, hosts[id], scope.Group, members[id])
 		})
 		if err != nil {

@@ -107,7 +107,7 @@ func (p *provider) List(ctx context.Context, scope *model.Scope) ([]model.Listed
 	listed := layout.Each(held, func(s *model.Subject) model.Listed {
 		l := model.Listed{ID: s.ID, Name: s.Name, Address: s.Address, Presence: model.Running}
 		reach := func(ctx context.Context) ([]model.Listed, error) { return nil, p.reach(ctx, s) }
-		if _, err := p.env.Runner.Look(ctx, s.Self, scope.Patience, true, reach); err != nil {
+		if _, err := p.env.Runner.Look(ctx, s.Self, scope, true, reach); err != nil {
 			l.Presence, l.Detail = model.Unreachable, err.Error()
 		}
 		return l

@@ -97,7 +97,7 @@ halt() {
 	rm -f "$dir/$1.stopping" "$dir/$1.pid" "$dir/$1.log-writer"
 }
 
-unsupervise_to_halt() { :; }
+unsupervise() { :; }
 
 discard() { :; }
 

@@ -67,13 +67,6 @@ unsupervise() {
 	case $state in auto-restart* | start-pre) ctl stop -- "$service" || fail "cannot call off the restart of unit $1" ;; esac
 }
 
-# unsupervise_to_halt UNIT. systemd restarts no service that it has been told to stop, and each launch has it read the files.
-unsupervise_to_halt() {
-	named "$1" || return 0
-	switch_off || [ -e "$dir/resident" ] || return 0 # a call that was cut short may not have synced
-	sync -- "$services/$service.d" "$services/$boot.wants" 2>/dev/null || sync -f "$services" || exit 1
-}
-
 # report_supervisor prints how $service is supervised, once look has run.
 report_supervisor() {
 	if [ "$services" != "$lasting" ] || [ "$load" != loaded ]; then # or it has just shown that it does

@@ -4,6 +4,7 @@
 package hosts
 
 import (
+	"flag"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,7 +16,10 @@ import (
 	"example.com/ebb/internal/testkit/testbed"
 )
 
-func TestMain(m *testing.M) { ebbtest.Main(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // they spend much of their time waiting
+	ebbtest.Main(m)
+}
 
 // withExample returns a user whose folder is a copy of an example.
 func withExample(t *testing.T, name string) *ebbtest.User {

@@ -47,8 +47,8 @@ type machineWatch struct {
 type watched struct {
 	group    model.GroupKey
 	id, unit string
-	// over says that its end has been reported, or is ebb's own doing.
-	over bool
+	// stopped says that its end is ebb's own doing.
+	stopped bool
 }
 
 // watch takes in a listing of an instance's units.
@@ -120,15 +120,24 @@ func (e *exits) follow(life context.Context, h *model.Host, w *machineWatch) {
 		}
 	})
 	for lines := bufio.NewScanner(conn); lines.Scan(); {
-		pid, _ := strconv.Atoi(lines.Text()) // no unit has 0
-		e.mu.Lock()
-		if u, ok := w.units[pid]; ok && !u.over {
-			u.over = true
-			w.units[pid] = u
-			e.env.Notify(u.group, u.id)
+		if pid, err := strconv.Atoi(lines.Text()); err == nil && !e.ended(w, pid) {
+			return
 		}
-		e.mu.Unlock()
 	}
+}
+
+// ended reports the end of a process unless that was expected, and returns whether any is left to watch.
+func (e *exits) ended(w *machineWatch, pid int) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if u, ok := w.units[pid]; ok && !u.stopped {
+		delete(w.units, pid)
+		e.env.Notify(u.group, u.id)
+	}
+	if len(w.units) == 0 {
+		maps.DeleteFunc(e.machines, func(_ model.Host, other *machineWatch) bool { return other == w })
+	}
+	return len(w.units) > 0
 }
 
 // send waits for new PIDs and sends them, and reports whether the session goes on.
@@ -156,7 +165,7 @@ func (e *exits) expect(s *model.Subject) {
 	defer e.mu.Unlock()
 	if w := e.machines[keyOf(s.On)]; w != nil {
 		for pid, u := range w.units {
-			u.over = u.over || u.id == s.ID
+			u.stopped = u.stopped || u.id == s.ID
 			w.units[pid] = u
 		}
 	}

@@ -5,7 +5,7 @@
 #
 #   running UNIT                succeed if it runs, and set $pid
 #   keep UNIT                   call off a stop that was left unfinished
-#   unsupervise_to_halt UNIT    see to it that nothing starts it again once it has been halted
+#   unsupervise UNIT            see to it that nothing starts it again
 #   halt UNIT                   stop it and all that it started
 #   discard UNIT                remove what it has outside $dir
 #   report UNIT                 print "unit STATE PID EXIT", and pipe its last output to `said`; a supervisor
@@ -165,7 +165,7 @@ halt_other() { case $halted in *"/$1/"*) ;; *) halt "$1" ;; esac; }
 
 destroy() {
 	if lock; then
-		each_unit unsupervise_to_halt
+		each_unit unsupervise
 		halt_all "$@"
 		for next; do discard "$next"; done
 		each_unit discard

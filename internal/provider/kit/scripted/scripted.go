@@ -334,7 +334,7 @@ func (p *Provider) IfExists(ctx context.Context, s *model.Subject, script string
 // Stop ends the units in reverse order.
 func (p *Provider) Stop(ctx context.Context, s *model.Subject) error {
 	p.exits.expect(s)
-	return p.IfExists(ctx, s, "each_unit unsupervise_to_halt\nhalt_all "+shell.Quote(reversed(s)...))
+	return p.IfExists(ctx, s, "each_unit unsupervise\nhalt_all "+shell.Quote(reversed(s)...))
 }
 
 // Destroy stops the instance and removes its folder.

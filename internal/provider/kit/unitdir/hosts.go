@@ -43,7 +43,7 @@ func ListHosts(ctx context.Context, runner *command.Runner, scope *model.Scope, 
 	}
 
 	found := layout.Each(hosts, func(h *model.Host) []model.Listed {
-		listed, err := runner.Look(ctx, h, scope.Patience, members[h.ID] != nil, func(ctx context.Context) ([]model.Listed, error) { return list(ctx, h) })
+		listed, err := runner.Look(ctx, h, scope, members[h.ID] != nil, func(ctx context.Context) ([]model.Listed, error) { return list(ctx, h) })
 		if err != nil {
 			listed = model.Unseen(h.ID, members[h.ID], err)
 		}
