@@ -99,6 +99,8 @@ halt() {
 
 unsupervise() { :; }
 
+unsupervise_until_launch() { :; }
+
 discard() { :; }
 
 note_unit() { :; }

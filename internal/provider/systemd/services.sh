@@ -182,13 +182,15 @@ reloaded=
 
 halt() {
 	named "$1" || return 0
-	if [ "$idle" = "$service" ]; then active=inactive; else look; fi
-	idle=
-	if [ "$active" != inactive ] && [ "$active" != failed ]; then
+	if [ "$idle" != "$service" ]; then
 		put_stop_timeout
 		[ -z "$changed" ] || ctl daemon-reload
-		ctl stop -- "$service" || fail "cannot stop unit $1"
+		if ! complaint=$(ctl stop -- "$service" 2>&1); then # as for one that is not loaded
+			look
+			[ "$active" = inactive ] || [ "$active" = failed ] || fail "cannot stop unit $1: $complaint"
+		fi
 	fi
+	idle=
 	rm -f "$dir/$1.manager"
 }
 

@@ -67,6 +67,14 @@ unsupervise() {
 	case $state in auto-restart* | start-pre) ctl stop -- "$service" || fail "cannot call off the restart of unit $1" ;; esac
 }
 
+# unsupervise_until_launch UNIT need not tell systemd, which restarts no service that it has been told to
+# stop, and reads the files at each launch. A call that was cut short may not have synced.
+unsupervise_until_launch() {
+	named "$1" || return 0
+	switch_off || [ -e "$dir/resident" ] || return 0
+	sync -f "$dir" "$services" || exit 1
+}
+
 # report_supervisor prints how $service is supervised, once look has run.
 report_supervisor() {
 	if [ "$services" != "$lasting" ] || [ "$load" != loaded ]; then # or it has just shown that it does

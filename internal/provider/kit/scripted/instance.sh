@@ -6,6 +6,7 @@
 #   running UNIT                succeed if it runs, and set $pid
 #   keep UNIT                   call off a stop that was left unfinished
 #   unsupervise UNIT            see to it that nothing starts it again
+#   unsupervise_until_launch UNIT   the same, for a unit that is halted now and launched next
 #   halt UNIT                   stop it and all that it started
 #   discard UNIT                remove what it has outside $dir
 #   report UNIT                 print "unit STATE PID EXIT", and pipe its last output to `said`; a supervisor

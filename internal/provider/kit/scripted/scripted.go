@@ -334,6 +334,9 @@ func (p *Provider) IfExists(ctx context.Context, s *model.Subject, script string
 // Stop ends the units in reverse order.
 func (p *Provider) Stop(ctx context.Context, s *model.Subject) error {
 	p.exits.expect(s)
+	if s.Phase == model.Restarting && s.Reason == model.ForUpdate {
+		return p.IfExists(ctx, s, "each_unit unsupervise_until_launch\nhalt_all "+shell.Quote(reversed(s)...))
+	}
 	return p.IfExists(ctx, s, "each_unit unsupervise\nhalt_all "+shell.Quote(reversed(s)...))
 }
 
