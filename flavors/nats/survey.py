@@ -1,12 +1,17 @@
 """What the servers say of themselves, of their cluster, and of each stream and consumer."""
 
+import hashlib
 import os
+import re
+import string
 from concurrent.futures import ThreadPoolExecutor
 
 from natsclient import Client, Failed, Refused
 
 # A replica under load is seldom current at the very instant that it is asked about.
 SMALL_LAG, RECENT_NANOSECONDS = 100, 3e9
+# This and its ID name a server that is no instance, and that no other has heard from.
+NAMELESS = "peer:"
 
 
 def connect_system(member, **options):
@@ -15,6 +20,26 @@ def connect_system(member, **options):
 
 def connect_user(member, password=None):
     return Client(member["address"], member["ports"]["client"], os.environ.get("EBB_USER"), password or os.environ.get("EBB_PASSWORD"))
+
+
+def peer_id(name):
+    """Returns the cluster's own ID of a server, which it derives from the name."""
+    if name.startswith(NAMELESS):
+        return name[len(NAMELESS):]
+    digits = string.digits + string.ascii_uppercase + string.ascii_lowercase
+    return "".join(digits[byte % len(digits)] for byte in hashlib.sha256(name.encode()).digest()[:8])
+
+
+def name_peers(report, names):
+    """A server knows a peer only by its ID until it has heard from it, as one that has been down since its own start.
+    Such a peer would seem to have left. This gives it its name, from those by ID, wherever a report has it."""
+    if isinstance(report, dict):
+        unknown = re.fullmatch(r"Server name unknown .*peerID: (\w+)\)", str(report.get("name")))
+        if unknown:
+            report["name"] = names.get(unknown[1], NAMELESS + unknown[1])
+        report = list(report.values())
+    for part in report if isinstance(report, list) else []:
+        name_peers(part, names)
 
 
 def keeps_up(peer):
@@ -77,6 +102,7 @@ class Survey:
     def __init__(self, members):
         with ThreadPoolExecutor(max(1, len(members))) as pool:
             self.servers = list(pool.map(Server, members))
+        name_peers([s.state for s in self.servers], {peer_id(s.name): s.name for s in self.servers})
         self.leader = next((s for s in self.servers if s.state.get("meta_cluster", {}).get("leader") == s.name), None)
         self.peers = {}
         if self.leader:
