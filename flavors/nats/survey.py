@@ -49,12 +49,13 @@ def keeps_up(peer):
 class Server:
     def __init__(self, member):
         self.member, self.name = member, f"{member['name']}-{member['id'][:6]}"
-        self.up, self.unknown, self.trouble, self.state = False, False, "", {}
+        self.up, self.unknown, self.trouble, self.state, self.routes = False, False, "", {}, []
         try:
             self.system = connect_system(member)
             if self.system.info["server_name"] != self.name:
                 raise ConnectionError(f"{self.system.info['server_name']} answers in its place")
             self.state = self.system.ask_itself("JSZ", {"consumer": True, "config": True})
+            self.routes = [route["remote_name"] for route in self.system.ask_itself("ROUTEZ").get("routes") or []]
             self.up = True
             self.trouble = self.system.ask_itself("HEALTHZ").get("error", "")
             self.user = connect_user(member)
@@ -147,5 +148,11 @@ class Survey:
             return f"a server is down, and the streams of account {others[0]} cannot be listed"
         return ""
 
+    def unrouted(self):
+        """Says which server lacks one of the connections to another. It passes no request on by a third."""
+        members = [s for s in self.servers if s.up and s.name in self.peers]
+        routes = {(a.member["name"], b.member["name"]): a.routes.count(b.name) for a in members for b in members if a is not b}
+        return next((f"{a} is still connecting to {b}" for (a, b), count in routes.items() if count < max(1, *routes.values())), "")
+
     def unsettled(self):
-        return self.unseen() or next(filter(None, (group.fault() for group in self.groups.values())), "")
+        return self.unseen() or self.unrouted() or next(filter(None, (group.fault() for group in self.groups.values())), "")

@@ -118,7 +118,8 @@ func (c classifier) inOrderOfSurplus(candidates []*member) []*member {
 		sortByRank(candidates, func(m *member) int { return oneIf(c.classOf(m) != classChosen) })
 	}
 	sortByRank(candidates, func(m *member) int { return oneIf(m.Asked == model.ForRestart && m.free()) }) // a person is repairing it
-	sortByRank(candidates, c.unagreed)                                                                    // a change of health or leadership must not change who goes
+	// A change of health or leadership must not change who goes.
+	sortByRank(candidates, c.unagreed)
 	return candidates
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/sourcegraph/conc/pool"
 )
 
 // streams is how many a NATS client has. The first has three replicas, and each other has one.
@@ -75,15 +76,26 @@ func (n *NATS) Read(ctx context.Context, endpoints []string) (map[string]string,
 		if err != nil {
 			return nil, err
 		}
-		for sequence := uint64(1); sequence <= s.CachedInfo().State.LastSeq; sequence++ {
-			message, err := s.GetMsg(ctx, sequence)
-			if errors.Is(err, jetstream.ErrMsgNotFound) {
-				continue
-			} else if err != nil {
-				return nil, err
+		messages := make([][]byte, s.CachedInfo().State.LastSeq)
+		reads := pool.New().WithErrors().WithFirstError().WithMaxGoroutines(32)
+		for i := range messages {
+			reads.Go(func() error {
+				message, err := s.GetMsg(ctx, uint64(i+1))
+				if err == nil {
+					messages[i] = message.Data
+				} else if !errors.Is(err, jetstream.ErrMsgNotFound) {
+					return err
+				}
+				return nil
+			})
+		}
+		if err := reads.Wait(); err != nil {
+			return nil, err
+		}
+		for _, data := range messages {
+			if key, value, ok := strings.Cut(string(data), "\n"); ok {
+				found[key] = value
 			}
-			key, value, _ := strings.Cut(string(message.Data), "\n")
-			found[key] = value
 		}
 	}
 	return found, nil
