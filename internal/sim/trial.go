@@ -65,6 +65,8 @@ func (s *sim) converge() []*plan.Group {
 		return s.awake() && s.late == 0 && !slices.ContainsFunc(s.flights, func(f *flight) bool { return f.mishap.kind != none })
 	})
 	tried := map[string]map[string]bool{} // by standing, since an answer may lead back to an earlier one
+	// Each host whose maintenance is called off takes two answers.
+	rounds := max(maxAnswers, 2*len(s.store.Instances))
 	for round, last := 0, s.standing(); ; round++ {
 		s.heal()
 		if !s.rest(s.timeout()) {
@@ -82,7 +84,7 @@ func (s *sim) converge() []*plan.Group {
 		if tried[now] == nil {
 			tried[now] = map[string]bool{}
 		}
-		if round == maxAnswers || !s.answerAll(tried[now]) && (now == last || s.allSettled()) {
+		if round == rounds || !s.answerAll(tried[now]) && (now == last || s.allSettled()) {
 			break
 		}
 		last = now
