@@ -144,6 +144,10 @@ func dropIn(u model.Unit, controller bool) string {
 		text += `ExecStartPre=/bin/sh -c 'test -d "$$EBB_VOLUME_STATE"'` + "\n"
 	} else {
 		text += "Restart=no\n"
+		if u.Builtin {
+			// ebb's binary stops what it runs in order. A PostgreSQL replica hangs if all of its processes get the signal at once.
+			text += "KillMode=mixed\n"
+		}
 	}
 	if u.User != "" {
 		text += "User=" + u.User + "\n"
