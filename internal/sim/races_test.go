@@ -36,6 +36,9 @@ func races() []race {
 				return g.Spec.Update.Canary > 0 && in.Revision != g.Spec.Revision && in.Reason == model.ForRestart && in.Step == model.OpHandoff
 			})
 		}},
+		{1798782148, "a group settles while a snapshot that the user asked for is still due", func(p pass) bool {
+			return p.snapshotDue() && p.atRest()
+		}},
 		{46, "a replacement and a shrink begin in one pass", func(p pass) bool {
 			return p.moves(model.Serving, model.Draining, func(in *model.Instance) bool {
 				return in.Reason == model.ForShrink && p.moves(model.Serving, model.Draining, func(other *model.Instance) bool {

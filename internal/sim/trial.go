@@ -191,6 +191,15 @@ func (s *sim) lost(in *model.Instance) bool {
 	return n != nil && !n.Exists && !n.Vanished && !n.Destroyed
 }
 
+func (s *sim) snapshotDue() bool {
+	for _, g := range s.store.Groups {
+		if g.Snapshots.Due != "" {
+			return true
+		}
+	}
+	return false
+}
+
 // demandSilence checks that settled groups are only looked at.
 func (s *sim) demandSilence() {
 	if slices.ContainsFunc(s.world.Nodes, func(n *world.Node) bool { return n.Exists && s.store.Instances[n.ID] == nil }) {
@@ -202,6 +211,12 @@ func (s *sim) demandSilence() {
 			_, _ = s.ask(engine.Request{Kind: engine.TakeSnapshot, Target: string(g.Key)}) // where it is refused, none is due either
 			s.rest(s.timeout())
 		}
+	}
+	if s.snapshotDue() { // one that the user asked for is tried again, also after its group has settled
+		if !s.run(s.timeout(), func() bool { return !s.snapshotDue() }) {
+			s.check.Fail(check.ItFinishes, "a snapshot is neither taken nor given up")
+		}
+		s.rest(s.timeout())
 	}
 	var poll time.Duration
 	for _, g := range s.store.Groups {
