@@ -47,7 +47,7 @@ func (p *local) launch(ctx context.Context, s *model.Subject, u unit, want model
 		u.remove(pidNote)
 		return fmt.Errorf("cannot run %s: %w", args[0], err)
 	}
-	p.watch(u, id, &child{wait: letGo(cmd.Process), reapWriter: reapWriter})
+	p.watch(u, id, &child{wait: releaseHandle(cmd.Process), reapWriter: reapWriter})
 	return nil
 }
 

@@ -193,6 +193,9 @@ func (p *local) reload(ctx context.Context, s *model.Subject, want model.Unit) e
 
 func (p *local) List(_ context.Context, scope *model.Scope) ([]model.Listed, error) {
 	ids, err := p.present(scope)
+	if err != nil {
+		return nil, err
+	}
 	members := make(map[string]*model.Subject, len(scope.Members))
 	for _, s := range scope.Members {
 		members[s.ID] = s
@@ -205,7 +208,7 @@ func (p *local) List(_ context.Context, scope *model.Scope) ([]model.Listed, err
 		}
 		listed = append(listed, l)
 	}
-	return listed, err
+	return listed, nil
 }
 
 // present returns the IDs of the scope's instances that have a folder.

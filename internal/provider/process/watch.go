@@ -29,10 +29,7 @@ func (p *local) watch(u unit, id proc.ID, child *child) {
 	if p.watches[id] != nil || p.open.Err() != nil {
 		if child != nil { // a listing has come first
 			child.reapWriter()
-			panics.Go(func() {
-				_ = id.Await(context.Background()) // it fails only with its context
-				child.wait()
-			})
+			reapAtEnd(id, child.wait)
 		}
 		return
 	}

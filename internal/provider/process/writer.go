@@ -49,13 +49,8 @@ func (u unit) startWriter() (pipe *os.File, reap func(), err error) {
 		return nil, nil, err
 	}
 	id, err := proc.Identify(cmd.Process.Pid)
-	wait := letGo(cmd.Process)
-	reap = func() {
-		panics.Go(func() {
-			_ = id.Await(context.Background()) // unlike wait, it holds no thread
-			wait()
-		})
-	}
+	wait := releaseHandle(cmd.Process)
+	reap = func() { reapAtEnd(id, wait) }
 	if err == nil {
 		err = u.write(writerNote, id.String())
 	}
@@ -67,9 +62,17 @@ func (u unit) startWriter() (pipe *os.File, reap func(), err error) {
 	return pipe, reap, nil
 }
 
-// letGo closes the handle of a child, since each open file slows every later start of a command. A child
+// reapAtEnd waits for a child in the background.
+func reapAtEnd(id proc.ID, wait func() string) {
+	panics.Go(func() {
+		_ = id.Await(context.Background()) // unlike wait, it holds no thread; it fails only with its context
+		wait()
+	})
+}
+
+// releaseHandle closes the handle of a child, since each open file slows every later start of a command. A child
 // keeps its PID until it is waited for, which the result does. That returns how it ended.
-func letGo(child *os.Process) (wait func() string) {
+func releaseHandle(child *os.Process) (wait func() string) {
 	pid := child.Pid
 	_ = child.Release() // it fails only on Windows
 	return func() string {
