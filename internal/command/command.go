@@ -21,11 +21,11 @@ const pipeGrace = 100 * time.Millisecond
 
 // Runner runs commands. It is safe for concurrent use.
 type Runner struct {
-	journal  journal
-	pool     pool
-	shells   shells
-	laggards laggards
-	reaper   reaper
+	journal   journal
+	pool      pool
+	shells    shells
+	slowHosts slowHosts
+	reaper    reaper
 }
 
 // NewRunner returns a runner that keeps its files under ebb's home.

@@ -69,7 +69,7 @@ func (unwritten) Put(context.Context, string, []byte) error { return nil }
 // borrowed machine, so that keeps its key, and what is under way there finishes.
 func (r *Runner) Forget(ctx context.Context, gone *model.Host) {
 	r.shells.end(func(sh *keptShell) bool { return sh.host.ID == gone.ID })
-	r.laggards.forget(gone.ID)
+	r.slowHosts.forget(gone.ID)
 	if gone.Borrowed {
 		r.pool.retire(gone.ID)
 		return

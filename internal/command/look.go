@@ -20,10 +20,10 @@ const (
 
 var errSlow = errors.New("it is slow to answer")
 
-// laggards holds the hosts at which a group's last look took long. The fault may be that group's alone.
-type laggards struct {
+// slowHosts holds the hosts at which a group's last look took long. The fault may be that group's alone.
+type slowHosts struct {
 	mu      sync.Mutex
-	byPlace map[place]*laggard
+	byPlace map[place]*slowHost
 }
 
 type place struct {
@@ -31,7 +31,7 @@ type place struct {
 	group model.GroupKey
 }
 
-type laggard struct {
+type slowHost struct {
 	// err is why that look failed, or nil.
 	err error
 	// asked says that a look is under way which nobody waits for.
@@ -50,10 +50,10 @@ func (r *Runner) Look(ctx context.Context, h *model.Host, scope *model.Scope, ne
 	ask := func(ctx context.Context) (a answer) {
 		began := time.Now()
 		a.err = panics.Catch(func() (err error) { a.listed, err = list(ctx); return err })
-		r.laggards.note(at, time.Since(began), a.err)
+		r.slowHosts.note(at, time.Since(began), a.err)
 		return a
 	}
-	skip, asked, why := r.laggards.consult(at, scope.Patience, needed)
+	skip, asked, why := r.slowHosts.consult(at, scope.Patience, needed)
 	if !skip {
 		a := ask(ctx)
 		return a.listed, a.err
@@ -82,7 +82,7 @@ func (r *Runner) Look(ctx context.Context, h *model.Host, scope *model.Scope, ne
 }
 
 // consult reports whether a listing may go on without the host, and why, and whether it is being asked already.
-func (l *laggards) consult(at place, wait model.Patience, needed bool) (skip, asked bool, why error) {
+func (l *slowHosts) consult(at place, wait model.Patience, needed bool) (skip, asked bool, why error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	last := l.byPlace[at]
@@ -95,20 +95,20 @@ func (l *laggards) consult(at place, wait model.Patience, needed bool) (skip, as
 	return true, asked, why
 }
 
-func (l *laggards) note(at place, took time.Duration, err error) {
+func (l *slowHosts) note(at place, took time.Duration, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if delete(l.byPlace, at); took < slowAfter {
 		return
 	}
 	if l.byPlace == nil {
-		l.byPlace = map[place]*laggard{}
+		l.byPlace = map[place]*slowHost{}
 	}
-	l.byPlace[at] = &laggard{err: err}
+	l.byPlace[at] = &slowHost{err: err}
 }
 
-func (l *laggards) forget(host string) {
+func (l *slowHosts) forget(host string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	maps.DeleteFunc(l.byPlace, func(at place, _ *laggard) bool { return at.host == host })
+	maps.DeleteFunc(l.byPlace, func(at place, _ *slowHost) bool { return at.host == host })
 }
