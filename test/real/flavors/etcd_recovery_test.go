@@ -98,8 +98,12 @@ func TestDeletedEtcdKeysComeBackAndTheRestoreCanBeTakenBack(t *testing.T) {
 		t.Log(u.KillAtEachStep("kv"), "kills")
 		u.wantKeys("early", 50)
 		u.wantKeys("late", 0)
-		if watched := <-u.connect().Watch(t.Context(), "late", clientv3.WithRev(last)); watched.CompactRevision == 0 {
-			t.Errorf("a watcher of the old cluster is not told to read anew: %+v", watched)
+		// A member refuses a token that another has just issued, until it has applied that login. The client
+		// then repeats a request, but not a watch, so each watch logs in where it is served.
+		for _, in := range u.Group("kv").Instances {
+			if watched := <-u.connectTo(in.Name).Watch(t.Context(), "late", clientv3.WithRev(last)); watched.CompactRevision == 0 {
+				t.Errorf("%s does not tell a watcher of the old cluster to read anew: %v", in.Name, watched.Err())
+			}
 		}
 
 		old := slices.DeleteFunc(u.Volumes(), func(v api.Volume) bool { return v.State != model.Retained || v.Until != "" })
