@@ -47,6 +47,9 @@ type Request struct {
 	AcceptDataLoss bool `json:"acceptDataLoss,omitempty"`
 	// Done ends the maintenance of Target.
 	Done bool `json:"done,omitempty"`
+	// InWindow has the change wait for the windows of its groups. Now has resume end that wait.
+	InWindow bool `json:"inWindow,omitempty"`
+	Now      bool `json:"now,omitempty"`
 
 	// Yes agrees to whatever cannot be undone. Confirm agrees to what one plan showed: it is that
 	// plan's Consent or, if it has none, its Basis.

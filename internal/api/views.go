@@ -49,6 +49,7 @@ type Group struct {
 	// Snapshots is set where the spec has them. Restoring names the data that it is yet to get, if any.
 	Snapshots *SnapshotState `json:"snapshots,omitempty"`
 	Restoring string         `json:"restoring,omitempty"`
+	Window    *Window        `json:"window,omitempty"`
 	// Strays are instances that carry an ID of ebb's and have no record. ebb leaves them alone.
 	Strays    []string   `json:"strays,omitempty"`
 	Instances []Instance `json:"instances"`
@@ -60,6 +61,17 @@ type Certificates struct {
 	LifeSeconds int64     `json:"lifeSeconds"`
 	// Issued says that ebb issues and renews them.
 	Issued bool `json:"issued"`
+}
+
+// Window is when a group may be disturbed.
+type Window struct {
+	Schedule string `json:"schedule"`
+	// Opens and Closes are those of the window that is open, or else of the next.
+	Open   bool      `json:"open"`
+	Opens  time.Time `json:"opens"`
+	Closes time.Time `json:"closes"`
+	// Waits are what waits for it.
+	Waits []model.Wait `json:"waits,omitempty"`
 }
 
 // Rotation is how far a replacement of credentials has come.

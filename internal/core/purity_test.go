@@ -144,7 +144,7 @@ func TestCoreIsPure(t *testing.T) {
 		"errors", "fmt", "iter", "maps", "math", "slices", "strconv", "strings", "time",
 	}
 	// The model declares the adapters' interfaces, and the simulator draws from a seed.
-	extra := map[string][]string{"core/model": {"context", "io", "net", "text/template/parse"}, "sim": {"hash/fnv", "math/rand/v2"}}
+	extra := map[string][]string{"core/model": {"context", "io", "net", "text/template/parse", "time/tzdata", "github.com/robfig/cron/v3"}, "sim": {"hash/fnv", "math/rand/v2"}}
 	banned := []string{
 		"time.Now", "time.Since", "time.Until", "time.Sleep", "time.After", "time.AfterFunc", "time.NewTimer", "time.NewTicker", "time.Tick",
 		"fmt.Print", "fmt.Printf", "fmt.Println", "net.Dial", "net.Listen", "rand.N", "rand.IntN", "rand.Float64", "rand.Uint64", "rand.Shuffle",

@@ -34,7 +34,7 @@ func (a *author) tendHosts() bool {
 	}
 	host, guest := pick(a.dice, hosts...), pick(a.dice, guests...)
 	command := []string{pick(a.dice, "reboot", "reboot", "patch")}
-	_, _ = a.ask(pick(a.dice, // a refusal is an answer too
+	_ = a.order(pick(a.dice, // a refusal is an answer too
 		engine.Request{Kind: engine.Maintain, Target: host.Path()},
 		engine.Request{Kind: engine.Maintain, Target: host.Path()},
 		engine.Request{Kind: engine.Maintain, Target: host.Path(), Command: command},

@@ -75,6 +75,8 @@ func mutants() []mutant {
 		{check.SnapshotFirst, "no step waits for a snapshot", "plan/snapshots.go", "return s.spec.Snapshots != nil && !s.g.Loading()", "return !OFF && s.spec.Snapshots != nil && !s.g.Loading()"},
 		{check.SnapshotFirst, "a founder starts empty", "plan/restore.go", "return s.g.Loading() &&", "return !OFF && s.g.Loading() &&"},
 		{check.DataOutlivesDoubt, "the volumes of before a restore expire", "plan/advance.go", "&& g.Loading() &&", "&& g.Loading() && !OFF &&"},
+		{check.WindowHolds, "leavers and growth ignore the window", "plan/window.go", "if held == nil || !c.closed {", "if OFF || held == nil || !c.closed {"},
+		{check.WindowHolds, "restarts ignore the window", "plan/window.go", `if m.restartReason != "" &&`, `if !OFF && m.restartReason != "" &&`},
 		{check.ItFinishes, "remedies are not checked", "engine/remedies.go", `why != "" {`, `why != "" && !OFF {`},
 		{check.ItFinishes, "a call is never repeated", "plan/hold.go", "	case last != nil && last.Running:", "case last != nil && (last.Running || OFF && last.Failures > 0):"},
 	}
@@ -103,7 +105,7 @@ func TestCheckerCatchesEachMissingGuard(t *testing.T) {
 			t.Log(strings.SplitN(found, "\n", 2)[0])
 		})
 	}
-	for g := check.DrainBeforeStop; g <= check.SnapshotFirst; g++ {
+	for g := check.DrainBeforeStop; g <= check.WindowHolds; g++ {
 		if !covered[g] {
 			t.Errorf("no mutant breaks guarantee %d", g)
 		}

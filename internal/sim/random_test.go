@@ -236,7 +236,7 @@ func (a *author) meddle() {
 	default:
 		return
 	}
-	if _, err := a.ask(req); err == nil && req.Stack != nil {
+	if a.order(req) == nil && req.Stack != nil {
 		a.stack = req.Stack
 	}
 }
@@ -260,6 +260,7 @@ func (s *sim) runRandomly() *sim {
 	a.equipHosts()
 	a.secure()
 	a.addSnapshots()
+	a.addWindows()
 	st := newStorm(s, a.stack)
 	if a.stack.Groups["db"].Flavor.Type == "shards" && d.chance(0.3) {
 		s.world.FailoverLag = 2 * time.Second

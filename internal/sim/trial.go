@@ -51,6 +51,10 @@ func (s *sim) timeout() time.Duration {
 	for key, g := range s.store.Groups {
 		spec := g.Spec
 		step := spec.Deadline + spec.StartDeadline + spec.Update.ReadyFor + spec.Removal.SettleFor + spec.Removal.StopTimeout + spec.ListLag + spec.Poll
+		if w := spec.Window; g.Rollout.InWindow != nil && w != nil { // each step may have to wait for the next
+			next := w.Opening(s.world.Now.Add(w.For.Std()))
+			step += model.Duration(w.Opening(next.Add(w.For.Std())).Sub(next))
+		}
 		total += time.Duration(2+spec.Size+len(s.store.Of(key))) * min(step.Std(), 24*time.Hour)
 	}
 	return total
@@ -218,12 +222,21 @@ func (s *sim) demandSilence() {
 		}
 		s.rest(s.timeout())
 	}
+	awaitsWindow := func(g *plan.Group) bool {
+		return slices.ContainsFunc(g.Status.Waits, func(w model.Wait) bool { return w.Kind == model.WaitWindow })
+	}
+	if !s.run(s.timeout()+time.Hour, func() bool { return s.atRest() && !slices.ContainsFunc(s.engine.Groups(), awaitsWindow) }) {
+		s.check.Fail(check.ItFinishes, "what waits for a window is never done")
+	}
 	var poll time.Duration
 	for _, g := range s.store.Groups {
 		poll = max(poll, g.Spec.Poll.Std())
 	}
 	for _, g := range s.store.Groups {
 		if wait := g.RenewAt().Sub(s.world.Now); g.Spec.Traits.Access.Issues() && wait < 2*poll+s.downtime+5*time.Second {
+			if g.Spec.Window != nil {
+				wait = g.RenewBy().Sub(s.world.Now)
+			}
 			s.run(max(wait, 0)+time.Second, nil) // a renewal is no break of the silence
 			s.rest(s.timeout())
 		}

@@ -37,7 +37,9 @@ func (s *sim) ask(req engine.Request) (*model.Change, error) {
 			order.Load, order.Answers, order.Force, order.GivenUp = true, true, false, s.forcedBy(ed)
 		}
 		for _, ge := range ed.Groups {
-			order.Touched = append(order.Touched, ge.After.Key)
+			if order.Touched = append(order.Touched, ge.After.Key); ge.After.Rollout.InWindow != nil {
+				order.Postponed = append(order.Postponed, ge.After.Key)
+			}
 			if g := ge.Before; g != nil && req.Stack != nil && (ge.After.Life != model.Alive || ge.After.Spec.Equal(g.Good)) {
 				order.Answers = true
 			}
@@ -65,6 +67,7 @@ func (s *sim) orderOf(req engine.Request) check.Order {
 		Force: req.Force, DestroyData: req.DestroyData, Release: req.Kind == engine.Release, AllAtOnce: req.AllAtOnce, AcceptsLoss: req.AcceptDataLoss,
 		Answers: req.Resume || req.Force || req.DestroyData || req.Kind == engine.Resume || req.Kind == engine.Rollback || req.Kind == engine.Destroy,
 		Purge:   req.Kind == engine.PurgeVolume, Restore: req.Kind == engine.RestoreVolume,
+		Hurries: !req.InWindow && req.Kind.TakesSteps() && (req.Kind != engine.Resume || req.Now),
 	}
 	if order.Purge || order.Restore {
 		order.Volume = req.Target

@@ -96,6 +96,8 @@ func flatten(g *model.GroupSpec) *flat {
 	f.add("health", g.Health)
 	f.add("hooks", g.Hooks)
 	f.add("cleanups", g.Cleanups)
+	f.add("snapshots", g.Snapshots)
+	f.add("window", g.Window)
 	f.add("minSize", g.MinSize)
 	f.set("update.strategy", cmp.Or(string(g.Update.Strategy), "(default)"))
 	f.add("update.maxGrowth", g.Update.MaxGrowth)

@@ -28,6 +28,7 @@ type groupDoc struct {
 	Hooks         *node                     `json:"hooks"`
 	Cleanups      map[string]model.Command  `json:"cleanups"`
 	Snapshots     *model.SnapshotPolicy     `json:"snapshots"`
+	Window        *model.Window             `json:"window"`
 	MinSize       int                       `json:"minSize"`
 	Update        model.UpdatePolicy        `json:"update"`
 	Removal       model.RemovalPolicy       `json:"removal"`
@@ -70,7 +71,7 @@ func readGroup(e entry, opts Options, r *report) *group {
 	g.spec = &model.GroupSpec{
 		Size: doc.Size, Names: nilIfEmpty(doc.Names), Dir: opts.Dir,
 		Cluster: doc.Cluster, Hosts: doc.Hosts, SSH: doc.SSH, Needs: nilIfEmpty(doc.Needs), Publish: doc.Publish,
-		Health: doc.Health, Cleanups: doc.Cleanups, Generated: g.generated, Snapshots: doc.Snapshots,
+		Health: doc.Health, Cleanups: doc.Cleanups, Generated: g.generated, Snapshots: doc.Snapshots, Window: doc.Window,
 		MinSize: doc.MinSize, Update: doc.Update, Removal: doc.Removal, Repair: doc.Repair,
 		Deadline: doc.Deadline, StartDeadline: doc.StartDeadline, Poll: doc.Poll, ListLag: defaultListLag, Protect: doc.Protect,
 	}
@@ -91,6 +92,7 @@ func readGroup(e entry, opts Options, r *report) *group {
 	g.checkHealth()
 	g.checkWithin()
 	g.checkSnapshots()
+	g.checkWindow()
 	g.setPolicyDefaults()
 	g.checkPolicies()
 	g.warnOfHooks()
@@ -184,6 +186,8 @@ func groupKeyHint(key, otherwise string) string {
 		return "it belongs beside the provider's `type`"
 	case "backup", "backups", "snapshot":
 		return `did you mean "snapshots"?`
+	case "maintenanceWindow", "maintenance", "schedule":
+		return `did you mean "window"?`
 	case "tls", "auth", "history":
 		return "it belongs beside the flavor's `type`"
 	}

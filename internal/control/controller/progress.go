@@ -123,7 +123,7 @@ func addGuests(g *plan.Group, keys map[model.GroupKey]bool) {
 }
 
 func urgency(g *plan.Group) int {
-	return slices.Index([]model.State{model.Settled, model.InMaintenance, model.StateStopped, model.Degraded, model.Working, model.Paused, model.Halted}, g.Status.State)
+	return slices.Index([]model.State{model.Settled, model.InMaintenance, model.StateStopped, model.Waiting, model.Degraded, model.Working, model.Paused, model.Halted}, g.Status.State)
 }
 
 // watched returns the groups to report on, with those that they wait for or move.

@@ -27,6 +27,7 @@ func (c *Controller) translateRequest(in *api.Request, by string) (req engine.Re
 		Kind: engine.Kind(in.Kind), Target: in.Target, Command: in.Command, By: by, Key: in.Key,
 		All: in.All, Prune: in.Prune, KeepSize: in.KeepSize, Resume: in.Resume, Force: in.Force, DestroyData: in.DestroyData,
 		More: in.More, To: in.To, Done: in.Done, Member: in.Member, AllAtOnce: in.AllAtOnce, AcceptDataLoss: in.AcceptDataLoss, Volume: in.Volume,
+		InWindow: in.InWindow, Now: in.Now,
 	}
 	if req.What = model.Rotated(in.What); in.Overlap != "" {
 		req.Overlap = new(model.Duration)

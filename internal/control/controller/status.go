@@ -69,7 +69,7 @@ func (c *Controller) current(g *plan.Group) *plan.Group {
 	}
 	unseen := *g
 	unseen.Facts = facts.New()
-	if unseen.Status.Waits = append(slices.Clone(g.Status.Waits), w); g.Status.State == model.Settled || g.Status.State == model.Degraded || g.Status.State == model.InMaintenance {
+	if unseen.Status.Waits = append(slices.Clone(g.Status.Waits), w); slices.Contains([]model.State{model.Settled, model.Degraded, model.InMaintenance, model.Waiting}, g.Status.State) {
 		unseen.Status.State, unseen.Status.Reason, unseen.Status.Waits = model.Degraded, "its health is unknown: "+w.Detail, []model.Wait{w}
 	}
 	return &unseen
@@ -143,6 +143,10 @@ func (c *Controller) groupView(g *plan.Group) api.Group {
 	}
 	if r := &g.Group.Credentials.Rotation; r.What != "" {
 		view.Rotation = &api.Rotation{What: r.What, Stage: r.Stage, Since: r.Since}
+	}
+	if w, now := spec.Window, c.clock.now(); w != nil {
+		waits := slices.DeleteFunc(slices.Clone(g.Status.Waits), func(wait model.Wait) bool { return wait.Kind != model.WaitWindow })
+		view.Window = &api.Window{Schedule: w.String(), Open: !w.Closed(now), Opens: w.Opening(now), Closes: w.Opening(now).Add(w.For.Std()), Waits: waits}
 	}
 	for _, l := range g.Facts.Strays[:min(len(g.Facts.Strays), 20)] {
 		view.Strays = append(view.Strays, strayName(l))

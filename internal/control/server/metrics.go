@@ -95,7 +95,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			gauge("ebb_snapshot_interval_seconds", "How often it is to take one, or 0.", s.EverySeconds, labelled("", ""))
 			gauge("ebb_snapshot_failed", "1 if its last snapshot failed.", truth[s.Failure != ""], labelled("", ""))
 		}
-		for _, state := range []model.State{model.Settled, model.Working, model.Degraded, model.Paused, model.Halted, model.StateStopped, model.InMaintenance} {
+		for _, state := range []model.State{model.Settled, model.Working, model.Degraded, model.Paused, model.Halted, model.StateStopped, model.InMaintenance, model.Waiting} {
 			gauge("ebb_group_state", "1 for the state that a group is in.", truth[g.State == state], labelled("state", string(state)))
 		}
 		for phase, n := range g.Counts.Phases {

@@ -72,6 +72,32 @@ func (ed *Edit) Fork(asAgreed bool) *Engine {
 	return fork
 }
 
+// EndWindows has the groups of a fork go on with what waits for their windows, and reports whether any did.
+// Their hosts go first and by themselves, which is when they can least spare a member.
+func (e *Engine) EndWindows(keys []model.GroupKey) (waited bool) {
+	var own, hosts []*plan.Group
+	for _, key := range keys {
+		if g := e.groups[key]; g != nil {
+			own = append(own, g)
+			for below := g.Hosts(); below != nil; below = below.Hosts() {
+				hosts = append(append(hosts, below), below.Sharers...)
+			}
+		}
+	}
+	for _, groups := range [][]*plan.Group{hosts, own} {
+		for _, g := range groups {
+			if record := *g.Group; record.Rollout.InWindow != nil {
+				record.Rollout.InWindow, g.Group, g.Status.Outcome, waited = nil, &record, "", true
+				e.unstick(g)
+			}
+		}
+		if waited {
+			break
+		}
+	}
+	return waited
+}
+
 func failing(g *plan.Group) model.Numbers {
 	var numbers []int
 	for _, in := range g.Instances {

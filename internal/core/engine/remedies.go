@@ -57,6 +57,7 @@ func (req *Request) Flags() map[string]*bool {
 	return map[string]*bool{
 		"--force": &req.Force, "--destroy-data": &req.DestroyData, "--prune": &req.Prune, "--resume": &req.Resume,
 		"--all-at-once": &req.AllAtOnce, "--accept-data-loss": &req.AcceptDataLoss, "--done": &req.Done,
+		"--in-window": &req.InWindow, "--now": &req.Now,
 	}
 }
 

@@ -83,7 +83,7 @@ type Request struct {
 	// Volume is the ID of a retained volume to Recover from.
 	Volume string
 
-	All, Prune, KeepSize, Resume, Force, DestroyData, AllAtOnce, AcceptDataLoss, Done bool
+	All, Prune, KeepSize, Resume, Force, DestroyData, AllAtOnce, AcceptDataLoss, Done, InWindow, Now bool
 	// Agreed holds what the user has agreed to, by group. The others keep the agreements that they have.
 	Agreed map[model.GroupKey]*model.Agreement
 	// Basis, if set, is that of the Edit that the user was shown.
@@ -203,6 +203,9 @@ func (e *Engine) prepare(req Request) (*Edit, error) {
 		err = errorf(Invalid, "this ebb has no request %q", req.Kind)
 	}
 	if err == nil {
+		err = ed.applyWindow(req)
+	}
+	if err == nil {
 		err = ed.checkRelations()
 	}
 	if err != nil {
@@ -212,6 +215,7 @@ func (e *Engine) prepare(req Request) (*Edit, error) {
 		ed.generate(ge.After)
 	}
 	ed.noteConditions()
+	ed.noteWindows()
 	slices.SortFunc(ed.Groups, func(a, b *GroupEdit) int { return cmp.Compare(a.After.Key, b.After.Key) })
 	return ed, nil
 }

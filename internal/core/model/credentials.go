@@ -145,6 +145,12 @@ func (g *Group) RenewAt() time.Time {
 	return g.Credentials.Issued.Add(g.Spec.Traits.Access.ValidFor.Std() / 3 * 2)
 }
 
+// RenewBy returns when a renewal no longer waits for a window: shortly before Expiry.Near.
+func (g *Group) RenewBy() time.Time {
+	life := g.Spec.Traits.Access.ValidFor.Std()
+	return g.Credentials.Issued.Add(life - min(15*24*time.Hour, life/10*3))
+}
+
 // credentialsDigest changes whenever the files with the group's credentials do. It is empty until one has.
 func (g *Group) credentialsDigest() string {
 	if g.Credentials.Round == 0 {

@@ -338,12 +338,26 @@ type ClusterView struct {
 	// Expiry is that of the certificate that expires first, among the members' and ebb's own.
 	Expiry Expiry
 	// Chore names work that Tend should do, such as moving data onto a new member.
-	Chore string
-	// ChoreUndoes says that the chore takes back what a step that has failed has left in the cluster.
-	ChoreUndoes bool
+	Chore     string
+	ChoreKind ChoreKind
 	// Members maps an instance's ID to its standing, for each of Cluster.Members that is known.
 	Members map[string]MemberView
 }
+
+// ChoreKind says when a chore may be done.
+type ChoreKind int
+
+// The kinds of chore.
+const (
+	// ChoreNeeded is done at once.
+	ChoreNeeded ChoreKind = iota
+	// ChoreUndoes takes back what a failed step has left in the cluster, so a halted group does it too.
+	ChoreUndoes
+	// ChoreSettings gives the cluster the flavor's new settings, so it waits if their change does.
+	ChoreSettings
+	// ChoreUpkeep waits for the group's window.
+	ChoreUpkeep
+)
 
 // Stray is a member of a cluster that ebb has no record of.
 type Stray struct {

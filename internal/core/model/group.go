@@ -95,7 +95,8 @@ type Rollout struct {
 	Prepared   bool `json:"prepared,omitempty"`
 	PastCanary bool `json:"pastCanary,omitempty"`
 	// RolledBack says why the change was given up.
-	RolledBack string `json:"rolledBack,omitempty"`
+	RolledBack string    `json:"rolledBack,omitempty"`
+	InWindow   *InWindow `json:"inWindow,omitempty"`
 }
 
 // Pause says who paused a group.

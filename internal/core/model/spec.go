@@ -67,6 +67,7 @@ type GroupSpec struct {
 	Cleanups  map[string]Command `json:"cleanups,omitempty"`
 
 	Snapshots *SnapshotPolicy `json:"snapshots,omitempty"`
+	Window    *Window         `json:"window,omitempty"`
 
 	MinSize  int           `json:"minSize,omitempty"`
 	Update   UpdatePolicy  `json:"update"`

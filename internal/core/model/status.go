@@ -15,6 +15,8 @@ const (
 	StateStopped State = "stopped"
 	// InMaintenance: all is well, but for the instances that the maintenance of a host keeps off.
 	InMaintenance State = "maintenance"
+	// Waiting: all is well, and a change waits for the group's window.
+	Waiting State = "waiting"
 )
 
 // Wait is one thing that a group waits for.
@@ -55,6 +57,8 @@ const (
 	WaitCleanup  WaitKind = "cleanup"
 	// WaitMaintenance: a host is in maintenance.
 	WaitMaintenance WaitKind = "maintenance"
+	// WaitWindow: the group's window is closed.
+	WaitWindow WaitKind = "window"
 	// WaitConsent: the change would have to do more than was agreed to.
 	WaitConsent WaitKind = "consent"
 	// WaitOutside: all that is left to destroy holds the controller, so another must finish.

@@ -23,11 +23,9 @@ func classify(s *snapshot) *snapshot {
 		if !m.alive() {
 			continue
 		}
-		if m.removeReason = c.removeReason(m, names); m.removeReason != "" {
-			continue
-		}
-		if keepers = append(keepers, m); c.mayBeRepaired(m) {
-			s.nextRepair = earliest(s.nextRepair, c.repairAt(m))
+		if m.removeReason = c.removeReason(m, names); m.removeReason == "" {
+			keepers = append(keepers, m)
+			c.scheduleRepair(m)
 		}
 	}
 	// Leavers are chosen before updates, so that none is updated only to be removed.
@@ -42,10 +40,12 @@ func classify(s *snapshot) *snapshot {
 			m.restartReason = model.ForUpdate
 		}
 	}
+	c.postponeRemovals()
 	for _, m := range s.members {
 		s.shrinking = s.shrinking || m.removeReason == model.ForShrink && (m.serving() || m.Phase == model.Draining && !m.newcomer())
 		if m.alive() {
 			m.restartReason = c.restartReason(m)
+			c.postponeRestart(m)
 		}
 	}
 	return s
@@ -66,7 +66,7 @@ func (c classifier) removeReason(m *member, names map[string]bool) model.Reason 
 		return model.ForUpdate
 	case m.newcomer() && c.g.Halt != nil:
 		return model.ForShrink
-	case m.draining() && m.Reason == model.ForRepair, c.mayBeRepaired(m) && c.observedSince(c.repairAt(m)):
+	case m.draining() && m.Reason == model.ForRepair, c.repairDue(m):
 		return model.ForRepair
 	}
 	return ""
@@ -157,6 +157,16 @@ func (c classifier) mayBeRepaired(m *member) bool {
 	return !c.braked && !c.g.Stopped && m.Asked != model.ForRestart && c.repairable(m)
 }
 
+func (c classifier) repairDue(m *member) bool {
+	return c.mayBeRepaired(m) && c.observedSince(c.repairAt(m))
+}
+
+func (c classifier) scheduleRepair(m *member) {
+	if c.mayBeRepaired(m) {
+		c.nextRepair = earliest(c.nextRepair, c.repairAt(m))
+	}
+}
+
 // wideLoss reports whether so many instances are lost that the cause is likely not in them.
 func (c classifier) wideLoss() bool {
 	lost := 0
@@ -188,12 +198,12 @@ type Work struct {
 }
 
 // Remaining returns the work that a group has yet to begin or to finish, were it not halted or held
-// by a canary. It begins no repair, since a lost instance may come back.
+// by a canary or a window. It begins no repair, since a lost instance may come back.
 func Remaining(input Input) Work {
 	p := newPass(input)
 	g := p.editGroup()
 	p.spec = new(*p.spec)
-	g.Halt, g.Rollout.PastCanary, p.spec.Repair.After = nil, true, model.Forever
+	g.Halt, g.Rollout.PastCanary, p.spec.Repair.After, p.closed = nil, true, model.Forever, false
 	work := Work{Create: classify(p.snapshot).lacking}
 	work.Founds = work.Create > 0 && !chooser{p.snapshot}.founded()
 	var going []*member

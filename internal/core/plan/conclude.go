@@ -23,7 +23,7 @@ func (p *pass) conclude() {
 		} else if !p.g.DestroyData || !p.hold(p.deleteRetained()) {
 			p.dropGroup("destroyed")
 		}
-	case p.behindCanary == 0 || p.g.Stopped:
+	case p.behindCanary == 0 || p.g.Stopped || p.postponed:
 	case p.in.Forecast:
 		p.editGroup().Rollout.PastCanary, p.working = true, true
 	default:

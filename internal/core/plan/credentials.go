@@ -13,6 +13,10 @@ func (p *pass) renew() {
 	if !p.spec.Traits.Access.Issues() || p.g.Size() == 0 && len(p.members) == 0 {
 		return
 	}
+	if p.renewalWaits() {
+		p.hold(&hold{wakeAt: p.g.RenewBy()})
+		return
+	}
 	if !p.g.RenewAt().After(p.now) {
 		c := &p.editGroup().Credentials
 		if c.Issued, c.Round = p.now, c.Round+1; len(p.members) > 0 {

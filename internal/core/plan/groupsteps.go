@@ -57,8 +57,8 @@ func (p *pass) prepareChange() bool {
 // only one that undoes something.
 func (p *pass) beginChore() bool {
 	t, view := &p.tally, p.view()
-	due := p.g.Halt == nil && t.coming+t.leaving+t.restarting == 0 || p.g.Halt != nil && view.ChoreUndoes
-	if view.Chore == "" || !due || p.g.Stopped || p.g.Size() == 0 || !view.Available {
+	due := p.g.Halt == nil && t.coming+t.leaving+t.restarting == 0 || p.g.Halt != nil && view.ChoreKind == model.ChoreUndoes
+	if view.Chore == "" || !due || p.choreWaits(model.ChoreUpkeep) || p.choreWaits(model.ChoreSettings) || p.g.Stopped || p.g.Size() == 0 || !view.Available {
 		if p.g.Step == model.OpTend {
 			p.editGroup().Step = ""
 		}

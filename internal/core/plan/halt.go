@@ -15,7 +15,11 @@ func (p *pass) giveUp(w model.Wait) Output {
 		if i := slices.IndexFunc(p.members, func(m *member) bool { return m.Name == w.Subject }); i >= 0 {
 			step = p.members[i].Step
 		}
-		reason = w.Subject + " waited for " + w.For + ", and made no progress for " + p.spec.DeadlineOf(step).String()
+		span := "for " + p.spec.DeadlineOf(step).String()
+		if w.Deadline.Equal(p.windowDeadline(w.Since)) {
+			span = "in its window"
+		}
+		reason = w.Subject + " waited for " + w.For + ", and made no progress " + span
 	}
 	if w.Detail != "" {
 		reason += ": " + w.Detail
@@ -28,7 +32,7 @@ func (p *pass) giveUp(w model.Wait) Output {
 	p.out.Status = Status{State: model.Halted, Reason: reason, Waits: []model.Wait{w}}
 	if good := g.Good; p.in.RollsBack {
 		g.SetSpec(good)
-		g.Rollout.RolledBack, g.Rollout.PastCanary, g.Rollout.Prepared, g.Edited = reason, true, true, p.now
+		g.Rollout.RolledBack, g.Rollout.PastCanary, g.Rollout.Prepared, g.Rollout.InWindow, g.Edited = reason, true, true, nil, p.now
 		if g.Agreed != nil { // those that were to go now stay, and what the change has made may go
 			g.Agreed = new(*g.Agreed)
 			g.Agreed.Remove = nil

@@ -143,7 +143,7 @@ func (s *snapshot) blocked(m *member, kind model.WaitKind, what string, advice .
 		if s.in.Group.Status.Idle() {
 			h.Since = s.now // the work is new, as when a host asks its guests to go
 		}
-		h.Deadline = s.deadline(h.Since)
+		h.Deadline = earliest(s.deadline(h.Since), s.windowDeadline(h.Since))
 	}
 	return h
 }
@@ -151,7 +151,7 @@ func (s *snapshot) blocked(m *member, kind model.WaitKind, what string, advice .
 // moreThanRepair reports whether work on an instance, or the group's growth, has been asked for.
 func (s *snapshot) moreThanRepair(m *member) bool {
 	if m == nil {
-		return len(s.g.Changes) > 0 || s.g.Good != s.spec
+		return !s.postponed && (len(s.g.Changes) > 0 || s.g.Good != s.spec)
 	}
 	// A repair that cannot begin also holds up whatever is next in line, and a host that waits for its guest to stop.
 	return m.removeReason != model.ForRepair || s.anyMember(func(m *member) bool {

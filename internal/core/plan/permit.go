@@ -269,6 +269,10 @@ func (g guard) voteCanBeSpared(takedown) *hold {
 // floor returns minAlive for a step.
 func (g guard) floor(t takedown) int {
 	spec, shrink := g.spec, t.removeReason == model.ForShrink
+	if g.growthPostponed > 0 { // minAlive goes by the size that the group has until then
+		spec = new(*spec)
+		spec.Size -= g.growthPostponed
+	}
 	switch {
 	case g.g.Size() == 0, g.shardDecides(t):
 		return 0

@@ -73,6 +73,7 @@ func report(s *snapshot, holds []*hold, busy, edited bool) *reporter {
 	default:
 		r.idle()
 	}
+	r.listWindow()
 	if failure := s.g.Snapshots.Failure; failure != "" && s.spec.Snapshots != nil {
 		r.Warnings = append(r.Warnings, "its last snapshot failed: "+failure)
 	}
@@ -104,7 +105,7 @@ func (r *reporter) add(h *hold) {
 	case (h.fatal || !h.Deadline.IsZero()) && (r.failure == nil || deeper) && r.g.Halt == nil:
 		r.failure = new(r.wait(h))
 	}
-	if r.timed, r.deferred = r.timed || !h.Deadline.IsZero(), r.deferred || h.On != "" || h.Kind == model.WaitTime; len(r.Waits) < maxWaits {
+	if r.timed, r.deferred = r.timed || !h.Deadline.IsZero(), r.deferred || h.On != "" || h.Kind == model.WaitTime || h.Kind == model.WaitWindow; len(r.Waits) < maxWaits {
 		r.Waits = append(r.Waits, r.wait(h))
 	} else {
 		r.MoreWaits++
@@ -246,7 +247,7 @@ func (r *reporter) idle() {
 	case serving && !r.observedSince(since):
 		r.add(r.atRest(nil, model.WaitProvider, newObservation, noneNeeded).observe(since))
 		return
-	case serving && r.tally.sick == nil && view.Available && !view.Settled && len(r.g.Changes) > 0 && !r.anyMember((*member).stopped):
+	case serving && r.tally.sick == nil && view.Available && !view.Settled && len(r.g.Changes) > 0 && !r.postponed && !r.anyMember((*member).stopped):
 		r.add(r.watching(r.blocked(nil, model.WaitCluster, fullyReplicated, (*adviser).replication).because(view.Reason)))
 		return
 	}
@@ -267,6 +268,11 @@ func (r *reporter) idle() {
 		return
 	}
 	switch mover, allowed := r.misplaced(); {
+	case r.postponed:
+		r.State = model.Waiting
+	case allowed && r.closed && r.g.Agreed == nil:
+		r.State = model.Settled
+		r.add(r.awaitWindow("move "+mover.Name+" to a free host", offer(model.Ebb("Move it now", "replace", mover.Path()))))
 	case allowed:
 		r.Outcome, r.mover = "", mover
 		r.add(r.atRest(nil, model.WaitTime, "a member to move to a free host", noneNeeded))

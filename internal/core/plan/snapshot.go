@@ -30,6 +30,8 @@ type snapshot struct {
 	digest     string
 	// lent holds the addresses of the machines that another inventory has taken into maintenance.
 	lent map[string]bool
+	// closed says that the group has a window, which is not open.
+	closed bool
 
 	// lacking counts the instances that the group lacked when the pass began, and behindCanary those
 	// that a canary keeps back.
@@ -40,6 +42,10 @@ type snapshot struct {
 	braked bool
 	// crowded says that more instances are on hosts that restart than the group can spare at once.
 	crowded bool
+	// postponed says that a change has steps left, which wait for the window. growthPostponed counts
+	// the instances that it is yet to add.
+	postponed       bool
+	growthPostponed int
 	// nextRepair is when an observation could make the next repair due.
 	nextRepair time.Time
 }
@@ -66,7 +72,7 @@ func newSnapshot(in Input) *snapshot {
 	g := in.Group
 	s := &snapshot{in: in, now: in.Now, g: g.Group, spec: g.Group.Spec, facts: g.Facts}
 	s.hasView, s.unobservable, s.needsPeers = s.spec.HasView(), g.Group.Unobservable(), s.spec.NeedsPeers()
-	s.large = g.Large() && !s.unobservable
+	s.large, s.closed = g.Large() && !s.unobservable, s.spec.Window.Closed(in.Now)
 	s.digest, s.lent = s.newDigest(), g.sharedMachines((*model.Instance).HoldsMachine)
 	all, hosts := make([]member, len(g.Instances)), hostIndex{}
 	var unseen *facts.Instance

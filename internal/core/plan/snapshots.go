@@ -92,6 +92,9 @@ func (s *snapshot) awaitSnapshot(why model.Occasion) *hold {
 	if s.g.Agreed != nil {
 		since = model.Latest(since, s.g.Agreed.At)
 	}
+	if s.g.Rollout.InWindow != nil && s.spec.Window != nil && !s.closed { // the request may be days old
+		since = model.Latest(since, s.spec.Window.Opening(s.now))
+	}
 	if !last.LastAt.Before(since) {
 		return nil
 	}

@@ -110,7 +110,7 @@ func (f *flavor) observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 	view.Settled = view.Reason == ""
 	view.Warnings = append(view.Warnings, s.quotaWarnings()...)
 	if next := s.nextChore(); next != nil {
-		view.Chore = next.what
+		view.Chore, view.ChoreKind = next.what, next.kind
 	}
 	return view, nil
 }

@@ -20,6 +20,7 @@ const (
 // chore is the next piece of upkeep.
 type chore struct {
 	what string
+	kind model.ChoreKind
 	do   func(context.Context) error
 }
 
@@ -51,7 +52,7 @@ func (s *survey) spaceAlarms() []alarm {
 // one at a time, and never the leader of others.
 func (s *survey) nextChore() *chore {
 	if s.f.Auth != nil && s.witness.open {
-		return &chore{"turn authentication on", s.witness.client.enableAuth}
+		return &chore{"turn authentication on", model.ChoreSettings, s.witness.client.enableAuth}
 	}
 	if len(s.strays) > 0 || s.unsettled() != "" || slices.ContainsFunc(s.probes, func(p *probe) bool { return s.fault(p) != "" || p.in.Phase != model.Serving }) {
 		return nil
@@ -64,13 +65,18 @@ func (s *survey) nextChore() *chore {
 		return s.defragment(due[0])
 	}
 	if len(s.spaceAlarms()) > 0 && !slices.ContainsFunc(s.probes, func(p *probe) bool { return s.nearsQuota(p, p.status.DbSize) }) {
-		return &chore{"clear the alarm NOSPACE", s.disarm}
+		return &chore{"clear the alarm NOSPACE", model.ChoreNeeded, s.disarm}
 	}
 	return nil
 }
 
+// defragment waits for a window, unless a member is about to refuse writes.
 func (s *survey) defragment(p *probe) *chore {
-	return &chore{"defragment " + p.in.Name, func(ctx context.Context) error {
+	kind := model.ChoreUpkeep
+	if slices.ContainsFunc(s.probes, func(p *probe) bool { return s.nearsQuota(p, p.status.DbSize) }) {
+		kind = model.ChoreNeeded
+	}
+	return &chore{"defragment " + p.in.Name, kind, func(ctx context.Context) error {
 		if p.leads() && len(s.probes) > 1 {
 			if err := s.depose(ctx, s.c, p, nil); err != nil {
 				return err

@@ -23,6 +23,8 @@ type report struct {
 	Problems []string                `json:"problems"`
 	Warnings []string                `json:"warnings"`
 	Chore    string                  `json:"chore"`
+	// ChoreCanWait lets the chore wait for the group's window.
+	ChoreCanWait bool `json:"choreCanWait"`
 }
 
 type memberReport struct {
@@ -100,7 +102,9 @@ func (f *flavor) observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 		view.Reason = cmp.Or(r.Reason, "the flavor's observe step gives no reason")
 	}
 	if f.Folder.Takes(model.OpTend) {
-		view.Chore = r.Chore
+		if view.Chore = r.Chore; r.ChoreCanWait {
+			view.ChoreKind = model.ChoreUpkeep
+		}
 	}
 	return view, nil
 }

@@ -49,7 +49,7 @@ func (f *flavor) observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 		view.Remedies = model.Remedies{model.Advice("If that lasts, GET /_cluster/allocation/explain says why.")}
 	}
 	if chore := s.nextChore(); chore != nil {
-		view.Chore, view.ChoreUndoes = chore.what, true
+		view.Chore, view.ChoreKind = chore.what, model.ChoreUndoes
 	}
 	return view, nil
 }

@@ -41,8 +41,11 @@ func (f *flavor) observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 		return view, nil
 	}
 	view.Available, view.Reason, view.Strays, view.Warnings = true, s.unsettled(), s.strays(), s.warnings()
-	if view.Settled = view.Reason == ""; f.patch(c, s.config) != nil {
-		view.Chore = "take its settings"
+	view.Settled = view.Reason == ""
+	if patch := f.patch(c, s.config); patch != nil {
+		if view.Chore = "take its settings"; s.config.Synchronous || !patch.Synchronous { // or writes are at risk until then
+			view.ChoreKind = model.ChoreSettings
+		}
 	}
 	if problem, refused := s.tryLogin(ctx); problem != nil {
 		primary := view.Members[s.primary.in.ID]

@@ -34,6 +34,7 @@ const (
 	RunsWithoutEbb
 	NobodyIsCutOff
 	SnapshotFirst
+	WindowHolds
 )
 
 func (g Guarantee) String() string {
@@ -41,7 +42,7 @@ func (g Guarantee) String() string {
 		"drain before stop", "data outlives doubt", "one budget", "never itself", "failure latches", "no silent wait",
 		"unknown is not gone", "record, then act", "children first", "only its own", "quiet at rest", "it finishes",
 		"the plan binds", "trouble does not spread", "a restart keeps the data", "status is true", "it runs without ebb",
-		"a rotation cuts nobody off", "a snapshot comes first",
+		"a rotation cuts nobody off", "a snapshot comes first", "the window holds",
 	}[g-1]
 }
 

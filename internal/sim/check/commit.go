@@ -45,9 +45,13 @@ func (c *Checker) Commit(w *model.Writes, moves []model.Move) {
 		if g.Agreed == nil && (dropped || len(g.Changes) == 0 && g.Halt == nil && g.Paused == "") {
 			delete(c.promises, g.Key) // its change is over
 		}
+		if g.Rollout.InWindow == nil && (len(g.Changes) == 0 && g.Halt == nil && g.Paused == "" || g.Rollout.RolledBack != "") {
+			delete(c.orders.inWindow, g.Key)
+		}
 	}
 	for _, g := range w.Groups.Drop {
 		delete(c.promises, g.Key)
+		delete(c.orders.inWindow, g.Key)
 		if left := c.store.Of(g.Key); len(left) > 0 {
 			c.Fail(ChildrenFirst, "the record of %s went before that of %s", g.Key, left[0].Name)
 		}
@@ -97,6 +101,7 @@ func (c *Checker) instanceChanged(before, after *model.Instance, prior world.Pri
 	}
 	if before == nil {
 		c.created(g, after, prior)
+		c.createdInWindow(g, after, prior)
 		return
 	}
 	from, to := stage(before.Phase), stage(after.Phase)
@@ -110,6 +115,7 @@ func (c *Checker) instanceChanged(before, after *model.Instance, prior world.Pri
 	if takenOut {
 		c.taken(g, after, prior)
 		c.saved(g, before, after)
+		c.takenInWindow(g, after, prior)
 	}
 	if from == 0 && to > 0 && before.Reached == model.Served {
 		c.chosen(g, after)
@@ -261,6 +267,9 @@ func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
 // floorOf returns minAlive as the manual defines it. A shrink shares that of restarts beside it.
 func (c *Checker) floorOf(g *model.Group, in *model.Instance, surplus bool, prior world.Prior) int {
 	spec, size := g.Spec, g.Spec.Size
+	if held := g.Rollout.InWindow; held != nil && c.outsideWindow(g) { // it has yet to grow
+		size = min(size, held.Size)
+	}
 	switch {
 	case g.Life != model.Alive:
 		return 0

@@ -20,6 +20,10 @@ type Order struct {
 	GivenUp []string
 	// AllAtOnce and AcceptsLoss are the flags of restart and resume.
 	AllAtOnce, AcceptsLoss bool
+	// Postponed holds the groups whose changes it has wait for their windows. Hurries says that the others
+	// that it touches no longer wait.
+	Postponed []model.GroupKey
+	Hurries   bool
 	// Plans holds what the user was shown for each group that it binds anew.
 	Plans map[model.GroupKey]Plan
 }
@@ -29,10 +33,12 @@ type orders struct {
 	force, destroyData, purge, release, acceptsLoss, load map[string]bool
 	// restore holds the IDs of the nodes whose disks may go to another.
 	restore map[string]bool
+	// inWindow holds the groups whose changes wait for their windows.
+	inWindow map[model.GroupKey]bool
 }
 
 func newOrders() orders {
-	return orders{map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
+	return orders{map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[model.GroupKey]bool{}}
 }
 
 // Ordered takes note of a request. It comes before the commit that stores the request.
@@ -41,6 +47,7 @@ func (c *Checker) Ordered(o Order) {
 		c.answered[key] = c.answered[key] || o.Answers
 	}
 	c.promise(o)
+	c.noteWindow(o)
 	for _, id := range o.GivenUp {
 		c.orders.force[id] = true
 	}

@@ -183,6 +183,9 @@ func (f *Forecast) run(fork *engine.Engine) Outlook {
 			continue
 		}
 		if wake.IsZero() || log.ended() {
+			if fork.EndWindows(f.scope) { // what does not wait has come first, as it will
+				continue
+			}
 			return log.outlook(false)
 		}
 		// While nothing happens, each look comes later than the engine would take it.

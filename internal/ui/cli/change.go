@@ -17,6 +17,7 @@ import (
 	"golang.org/x/term"
 
 	"example.com/ebb/internal/api"
+	"example.com/ebb/internal/core/engine"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -62,7 +63,9 @@ func (a *app) changing(cmd *cobra.Command, req *api.Request, fill func(args []st
 	var flags waitFlags
 	cmd.Flags().BoolVarP(&req.Yes, "yes", "y", false, "agree to steps that cannot be undone")
 	cmd.Flags().BoolVar(&flags.detach, "detach", false, "return once the change is stored")
-	flags.registerTimeout(cmd)
+	if flags.registerTimeout(cmd); engine.Kind(req.Kind).CanWait() {
+		cmd.Flags().BoolVar(&req.InWindow, "in-window", false, "begin steps only while the window of each group is open")
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := fill(args); err != nil {
 			return err
@@ -203,6 +206,7 @@ func (a *app) changeCommands() []*cobra.Command {
 		case "restart":
 			cmd.Flags().BoolVar(&req.AllAtOnce, "all-at-once", false, "restart all members of a cluster that is down for its clients together")
 		case "resume":
+			cmd.Flags().BoolVar(&req.Now, "now", false, "go on with a change that waits for its window")
 			cmd.Flags().BoolVar(&req.AcceptDataLoss, "accept-data-loss", false, "go on with a member that has come back from a restart without its data, or give up a restore")
 		}
 		commands = append(commands, cmd)

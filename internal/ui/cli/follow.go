@@ -117,7 +117,12 @@ func (f *follower) waits(p *api.Progress) {
 			f.draw(stateColor(g.State), fmt.Sprintf("%s %s: %d of %d healthy%s", g.Group, g.State, g.Counts.Healthy, g.Size, phases(g.Counts)))
 		}
 		for _, w := range g.Waits[:min(len(g.Waits), 5)] {
-			f.tell(string(g.Group)+w.Subject+string(w.Kind)+w.Since.String(), waitText(w), w.Since)
+			if w.Kind != model.WaitWindow || f.live {
+				f.tell(string(g.Group)+w.Subject+string(w.Kind)+w.Since.String(), waitText(w), w.Since)
+			} else if text := waitText(w); f.told[text].IsZero() { // it may last for days, so it is told once
+				f.told[text] = time.Now()
+				f.line("%s %s", clock(time.Now()), text)
+			}
 		}
 	}
 }

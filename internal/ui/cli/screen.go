@@ -209,7 +209,7 @@ func (s *screen) block(margin string, c color, text string) {
 }
 
 func stateColor(state model.State) color {
-	return map[model.State]color{model.Settled: green, model.Working: cyan, model.Halted: red, model.Degraded: yellow, model.Paused: yellow}[state]
+	return map[model.State]color{model.Settled: green, model.Working: cyan, model.Waiting: cyan, model.Halted: red, model.Degraded: yellow, model.Paused: yellow}[state]
 }
 
 // span writes a duration as roughly as people need it.

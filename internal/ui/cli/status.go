@@ -129,7 +129,7 @@ func stateText(g api.Group) string {
 
 // summary gives each group a line, those in trouble first, and counts the settled ones beyond a screenful.
 func (s *screen) summary(groups []api.Group) {
-	order := []model.State{model.Halted, model.Degraded, model.Paused, model.Working, model.InMaintenance, model.StateStopped, model.Settled}
+	order := []model.State{model.Halted, model.Degraded, model.Paused, model.Working, model.Waiting, model.InMaintenance, model.StateStopped, model.Settled}
 	slices.SortStableFunc(groups, func(a, b api.Group) int { return slices.Index(order, a.State) - slices.Index(order, b.State) })
 	var rows []row
 	instances, left := 0, map[model.State]int{}
@@ -162,6 +162,7 @@ func (s *screen) group(g api.Group, cut bool) {
 		s.block("  ", yellow, "Warning: "+warning)
 	}
 	s.snapshotState(g)
+	s.window(g)
 	if s.credentials(g); len(g.Strays) > 0 {
 		s.block("  ", yellow, "Listed by the provider without a record, and left alone: "+strings.Join(g.Strays, ", "))
 	}
@@ -174,6 +175,23 @@ func (s *screen) group(g api.Group, cut bool) {
 	}
 	if more := g.Counts.Instances - len(rows); cut {
 		s.line("  and %d more; name one, or use -o json", more)
+	}
+}
+
+func (s *screen) window(g api.Group) {
+	w := g.Window
+	if w == nil {
+		return
+	}
+	for _, wait := range w.Waits {
+		if waitText(wait) != g.Reason {
+			s.line("  It waits for %s.", wait.For)
+		}
+	}
+	if w.Open {
+		s.line("  %s", s.paint(dim, fmt.Sprintf("Its window is open for %s more (%s).", span(time.Until(w.Closes)), w.Schedule)))
+	} else {
+		s.line("  %s", s.paint(dim, fmt.Sprintf("Its window opens in %s (%s).", span(time.Until(w.Opens)), w.Schedule)))
 	}
 }
 
@@ -212,7 +230,9 @@ func (a *app) whyCommand() *cobra.Command {
 				return err
 			}
 			return show(a, why, func() {
-				unsettled := slices.DeleteFunc(slices.Clone(why.Groups), func(g api.Explained) bool { return g.State == model.Settled && len(why.Groups) > 1 })
+				unsettled := slices.DeleteFunc(slices.Clone(why.Groups), func(g api.Explained) bool {
+					return g.State == model.Settled && len(g.Waits) == 0 && len(why.Groups) > 1
+				})
 				if len(unsettled) == 0 {
 					a.out.line("All is settled, and nothing waits.")
 				}
