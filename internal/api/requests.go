@@ -55,6 +55,8 @@ type Request struct {
 	// plan's Consent or, if it has none, its Basis.
 	Yes     bool   `json:"yes,omitempty"`
 	Confirm string `json:"confirm,omitempty"`
+	// Seal is that of a saved plan. It agrees to that plan and to nothing else, whatever Yes says.
+	Seal *Seal `json:"seal,omitempty"`
 	// Key makes the request safe to send again: one with a key that is known changes nothing more.
 	Key string `json:"key,omitempty" maxLength:"64"`
 }
@@ -96,6 +98,9 @@ type Spec struct {
 	Included []byte `json:"included,omitempty"`
 	// Folders holds such an archive of each flavor that is a folder, by its `from`.
 	Folders map[string][]byte `json:"folders,omitempty"`
+	// Sources holds the other files whose content is stored with the spec, such as unit files and modules, by
+	// their paths as the spec has them. The controller reads any that is missing from its own disk, but not for the role plan.
+	Sources map[string]model.SourceFile `json:"sources,omitempty"`
 }
 
 // Downloads describes each download of an artifact that a request is waiting for.
@@ -123,6 +128,26 @@ type Plan struct {
 	Consent string `json:"consent,omitempty"`
 	// Basis sums up the earlier requests that the plan builds on.
 	Basis string `json:"basis,omitempty"`
+	// Supersedes lists the changes under way whose place it would take.
+	Supersedes []*model.Change `json:"supersedes,omitempty"`
+	// Seal is set in the plan of a spec.
+	Seal *Seal `json:"seal,omitempty"`
+}
+
+// Seal ties a plan to its request, and to its stack as that stood.
+type Seal struct {
+	// Request sums up the request, and Groups each group of the stack.
+	Request string                       `json:"request"`
+	Groups  map[model.GroupKey]GroupSeal `json:"groups"`
+	// Consent is the plan's.
+	Consent string `json:"consent,omitempty"`
+}
+
+// GroupSeal is one group's part of a Seal.
+type GroupSeal struct {
+	// State sums up its records, and is empty if it had none.
+	State       string `json:"state,omitempty"`
+	FewestAlive int    `json:"fewestAlive,omitempty"`
 }
 
 // GroupPlan is one group's part of a plan.

@@ -287,11 +287,24 @@ func KeepsQuorum(controllers []Controller, without string) bool {
 
 // Token is a credential for the remote API.
 type Token struct {
-	Name    string    `json:"name"`
-	Role    Role      `json:"role" enum:"admin,read-only,join"`
+	Name string `json:"name"`
+	Role Role   `json:"role" enum:"admin,plan,read-only,join"`
+	// Stack, if set, is the only one that it may see or change.
+	Stack   string    `json:"stack,omitempty"`
+	Expires time.Time `json:"expires,omitzero" required:"false"`
 	Created time.Time `json:"created,omitzero" required:"false"`
 	// Secret is the token itself. It is shown once, when it is made.
 	Secret string `json:"token,omitempty"`
+}
+
+// Expired reports whether the token has an end, which has come.
+func (t *Token) Expired(now time.Time) bool { return !t.Expires.IsZero() && !t.Expires.After(now) }
+
+// Caller is who a request comes from, as the controller sees it.
+type Caller struct {
+	Name  string `json:"name"`
+	Role  Role   `json:"role"`
+	Stack string `json:"stack,omitempty"`
 }
 
 // Tokens lists the tokens that work.
@@ -307,6 +320,7 @@ type Role string
 // The roles. A join token admits a controller, which can then do all that an admin can.
 const (
 	Admin    Role = "admin"
+	Planner  Role = "plan"
 	ReadOnly Role = "read-only"
 	Joiner   Role = "join"
 )

@@ -93,7 +93,10 @@ func (s *sim) justlyStuck(g *plan.Group) bool {
 // allowsNoStep reports whether a group has work that its own limits rule out, as when its size was
 // lowered in mid-rollout. The server refuses such a request by its forecast.
 func allowsNoStep(g *plan.Group) bool {
-	record, spec := g.Group, g.Group.Spec
+	record, spec := g.Group, new(*g.Group.Spec)
+	if held := record.Rollout.InWindow; held != nil { // it has yet to grow
+		spec.Size = min(spec.Size, held.Size)
+	}
 	return slices.ContainsFunc(g.Instances, func(in *model.Instance) bool {
 		outdated := in.Revision != spec.Revision
 		restarts := outdated && spec.Strategy() == model.Restart || in.RestartRound < record.RestartRound || in.Asked == model.ForRestart || in.Asked == model.ForStop

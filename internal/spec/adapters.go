@@ -79,6 +79,9 @@ func (g *group) describe(flavor adapter.FlavorSettings, provider adapter.Provide
 		g.links = byFlavor.Links
 		g.storeSettings("flavor", flavor, &g.spec.Flavor)
 	}
+	if reader, ok := provider.(adapter.SourceReader); ok {
+		reader.UseSources(g.sources)
+	}
 	byProvider := provider.Describe(g.spec)
 	g.storeSettings("provider", provider, &g.spec.Provider)
 	g.spec.Revision, g.described = shape.revision(byProvider.Shape, byFlavor.Shape), true

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -58,8 +59,10 @@ func (f *Faults) Unsafe() bool {
 
 // report collects the faults of one file.
 type report struct {
-	file   string
-	faults []Fault
+	// sources gives the files that the spec names.
+	sources *adapter.Sources
+	file    string
+	faults  []Fault
 	// count includes the faults that were left out as repeats or as too many.
 	count int
 	// stack is the spec's. owner is the group that is being read, and generated names its secrets.

@@ -75,7 +75,7 @@ func ReadFolder(dir string) (*FolderInfo, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a flavor: %w", dir, err)
 	}
-	r := &report{}
+	r := &report{sources: &adapter.Sources{Dir: dir}}
 	f, err := openFolder(r, archive, dir)
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a flavor: %w", dir, err)
@@ -151,7 +151,9 @@ func (g *group) loadFolder(from string, opts Options) (f *folder, err error) {
 	if !filepath.IsAbs(dir) {
 		dir = filepath.Join(opts.Dir, dir)
 	}
-	if archive == nil {
+	if archive == nil && opts.Sealed {
+		return nil, adapter.ErrNotCarried
+	} else if archive == nil {
 		if archive, err = packFolder(dir); err != nil {
 			return nil, err
 		}
@@ -165,7 +167,7 @@ func (g *group) loadFolder(from string, opts Options) (f *folder, err error) {
 
 // checkFolderForSecrets refuses a folder that holds a secret file of the stack, since a folder is stored whole.
 func (g *group) checkFolderForSecrets(all *groupSet) {
-	if g.folder == nil {
+	if g.folder == nil || g.sources.Sealed {
 		return
 	}
 	secrets := bundle.SecretFiles(&model.StackSpec{Groups: all.specs})

@@ -77,7 +77,7 @@ func hookNames() (names []string) {
 func (g *group) warnOfHooks() {
 	s := g.spec
 	for _, op := range slices.Sorted(maps.Keys(s.Hooks)) {
-		if c := s.Hooks[op]; len(c.Command) > 0 && c.Where != model.OnHost {
+		if c := s.Hooks[op]; len(c.Command) > 0 && c.Where != model.OnHost && !g.sources.Sealed {
 			if problem := notRunnable(s.Dir, c.Command[0]); problem != "" {
 				g.warn("the " + string(op) + " hook runs " + quote(c.Command[0]) + ", which " + problem)
 			}

@@ -4,13 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
+	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/core/model"
 )
 
@@ -123,7 +122,7 @@ func (g *group) readUnits(n *node) {
 		}
 		if u.UnitFile != "" {
 			var err error
-			if u.UnitText, err = readUnitFile(g.spec.Dir, u.UnitFile); err != nil {
+			if u.UnitText, err = readUnitFile(g.sources, u.UnitFile); err != nil {
 				g.refuse(key+".unitFile", "cannot read "+quote(u.UnitFile)+": "+err.Error(), "name a systemd unit file, relative to the spec's folder")
 			}
 		}
@@ -160,23 +159,12 @@ func (g *group) checkFiles(u model.UnitSpec, files map[string]string) {
 	}
 }
 
-func readUnitFile(dir, name string) (string, error) {
-	if !filepath.IsAbs(name) {
-		name = filepath.Join(dir, name)
-	}
-	switch info, err := os.Stat(name); {
-	case err != nil:
-		return "", withoutPath(err)
-	case !info.Mode().IsRegular():
-		return "", errors.New("it is not a file")
-	case info.Size() > 256<<10:
-		return "", errors.New("it is over 256 KiB")
-	}
-	data, err := readBounded(name)
-	text, valid := decodeText(data)
+func readUnitFile(sources *adapter.Sources, name string) (string, error) {
+	file, err := sources.File(name, 256<<10)
+	text, valid := decodeText(file.Data)
 	switch {
 	case err != nil:
-		return "", err
+		return "", withoutPath(err)
 	case !valid || strings.ContainsRune(text, 0):
 		return "", errors.New("it is not UTF-8 text")
 	case strings.TrimSpace(text) == "":

@@ -77,3 +77,6 @@ func isFileName(name string) bool {
 	return filepath.IsLocal(name) && path.Clean(name) == name && name != "." && len(name) <= 200 &&
 		!strings.ContainsFunc(name, func(c rune) bool { return unicode.IsControl(c) || c == '\\' })
 }
+
+// IsStackName reports whether a stack can have this name.
+func IsStackName(name string) bool { return plainName.pattern.MatchString(name) }

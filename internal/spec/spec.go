@@ -27,6 +27,10 @@ type Options struct {
 	Catalog adapter.Catalog
 	// Folders holds flavors' folders that were packed elsewhere. Any other is read from its path.
 	Folders map[string][]byte
+	// Sources does the same for the other files whose content is stored.
+	Sources map[string]model.SourceFile
+	// Sealed keeps the reader off this machine's files: it neither reads one nor tells whether one exists.
+	Sealed bool
 }
 
 type stackDoc struct {
@@ -41,6 +45,7 @@ type stackDoc struct {
 // nothing. The error is a *Faults.
 func Parse(source []byte, opts Options) (*model.StackSpec, error) {
 	r := &report{file: cmp.Or(opts.Name, "ebb.yaml"), folders: map[string][]byte{}}
+	r.sources = &adapter.Sources{Dir: opts.Dir, Carried: opts.Sources, Sealed: opts.Sealed}
 	var stack *model.StackSpec
 	if root := readTree(source, r); root != nil {
 		stack = readStack(root, opts, r)
@@ -84,11 +89,11 @@ func readStack(root *node, opts Options, r *report) *model.StackSpec {
 		r.checkName(name.at, "stack", "a stack", doc.Stack, plainName)
 	}
 	r.stack = doc.Stack
-	stack := &model.StackSpec{Name: doc.Stack, Include: readInclude(root.get("include"), opts.Dir, r)}
+	stack := &model.StackSpec{Name: doc.Stack, Include: readInclude(root.get("include"), r)}
 	if doc.Groups != nil && r.isMap(doc.Groups, "groups", "write it as {NAME: {size: 1, provider: process}}") {
 		stack.Groups = readGroups(doc.Groups, opts, r)
 	}
-	if stack.Warnings = r.warnings; len(r.folders) > 0 {
+	if stack.Warnings, stack.Sources = r.warnings, r.sources.Read; len(r.folders) > 0 {
 		stack.Folders = r.folders
 	}
 	return stack
@@ -120,7 +125,7 @@ func readGroups(n *node, opts Options, r *report) map[string]*model.GroupSpec {
 	return all.specs
 }
 
-func readInclude(list *node, dir string, r *report) (paths []string) {
+func readInclude(list *node, r *report) (paths []string) {
 	if list == nil {
 		return nil
 	}
@@ -132,7 +137,7 @@ func readInclude(list *node, dir string, r *report) (paths []string) {
 			r.add(item.at, "include", quote(item.text)+" is not inside the spec's folder", "move it there, and name it by a relative path")
 			continue
 		}
-		if err := statWithin(dir, item.text); err != nil {
+		if err := statWithin(r.sources, item.text); err != nil {
 			r.add(item.at, "include", "cannot include "+quote(item.text)+": "+withoutPath(err).Error(), "name a file or folder that lies beside the spec")
 		}
 		paths = append(paths, filepath.ToSlash(filepath.Clean(item.text)))
@@ -141,9 +146,12 @@ func readInclude(list *node, dir string, r *report) (paths []string) {
 	return slices.Compact(paths)
 }
 
-// statWithin fails for a path that does not exist, or that a link leads out of dir.
-func statWithin(dir, path string) error {
-	root, err := os.OpenRoot(cmp.Or(dir, "."))
+// statWithin fails for a path that does not exist, or that a link leads out of the spec's folder.
+func statWithin(sources *adapter.Sources, path string) error {
+	if sources.Sealed {
+		return nil // whoever packed it has checked
+	}
+	root, err := os.OpenRoot(cmp.Or(sources.Dir, "."))
 	if err != nil {
 		return err
 	}

@@ -53,10 +53,23 @@ func readVariables(declared *node, overrides map[string]string, r *report) *vari
 	}
 	for _, name := range slices.Sorted(maps.Keys(overrides)) {
 		if v.values[name] == nil {
-			r.add(declared.at, "vars", "--var sets "+quote(name)+", which the spec does not declare", v.hint(name))
+			r.add(declared.at, "vars", "--var or --var-file sets "+quote(name)+", which the spec does not declare", v.hint(name))
 		}
 	}
 	return v
+}
+
+// ParseVars reads a file that maps the names of variables to their values. The error is a *Faults.
+func ParseVars(source []byte, name string) (map[string]string, error) {
+	r, vars := &report{file: name}, map[string]string{}
+	if root := readTree(source, r); root != nil && r.isMap(root, "a file of variables", "write a line `NAME: VALUE` for each") {
+		for _, e := range root.entries {
+			if vars[e.key] = e.value.text; !e.value.scalar() {
+				r.wrongType(e.value, "variable "+e.key, "one value", "write `"+e.key+": VALUE`, with \"\" for empty text")
+			}
+		}
+	}
+	return vars, r.err()
 }
 
 func (v *variables) hint(name string) string {

@@ -13,8 +13,11 @@ import (
 )
 
 // Check tries the machines of a spec as this controller would reach them.
-func (c *Controller) Check(ctx context.Context, file *api.Spec) (*api.Check, error) {
-	stack, err := c.readSpec(file)
+func (c *Controller) Check(ctx context.Context, file *api.Spec, who Caller) (*api.Check, error) {
+	stack, err := c.readSpec(file, who)
+	if err == nil {
+		err = who.mayTouch(stack.Name)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -45,6 +48,20 @@ func (c *Controller) Check(ctx context.Context, file *api.Spec) (*api.Check, err
 	result := check.Run(ctx)
 	result.Notes = append(result.Notes, supervisionNotes(stack, c.driver.SupervisionLimit)...)
 	return result, nil
+}
+
+// noteSupervision says in the plan of a spec what its groups need in order to come back with no controller.
+func (c *Controller) noteSupervision(d *draft) {
+	if d.req.Stack == nil || !d.plan.Changes {
+		return
+	}
+	caveat := func(stack *model.StackSpec, name string) string {
+		if scene := d.scenes[model.KeyOf(stack.Name, name)]; scene == nil || len(scene.Instances) > 0 {
+			return "" // its listing has said how it is
+		}
+		return c.driver.SupervisionCaveat(stack, name)
+	}
+	d.plan.Notes = slices.Concat(d.plan.Notes, supervisionNotes(d.req.Stack, c.driver.SupervisionLimit), supervisionNotes(d.req.Stack, caveat))
 }
 
 // supervisionNotes says which groups of a stack may not come back with no controller, with one note

@@ -72,7 +72,7 @@ func apply(group string) *api.Request {
 
 func (r *rig) finish(t *testing.T, req *api.Request) {
 	t.Helper()
-	accepted, err := r.Submit(t.Context(), req, "test")
+	accepted, err := r.Submit(t.Context(), req, Caller{Name: "test", Role: api.Admin})
 	if err == nil {
 		err = r.await(t.Context(), time.Minute, func() (bool, error) { return r.over(Watch{Change: accepted.Change.ID}), nil })
 	}
@@ -91,7 +91,7 @@ func codeOf(err error) api.Code {
 func TestAfterAFailedCommitNothingIsCalledOrShown(t *testing.T) {
 	r := start(t)
 	r.store.broken.Store(true)
-	_, submitted := r.Submit(t.Context(), apply("size: 2, hooks: {join: ['true']}"), "test")
+	_, submitted := r.Submit(t.Context(), apply("size: 2, hooks: {join: ['true']}"), Caller{Name: "test", Role: api.Admin})
 	_, shown := r.Status(t.Context(), "", Page{})
 	if ended := r.stop(); codeOf(submitted) != api.Unavailable || codeOf(shown) != api.Unavailable || r.calls.Load() > 0 || !strings.Contains(ended.Error(), "on fire") {
 		t.Fatalf("submit: %v; status: %v; calls: %d; ended: %v", submitted, shown, r.calls.Load(), ended)
@@ -101,7 +101,7 @@ func TestAfterAFailedCommitNothingIsCalledOrShown(t *testing.T) {
 func TestNoCallStartsWhileTheLeaseIsInDoubt(t *testing.T) {
 	r := start(t)
 	r.store.doubtful.Store(true)
-	if _, err := r.Submit(t.Context(), apply("size: 1, hooks: {join: ['true']}"), "test"); err != nil {
+	if _, err := r.Submit(t.Context(), apply("size: 1, hooks: {join: ['true']}"), Caller{Name: "test", Role: api.Admin}); err != nil {
 		t.Fatal(err)
 	}
 	refused := false
@@ -120,7 +120,7 @@ func TestConsentCoversOnlyThePlanThatWasShown(t *testing.T) {
 	shrink := &api.Request{Kind: "scale", Target: "g", Size: new(3)}
 	ask := func() *api.Plan {
 		var refusal *api.Error
-		if _, err := r.Submit(t.Context(), shrink, "test"); !errors.As(err, &refusal) || refusal.Code != api.Unconfirmed {
+		if _, err := r.Submit(t.Context(), shrink, Caller{Name: "test", Role: api.Admin}); !errors.As(err, &refusal) || refusal.Code != api.Unconfirmed {
 			t.Fatalf("got %v", err)
 		}
 		return refusal.Plan
@@ -140,7 +140,7 @@ func TestAPlanLooksPastThePausesOfItsOwnGroupsOnly(t *testing.T) {
 	r.finish(t, apply("size: 3}, web: {provider: none, size: 1, needs: [g]"))
 	r.finish(t, &api.Request{Kind: "pause", Target: "g"})
 	shrink := &api.Request{Kind: "scale", Target: "g", Size: new(2)}
-	if _, err := r.Submit(t.Context(), shrink, "test"); codeOf(err) != api.Unconfirmed {
+	if _, err := r.Submit(t.Context(), shrink, Caller{Name: "test", Role: api.Admin}); codeOf(err) != api.Unconfirmed {
 		t.Fatalf("a shrink of the paused group: %v", err)
 	}
 	shrink.Yes = true

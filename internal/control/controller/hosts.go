@@ -32,7 +32,7 @@ func (c *Controller) Hosts(ctx context.Context, text string) (*api.Hosts, error)
 			}
 			for _, in := range g.Instances {
 				if in.Phase != model.Cleaning && !listed[in.ID] && (t.Instance == nil || in == t.Instance || in.ID == t.Instance.Host) {
-					list.Hosts = append(list.Hosts, c.hostView(g, in, listed))
+					list.Hosts = append(list.Hosts, c.hostView(g, in, listed, text))
 				}
 			}
 			if t.Instance == nil {
@@ -44,22 +44,23 @@ func (c *Controller) Hosts(ctx context.Context, text string) (*api.Hosts, error)
 }
 
 // hostView describes a machine, and adds each of its records to listed.
-func (c *Controller) hostView(g *plan.Group, in *model.Instance, listed map[string]bool) api.Host {
+func (c *Controller) hostView(g *plan.Group, in *model.Instance, listed map[string]bool, target string) api.Host {
 	own := instanceView(c.current(g), in, "")
 	view := api.Host{Name: in.Path(), Group: in.Group, Address: in.Address, Zone: in.Zone, Phase: in.Phase, Health: own.Health, Detail: own.Detail, Guests: []api.Guest{}}
 	add := func(g *plan.Group, in *model.Instance) {
 		listed[in.ID], listed[in.Address] = true, true
 		view.Cordoned, view.Maintenance = view.Cordoned || in.Cordoned, view.Maintenance || in.InMaintenance()
 		for guest, guests := range g.GuestsOf(in) {
-			if guest.Phase != model.Cleaning {
+			if guest.Phase != model.Cleaning && visible(target, guest.Group) {
 				view.Guests = append(view.Guests, api.Guest{Name: guest.Path(), Phase: guest.Phase, Health: instanceView(c.current(guests), guest, "").Health})
 			}
 		}
 	}
 	add(g, in)
 	for twin, other := range g.Twins(in) {
-		view.Also = append(view.Also, twin.Path())
-		add(other, twin)
+		if add(other, twin); visible(target, twin.Group) {
+			view.Also = append(view.Also, twin.Path())
+		}
 	}
 	return view
 }

@@ -21,8 +21,10 @@ import (
 func (c *Controller) filter(text string) (func(key model.GroupKey, instance string) bool, error) {
 	t, err := c.target(text)
 	if refusal := (*engine.Error)(nil); errors.As(err, &refusal) && refusal.Code == engine.NotFound {
+		_, name := engine.CutLimit(text)
 		return func(key model.GroupKey, instance string) bool {
-			return key.Stack() == text || strings.HasSuffix("/"+string(key), "/"+text) || strings.HasSuffix("/"+string(key)+"/"+instance, "/"+text)
+			named := key.Stack() == name || strings.HasSuffix("/"+string(key), "/"+name) || strings.HasSuffix("/"+string(key)+"/"+instance, "/"+name)
+			return named && visible(text, key)
 		}, nil
 	}
 	return func(key model.GroupKey, instance string) bool {
@@ -135,9 +137,10 @@ func (c *Controller) Changes(text string) (*api.Changes, error) {
 		if err != nil {
 			return err
 		}
+		stack, _ := engine.CutLimit(text)
 		for _, change := range c.engine.Changes() {
 			instance := change.Target[strings.LastIndex(change.Target, "/")+1:]
-			if text == "" || slices.ContainsFunc(change.Groups, func(key model.GroupKey) bool { return matches(key, instance) }) {
+			if text == "" || change.Within(stack) && slices.ContainsFunc(change.Groups, func(key model.GroupKey) bool { return matches(key, instance) }) {
 				list.Changes = append(list.Changes, change)
 			}
 		}
@@ -153,7 +156,7 @@ func (c *Controller) Events(ctx context.Context, w Watch, limit int) (*api.Event
 		if err != nil {
 			return false, err
 		}
-		during, err := c.during(w.Change)
+		during, err := c.during(w)
 		if err != nil {
 			return false, err
 		}
@@ -170,13 +173,13 @@ func (c *Controller) Events(ctx context.Context, w Watch, limit int) (*api.Event
 
 // during returns a test of whether an event happened while a change ran, to its groups or to their
 // guests. Without a change, every event passes.
-func (c *Controller) during(id uint64) (func(model.Event) bool, error) {
-	if id == 0 {
+func (c *Controller) during(w Watch) (func(model.Event) bool, error) {
+	if w.Change == 0 {
 		return func(model.Event) bool { return true }, nil
 	}
-	change := c.engine.Change(id)
-	if change == nil {
-		return nil, api.Errorf(api.NotFound, "there is no change %d", id)
+	change, err := c.change(w)
+	if err != nil {
+		return nil, err
 	}
 	own := map[model.GroupKey]bool{}
 	for _, key := range change.Groups {
@@ -203,9 +206,9 @@ func (c *Controller) Actions(ctx context.Context, w Watch) (*api.Actions, error)
 	list := &api.Actions{}
 	return list, c.await(ctx, w.Timeout, func() (bool, error) {
 		t, err := c.target(w.Target)
-		change := c.engine.Change(w.Change)
-		if change == nil && w.Change != 0 {
-			return false, api.Errorf(api.NotFound, "there is no change %d", w.Change)
+		change, unknown := c.change(w)
+		if unknown != nil && w.Change != 0 {
+			return false, unknown
 		}
 		list.Actions = []*model.Action{}
 		for _, g := range t.Groups {

@@ -51,7 +51,25 @@ func (d *draft) describe() {
 		})
 	}
 	d.noteOtherFolder()
+	d.noteOtherChanges()
 	d.askConsent()
+}
+
+// noteOtherChanges says which changes under way the request ends, or takes out of their windows.
+func (d *draft) noteOtherChanges() {
+	d.plan.Supersedes = d.superseded
+	for _, change := range d.superseded {
+		d.plan.Warnings = append(d.plan.Warnings, "this takes the place of "+describeChange(change)+", which is under way.")
+	}
+	if d.req.Kind == engine.Resume || d.req.Kind == engine.Rollback || d.req.Kind == engine.Destroy {
+		return
+	}
+	for _, ge := range d.edit.Groups {
+		steps := slices.ContainsFunc(d.plan.Steps, func(step api.Step) bool { return step.Group == ge.After.Key })
+		if steps && ge.Before != nil && ge.Before.Rollout.InWindow != nil && ge.After.Rollout.InWindow == nil {
+			d.plan.Grave = append(d.plan.Grave, fmt.Sprintf("stop waiting for the window of %s, also with what was asked for earlier", ge.After.Key))
+		}
+	}
 }
 
 // noteOtherFolder warns of a spec that is not where the stack was last applied from, since two
@@ -101,11 +119,17 @@ func confirmedBy(in *api.Request, plan *api.Plan) bool {
 func consent(basis string, grave []string) string {
 	words := []string{basis}
 	for _, text := range grave {
-		sum := sha256.Sum256([]byte(text))
-		words = append(words, hex.EncodeToString(sum[:6]))
+		words = append(words, consentWord(text))
 	}
 	return strings.Join(words, ".")
 }
+
+func consentWord(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:6])
+}
+
+func agreesTo(given, text string) bool { return strings.Contains(given+".", "."+consentWord(text)+".") }
 
 // covers reports whether what was agreed to includes all that is needed.
 func covers(given, needed string) bool {

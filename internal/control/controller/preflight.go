@@ -81,21 +81,29 @@ func differences(g *plan.Group) (notes []string) {
 	return notes
 }
 
-// preflight refuses, before anything moves, a request that cannot end well.
-func (c *Controller) preflight(ctx context.Context, d *draft) error {
-	if d.req.Kind == engine.PurgeVolume {
-		return c.checkPurge(ctx, d.req)
-	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	if err := d.outlook.Refusal(d.edit, d.req); err != nil {
-		return translate(err)
-	}
+// checkOutlook refuses a request that the fake world shows to end badly, and notes where it would halt.
+func (d *draft) checkOutlook() error {
 	for _, g := range d.outlook.Groups {
 		if g.Blocked != "" && g.Blocked != model.WaitConsent {
 			note := fmt.Sprintf("as things stand, %s would halt: %s\n%s", g.Key, g.Reason, g.Remedies.Join("\n"))
 			d.plan.Notes = append(d.plan.Notes, strings.TrimSpace(note))
 		}
+	}
+	return translate(d.outlook.Refusal(d.edit, d.req))
+}
+
+// preflight asks the real world whether a request can end well. It is all of a draft that gives the
+// caller's spec to adapters and hooks, or reads the files that it names.
+func (c *Controller) preflight(ctx context.Context, d *draft) error {
+	if d.req.Kind == engine.PurgeVolume {
+		return c.checkPurge(ctx, d.req)
+	}
+	c.describeAdditions(ctx, d)
+	c.warnOfOwnMachine(ctx, d)
+	c.noteSupervision(d)
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	for _, g := range d.outlook.Groups {
 		for _, check := range []func(context.Context, *draft, forecast.Group) error{c.checkDestroys, c.checkLeavers, c.checkForced, c.checkVersions, c.checkUpdates, c.checkRotation, c.checkAccount, c.checkStarts} {
 			if err := check(ctx, d, g); err != nil {
 				return err

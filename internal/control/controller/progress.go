@@ -136,12 +136,12 @@ func (c *Controller) watched(w Watch, p *api.Progress) (groups []*plan.Group, er
 		}
 		return slices.Clone(t.Groups), err
 	}
-	if p.Change = c.engine.Change(w.Change); p.Change == nil {
-		return nil, api.Errorf(api.NotFound, "there is no change %d", w.Change)
+	if p.Change, err = c.change(w); err != nil {
+		return nil, err
 	}
 	seen := map[*plan.Group]bool{nil: true}
 	add := func(g *plan.Group) {
-		if !seen[g] {
+		if !seen[g] && visible(w.Target, g.Group.Key) {
 			groups, seen[g] = append(groups, g), true
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"example.com/ebb/internal/adopt"
 	"example.com/ebb/internal/api"
@@ -15,6 +14,7 @@ import (
 
 // draft is a request that has been checked, with what it would do.
 type draft struct {
+	who     Caller
 	req     engine.Request
 	edit    *engine.Edit
 	outlook forecast.Outlook
@@ -24,32 +24,38 @@ type draft struct {
 	scenes map[model.GroupKey]*model.Scene
 	// found is what the user should know about an adoption or a recovery.
 	found []string
-	plan  api.Plan
+	// superseded holds the changes whose place it takes.
+	superseded []*model.Change
+	// states sums up the groups of a spec's stack, and saved is the seal of the plan that is being applied, if any.
+	states map[model.GroupKey]api.GroupSeal
+	saved  *api.Seal
+	plan   api.Plan
 }
 
 // Plan returns what a request would do, or its refusal. It changes nothing.
-func (c *Controller) Plan(ctx context.Context, in *api.Request) (*api.Plan, error) {
-	d, err := c.draft(ctx, in, "")
+func (c *Controller) Plan(ctx context.Context, in *api.Request, who Caller) (*api.Plan, error) {
+	d, err := c.draft(ctx, in, who)
 	if err != nil {
 		return nil, err
 	}
+	d.seal(in)
 	return &d.plan, nil
 }
 
 // Submit checks a request, and returns once it is stored.
-func (c *Controller) Submit(ctx context.Context, in *api.Request, by string) (*api.Accepted, error) {
+func (c *Controller) Submit(ctx context.Context, in *api.Request, who Caller) (*api.Accepted, error) {
 	for {
-		if accepted, err := c.repeated(in.Key); accepted != nil || err != nil {
+		if accepted, err := c.repeated(in.Key, who); accepted != nil || err != nil {
 			return accepted, err
 		}
 		if err := c.refreshPeers(ctx); err != nil {
 			return nil, err
 		}
-		d, err := c.draft(ctx, in, by)
+		d, err := c.draft(ctx, in, who)
 		if err != nil {
 			return nil, err
 		}
-		if !confirmedBy(in, &d.plan) {
+		if d.saved == nil && !confirmedBy(in, &d.plan) {
 			refusal := api.Errorf(api.Unconfirmed, "this has steps that cannot be undone, and nobody has agreed to them; nothing was changed")
 			if d.plan.Consent == "" {
 				refusal.Message = "things have changed since that plan was made; nothing was changed"
@@ -77,17 +83,17 @@ func (c *Controller) Submit(ctx context.Context, in *api.Request, by string) (*a
 }
 
 // repeated returns the change that an earlier request with this key made, if there is one.
-func (c *Controller) repeated(key string) (accepted *api.Accepted, err error) {
+func (c *Controller) repeated(key string, who Caller) (accepted *api.Accepted, err error) {
 	err = c.read(func() error {
-		accepted = c.acceptedAs(key)
+		accepted = c.acceptedAs(key, who)
 		return nil
 	})
 	return accepted, err
 }
 
-func (c *Controller) acceptedAs(key string) *api.Accepted {
+func (c *Controller) acceptedAs(key string, who Caller) *api.Accepted {
 	for _, change := range c.engine.Changes() {
-		if key != "" && change.Key == key {
+		if key != "" && change.Key == key && (who.Stack == "" || change.By == who.Name) {
 			plan := api.Plan{Kind: change.Kind, Target: change.Target, Summary: change.Summary, Changes: true}
 			return &api.Accepted{Plan: plan, Change: change, After: c.engine.LastEvent()}
 		}
@@ -98,7 +104,7 @@ func (c *Controller) acceptedAs(key string) *api.Accepted {
 func (c *Controller) store(ctx context.Context, d *draft) (accepted *api.Accepted, err error) {
 	d.req.Basis, d.req.Agreed = d.plan.Basis, d.outlook.Agreed
 	err = c.read(func() error {
-		if accepted = c.acceptedAs(d.req.Key); accepted != nil {
+		if accepted = c.acceptedAs(d.req.Key, d.who); accepted != nil {
 			return nil
 		}
 		if err := errors.Join(ctx.Err(), c.config.Writable()); err != nil {
@@ -128,15 +134,23 @@ func (c *Controller) store(ctx context.Context, d *draft) (accepted *api.Accepte
 
 // draft takes a fresh look at the groups that a request concerns, runs it in a fake world, and asks
 // the real one what only that can know.
-func (c *Controller) draft(ctx context.Context, in *api.Request, by string) (*draft, error) {
-	req, err := c.translateRequest(in, by)
+func (c *Controller) draft(ctx context.Context, in *api.Request, who Caller) (*draft, error) {
+	req, err := c.translateRequest(in, who)
+	if err == nil {
+		err = who.admit(&req)
+	}
 	if err != nil {
 		return nil, err
 	}
 	if err := c.inherit(ctx, &req); err != nil {
 		return nil, err
 	}
-	d := &draft{req: req}
+	d := &draft{who: who, req: req}
+	if in.Seal != nil {
+		if d.saved = new(*in.Seal); req.Stack == nil || req.Kind == engine.Adopt || d.saved.Request != requestDigest(*in, req.Stack) {
+			return nil, api.Errorf(api.Unsafe, "this is not the request that the plan was made for: its file has been edited, or is from another version of ebb\nNothing was changed.")
+		}
+	}
 	if err := c.gather(ctx, d, adopt.Search.Find); err != nil {
 		return nil, err
 	}
@@ -182,19 +196,20 @@ func (c *Controller) draft(ctx context.Context, in *api.Request, by string) (*dr
 		d.outlook = future.Run()
 	}
 	d.describe()
-	c.describeAdditions(ctx, d)
-	c.warnOfOwnMachine(ctx, d)
 	d.warnOfOpenClusters()
 	c.warnOfSpec(d)
-	if req.Stack != nil && d.plan.Changes {
-		d.plan.Notes = slices.Concat(d.plan.Notes, supervisionNotes(req.Stack, c.driver.SupervisionLimit), supervisionNotes(req.Stack, func(stack *model.StackSpec, name string) string {
-			if scene := d.scenes[model.KeyOf(stack.Name, name)]; scene == nil || len(scene.Instances) > 0 {
-				return "" // its listing has said how it is
-			}
-			return c.driver.SupervisionCaveat(stack, name)
-		}))
+	err = d.checkOutlook()
+	switch {
+	case err != nil:
+	case !who.trusted():
+		d.noteUnasked()
+	default:
+		err = c.preflight(ctx, d)
 	}
-	return d, c.preflight(ctx, d)
+	if err == nil && d.saved != nil {
+		err = d.checkSteps()
+	}
+	return d, err
 }
 
 // concerned returns the groups to look at before a request is judged. Whether it is refused may
@@ -217,9 +232,17 @@ func (c *Controller) concerned(d *draft) (keys []model.GroupKey) {
 func (c *Controller) prepare(d *draft) (err error) {
 	if d.req.Stack != nil {
 		c.pinMachines(d.req.Stack)
+		d.states = c.stackStates(d.req.Stack.Name)
+	}
+	if err := c.checkStates(d); err != nil {
+		return err
 	}
 	if d.edit, err = c.engine.Prepare(d.req); err != nil {
 		return err
 	}
+	if err := d.who.mayTouch(d.edit.Stacks()...); err != nil {
+		return err
+	}
+	d.superseded = d.edit.Superseded()
 	return c.checkControllers(d.edit)
 }

@@ -66,8 +66,8 @@ func (c *Controller) listSnapshots(ctx context.Context, scene *model.Scene, at m
 }
 
 // VerifySnapshot loads a stored snapshot into a throwaway server again.
-func (c *Controller) VerifySnapshot(ctx context.Context, in *api.Verification) (*model.Snapshot, error) {
-	scenes, err := c.withSnapshots("")
+func (c *Controller) VerifySnapshot(ctx context.Context, in *api.Verification, who Caller) (*model.Snapshot, error) {
+	scenes, err := c.withSnapshots(who.Limit(""))
 	for _, scene := range scenes {
 		at := scene.Group.Spec.Snapshots.Location
 		found, _, unlisted := c.listSnapshots(ctx, scene, at, string(scene.Group.Key))

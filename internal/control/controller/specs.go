@@ -19,12 +19,12 @@ import (
 )
 
 // translateRequest turns a request of the API into one for the engine, reading its spec.
-func (c *Controller) translateRequest(in *api.Request, by string) (req engine.Request, err error) {
+func (c *Controller) translateRequest(in *api.Request, who Caller) (req engine.Request, err error) {
 	if err := in.Check(); err != nil {
 		return req, err
 	}
 	req = engine.Request{
-		Kind: engine.Kind(in.Kind), Target: in.Target, Command: in.Command, By: by, Key: in.Key,
+		Kind: engine.Kind(in.Kind), Target: in.Target, Command: in.Command, By: who.Name, Key: in.Key,
 		All: in.All, Prune: in.Prune, KeepSize: in.KeepSize, Resume: in.Resume, Force: in.Force, DestroyData: in.DestroyData,
 		More: in.More, To: in.To, Done: in.Done, Member: in.Member, AllAtOnce: in.AllAtOnce, AcceptDataLoss: in.AcceptDataLoss, Volume: in.Volume,
 		InWindow: in.InWindow, Now: in.Now,
@@ -41,7 +41,11 @@ func (c *Controller) translateRequest(in *api.Request, by string) (req engine.Re
 	if in.Spec == nil || req.Kind != engine.Apply && req.Kind != engine.Update && req.Kind != engine.Adopt {
 		return req, nil
 	}
-	if req.Stack, err = c.readSpec(in.Spec); err != nil {
+	file := *in.Spec
+	if in.Seal != nil && who.trusted() && !bundle.Matches(file.Included, file.Dir) {
+		file.Machine = "" // commands run in the copy, since the folder no longer has what was reviewed
+	}
+	if req.Stack, err = c.readSpec(&file, who); err != nil {
 		return req, err
 	}
 	if g := req.Stack.Groups[strings.TrimPrefix(in.Target, req.Stack.Name+"/")]; g != nil && req.Kind == engine.Update {
@@ -68,9 +72,9 @@ func override(policy *model.UpdatePolicy, in *api.Request) (err error) {
 	return nil
 }
 
-// readSpec reads a spec in its own folder, or, if that is on another machine, among what it includes.
-func (c *Controller) readSpec(file *api.Spec) (*model.StackSpec, error) {
-	opts := spec.Options{Name: file.Name, Dir: file.Dir, Vars: file.Vars, Catalog: c.config.Catalog, Folders: file.Folders}
+// readSpec reads a spec among what the request carries. For a trusted caller, the spec's folder has the rest.
+func (c *Controller) readSpec(file *api.Spec, who Caller) (*model.StackSpec, error) {
+	opts := spec.Options{Name: file.Name, Dir: file.Dir, Vars: file.Vars, Catalog: c.config.Catalog, Folders: file.Folders, Sources: file.Sources, Sealed: !who.trusted()}
 	if opts.Dir == "" {
 		opts.Dir = c.config.Env.Home
 	}
@@ -78,11 +82,12 @@ func (c *Controller) readSpec(file *api.Spec) (*model.StackSpec, error) {
 		return nil, api.Errorf(api.Invalid, "the spec's folder must be an absolute path")
 	}
 	dir := opts.Dir
-	if len(file.Included) > 0 && file.Machine != c.config.Place.Machine {
-		var err error
-		if opts.Dir, err = c.driver.Unpack(dir, file.Included); err != nil {
+	if len(file.Included) > 0 && who.trusted() && file.Machine != c.config.Place.Machine {
+		copied, err := c.driver.Unpack(dir, file.Included)
+		if err != nil {
 			return nil, api.Errorf(api.Invalid, "%v", err)
 		}
+		opts.Dir = copied
 	}
 	stack, err := spec.Parse(append(file.Bytes, file.Text...), opts)
 	if faults := (*spec.Faults)(nil); errors.As(err, &faults) && faults.Unsafe() {
@@ -104,15 +109,20 @@ func (c *Controller) readSpec(file *api.Spec) (*model.StackSpec, error) {
 	return stack, nil
 }
 
-// pinMachines notes, in each group that runs on the controller's machine, which machine that is.
+// pinMachines notes, in each group that runs on the controller's machine, which machine that is. The same
+// included files from yet another machine, such as the next runner of a CI, change nothing.
 // The caller holds mu.
 func (c *Controller) pinMachines(stack *model.StackSpec) {
 	for name, g := range stack.Groups {
+		old := c.engine.Group(model.KeyOf(stack.Name, name))
+		if old != nil && old.Group.Spec.Bundle.Digest == g.Bundle.Digest && g.Bundle.Machine != c.config.Place.Machine && old.Group.Spec.Bundle.Machine != c.config.Place.Machine {
+			g.Bundle.Machine = old.Group.Spec.Bundle.Machine
+		}
 		if !g.Traits.Local || g.Hosts != "" {
 			continue
 		}
 		g.Machine = c.config.Place.Machine
-		if old := c.engine.Group(model.KeyOf(stack.Name, name)); old != nil && old.Group.Spec.Machine != "" && len(old.Instances) > 0 {
+		if old != nil && old.Group.Spec.Machine != "" && len(old.Instances) > 0 {
 			g.Machine = old.Group.Spec.Machine
 		}
 	}

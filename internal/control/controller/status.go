@@ -51,6 +51,9 @@ func (c *Controller) target(text string) (engine.Target, error) {
 	if text == "" {
 		return engine.Target{Level: engine.AtStack, Groups: c.engine.Groups()}, nil
 	}
+	if stack, name := engine.CutLimit(text); name == stack && len(c.engine.Stack(stack)) == 0 {
+		return engine.Target{Level: engine.AtStack, Path: stack}, nil // all that the caller may see is nothing
+	}
 	return c.engine.Resolve(text, engine.AtAny)
 }
 
@@ -276,7 +279,7 @@ func (c *Controller) Why(ctx context.Context, text string) (*api.Why, error) {
 				})
 			}
 			for _, w := range explained.Waits {
-				if other := c.engine.Group(w.On); other != nil && !slices.Contains(chain, other) {
+				if other := c.engine.Group(w.On); other != nil && !slices.Contains(chain, other) && visible(text, w.On) {
 					chain = append(chain, other)
 				}
 			}

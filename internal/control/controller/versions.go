@@ -48,6 +48,9 @@ func (d *draft) markUpgrade(key model.GroupKey, upgrade model.Upgrade) {
 		step := &d.plan.Steps[closing]
 		step.Grave, step.Text = true, step.Text+"; after this there is no way back to "+upgrade.From
 	}
-	d.plan.Grave = append(d.plan.Grave, fmt.Sprintf("upgrade %s from %s to %s", key, upgrade.From, upgrade.To))
+	text := fmt.Sprintf("upgrade %s from %s to %s", key, upgrade.From, upgrade.To)
+	if d.plan.Grave = append(d.plan.Grave, text); d.saved != nil && agreesTo(d.saved.Consent, anyVersion(key)) {
+		d.saved.Consent += "." + consentWord(text)
+	}
 	d.askConsent()
 }

@@ -20,11 +20,14 @@ import (
 
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/api/trust"
+	"example.com/ebb/internal/control/controller"
 )
 
 const (
-	// askerHeader carries, from one controller to another, who has asked.
+	// These carry, from one controller to another, who has asked and within which limits.
 	askerHeader = "Ebb-Asker"
+	roleHeader  = "Ebb-Role"
+	stackHeader = "Ebb-Stack"
 	// forwardedHeader keeps a request from going round among controllers that disagree on the leader.
 	forwardedHeader = "Ebb-Forwarded"
 	// leaderTimeout is how long a request waits for there to be a leader.
@@ -33,8 +36,9 @@ const (
 
 // asker is who has sent a request.
 type asker struct {
-	name string
-	role api.Role
+	controller.Caller
+	// expires is when its token does, if ever.
+	expires time.Time
 }
 
 type (
@@ -65,9 +69,9 @@ func ownedByUs(info os.FileInfo) bool {
 
 // local serves the socket, which only the home's owner can open.
 func (s *server) local(next http.Handler) http.Handler {
-	owner := asker{name: "user " + strconv.Itoa(os.Geteuid()), role: api.Admin}
+	owner := asker{Caller: controller.Caller{Name: "user " + strconv.Itoa(os.Geteuid()), Role: api.Admin}}
 	if u, err := user.Current(); err == nil {
-		owner.name = u.Username
+		owner.Name = u.Username
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.dispatch(w, r.WithContext(context.WithValue(r.Context(), askerKey{}, owner)), next)
@@ -80,14 +84,20 @@ func (s *server) remote(next http.Handler) http.Handler {
 	failures, requests := &limiter{rate: 2, burst: 20}, &limiter{rate: 200, burst: 1000}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		who, refusal := s.identify(r, failures, requests)
-		if refusal == nil && !allowed(who.role, r) {
-			refusal = api.Errorf(api.Forbidden, "%s has the role %s, which does not allow this", who.name, who.role)
+		if refusal == nil {
+			refusal = authorize(who.Caller, r)
 		}
 		if refusal != nil {
 			refuse(w, refusal)
 			return
 		}
-		s.dispatch(w, r.WithContext(context.WithValue(r.Context(), askerKey{}, who)), next)
+		ctx := context.WithValue(r.Context(), askerKey{}, who)
+		if !who.expires.IsZero() { // a stream ends with its token
+			var cancel func()
+			ctx, cancel = context.WithDeadline(ctx, who.expires)
+			defer cancel()
+		}
+		s.dispatch(w, r.WithContext(ctx), next)
 	})
 }
 
@@ -96,14 +106,17 @@ func (s *server) identify(r *http.Request, failures, requests *limiter) (asker, 
 	busy := api.Errorf(api.Busy, "too many requests; try again shortly")
 	switch {
 	case len(r.TLS.VerifiedChains) > 0:
-		return asker{name: cmp.Or(r.Header.Get(askerHeader), r.TLS.VerifiedChains[0][0].Subject.CommonName), role: api.Admin}, nil
+		return asker{Caller: controller.Caller{
+			Name: cmp.Or(r.Header.Get(askerHeader), r.TLS.VerifiedChains[0][0].Subject.CommonName),
+			Role: cmp.Or(api.Role(r.Header.Get(roleHeader)), api.Admin), Stack: r.Header.Get(stackHeader),
+		}}, nil
 	case r.Header.Get("Authorization") == "":
 		return asker{}, api.Errorf(api.Unauthorized, "this needs a token; set EBB_TOKEN")
 	}
 	r.Header.Del(forwardedHeader)
 	who, refusal := s.authenticate(r)
 	wrong := refusal != nil && refusal.Code == api.Unauthorized
-	if wrong && !failures.of(source).Allow() || refusal == nil && !requests.of(who.name).Allow() {
+	if wrong && !failures.of(source).Allow() || refusal == nil && !requests.of(who.Name).Allow() {
 		return asker{}, busy
 	}
 	return who, refusal
@@ -119,24 +132,15 @@ func (s *server) authenticate(r *http.Request) (asker, *api.Error) {
 	}
 	hash := trust.HashToken(secret)
 	for _, token := range tokens {
-		if token.Hash == hash {
-			return asker{name: "token " + token.Name, role: token.Role}, nil
+		switch {
+		case token.Hash != hash:
+		case token.Expired(time.Now()):
+			return asker{}, api.Errorf(api.Unauthorized, "the token %s expired at %s", token.Name, token.Expires.UTC().Format("2006-01-02 15:04:05 UTC"))
+		default:
+			return asker{controller.Caller{Name: "token " + token.Name, Role: token.Role, Stack: token.Stack}, token.Expires}, nil
 		}
 	}
 	return asker{}, api.Errorf(api.Unauthorized, "the token is unknown, or has been revoked")
-}
-
-// allowed says what a role may ask. What holds a secret, as a backup does, is under /v1/admin/.
-func allowed(role api.Role, r *http.Request) bool {
-	switch role {
-	case api.Admin:
-		return true
-	case api.Joiner:
-		return r.Method == http.MethodPost && r.URL.Path == "/v1/controllers"
-	case api.ReadOnly:
-		return r.Method == http.MethodGet && !strings.HasPrefix(r.URL.Path, "/v1/admin/")
-	}
-	return false
 }
 
 // limiter keeps a rate for each of a bounded number of keys.
@@ -228,7 +232,9 @@ func (s *server) forward(w http.ResponseWriter, r *http.Request, now standing) {
 	proxy := httputil.ReverseProxy{Transport: c.peers, ErrorHandler: failed, FlushInterval: -1, Rewrite: func(p *httputil.ProxyRequest) {
 		p.Out.URL.Scheme, p.Out.URL.Host = "https", now.leader.Address
 		p.Out.Header.Del("Authorization")
-		p.Out.Header.Set(askerHeader, askerOf(ctx).name)
+		p.Out.Header.Set(askerHeader, askerOf(ctx).Name)
+		p.Out.Header.Set(roleHeader, string(askerOf(ctx).Role))
+		p.Out.Header.Set(stackHeader, askerOf(ctx).Stack)
 		p.Out.Header.Set(forwardedHeader, s.Name)
 	}}
 	proxy.ServeHTTP(w, r.WithContext(ctx))

@@ -87,7 +87,7 @@ func (s *server) prepareRestore(ctx context.Context, in *restoreRequest) (*store
 			return nil, err
 		}
 	} else {
-		pauseAll(&snapshot.Records, askerOf(ctx).name)
+		pauseAll(&snapshot.Records, askerOf(ctx).Name)
 		snapshot.Set(sharedSetting, nil)
 		err = s.keepTokens(ctx, snapshot)
 	}

@@ -45,6 +45,12 @@ type (
 	carrying[T any] struct{ Body T }
 )
 
+// Resolve is called by huma once the question has been read. It keeps the target within the asker's stack.
+func (t *Targeted) Resolve(ctx huma.Context) []error {
+	t.Target = askerOf(ctx.Context()).Limit(t.Target)
+	return nil
+}
+
 func (f *Followed) watch() controller.Watch {
 	return controller.Watch{Target: f.Target, After: f.After, Timeout: time.Duration(f.Wait) * time.Second}
 }
@@ -170,7 +176,7 @@ func groupRoutes(routes huma.API) {
 		return c.Snapshots(ctx, in.Target)
 	})
 	ask(routes, "POST /v1/snapshots/verify", "Load a stored snapshot into a throwaway server", func(ctx context.Context, c C, in *carrying[api.Verification]) (*model.Snapshot, error) {
-		return c.VerifySnapshot(ctx, &in.Body)
+		return c.VerifySnapshot(ctx, &in.Body, askerOf(ctx).Caller)
 	})
 	ask(routes, "GET /v1/drains", "List recent drains, with the counts that they reported", func(_ context.Context, c C, in *Targeted) (*api.Drains, error) {
 		return c.Drains(in.Target)
@@ -199,19 +205,20 @@ func groupRoutes(routes huma.API) {
 		Dir    string `query:"dir" default:"/" doc:"The folder in which the asker will put the files."`
 	}
 	ask(routes, "GET /v1/admin/connect", "Get the endpoints and credentials that a group's own client needs", func(ctx context.Context, c C, in *connectQuery) (*api.Connection, error) {
-		return c.Connect(ctx, in.Target, in.Dir, askerOf(ctx).name)
+		return c.Connect(ctx, askerOf(ctx).Limit(in.Target), in.Dir, askerOf(ctx).Name)
 	})
 	ask(routes, "POST /v1/admin/hooks", "Run a hook for an instance, and show its input and output", func(ctx context.Context, c C, in *carrying[api.HookRequest]) (*model.HookRun, error) {
-		return c.RunHook(ctx, &in.Body, askerOf(ctx).name)
+		in.Body.Target = askerOf(ctx).Limit(in.Body.Target)
+		return c.RunHook(ctx, &in.Body, askerOf(ctx).Name)
 	})
 	ask(routes, "POST /v1/plan", "Show what a request would do", func(ctx context.Context, c C, in *carrying[api.Request]) (*api.Plan, error) {
-		return c.Plan(ctx, &in.Body)
+		return c.Plan(ctx, &in.Body, askerOf(ctx).Caller)
 	})
 	ask(routes, "POST /v1/check", "Try the hosts of a spec", func(ctx context.Context, c C, in *carrying[api.Spec]) (*api.Check, error) {
-		return c.Check(ctx, &in.Body)
+		return c.Check(ctx, &in.Body, askerOf(ctx).Caller)
 	})
 	ask(routes, "POST /v1/changes", "Ask for a change", func(ctx context.Context, c C, in *carrying[api.Request]) (*api.Accepted, error) {
-		return c.Submit(ctx, &in.Body, askerOf(ctx).name)
+		return c.Submit(ctx, &in.Body, askerOf(ctx).Caller)
 	})
 	huma.Register(routes, operation("GET /v1/logs", "Read the output of a unit"), readLogs)
 }
@@ -228,7 +235,7 @@ func readLogs(ctx context.Context, in *logsQuery) (*huma.StreamResponse, error) 
 	if err != nil {
 		return nil, err
 	}
-	write, err := c.Logs(in.Target, model.LogOptions{Unit: in.Unit, Tail: in.Tail, Follow: in.Follow})
+	write, err := c.Logs(askerOf(ctx).Limit(in.Target), model.LogOptions{Unit: in.Unit, Tail: in.Tail, Follow: in.Follow})
 	if err != nil {
 		return nil, asAPIError(err)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/api/trust"
+	"example.com/ebb/internal/spec"
 )
 
 // The names of the store's settings.
@@ -57,6 +58,14 @@ func (s *server) createToken(ctx context.Context, in api.Token) (*api.Token, err
 	if !regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.@-]{0,63}$`).MatchString(in.Name) {
 		return nil, api.Errorf(api.Invalid, "a token's name is up to 64 letters, digits and _ . @ -")
 	}
+	switch {
+	case in.Stack != "" && !spec.IsStackName(in.Stack):
+		return nil, api.Errorf(api.Invalid, "%q cannot be the name of a stack", in.Stack)
+	case in.Stack != "" && in.Role == api.Joiner:
+		return nil, api.Errorf(api.Invalid, "a controller that joins has all stacks, so its token cannot be limited to one")
+	case in.Expired(time.Now()):
+		return nil, api.Errorf(api.Invalid, "the token would have expired already")
+	}
 	c, err := s.credentials(ctx)
 	if err != nil {
 		return nil, err
@@ -65,7 +74,7 @@ func (s *server) createToken(ctx context.Context, in api.Token) (*api.Token, err
 		return nil, err
 	}
 	secret := c.authority.NewToken()
-	token := api.Token{Name: in.Name, Role: in.Role, Created: time.Now().UTC().Truncate(time.Second)}
+	token := api.Token{Name: in.Name, Role: in.Role, Stack: in.Stack, Expires: in.Expires.UTC(), Created: time.Now().UTC().Truncate(time.Second)}
 	value, _ := json.Marshal(storedToken{Token: token, Hash: trust.HashToken(secret)}) // plain data
 	stands, err := s.store.PutIfAbsent(ctx, tokenSetting+in.Name, value)
 	if err != nil {
@@ -74,7 +83,14 @@ func (s *server) createToken(ctx context.Context, in api.Token) (*api.Token, err
 	if !bytes.Equal(stands, value) {
 		return nil, api.Errorf(api.Invalid, "there is a token named %s already; revoke it first", in.Name)
 	}
-	audit(ctx, "made the "+string(in.Role)+" token "+in.Name)
+	deed := "made the " + string(in.Role) + " token " + in.Name
+	if in.Stack != "" {
+		deed += " for stack " + in.Stack
+	}
+	if !in.Expires.IsZero() {
+		deed += ", until " + token.Expires.Format("2006-01-02 15:04:05 UTC")
+	}
+	audit(ctx, deed)
 	token.Secret = secret
 	return &token, nil
 }
@@ -92,7 +108,7 @@ func (s *server) revokeToken(ctx context.Context, name string) error {
 
 // audit adds to the events what somebody has done to the controllers themselves.
 func audit(ctx context.Context, deed string) {
-	text := askerOf(ctx).name + " " + deed
+	text := askerOf(ctx).Name + " " + deed
 	if c := leadershipOf(ctx).controller; c != nil {
 		c.Note(ctx, text)
 	} else {

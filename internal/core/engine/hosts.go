@@ -20,13 +20,18 @@ func IsHosts(g *plan.Group) bool {
 // ResolveHost is Resolve, and also takes the address of a host.
 func (e *Engine) ResolveHost(text string, levels Level) (Target, error) {
 	t, err := e.Resolve(text, levels)
-	for _, g := range e.Groups() {
+	stack, text := CutLimit(text)
+	groups := e.Groups()
+	if stack != "" {
+		groups = e.Stack(stack)
+	}
+	for _, g := range groups {
 		i := slices.IndexFunc(g.Instances, func(in *model.Instance) bool { return in.Address == text && in.Phase.Life() == model.Alive })
 		if err != nil && i >= 0 && IsHosts(g) && !g.Group.Spec.Traits.RunsUnits {
 			return instanceTarget(g, g.Instances[i].ID)[0], nil
 		}
 	}
-	for _, g := range e.Groups() {
+	for _, g := range groups {
 		if err != nil && inPool(g, text) {
 			return t, errSpare(g, text)
 		}

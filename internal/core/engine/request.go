@@ -270,6 +270,28 @@ func (ed *Edit) Changes() bool {
 	return len(ed.volumes)+len(ed.Actions) > 0 || ed.Kind == TakeSnapshot || slices.ContainsFunc(ed.Groups, func(ge *GroupEdit) bool { return ge.changed })
 }
 
+// Stacks returns the names of the stacks that the edit concerns.
+func (ed *Edit) Stacks() (names []string) {
+	for _, ge := range ed.Groups {
+		names = append(names, ge.After.Key.Stack())
+	}
+	for _, v := range ed.volumes {
+		names = append(names, v.Group.Stack())
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Superseded returns the changes under way whose place the edit takes, oldest first.
+func (ed *Edit) Superseded() (changes []*model.Change) {
+	for _, change := range ed.e.history.changes {
+		if slices.ContainsFunc(ed.Groups, func(ge *GroupEdit) bool { return ge.supersedes && slices.Contains(ge.After.Changes, change.ID) }) {
+			changes = append(changes, change)
+		}
+	}
+	return changes
+}
+
 // AnswersHalt reports whether the edit clears a halt.
 func (ed *Edit) AnswersHalt() bool {
 	return slices.ContainsFunc(ed.Groups, func(ge *GroupEdit) bool { return ge.Before != nil && ge.Before.Halt != nil && ge.After.Halt == nil })

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -44,7 +45,11 @@ type Target struct {
 // Resolve finds STACK, STACK/GROUP or STACK/GROUP/INSTANCE, or an unambiguous ending of one, among
 // the given levels. An instance's ID stands for its name. A prefix never matches.
 func (e *Engine) Resolve(text string, levels Level) (Target, error) {
-	found := e.matches(strings.Split(text, "/"), levels)
+	stack, text := CutLimit(text)
+	matches := func(levels Level) []Target {
+		return slices.DeleteFunc(e.matches(strings.Split(text, "/"), levels), func(t Target) bool { return stack != "" && t.Groups[0].Group.Key.Stack() != stack })
+	}
+	found := matches(levels)
 	switch {
 	case len(found) == 1:
 		return found[0], nil
@@ -55,10 +60,27 @@ func (e *Engine) Resolve(text string, levels Level) (Target, error) {
 		}
 		return Target{}, errorf(Invalid, "%q could be %s; name one of them", text, strings.Join(paths, " or "))
 	}
-	if other := e.matches(strings.Split(text, "/"), AtAny); len(other) > 0 {
+	if other := matches(AtAny); len(other) > 0 {
 		return Target{}, errorf(Invalid, "%s is not what this command takes: name one %s", other[0].Path, levels)
 	}
+	if stack != "" && text != stack {
+		return Target{}, errorf(NotFound, "stack %s has no %s %q; `ebb status` lists them", stack, levels, text)
+	}
 	return Target{}, errorf(NotFound, "there is no %s %q; `ebb status` lists them", levels, text)
+}
+
+// limitMark is in no name and no address.
+const limitMark = "//"
+
+// Limit returns a target that is looked for only in one stack. An empty one becomes that stack.
+func Limit(stack, target string) string { return stack + limitMark + cmp.Or(target, stack) }
+
+// CutLimit undoes Limit. The stack is empty for a target that has none.
+func CutLimit(text string) (stack, target string) {
+	if stack, target, limited := strings.Cut(text, limitMark); limited {
+		return stack, target
+	}
+	return "", text
 }
 
 // Instances returns every instance that a target could be.
@@ -111,8 +133,9 @@ func instanceTarget(g *plan.Group, name string) []Target {
 
 // WasDestroyed reports whether history remembers the destruction or release of this target.
 func (e *Engine) WasDestroyed(text string) bool {
+	stack, text := CutLimit(text)
 	for _, change := range e.history.changes {
-		if kind := Kind(change.Kind); kind != Destroy && kind != Remove && kind != Release {
+		if kind := Kind(change.Kind); kind != Destroy && kind != Remove && kind != Release || !change.Within(stack) {
 			continue
 		}
 		if change.Target == text || strings.HasSuffix(change.Target, "/"+text) {

@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Change is one request of a user, with its outcome. The planner never reads it.
 type Change struct {
@@ -20,6 +23,11 @@ type Change struct {
 	Open   []GroupKey `json:"open,omitempty"`
 	// Outcome is the worst end among the groups that are no longer open.
 	Outcome ChangeState `json:"outcome,omitempty"`
+}
+
+// Within reports whether the change concerns that stack alone. Any change is within "".
+func (c *Change) Within(stack string) bool {
+	return stack == "" || len(c.Groups) > 0 && !slices.ContainsFunc(c.Groups, func(key GroupKey) bool { return key.Stack() != stack })
 }
 
 // ChangeState is how a change stands. All but ChangeRunning are final.

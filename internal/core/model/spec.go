@@ -24,8 +24,16 @@ type StackSpec struct {
 	Include []string
 	// Folders holds each flavor that is a folder, packed, by its path as the spec has it.
 	Folders map[string][]byte
+	// Sources holds the other files that were read into it, by their paths as the spec has them.
+	Sources map[string]SourceFile
 	// Warnings are what is allowed, and likely a mistake.
 	Warnings []string
+}
+
+// SourceFile is a file whose content is stored with a spec.
+type SourceFile struct {
+	Data       []byte `json:"data"`
+	Executable bool   `json:"executable,omitempty"`
 }
 
 // GroupSpec is what a group should be and how it may change.

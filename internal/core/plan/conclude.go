@@ -111,7 +111,9 @@ func (p *pass) recordRest(r *reporter) {
 		if !p.g.Agreed.AllowsRemoving(m.Instance) {
 			p.editGroup().Agreed = nil // this ends a repair, and is not part of a change
 		}
-		p.edit(m).Asked = model.ForReplace
+		if p.edit(m).Asked = model.ForReplace; p.in.Group.Group.Rollout.InWindow != nil { // the move is the last step of that change
+			p.editGroup().Rollout.InWindow = &model.InWindow{Size: p.spec.Size}
+		}
 		p.event(model.EventGroup, m.Name, "shares its host with another member while one is free, and will move")
 	} else if p.g.Agreed != nil && r.Outcome != model.ChangePaused && !p.hostsChange() {
 		p.editGroup().Agreed = nil

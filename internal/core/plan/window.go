@@ -26,7 +26,8 @@ func (c classifier) postponeRemovals() {
 	staying := 0
 	for _, m := range c.members {
 		ofChange := m.removeReason == model.ForShrink || m.removeReason == model.ForReplace || m.removeReason == model.ForUpdate
-		if ofChange && c.waitsForWindow(m) && !m.draining() && !c.skipsBudget(m) && !c.evicted(m) {
+		underWay := m.draining() || m.Phase == model.Restarting && m.Mode != model.Undo && (m.Reason == model.ForUpdate || m.unverified())
+		if ofChange && c.waitsForWindow(m) && !underWay && !c.skipsBudget(m) && !c.evicted(m) {
 			leavers = append(leavers, m)
 		}
 		staying += oneIf(m.alive() && m.removeReason == "")

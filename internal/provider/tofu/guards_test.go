@@ -1,6 +1,10 @@
 package tofu
 
-import "testing"
+import (
+	"testing"
+
+	"example.com/ebb/internal/core/model"
+)
 
 func TestGuardsAreReadFromTheSource(t *testing.T) {
 	const guard = "resource \"a\" \"b\" {\n  lifecycle { prevent_destroy = true }\n}\n"
@@ -23,7 +27,7 @@ func TestGuardsAreReadFromTheSource(t *testing.T) {
 	} {
 		m := module{}
 		for path, text := range c.files {
-			m[path] = file{Data: []byte(text)}
+			m[path] = model.SourceFile{Data: []byte(text)}
 		}
 		g := guardsOf(m)
 		if err := g.check(record{Resources: []string{c.resource}}); (err != nil) != c.refused || g.incomplete != c.incomplete {

@@ -14,52 +14,21 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclparse"
+
+	"example.com/ebb/internal/adapter"
+	"example.com/ebb/internal/core/model"
 )
 
 // maxModuleSize leaves room in one record of the store for several revisions of a spec.
 const maxModuleSize = 64 << 10
 
-var errTooLarge = fmt.Errorf("it is stored with the spec, and holds more than %d KiB", maxModuleSize>>10)
-
 // module maps the path of each file of a module to the file.
-type module map[string]file
+type module map[string]model.SourceFile
 
-type file struct {
-	Data       []byte `json:"data"`
-	Executable bool   `json:"executable,omitempty"`
-}
-
-func readModule(dir string) (module, error) {
-	m, size, root := module{}, int64(0), os.DirFS(dir)
-	var read func(folder string) error
-	read = func(folder string) error {
-		entries, err := fs.ReadDir(root, folder)
-		for _, entry := range entries {
-			if err != nil || leftOut(entry.Name()) {
-				continue
-			}
-			path := filepath.Join(folder, entry.Name())
-			// Links are followed, and the system's limit on them ends a loop.
-			var info fs.FileInfo
-			switch info, err = fs.Stat(root, path); {
-			case err != nil:
-			case info.IsDir():
-				err = read(path)
-			case info.Mode().IsRegular():
-				if size += info.Size(); size > maxModuleSize {
-					return errTooLarge
-				}
-				f := file{Executable: info.Mode()&0o100 != 0}
-				f.Data, err = fs.ReadFile(root, path)
-				m[path] = f
-			}
-		}
-		return err
-	}
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return nil, errors.New("there is no such folder")
-	}
-	if err := read("."); err != nil {
+func readModule(sources *adapter.Sources, path string) (m module, err error) {
+	if m, err = sources.Folder(path, maxModuleSize, leftOut); errors.As(err, new(*adapter.TooLargeError)) {
+		return nil, fmt.Errorf("it is stored with the spec, and holds more than %d KiB", maxModuleSize>>10)
+	} else if err != nil {
 		return nil, err
 	}
 	if len(m.sources(".")) == 0 {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -36,7 +35,10 @@ type settings struct {
 	DriftEvery model.Duration               `json:"driftEvery"`
 
 	Contents contents `json:"contents" spec:"-"`
+	sources  *adapter.Sources
 }
+
+func (c *settings) UseSources(sources *adapter.Sources) { c.sources = sources }
 
 // contents is what the paths held when the spec was read.
 type contents struct {
@@ -63,7 +65,7 @@ func (c *settings) Describe(g *model.GroupSpec) adapter.Description {
 	if c.Module == "" {
 		d.Refuse("provider.module", "the tofu provider needs a module", "add module: ./FOLDER")
 	}
-	c.capture(g.Dir, &d)
+	c.capture(cmp.Or(c.sources, &adapter.Sources{Dir: g.Dir}), &d)
 	if len(d.Problems) == 0 {
 		c.checkProperties(g, &d)
 	}
@@ -85,7 +87,7 @@ func (c *settings) Describe(g *model.GroupSpec) adapter.Description {
 	return d
 }
 
-func (c *settings) capture(dir string, d *adapter.Description) {
+func (c *settings) capture(sources *adapter.Sources, d *adapter.Description) {
 	c.Contents = contents{}
 	for _, m := range []struct {
 		key, path string
@@ -99,7 +101,7 @@ func (c *settings) capture(dir string, d *adapter.Description) {
 			continue
 		}
 		var err error
-		if *m.into, err = readModule(within(dir, m.path)); err != nil {
+		if *m.into, err = readModule(sources, m.path); err != nil {
 			d.Refuse("provider."+m.key, fmt.Sprintf("cannot use %s: %v", m.path, err), "name a folder that holds the module's .tf files and little else")
 		} else if m.into.hasBackend() {
 			d.Refuse("provider."+m.key, m.path+" has a backend of its own, in which all instances would share one state",
@@ -107,11 +109,11 @@ func (c *settings) capture(dir string, d *adapter.Description) {
 		}
 	}
 	if c.Init != "" {
-		script, err := os.ReadFile(within(dir, c.Init))
-		if err != nil || len(script) > maxModuleSize {
-			d.Refuse("provider.init", fmt.Sprintf("cannot use %s: %v", c.Init, cmp.Or(err, errTooLarge)), "name a shell script")
+		script, err := sources.File(c.Init, maxModuleSize)
+		if err != nil {
+			d.Refuse("provider.init", fmt.Sprintf("cannot use %s: %v", c.Init, err), "name a shell script")
 		}
-		c.Contents.Init = string(script)
+		c.Contents.Init = string(script.Data)
 		if c.Contents.Instance != nil && !c.Contents.Instance.declares(varInit) {
 			d.Refuse("provider.init", "the module does not take the first-boot script", `declare variable "`+varInit+`" and pass it on as user data`)
 		}

@@ -138,11 +138,19 @@ func extractFile(root *os.Root, header *tar.Header, content io.Reader) error {
 	return root.WriteFile(header.Name, data, fs.FileMode(0o600|header.Mode&0o100))
 }
 
-// File is one file of a bundle.
-type File struct {
-	Data       []byte
-	Executable bool
+// Matches reports whether a folder has each file of a bundle, with the same content.
+func Matches(data []byte, dir string) bool {
+	files, err := Files(data)
+	for name, file := range files {
+		if own, err := os.ReadFile(filepath.Join(dir, name)); err != nil || !bytes.Equal(own, file.Data) {
+			return false
+		}
+	}
+	return err == nil
 }
+
+// File is one file of a bundle.
+type File = model.SourceFile
 
 // Files returns the files of a bundle by their paths.
 func Files(data []byte) (map[string]File, error) {
@@ -166,20 +174,4 @@ func Files(data []byte) (map[string]File, error) {
 			files[header.Name] = File{Data: content, Executable: header.Mode&0o100 != 0}
 		}
 	}
-}
-
-// SecretFiles returns the files that a stack's secrets are in.
-func SecretFiles(stack *model.StackSpec) (files []fs.FileInfo) {
-	for _, g := range stack.Groups {
-		for _, v := range g.Secrets() {
-			path := v.SecretFile
-			if !filepath.IsAbs(path) {
-				path = filepath.Join(g.Dir, path)
-			}
-			if info, err := os.Stat(path); err == nil && !info.IsDir() {
-				files = append(files, info)
-			}
-		}
-	}
-	return files
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 
@@ -58,55 +57,5 @@ func (a *app) controllersCommand() *cobra.Command {
 		a.out.table("", []string{"NAME", "ROLE", "API", "PEER", "VERSION"}, rows)
 	})
 	cmd.Args, cmd.ValidArgsFunction = takes(0, 0), nil
-	return cmd
-}
-
-func (a *app) tokenCommand() *cobra.Command {
-	const path = "/v1/admin/tokens"
-	list := func(cmd *cobra.Command) *cobra.Command {
-		listing(a, cmd, path, func(list *api.Tokens) {
-			var rows []row
-			for _, token := range list.Tokens {
-				rows = append(rows, row{cells: plain(token.Name, string(token.Role), stamp(token.Created))})
-			}
-			a.out.tableOr("There are no tokens. Make one: ebb token create NAME", []string{"NAME", "ROLE", "CREATED"}, rows)
-		})
-		cmd.Args, cmd.ValidArgsFunction = takes(0, 0), nil
-		return cmd
-	}
-	var readOnly, join bool
-	create := &cobra.Command{
-		Use: "create NAME", Short: "Make a token, and print it once", Args: takes(1, 1),
-		Example: "  ebb token create deploy\n  ebb token create monitor --read-only",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			role := api.Admin
-			if readOnly {
-				role = api.ReadOnly
-			} else if join {
-				role = api.Joiner
-			}
-			token, err := send[api.Token](cmd.Context(), a, http.MethodPost, path, api.Token{Name: args[0], Role: role})
-			if err != nil {
-				return err
-			}
-			return show(a, token, func() { a.out.line("%s", token.Secret) })
-		},
-	}
-	create.Flags().BoolVar(&readOnly, "read-only", false, "allow it to look, and to change nothing")
-	create.Flags().BoolVar(&join, "join", false, "make one for serve --join; a controller that joins can do all that an admin can")
-	create.MarkFlagsMutuallyExclusive("read-only", "join")
-	authority := &cobra.Command{
-		Use: "ca", Short: "Print the certificate that vouches for the controllers, for other clients", Example: "  ebb token ca > ebb-ca.pem", Args: takes(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			list, err := get[api.Tokens](cmd.Context(), a, path, nil)
-			if err == nil {
-				_, err = io.WriteString(a.raw, list.Authority)
-			}
-			return err
-		},
-	}
-	cmd := list(&cobra.Command{Use: "token", Short: "Make, list and revoke tokens for the remote API", Example: "  ebb token create deploy"})
-	cmd.AddCommand(create, authority, list(&cobra.Command{Use: "list", Short: "List the tokens", Example: "  ebb token list"}),
-		a.order("revoke NAME", "Revoke a token", "  ebb token revoke deploy", http.MethodDelete, path+"/%s", "The token %s is revoked."))
 	return cmd
 }

@@ -21,8 +21,9 @@ func (a *app) adoptCommand() *cobra.Command {
 	fill := func(args []string) error {
 		switch {
 		case len(args) == 0:
-			return a.specRequest(&flags, req)
-		case cmd.Flags().Changed("file") || cmd.Flags().Changed("var"):
+			_, err := a.specRequest(&flags, req)
+			return err
+		case cmd.Flags().Changed("file") || cmd.Flags().Changed("var") || cmd.Flags().Changed("var-file"):
 			return exitf(exitUsage, "adopt takes a spec or a target, not both: a target is adopted with its stored spec")
 		}
 		req.Target = args[0]

@@ -19,7 +19,7 @@ func (a *app) checkCommand() *cobra.Command {
 		Example: "  ebb check\n  ebb check -f shop.yaml -o json",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var req api.Request
-			if err := a.specRequest(&flags, &req); err != nil {
+			if _, err := a.specRequest(&flags, &req); err != nil {
 				return err
 			}
 			check, err := send[api.Check](cmd.Context(), a, http.MethodPost, "/v1/check", req.Spec)

@@ -128,8 +128,8 @@ func (a *app) root() (root *cobra.Command, ran *bool) {
 		Example:       "  ebb init && ebb apply\n  ebb scale kv 5\n  ebb status",
 		SilenceErrors: true, SilenceUsage: true, Version: version(),
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			if a.output != "" && a.output != "json" && a.output != "text" {
-				return fmt.Errorf("-o takes json or text, and not %q", a.output)
+			if a.output != "" && a.output != "json" && a.output != "text" && (a.output != "markdown" || cmd.Name() != "plan") {
+				return fmt.Errorf("-o takes json or text, or for plan markdown, and not %q", a.output)
 			}
 			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 			*ran = err == nil
@@ -138,7 +138,7 @@ func (a *app) root() (root *cobra.Command, ran *bool) {
 	}
 	root.SetVersionTemplate("ebb {{.Version}}\n")
 	root.PersistentFlags().StringVar(&a.server, "server", os.Getenv("EBB_SERVER"), "the `address` of a remote controller, or several with commas; needs EBB_TOKEN")
-	root.PersistentFlags().StringVarP(&a.output, "output", "o", "", "the `format` of the output: text or json")
+	root.PersistentFlags().StringVarP(&a.output, "output", "o", "", "the `format` of the output: text or json, or for plan markdown")
 	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	for _, section := range []struct {
 		title    string

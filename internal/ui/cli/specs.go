@@ -5,7 +5,6 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,19 +22,31 @@ import (
 
 // specFlags name a spec file.
 type specFlags struct {
-	file string
-	vars []string
+	file           string
+	vars, varFiles []string
 }
 
 func (f *specFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&f.file, "file", "f", "ebb.yaml", "the spec `file`, or - for standard input")
 	cmd.Flags().StringArrayVar(&f.vars, "var", nil, "set a variable of the spec, as `NAME=VALUE`")
+	cmd.Flags().StringArrayVar(&f.varFiles, "var-file", nil, "set variables from a YAML `file`; a later file wins, and so does --var")
 	_ = cmd.MarkFlagFilename("file", "yaml", "yml", "json") // the flag exists
 }
 
 // readSpec reads and checks a spec file. It returns it as the controller is sent it, and as a model.
 func (a *app) readSpec(f *specFlags) (file *api.Spec, stack *model.StackSpec, err error) {
 	file = &api.Spec{Name: f.file, Vars: map[string]string{}, Machine: home.Machine()}
+	for _, name := range f.varFiles {
+		source, err := spec.ReadFile(name)
+		if err != nil {
+			return nil, nil, exitf(exitUsage, "%v", err)
+		}
+		vars, err := spec.ParseVars(source, name)
+		if err != nil {
+			return nil, nil, &specError{exit{exitUsage, err.Error()}, err}
+		}
+		maps.Copy(file.Vars, vars)
+	}
 	for _, assignment := range f.vars {
 		name, value, ok := strings.Cut(assignment, "=")
 		if !ok || name == "" {
@@ -60,7 +71,7 @@ func (a *app) readSpec(f *specFlags) (file *api.Spec, stack *model.StackSpec, er
 	if stack, err = spec.Parse(file.Bytes, spec.Options{Name: file.Name, Dir: file.Dir, Vars: file.Vars, Catalog: a.catalog}); err != nil {
 		return nil, nil, &specError{exit{exitUsage, err.Error()}, err}
 	}
-	if file.Folders = stack.Folders; len(stack.Include) > 0 {
+	if file.Folders, file.Sources = stack.Folders, stack.Sources; len(stack.Include) > 0 {
 		if file.Included, err = bundle.Pack(file.Dir, stack.Include, bundle.SecretFiles(stack)...); err != nil {
 			return nil, nil, exitf(exitUsage, "%v", err)
 		}
@@ -81,12 +92,12 @@ func (e *specError) Error() string   { return e.exit.message }
 func (e *specError) Unwrap() []error { return []error{&e.exit, e.cause} }
 
 // specRequest puts the spec into a request. A size that the group cannot have is unsafe, not malformed.
-func (a *app) specRequest(f *specFlags, req *api.Request) (err error) {
-	req.Spec, _, err = a.readSpec(f)
+func (a *app) specRequest(f *specFlags, req *api.Request) (stack *model.StackSpec, err error) {
+	req.Spec, stack, err = a.readSpec(f)
 	if faults := (*spec.Faults)(nil); errors.As(err, &faults) && faults.Unsafe() {
-		return exitf(exitRefused, "%v", err)
+		return nil, exitf(exitRefused, "%v", err)
 	}
-	return err
+	return stack, err
 }
 
 // validation is the JSON of validate.
@@ -148,39 +159,14 @@ func applyFlags(cmd *cobra.Command, req *api.Request) {
 	cmd.Flags().BoolVar(&req.Resume, "resume", false, "also clear halts and pauses, to fix forward")
 }
 
-func (a *app) planCommand() *cobra.Command {
-	var flags specFlags
-	var check bool
-	req := api.Request{Kind: "apply"}
-	cmd := &cobra.Command{
-		Use: "plan", Short: "Show the steps that apply would take", Example: "  ebb plan\n  ebb plan --check || echo drifted", Args: takes(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := a.specRequest(&flags, &req); err != nil {
-				return err
-			}
-			plan, err := send[api.Plan](cmd.Context(), a, http.MethodPost, "/v1/plan", req)
-			if err == nil {
-				err = show(a, plan, func() { a.out.plan(plan) })
-			}
-			if err == nil && check && plan.Changes {
-				return &exit{code: exitWouldAct}
-			}
-			return err
-		},
-	}
-	flags.register(cmd)
-	applyFlags(cmd, &req)
-	cmd.Flags().BoolVar(&check, "check", false, "exit with 8 if something would change")
-	return cmd
-}
-
 // specChange makes a command that sends a spec.
 func (a *app) specChange(cmd *cobra.Command, req *api.Request) *cobra.Command {
 	var flags specFlags
 	flags.register(cmd)
 	return a.changing(cmd, req, func(args []string) error {
 		req.Target = first(args)
-		return a.specRequest(&flags, req)
+		_, err := a.specRequest(&flags, req)
+		return err
 	})
 }
 
@@ -188,10 +174,22 @@ func (a *app) applyCommand() *cobra.Command {
 	req := &api.Request{Kind: "apply"}
 	cmd := &cobra.Command{
 		Use: "apply", Short: "Make the world match a spec", Args: takes(0, 0),
-		Example: "  ebb apply\n  ebb apply -f shop.yaml --var version=2 --yes",
+		Example: "  ebb apply\n  ebb apply -f shop.yaml --var version=2 --yes\n  ebb apply --plan shop.plan",
 	}
+	var flags specFlags
+	flags.register(cmd)
 	applyFlags(cmd, req)
-	return a.specChange(cmd, req)
+	saved := cmd.Flags().String("plan", "", "apply just the plan in this `file`, without asking; exit with 3 if it is stale")
+	for _, flag := range []string{"file", "var", "var-file", "prune", "keep-size", "resume"} {
+		cmd.MarkFlagsMutuallyExclusive("plan", flag)
+	}
+	return a.changing(cmd, req, func([]string) error {
+		if cmd.Flags().Changed("plan") {
+			return readPlan(*saved, req)
+		}
+		_, err := a.specRequest(&flags, req)
+		return err
+	})
 }
 
 func (a *app) updateCommand() *cobra.Command {
