@@ -10,10 +10,19 @@ import (
 // Status is how the stacks stand.
 type Status struct {
 	Stacks []Stack `json:"stacks"`
-	// Next, if set, is the cursor of the page that lists further instances.
-	Next string `json:"next,omitempty"`
+	Paging
 	// Trouble is what keeps the controller itself from working.
 	Trouble string `json:"trouble,omitempty"`
+}
+
+// Paging says where a page of instances or volumes stands in its list.
+type Paging struct {
+	// Next and Previous, if set, are the cursors of the pages on either side.
+	Next     string `json:"next,omitempty"`
+	Previous string `json:"previous,omitempty"`
+	// Total counts all that the filters admit, and Skipped those of them on earlier pages.
+	Total   int `json:"total,omitempty"`
+	Skipped int `json:"skipped,omitempty"`
 }
 
 // Stack is the groups of one spec.
@@ -43,6 +52,10 @@ type Group struct {
 	Cluster  string   `json:"cluster,omitempty"`
 	Needs    []string `json:"needs,omitempty"`
 	Counts   Counts   `json:"counts"`
+	// Versions counts the instances by the version of their program, where its flavor can tell.
+	Versions map[string]int `json:"versions,omitempty"`
+	// CanRollBack says that a rollback would take something back.
+	CanRollBack bool `json:"canRollBack,omitempty"`
 	// Certificates is set where the members were seen to serve any, and Rotation while one is under way.
 	Certificates *Certificates `json:"certificates,omitempty"`
 	Rotation     *Rotation     `json:"rotation,omitempty"`
@@ -94,6 +107,8 @@ type Counts struct {
 	Healthy  int                 `json:"healthy"`
 	Outdated int                 `json:"outdated"`
 	Phases   map[model.Phase]int `json:"phases"`
+	// Crashing counts those that keep crashing.
+	Crashing int `json:"crashing,omitempty"`
 }
 
 // Instance is how one instance stands.
@@ -115,6 +130,8 @@ type Instance struct {
 	// Health is healthy, unhealthy or unknown, and Detail says why if it is not the first.
 	Health string `json:"health"`
 	Detail string `json:"detail,omitempty"`
+	// Crashes counts its starts after a crash since it was last stable.
+	Crashes int `json:"crashes,omitempty"`
 	// Version is that of its program, where its flavor can tell.
 	Version string `json:"version,omitempty"`
 	// CertificateExpires is the end of the certificate that it serves.
@@ -141,6 +158,10 @@ type Explained struct {
 	Waits    []model.Wait   `json:"waits"`
 	// More counts the waits that are left out.
 	More int `json:"more,omitempty"`
+	// Leavers names the first instances that are yet to begin their removal, in order, and MoreLeavers counts
+	// the rest. Only `why` has them.
+	Leavers     []string `json:"leavers,omitempty"`
+	MoreLeavers int      `json:"moreLeavers,omitempty"`
 }
 
 // Progress is a look at work under way.
@@ -179,7 +200,10 @@ type Drain struct {
 	Group    model.GroupKey `json:"group"`
 	Instance string         `json:"instance"`
 	// Ended is when it finished or was given up.
-	Ended   time.Time `json:"ended,omitzero" required:"false"`
+	Ended time.Time `json:"ended,omitzero" required:"false"`
+	// Held says that its group is paused or halted. Since is when it began, or a request last held it or let it go on.
+	Held    bool      `json:"held,omitempty"`
+	Since   time.Time `json:"since,omitzero" required:"false"`
 	Samples []Sample  `json:"samples"`
 }
 
@@ -192,7 +216,7 @@ type Sample struct {
 // Volumes is a page of volumes.
 type Volumes struct {
 	Volumes []Volume `json:"volumes"`
-	Next    string   `json:"next,omitempty"`
+	Paging
 }
 
 // Volume is one piece of storage.

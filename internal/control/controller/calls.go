@@ -47,6 +47,12 @@ func (cs *calls) launch(batch []*model.Call) {
 			cs.c.inbox.post(func() {
 				delete(cs.cancels, call.Seq)
 				cs.c.engine.Finish(call.Seq, result, cs.c.clock.now())
+				if call.Op != model.OpObserve {
+					return
+				}
+				if g := cs.c.engine.Group(call.Scene.Group.Key); g != nil {
+					cs.c.noteAll(cs.c.health.observed(g, cs.c.engine.Now()))
+				}
 			})
 		})
 	}

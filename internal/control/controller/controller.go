@@ -81,6 +81,7 @@ type Controller struct {
 	warned map[model.GroupKey]map[string]bool
 	self   self
 	drains drains
+	health healthLog
 	// controllers is the key of the group of controllers, if there is one.
 	controllers model.GroupKey
 	// yielding says that the engine has asked for another controller to lead.
@@ -93,7 +94,7 @@ func New(ctx context.Context, config Config) (*Controller, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Controller{config: config, turned: make(chan struct{}), warned: map[model.GroupKey]map[string]bool{}}
+	c := &Controller{config: config, turned: make(chan struct{}), warned: map[model.GroupKey]map[string]bool{}, health: healthLog{}}
 	c.inbox.ring = make(chan struct{}, 1)
 	if n := len(records.Events); n > 0 {
 		c.clock.last = records.Events[n-1].At
@@ -200,6 +201,9 @@ func (c *Controller) step() {
 		}
 		c.driver.Track(w)
 		c.drains.note(w.Instances, c.engine.Now())
+		if events := c.health.dropped(w.Instances.Drop); len(events) > 0 {
+			c.inbox.post(func() { c.noteAll(events) })
+		}
 		c.noteControllers(w.Groups.Put)
 		for _, g := range w.Groups.Drop {
 			delete(c.warned, g.Key)

@@ -91,6 +91,9 @@ func (c *Controller) Drains(text string) (*api.Drains, error) {
 			if matches(drain.Group, drain.Instance) {
 				view := *drain
 				view.Samples = slices.Clone(drain.Samples)
+				if g := c.engine.Group(drain.Group); g != nil && view.Ended.IsZero() {
+					view.Held, view.Since = g.Group.Paused == model.ByUser || g.Group.Halt != nil, model.Latest(g.Group.Edited, view.Samples[0].At)
+				}
 				list.Drains = append(list.Drains, view)
 			}
 		}

@@ -50,9 +50,11 @@ func (c *Controller) Volumes(text string, page Page) (*api.Volumes, error) {
 		all := slices.DeleteFunc(c.engine.Volumes().All(), func(v *model.Volume) bool {
 			return !matches(v.Group, v.Owner) || page.Only == "loose" && v.State == model.Attached
 		})
-		all = all[min(max(from, 0), len(all)):]
-		if len(all) > page.Limit {
-			all, list.Next = all[:page.Limit], strconv.Itoa(from+page.Limit)
+		if list.Total, list.Skipped = len(all), min(max(from, 0), len(all)); list.Skipped > 0 {
+			list.Previous = strconv.Itoa(max(list.Skipped-page.Limit, 0))
+		}
+		if all = all[list.Skipped:]; len(all) > page.Limit {
+			all, list.Next = all[:page.Limit], strconv.Itoa(list.Skipped+page.Limit)
 		}
 		for _, v := range all {
 			list.Volumes = append(list.Volumes, c.volumeView(v))

@@ -3,10 +3,7 @@ package controller
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"example.com/ebb/internal/api"
@@ -18,33 +15,6 @@ import (
 
 // firstLookTimeout is how long a question waits for a controller that has just started to look around.
 const firstLookTimeout = 2 * time.Second
-
-// Page selects the instances or volumes that an answer lists.
-type Page struct {
-	Limit int
-	// Cursor is the Next of the page before.
-	Cursor string
-	// Only narrows the list: to instances that are in a phase, moving, ailing or outdated, or to
-	// volumes that are loose. Match narrows instances to those with it in their name, address or host.
-	Only, Match string
-}
-
-func (p Page) admits(g *plan.Group, in *model.Instance, hosts map[string]string) bool {
-	if p.Match != "" && !strings.Contains(in.Name, p.Match) && !strings.Contains(in.Address, p.Match) && !strings.Contains(hosts[in.Host], p.Match) {
-		return false
-	}
-	switch p.Only {
-	case "":
-		return true
-	case "moving":
-		return in.Phase != model.Serving
-	case "ailing":
-		return in.Phase == model.Serving && !g.Group.Unobservable() && g.Facts.Of(in.ID).Health != facts.Healthy
-	case "outdated":
-		return in.Revision != g.Group.Spec.Revision
-	}
-	return in.Phase == model.Phase(p.Only)
-}
 
 // target resolves what a user has named. Nothing at all is every group. The caller holds mu.
 func (c *Controller) target(text string) (engine.Target, error) {
@@ -95,27 +65,17 @@ func (c *Controller) Status(ctx context.Context, text string, page Page) (*api.S
 	if err := c.awaitFirstLook(ctx, text); err != nil {
 		return nil, err
 	}
-	fromKey, digits, _ := strings.Cut(page.Cursor, ":")
-	fromNumber, _ := strconv.Atoi(digits) // the first page has none
 	status := &api.Status{Stacks: []api.Stack{}, Trouble: c.Trouble()}
 	return status, c.read(func() error {
 		t, err := c.target(text)
+		pager := newInstancePager(page, &status.Paging)
 		for _, g := range t.Groups {
 			g = c.current(g)
-			key, view := string(g.Group.Key), c.groupView(g)
-			hosts := hostNames(g)
-			for _, in := range g.Instances {
-				switch {
-				case status.Next != "" || page.Limit < 0 || key < fromKey:
-				case t.Instance != nil && in != t.Instance || key == fromKey && in.Number < fromNumber || !page.admits(g, in, hosts):
-					continue
-				case page.Limit == 0:
-					status.Next = key + ":" + strconv.Itoa(in.Number)
-				default:
-					view.Instances, page.Limit = append(view.Instances, instanceView(g, in, hosts[in.Host])), page.Limit-1
-					continue
+			view, hosts := c.groupView(g), hostNames(g)
+			for i := 0; i < len(g.Instances) && page.Limit >= 0; i++ {
+				if in := g.Instances[i]; (t.Instance == nil || in == t.Instance) && pager.lists(g, in, hosts[in.Host]) {
+					view.Instances = append(view.Instances, instanceView(g, in, hosts[in.Host]))
 				}
-				break
 			}
 			if n := len(status.Stacks); n == 0 || status.Stacks[n-1].Name != g.Group.Key.Stack() {
 				status.Stacks = append(status.Stacks, api.Stack{Name: g.Group.Key.Stack(), Life: model.Dying})
@@ -139,8 +99,9 @@ func (c *Controller) groupView(g *plan.Group) api.Group {
 	if source := g.Group.Source; source != nil {
 		view.Restoring = source.Describe()
 	}
-	view.Remedies, view.Warnings = c.remediesOf(g), slices.Concat(g.Status.Warnings, staleLinks(g), c.driver.FailingHooks(g.Group))
-	view.Remedy = view.Remedies.String()
+	view.Remedies, view.Warnings = c.remediesOf(g), slices.Concat(crashWarnings(g, view.Counts.Crashing), g.Status.Warnings, staleLinks(g), c.driver.FailingHooks(g.Group))
+	view.Remedy, view.Versions = view.Remedies.String(), versions(g)
+	view.CanRollBack = view.State != model.Settled && c.engine.CanRollBack(g)
 	if expiry := g.Facts.View.Expiry; !expiry.At.IsZero() {
 		view.Certificates = &api.Certificates{Expires: expiry.At, LifeSeconds: int64(expiry.Life.Seconds()), Issued: spec.Traits.Access.Issues()}
 	}
@@ -206,6 +167,9 @@ func counts(g *plan.Group) api.Counts {
 		if in.Revision != g.Group.Spec.Revision {
 			n.Outdated++
 		}
+		if !unobservable && crashing(g, in) {
+			n.Crashing++
+		}
 		if in.Phase != model.Serving {
 			n.Phases[in.Phase]++
 		} else if serving++; unobservable || g.Facts.Of(in.ID).Health == facts.Healthy {
@@ -216,6 +180,16 @@ func counts(g *plan.Group) api.Counts {
 		n.Phases[model.Serving] = serving
 	}
 	return n
+}
+
+func versions(g *plan.Group) map[string]int {
+	counts := map[string]int{}
+	for i := 0; i < len(g.Instances) && g.Group.Spec.Flavored(); i++ {
+		if version := g.Facts.Of(g.Instances[i].ID).Member.Version; version != "" && g.Instances[i].Phase.Life() == model.Alive {
+			counts[version]++
+		}
+	}
+	return counts
 }
 
 func hostNames(g *plan.Group) map[string]string {
@@ -234,7 +208,7 @@ func instanceView(g *plan.Group, in *model.Instance, host string) api.Instance {
 		Name: in.Name, ID: in.ID, Life: in.Phase.Life(), Phase: in.Phase, Since: in.Since, Revision: in.Revision,
 		Address: in.Address, Zone: in.Zone, Host: host, Ports: in.Ports, Units: fact.Units, Health: "unknown", Detail: fact.Detail,
 		Leader: fact.Member.Leader && in.Phase.Life() == model.Alive, Reason: in.Reason, Remaining: in.Remaining,
-		CertificateExpires: fact.Member.Expires, Version: fact.Member.Version,
+		CertificateExpires: fact.Member.Expires, Version: fact.Member.Version, Crashes: fact.Crashes,
 	}
 	switch off := in.Phase.Departed() || in.Phase == model.Stopped && !in.InMaintenance(); {
 	case off:
@@ -260,52 +234,4 @@ func instanceView(g *plan.Group, in *model.Instance, host string) api.Instance {
 		view.Volumes[name] = v.Path
 	}
 	return view
-}
-
-// Why explains what a target waits for, and follows its waits into other groups.
-func (c *Controller) Why(ctx context.Context, text string) (*api.Why, error) {
-	if err := c.awaitFirstLook(ctx, text); err != nil {
-		return nil, err
-	}
-	why := &api.Why{Groups: []api.Explained{}}
-	return why, c.read(func() error {
-		t, err := c.target(text)
-		chain := slices.Clone(t.Groups)
-		for i := 0; i < len(chain); i++ {
-			explained := c.explain(c.current(chain[i]))
-			if i == 0 && t.Instance != nil {
-				explained.Waits = slices.DeleteFunc(explained.Waits, func(w model.Wait) bool {
-					return w.Subject != t.Instance.Name && w.Subject != string(t.Instance.Group)
-				})
-			}
-			for _, w := range explained.Waits {
-				if other := c.engine.Group(w.On); other != nil && !slices.Contains(chain, other) && visible(text, w.On) {
-					chain = append(chain, other)
-				}
-			}
-			why.Groups = append(why.Groups, explained)
-		}
-		return err
-	})
-}
-
-func (c *Controller) explain(g *plan.Group) api.Explained {
-	s := g.Status
-	explained := api.Explained{Group: g.Group.Key, State: s.State, Reason: s.Reason, Waits: append([]model.Wait{}, c.engine.Waits(g)...), More: s.MoreWaits}
-	explained.Remedies = c.remediesOf(g)
-	c.addTransfers(g, explained.Waits)
-	for i, w := range explained.Waits {
-		explained.Waits[i].Remedy = w.Remedies.String()
-	}
-	if halt := g.Group.Halt; halt != nil {
-		explained.Safe = "Nothing more is removed or replaced, and no data is deleted, until a person answers."
-		for _, in := range g.Instances {
-			if in.Name == halt.Subject && in.Phase == model.Serving && g.Facts.Of(in.ID).Health == facts.Healthy {
-				explained.Safe = fmt.Sprintf("%s is in service. %s", in.Name, explained.Safe)
-			} else if in.Name == halt.Subject {
-				explained.Safe = fmt.Sprintf("%s is %s. %s", in.Name, in.Phase, explained.Safe)
-			}
-		}
-	}
-	return explained
 }

@@ -34,7 +34,7 @@ type (
 	Paged struct {
 		Targeted
 		Limit  int    `query:"limit" default:"1000" minimum:"-1" maximum:"20000" doc:"How many instances or volumes to list. -1 is none."`
-		Cursor string `query:"cursor" doc:"The next field of the page before."`
+		Cursor string `query:"cursor" doc:"The field next or previous of another page."`
 	}
 	// Followed is a question that may wait for news.
 	Followed struct {
@@ -149,7 +149,7 @@ func groupRoutes(routes huma.API) {
 	type statusQuery struct {
 		Paged
 		Only  string `query:"only" enum:"moving,ailing,outdated,creating,joining,serving,restarting,stopped,draining,leaving,stopping,settling,destroying,cleaning" doc:"Only instances that do not serve, that serve and are not healthy, that are of another revision, or that are in this phase."`
-		Match string `query:"match" doc:"Only instances with this in their name, address or host."`
+		Match string `query:"match" doc:"Only instances with this in their name, address or host, or if it has a slash, in their path. Case does not matter."`
 	}
 	type volumesQuery struct {
 		Paged

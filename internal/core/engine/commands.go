@@ -337,6 +337,14 @@ func (ed *Edit) rollBack(g *plan.Group) error {
 	return nil
 }
 
+// CanRollBack reports whether a rollback would do more to a group than a resume.
+func (e *Engine) CanRollBack(g *plan.Group) bool {
+	record, resumed := *g.Group, *g
+	record.Halt, record.Paused, resumed.Group = nil, "", &record
+	ed := &Edit{e: e, byKey: map[model.GroupKey]*GroupEdit{}}
+	return ed.rollBack(&resumed) == nil && ed.Changes()
+}
+
 // rollsBack reports whether a failed update is to be rolled back unasked. The other groups must allow
 // the good spec, as for a person's rollback. A forecast shows the failure as a halt.
 func (e *Engine) rollsBack(g *plan.Group) bool {

@@ -67,6 +67,8 @@ const (
 	EventWarning EventKind = "warning"
 	EventHalt    EventKind = "halt"
 	EventHook    EventKind = "hook"
+	// EventHealth is an instance's return to health. The loss of it is a warning.
+	EventHealth EventKind = "health"
 )
 
 // Action is a command queued to run once on an instance.

@@ -16,6 +16,12 @@ func (s *snapshot) waitsForWindow(m *member) bool {
 	return s.closed && held != nil && !held.Except.Has(m.Number)
 }
 
+// takesChange reports whether the instance is out of service for a change, or cannot return to service without one.
+func (m *member) takesChange() bool {
+	emptied := m.unverified() && m.try() != nil && m.try().Result.Outcome == model.Refused
+	return m.draining() || m.Phase == model.Restarting && m.Mode != model.Undo && (m.Reason == model.ForUpdate || emptied)
+}
+
 // postponeRemovals leaves only the leavers whose replacements have come, and the growth that repairs need.
 func (c classifier) postponeRemovals() {
 	held := c.g.Rollout.InWindow
@@ -26,8 +32,7 @@ func (c classifier) postponeRemovals() {
 	staying := 0
 	for _, m := range c.members {
 		ofChange := m.removeReason == model.ForShrink || m.removeReason == model.ForReplace || m.removeReason == model.ForUpdate
-		underWay := m.draining() || m.Phase == model.Restarting && m.Mode != model.Undo && (m.Reason == model.ForUpdate || m.unverified())
-		if ofChange && c.waitsForWindow(m) && !underWay && !c.skipsBudget(m) && !c.evicted(m) {
+		if ofChange && c.waitsForWindow(m) && !m.takesChange() && !c.skipsBudget(m) && !c.evicted(m) {
 			leavers = append(leavers, m)
 		}
 		staying += oneIf(m.alive() && m.removeReason == "")

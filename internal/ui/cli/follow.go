@@ -114,7 +114,7 @@ func (f *follower) waits(p *api.Progress) {
 			continue
 		}
 		if f.live {
-			f.draw(stateColor(g.State), fmt.Sprintf("%s %s: %d of %d healthy%s", g.Group, g.State, g.Counts.Healthy, g.Size, phases(g.Counts)))
+			f.draw(stateColor(g.State), fmt.Sprintf("%s %s: %d of %d healthy%s", g.Group, g.State, g.Counts.Healthy, outOf(g.Counts, g.Size), phases(g.Counts, g.Size)))
 		}
 		for _, w := range g.Waits[:min(len(g.Waits), 5)] {
 			if w.Kind != model.WaitWindow || f.live {
@@ -147,8 +147,14 @@ func (f *follower) draw(c color, text string) {
 	}
 }
 
-// phases lists the instances that are not serving, by phase.
-func phases(n api.Counts) (text string) {
+// outOf is what a group's healthy instances are counted against. More than its size may serve, as in a shrink.
+func outOf(n api.Counts, size int) int { return max(size, n.Phases[model.Serving]) }
+
+// phases lists the instances that are not serving, by phase, after the size if more than that serve.
+func phases(n api.Counts, size int) (text string) {
+	if outOf(n, size) > size {
+		text = fmt.Sprintf(", size %d", size)
+	}
 	for _, phase := range []model.Phase{
 		model.Creating, model.Joining, model.Restarting, model.Stopped, model.Draining, model.Leaving, model.Stopping,
 		model.Settling, model.Destroying, model.Cleaning,

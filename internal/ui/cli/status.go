@@ -138,7 +138,7 @@ func (s *screen) summary(groups []api.Group) {
 			left[g.State]++
 			continue
 		}
-		r := row{cells: plain(g.Name, stateText(g), fmt.Sprintf("%d/%d", g.Counts.Healthy, g.Size), g.Revision), note: clip(g.Reason, s.columns-2)}
+		r := row{cells: plain(g.Name, stateText(g), fmt.Sprintf("%d/%d", g.Counts.Healthy, outOf(g.Counts, g.Size)), g.Revision), note: clip(g.Reason, s.columns-2)}
 		r.cells[1].color = stateColor(g.State)
 		rows = append(rows, r)
 	}
@@ -152,8 +152,8 @@ func (s *screen) summary(groups []api.Group) {
 }
 
 func (s *screen) group(g api.Group, cut bool) {
-	s.line("%s  %s  %d/%d healthy%s  %s", s.paint(bold, g.Name), s.paint(stateColor(g.State), stateText(g)), g.Counts.Healthy, g.Size,
-		phases(g.Counts), s.paint(dim, "revision "+g.Revision))
+	s.line("%s  %s  %d/%d healthy%s  %s", s.paint(bold, g.Name), s.paint(stateColor(g.State), stateText(g)), g.Counts.Healthy, outOf(g.Counts, g.Size),
+		phases(g.Counts, g.Size), s.paint(dim, "revision "+g.Revision))
 	if g.Reason != "" {
 		s.block("  ", "", g.Reason)
 	}
@@ -266,6 +266,11 @@ func (s *screen) explain(g api.Explained) {
 		s.block("    ", dim, timing)
 		s.block("    | ", yellow, w.Detail)
 		s.block("    ", "", w.Remedies.Join("\n"))
+	}
+	if names := strings.Join(g.Leavers, ", "); g.MoreLeavers > 0 {
+		s.line("  Next to go: %s and %d more.", names, g.MoreLeavers)
+	} else if names != "" {
+		s.line("  Next to go: %s.", names)
 	}
 	if g.More > 0 {
 		s.line("  and %s", model.Count(g.More, "more wait"))

@@ -34,12 +34,12 @@ func newProxy(controller http.RoundTripper) http.Handler {
 			resp.Header = http.Header{"Content-Type": resp.Header["Content-Type"]}
 			return nil
 		},
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			refuse(w, api.Errorf(api.Unavailable, "%v", &api.UnreachableError{Cause: err}))
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
+			refuse(w, api.Errorf(api.Unavailable, "the controller does not answer"))
 		},
 	}
 	mux := http.NewServeMux()
-	for _, route := range []string{"status", "why", "progress", "drains", "volumes", "cleanups", "changes", "events", "logs"} {
+	for _, route := range []string{"status", "why", "progress", "drains", "volumes", "cleanups", "changes", "events", "logs", "hosts", "snapshots", "caller"} {
 		mux.Handle("GET /v1/"+route, proxy)
 	}
 	mux.Handle("POST /v1/plan", onlyOrders(proxy))

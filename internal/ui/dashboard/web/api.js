@@ -23,18 +23,39 @@ export class Refusal extends Error {
   }
 }
 
+// A controller that is frozen or cut off never refuses, so each question has a time limit, in milliseconds.
+const TIMEOUT = 15_000;
+
+export const silence = () => new Refusal({ code: 'unavailable', message: 'the controller does not answer' });
+
+// failed explains why no answer came.
+const failed = (signal) => (signal?.aborted ? silence()
+  : new Refusal({ code: 'away', message: '`ebb ui` does not answer. Run it again, and open the address that it prints.' }));
+
 export async function open(route, query, options) {
   const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== '');
   const answer = await fetch(`/v1/${route}?${new URLSearchParams(given)}`, { ...options, headers: { Authorization: `Bearer ${token}` } })
-    .catch(() => { throw new Refusal({ code: 'away', message: '`ebb ui` does not answer. Run it again, and open the address that it prints.' }); });
+    .catch(() => { throw failed(options.signal); });
   if (answer.ok) return answer;
   const problem = await answer.json().catch(() => ({}));
   throw new Refusal(problem.code ? problem : { code: 'failed', message: problem.errors?.[0]?.message ?? `the controller answered ${answer.status}` });
 }
 
-export const get = async (route, query = {}, signal) => (await open(route, query, { signal })).json();
+const exchange = async (route, query, options) => (await open(route, query, options)).json().catch(() => { throw failed(options.signal); });
 
-export const post = async (route, body) => (await open(route, {}, { method: 'POST', body: JSON.stringify(body) })).json();
+export const get = (route, query = {}, signal = undefined, timeout = TIMEOUT) => exchange(route, query, {
+  signal: AbortSignal.any([AbortSignal.timeout(timeout), signal].filter(Boolean)),
+});
+
+export const post = (route, body, signal) => exchange(route, {}, { method: 'POST', body: JSON.stringify(body), signal });
+
+// inWords says what a refusal means. Of an absent controller, it leaves out the error of the connection.
+export function inWords({ code, message }) {
+  if (code !== 'unavailable') return message;
+  const [cause] = message.split(': ');
+  const advice = cause === silence().message ? ' `ebb status` says why, and starts one that was shut down.' : '';
+  return `${cause[0].toUpperCase()}${cause.slice(1)}.${advice}`;
+}
 
 // groupsOf returns the groups of a status, each with its stack and its key.
 export const groupsOf = (status) => status.stacks.flatMap((s) => s.groups.map((g) => ({ ...g, stack: s.name, key: `${s.name}/${g.name}` })));

@@ -28,9 +28,22 @@ export const since = (time) => span(Date.now() - ms(time));
 
 const clock = new Intl.DateTimeFormat('en-GB', { timeStyle: 'medium' });
 const day = new Intl.DateTimeFormat('en-GB', { day: 'numeric', month: 'short' });
+const dayOfYear = new Intl.DateTimeFormat('en-GB', { day: 'numeric', month: 'short', year: 'numeric' });
 
-// stamp writes a time, with its date unless that is today's.
+// stamp writes a time, with its date unless that is today's, and its year unless that is this one.
 export function stamp(time) {
-  const date = new Date(time);
-  return date.toDateString() === new Date().toDateString() ? clock.format(date) : `${day.format(date)} ${clock.format(date)}`;
+  const [date, now] = [new Date(time), new Date()];
+  if (date.toDateString() === now.toDateString()) return clock.format(date);
+  return `${(date.getFullYear() === now.getFullYear() ? day : dayOfYear).format(date)} ${clock.format(date)}`;
+}
+
+// due writes when something ends or begins, and how far off that is.
+export function due(time) {
+  const left = ms(time) - Date.now();
+  return `${stamp(time)}, ${left < 0 ? `${span(-left)} ago` : `in ${span(left)}`}`;
+}
+
+export function size(bytes) {
+  const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), 4);
+  return `${(bytes / 1024 ** power).toFixed(power ? 1 : 0)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
 }

@@ -4,7 +4,7 @@ import { ask } from './dialog.js';
 import { h } from './dom.js';
 import { current, href } from './route.js';
 
-const sections = { s: '', c: 'changes', v: 'volumes', l: 'cleanups', e: 'events' };
+const sections = { s: '', h: 'hosts', c: 'changes', v: 'volumes', n: 'snapshots', l: 'cleanups', e: 'events' };
 
 const keys = {
   j: ['Next row', () => move(1)],
@@ -16,7 +16,7 @@ const keys = {
 };
 
 function move(by) {
-  const rows = [...document.querySelectorAll('main [data-row]')];
+  const rows = [...document.querySelectorAll('main [data-row]:not([inert] *)')];
   const at = rows.indexOf(document.activeElement);
   rows[Math.min(Math.max(at + by, 0), rows.length - 1)]?.focus();
 }

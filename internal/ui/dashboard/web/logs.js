@@ -1,8 +1,8 @@
 // Follows the output of one unit at a time.
 
-import { open } from './api.js';
+import { open, Refusal } from './api.js';
 import { h } from './dom.js';
-import { sleep } from './live.js';
+import { connection, sleep } from './live.js';
 import { redraw } from './route.js';
 
 const TAIL = 300;
@@ -15,7 +15,7 @@ export function stopLogs() {
   following = undefined;
 }
 
-// A hidden tab gives its connection back. The next load follows again.
+// A hidden tab gives its connection back. The view follows again once it is drawn.
 document.addEventListener('visibilitychange', () => document.hidden && stopLogs());
 
 // followLogs starts to read a unit's output, unless it does already.
@@ -26,10 +26,14 @@ export function followLogs(target, unit) {
   follow(following);
 }
 
+// A unit that says nothing gets no answer at all, so an attempt that has not failed after a moment
+// counts as one that works. The banner alone tells of a controller that is away.
 async function follow(log) {
   while (!log.stop.signal.aborted) {
+    const working = setTimeout(() => { log.problem = ''; }, 1000);
     try {
-      const answer = await open('logs', { target: log.target, unit: log.unit, tail: TAIL, follow: true }, { signal: log.stop.signal });
+      const signal = AbortSignal.any([log.stop.signal, connection.loss.signal]);
+      const answer = await open('logs', { target: log.target, unit: log.unit, tail: TAIL, follow: true }, { signal });
       const reader = answer.body.pipeThrough(new TextDecoderStream()).getReader();
       for (let text = '', chunk; !(chunk = await reader.read()).done;) {
         text = (text + chunk.value).slice(-KEPT);
@@ -37,9 +41,10 @@ async function follow(log) {
         log.drawing ??= setTimeout(() => { log.drawing = undefined; redraw(); }, 100);
       }
     } catch (error) {
-      log.problem = error.message;
+      log.problem = error instanceof Refusal && !error.passing ? error.message : '';
     }
-    await sleep(3000);
+    clearTimeout(working);
+    await sleep(2000);
   }
 }
 

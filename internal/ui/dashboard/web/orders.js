@@ -1,25 +1,30 @@
 // Pause, resume and roll back: the changes that the page can ask for.
 
-import { post } from './api.js';
+import { inWords, post } from './api.js';
 import { ask, toast } from './dialog.js';
 import { h } from './dom.js';
 import { count, number } from './format.js';
+import { connection } from './live.js';
 import { prose } from './parts.js';
 import { href, redraw, refresh } from './route.js';
 
 const labels = { pause: 'Pause', resume: 'Resume', rollback: 'Roll back' };
 const SHOWN = 100;
+// An order says that it waits after SLOW milliseconds, and gives up after TIMEOUT. A plan may ask hooks for a minute.
+const SLOW = 1000;
+const TIMEOUT = 75_000;
 
 // pending is the order under way. There is one at a time.
 let pending;
 
 // buttons offers what makes sense for a target with these groups.
 export function buttons(target, groups) {
+  if (connection.caller?.role !== 'admin') return null;
   const held = (g) => g.state === 'halted' || g.state === 'paused';
   const offered = {
     pause: groups.some((g) => !held(g)),
     resume: groups.some(held),
-    rollback: groups.some((g) => g.life === 'alive' && g.state !== 'settled' && g.state !== 'stopped' && g.state !== 'maintenance'),
+    rollback: groups.some((g) => g.canRollBack),
   };
   return h('div.buttons', Object.keys(labels).filter((kind) => offered[kind]).map((kind) => h('button', {
     // Pause and resume are one button, which keeps the focus as it turns from one into the other.
@@ -39,8 +44,8 @@ async function order(kind, target) {
     if (change) toast(`${labels[kind]} ${target}: stored as `, h('a', { href: href('change', change.id) }, `change ${change.id}`));
   } catch (error) {
     await ask(`${labels[kind]} ${target}`, [
-      h('p.problem', prose(error.message)),
-      error.passing && h('p', 'It may or may not have been stored. See Changes before you try again.'),
+      h('p.problem', prose(inWords(error))),
+      error.passing && h('p', error.sent ? 'It may or may not have been stored. See Changes before you try again.' : 'Nothing was changed.'),
     ]);
   }
   pending = undefined;
@@ -48,13 +53,26 @@ async function order(kind, target) {
   refresh();
 }
 
+// send gives up as soon as the controller is known not to answer.
+async function send(route, request) {
+  if (connection.error) throw connection.error;
+  const slow = setTimeout(() => toast('Waiting for the controller…'), SLOW);
+  try {
+    return await post(route, request, AbortSignal.any([connection.loss.signal, AbortSignal.timeout(TIMEOUT)]));
+  } catch (error) {
+    throw Object.assign(error, { sent: route === 'changes' });
+  } finally {
+    clearTimeout(slow);
+  }
+}
+
 // submit returns the stored change, or nothing if the user draws back. A pause is the brake, and asks nothing.
 async function submit(request) {
-  let plan = request.kind !== 'pause' && await post('plan', request);
+  let plan = request.kind !== 'pause' && await send('plan', request);
   for (let again = false; ; again = true) {
     if (plan && !await agree(plan, again)) return undefined;
     try {
-      return (await post('changes', { ...request, confirm: plan.consent ?? plan.basis })).change;
+      return (await send('changes', { ...request, confirm: plan.consent ?? plan.basis })).change;
     } catch (error) {
       if (!error.plan) throw error;
       ({ plan } = error);

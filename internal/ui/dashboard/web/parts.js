@@ -1,23 +1,39 @@
 // The pieces that views are made of.
 
+import { toast } from './dialog.js';
 import { h } from './dom.js';
-import { count, lasted, ms, number, stamp } from './format.js';
+import { count, due, lasted, ms, number, stamp } from './format.js';
 import { href, narrow } from './route.js';
 
 // The states of a group, worst first.
-export const states = ['halted', 'degraded', 'paused', 'working', 'maintenance', 'stopped', 'settled'];
-export const worstFirst = (a, b) => states.indexOf(a.state) - states.indexOf(b.state);
-export const inTrouble = (g) => states.indexOf(g.state) < states.indexOf('working');
+export const states = ['halted', 'degraded', 'paused', 'crashing', 'working', 'waiting', 'maintenance', 'stopped', 'settled'];
+// stateOf is a group's state, but for work whose units keep crashing. That has a deadline, and will not make it.
+export const stateOf = (g) => (g.state === 'working' && g.counts?.crashing ? 'crashing' : g.state);
+export const worstFirst = (a, b) => states.indexOf(stateOf(a)) - states.indexOf(stateOf(b));
+export const inTrouble = (g) => states.indexOf(stateOf(g)) < states.indexOf('working');
+
+// outOf is what a group's healthy instances are counted against. More than its size may serve, as in a shrink.
+export const outOf = (g) => Math.max(g.size, g.counts.phases.serving ?? 0);
 
 export const phases = ['creating', 'joining', 'serving', 'restarting', 'stopped', 'draining', 'leaving', 'stopping', 'settling', 'destroying', 'cleaning'];
 
-// tone is the class that colours an instance: its phase, unless it serves and is not healthy.
-export const tone = (i) => (i.phase === 'serving' && !i.healthy ? 'ailing' : i.phase);
+// tone is the class that colours an instance: its phase, unless it serves or crashes and is not healthy.
+export const tone = (i) => ((i.phase === 'serving' || i.crashes > 0 && i.life === 'alive') && !i.healthy ? 'ailing' : i.phase);
 
 export const pill = (state) => h('span.pill', { class: state }, state === 'rolledBack' ? 'rolled back' : state);
 
 // prose sets what stands between backquotes as code.
 export const prose = (text) => text.split('`').map((part, i, all) => (i % 2 && i < all.length - 1 ? h('code', part) : (i % 2 ? '`' : '') + part));
+
+// quoted writes a word so that a shell reads it back.
+const quoted = (word) => (/^[\w./:=,@%+-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+// command shows the words of one, with a button that copies it.
+export function command(words) {
+  const text = words.map(quoted).join(' ');
+  const copy = () => navigator.clipboard.writeText(text).then(() => toast('Copied: ', h('code', text)), () => toast('The browser does not let this page copy.'));
+  return h('span.command', h('code', text), h('button.copy', { onclick: copy, 'aria-label': `Copy ${text}` }, 'Copy'));
+}
 
 // link leads to a stack, a group or an instance. The keys j and k stop at one that is a row's.
 export const link = (target, label = target, row = false) => h('a', { href: href('stacks', target), 'data-row': row }, label);
@@ -39,7 +55,7 @@ export function table(items, key, columns, empty) {
   const filled = Object.entries(columns).map(([name, of]) => [name, items.map(of)]).filter(([, cells]) => cells.some(Boolean));
   return h('div.scroll', h('table',
     h('thead', h('tr', filled.map(([name]) => h('th', { key: name, scope: 'col' }, name)))),
-    h('tbody', items.map((item, i) => h('tr', { key: key(item) }, filled.map(([name, cells]) => h('td', { key: name }, cells[i])))))));
+    h('tbody', items.map((item, i) => h('tr', { key: key(item) }, filled.map(([name, cells]) => h('td', { key: name, 'data-label': name }, cells[i] && h('div', cells[i]))))))));
 }
 
 export const filter = (query, name, label) => h('input', {
@@ -55,9 +71,14 @@ export function choices(query, name, options) {
   }, label)));
 }
 
-export const pager = (query, next, text) => (query.cursor || next) && h('footer.pager',
-  h('span.muted', text),
-  h('button', { disabled: !query.cursor, onclick: () => narrow({}) }, 'First'),
+// results holds what the controller has found. While that is for other filters, it can be neither clicked nor reached by key.
+export const results = (outdated, ...body) => h('div.results', { inert: outdated }, body);
+
+// pager says which of all that the filters admit are listed.
+export const pager = ({ previous, next, skipped = 0, total = 0 }, listed) => (previous || next) && h('footer.pager',
+  h('span.muted', `${listed ? `${number(skipped + 1)}–${number(skipped + listed)}` : 'None'} of ${number(total)}`),
+  h('button', { disabled: !previous, onclick: () => narrow({}) }, 'First'),
+  h('button', { disabled: !previous, onclick: () => narrow({ cursor: previous }) }, 'Previous'),
   h('button', { disabled: !next, onclick: () => narrow({ cursor: next }) }, 'Next'));
 
 export const more = (n, noun, advice = '') => n > 0 && h('p.empty', `And ${count(n, `more ${noun}`)}. ${advice}`);
@@ -77,12 +98,14 @@ export function strip(g) {
     parts.map(([name, n]) => Array.from({ length: small ? n : 1 }, () => h('i', { class: name, vars: { n } }))));
 }
 
+export const versions = (g) => Object.entries(g.versions ?? {}).map(([version, n], _, all) => (all.length > 1 ? `${version} (${n})` : version)).join(', ');
+
 export const groupRows = (groups) => h('ul.groups', groups.map((g) => h('li', { key: g.key },
   link(g.key, g.name, true),
-  h('span.state', pill(g.state)),
+  h('span.state', pill(stateOf(g))),
   strip(g),
-  h('span.tally', h('b', number(g.counts.healthy)), ` / ${number(g.size)}`),
-  h('span.note', { title: g.reason }, g.life !== 'alive' && `${g.life} · `, g.reason || [g.flavor, g.provider, g.hosts && `on ${g.hosts}`].filter(Boolean).join(' · ')))));
+  h('span.tally', h('b', number(g.counts.healthy)), ` / ${number(outOf(g))}`, outOf(g) > g.size && ` → ${number(g.size)}`),
+  h('span.note', { title: g.reason }, g.life !== 'alive' && `${g.life} · `, g.reason || [[g.flavor, versions(g)].filter(Boolean).join(' '), g.provider, g.hosts && `on ${g.hosts}`].filter(Boolean).join(' · ')))));
 
 export const changeTable = (changes) => table(changes.toReversed(), (c) => c.id, {
   Change: (c) => [h('a', { href: href('change', c.id), 'data-row': true }, `${c.kind} ${c.target}`), c.summary && h('span.muted', ` ${c.summary}`)],
@@ -107,5 +130,5 @@ export const volumeTable = (volumes, empty) => table(volumes, (v) => v.id, {
   Volume: (v) => [v.name, ' ', h('code', v.id), v.path !== v.id && h('span.under', v.path)],
   State: (v) => pill(v.state),
   Host: (v) => v.host,
-  Kept: (v) => (v.until || v.detail) && [v.until && `until ${stamp(v.until)}`, v.detail && h('span.under', v.detail)],
+  Kept: (v) => (v.until || v.detail) && [v.until && `until ${due(v.until)}`, v.detail && h('span.under', v.detail)],
 }, empty);

@@ -22,8 +22,13 @@ export function narrow(changes) {
   const { path, query } = current();
   const given = Object.entries({ ...query, cursor: '', ...changes }).filter(([, value]) => value);
   history.replaceState(null, '', `#/${path}${given.length ? '?' : ''}${new URLSearchParams(given)}`);
-  refresh();
+  dispatchEvent(new Event('narrow'));
 }
+
+// sought is what the filter holds. Capitals and spaces around it do not count.
+export const sought = (query) => (query.match ?? '').trim().toLowerCase();
+
+export const matches = (query, ...texts) => texts.join(' ').toLowerCase().includes(sought(query));
 
 // refresh has the view load its data again, and redraw has it draw what it has.
 export const refresh = () => dispatchEvent(new Event('refresh'));

@@ -2,14 +2,11 @@
 
 import { get } from './api.js';
 import { h } from './dom.js';
-import { count, ms, since, span } from './format.js';
+import { count, ms, number, since, span } from './format.js';
 import { buttons } from './orders.js';
-import { inTrouble, link, more, pill, prose, worstFirst } from './parts.js';
+import { command, inTrouble, link, more, pill, prose, stateOf, worstFirst } from './parts.js';
 
-// quoted writes a word so that a shell reads it back.
-const quoted = (word) => (/^[\w./:=,@%+-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-
-const remedy = (remedies) => h('ul.remedy', remedies.map(({ label, command }) => h('li', prose(label), command && [': ', h('code', command.map(quoted).join(' '))])));
+const remedy = (remedies) => h('ul.remedy', remedies.map((r) => h('li', prose(r.label), r.command && [': ', command(r.command)])));
 
 // wait leaves out a detail that is part of the text shown above it.
 function wait(w, explained, shown) {
@@ -28,13 +25,15 @@ function wait(w, explained, shown) {
 
 // explanation shows up to so many of a group's waits. Given the group, it has a title and buttons too.
 export function explanation(explained, most, group) {
-  const { state, reason, safe, waits } = explained;
+  const { reason, safe, waits, leavers, moreLeavers } = explained;
+  const state = stateOf({ state: explained.state, counts: group?.counts });
   const headline = waits.length > 0 && reason.startsWith(`${waits[0].subject} waits for`) ? '' : reason;
   return h('section.why', { key: explained.group, class: state, 'aria-label': `Why ${explained.group} is ${state}` },
     group && h('header', pill(state), h('h2', link(explained.group, explained.group, true)), group.counts && buttons(explained.group, [group])),
     headline && h('p.reason', prose(headline)),
     safe && h('p', safe),
     h('ul.waits', waits.slice(0, most).map((w) => wait(w, explained, headline))),
+    leavers && h('p.leavers', 'Next to go: ', leavers.map((name, i) => [i > 0 && ', ', link(`${explained.group}/${name}`, name)]), moreLeavers && ` and ${number(moreLeavers)} more`, '.'),
     more(Math.max(waits.length - most, 0) + (explained.more ?? 0), 'wait'));
 }
 

@@ -16,12 +16,14 @@ function ceiling(n) {
   return [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10].map((k) => k * unit).find((top) => top >= n && top % 2 === 0);
 }
 
-// outlook puts the drain's course in words. Its pace is that of the last third of the samples.
-function outlook({ samples, ended }) {
+// outlook puts the drain's course in words. Its pace is that of the last third of the samples since it was last held.
+function outlook({ samples, ended, held, since }) {
   const last = samples.at(-1);
   if (ended) return last.remaining ? ['halted', `given up at ${stamp(ended)}`] : ['serving', `drained in ${span(ms(last.at) - ms(samples[0].at))}`];
-  const quiet = Date.now() - ms(last.at);
-  const from = samples[Math.floor((samples.length - 1) * 2 / 3)];
+  if (held) return ['paused', 'paused'];
+  const quiet = Date.now() - Math.max(ms(last.at), ms(since));
+  const recent = samples.filter((sample) => ms(sample.at) >= ms(since));
+  const from = recent[Math.floor((recent.length - 1) * 2 / 3)] ?? last;
   const took = ms(last.at) - ms(from.at);
   if (last.remaining && quiet > Math.max(STALL, took)) return ['ailing', `no progress for ${span(quiet)}`];
   return ['draining', last.remaining && took > 0 ? `about ${span(last.remaining * took / (from.remaining - last.remaining))} to go` : ''];

@@ -2,7 +2,7 @@
 
 import { h } from '../dom.js';
 import { number, sum } from '../format.js';
-import { card, shares } from '../parts.js';
+import { card, outOf, shares, stateOf } from '../parts.js';
 import { href } from '../route.js';
 
 const MOST = 60;
@@ -69,11 +69,11 @@ function arrow({ from, to, kind, path }) {
 function box({ group: g, x, y }) {
   const parts = shares(g);
   const scale = (WIDTH - 24) / sum(parts, ([, n]) => n);
-  return h('a.box', { key: g.name, class: g.state, href: href('stacks', g.key), transform: `translate(${x},${y - HEIGHT / 2})`, 'aria-label': `${g.name}, ${g.state}` },
+  return h('a.box', { key: g.name, class: stateOf(g), href: href('stacks', g.key), transform: `translate(${x},${y - HEIGHT / 2})`, 'aria-label': `${g.name}, ${stateOf(g)}` },
     h('rect.frame', { width: WIDTH, height: HEIGHT, rx: 9 }),
-    h('text.name', { x: 12, y: 22 }, g.name.length > 20 ? `${g.name.slice(0, 19)}…` : g.name),
-    h('text.state', { x: 12, y: 40 }, g.state),
-    h('text.tally', { x: WIDTH - 12, y: 40 }, `${number(g.counts.healthy)} / ${number(g.size)}`),
+    h('text.name', { x: 12, y: 22 }, g.name.length > 20 ? `${g.name.slice(0, 11)}…${g.name.slice(-8)}` : g.name),
+    h('text.state', { x: 12, y: 40 }, stateOf(g)),
+    h('text.tally', { x: WIDTH - 12, y: 40 }, `${number(g.counts.healthy)} / ${number(outOf(g))}`),
     parts.map(([name, n], i) => h('rect.share', { class: name, x: 12 + scale * sum(parts.slice(0, i), ([, m]) => m), y: 49, width: scale * n, height: 4, rx: 2 })));
 }
 

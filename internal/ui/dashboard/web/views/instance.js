@@ -3,28 +3,27 @@
 import { get, groupsOf } from '../api.js';
 import { h } from '../dom.js';
 import { drainCharts } from '../figures/drain.js';
-import { since } from '../format.js';
+import { due, since } from '../format.js';
 import { followLogs, logBox, stopLogs } from '../logs.js';
 import { card, choices, eventList, facts, heading, link, pill, table, tone, volumeTable } from '../parts.js';
 import { href } from '../route.js';
 import { chain } from '../why.js';
 import { health, ports } from './group.js';
 
-async function load({ target, query }, signal) {
+async function load({ target }, signal) {
   const ask = (route, extra) => get(route, { target, ...extra }, signal);
   const unlessGone = (error) => { if (error.code !== 'notFound') throw error; };
   const [status, why, { drains }, { volumes }, { events }] = await Promise.all([
     ask('status').catch(unlessGone), ask('why').catch(unlessGone), ask('drains'), ask('volumes'), ask('events', { limit: 30 }),
   ]);
   const g = status && groupsOf(status)[0];
-  signal.throwIfAborted();
-  if (g) followLogs(target, query.unit);
-  else stopLogs();
+  if (!g) stopLogs();
   return { g, why, drains, volumes, events };
 }
 
 function present(g, why, { target, query }) {
   const [i] = g.instances;
+  if (!document.hidden) followLogs(target, query.unit);
   const units = Object.fromEntries(i.units.map((unit, n) => [n === 0 ? '' : unit.name, unit.name]));
   return [
     heading(target, h('span.pill', { class: tone(i) }, i.phase), i.leader && h('span.tag', 'leader')),
@@ -32,6 +31,9 @@ function present(g, why, { target, query }) {
       Health: health(i) && h('span.health', { class: i.health }, i.health),
       'In this phase': since(i.since),
       Reason: i.reason,
+      Crashes: i.crashes,
+      Version: i.version,
+      'Certificate expires': i.certificateExpires && due(i.certificateExpires),
       Revision: [h('code', i.revision), i.revision !== g.revision && ' outdated'],
       Host: i.host && link(`${g.stack}/${g.hosts}/${i.host}`, i.host),
       Zone: i.zone,

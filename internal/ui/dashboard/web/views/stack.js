@@ -8,6 +8,7 @@ import { count, sum } from '../format.js';
 import { buttons } from '../orders.js';
 import { card, changeTable, groupRows, heading, more, worstFirst } from '../parts.js';
 import { href } from '../route.js';
+import { warningBox } from '../warnings.js';
 import { loadTrouble, troubleCards } from '../why.js';
 
 const LISTED = 200;
@@ -29,6 +30,7 @@ function draw({ groups, changes, fits, trouble, placed }, { target }) {
   return [
     heading(target, h('span.muted', `${count(groups.length, 'group')} · ${count(sum(groups, (g) => g.counts.instances), 'instance')}`), buttons(target, groups)),
     troubleCards(trouble),
+    warningBox(groups, true),
     card('Groups', h('span.muted', 'healthy / size'),
       groupRows(groups.toSorted(worstFirst).slice(0, LISTED)), more(groups.length - LISTED, 'group', 'The filter of Stacks finds one.')),
     linkMap(groups),
