@@ -14,7 +14,7 @@ func (g *group) checkWindow() {
 		return
 	}
 	refuse := func(key, message, hint string) {
-		if !g.followsFromUnread(key) && !misspelt(g.node.get("window"), key[len("window."):]) {
+		if !g.followsFromUnread(key) {
 			g.refuse(key, message, hint)
 		}
 	}

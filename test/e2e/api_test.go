@@ -22,12 +22,12 @@ type caller struct {
 	address string
 }
 
-func newCaller(t *testing.T, s served) caller {
+func newCaller(t *testing.T, s ebbtest.Served) caller {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(s.Run("token", "ca")))
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}
 	t.Cleanup(transport.CloseIdleConnections)
-	return caller{t, &http.Client{Transport: transport}, s.address}
+	return caller{t, &http.Client{Transport: transport}, s.Address}
 }
 
 func (c caller) ask(token, method, path, body string) (int, string) {
@@ -52,7 +52,7 @@ func (c caller) ask(token, method, path, body string) (int, string) {
 func TestEveryRouteNeedsATokenAndAReadOnlyOneChangesNothing(t *testing.T) {
 	t.Parallel()
 	u := onCloud(t)
-	s := serve(u, "home")
+	s := u.Serve("home")
 	s.Run("apply")
 	token := func(args ...string) string {
 		return strings.TrimSpace(s.Run(append([]string{"token", "create"}, args...)...))
@@ -101,7 +101,7 @@ func TestEveryRouteNeedsATokenAndAReadOnlyOneChangesNothing(t *testing.T) {
 	}
 
 	remote := u.WithHome("remote")
-	remote.Env = []string{"EBB_SERVER=https://" + s.address, "EBB_TOKEN=" + admin}
+	remote.Env = []string{"EBB_SERVER=https://" + s.Address, "EBB_TOKEN=" + admin}
 	remote.Run("scale", "db", "4")
 	c.ask(admin, "POST", "/v1/changes", `{"kind": "pause", "target": "db", "key": "once"}`)
 	c.ask(admin, "POST", "/v1/changes", `{"kind": "pause", "target": "db", "key": "once"}`)
@@ -141,7 +141,7 @@ func TestMetricsAndTheWebhookTellOfAHalt(t *testing.T) {
 	}))
 	defer hook.Close()
 	u := onCloud(t, "deadline: 3s")
-	s := serve(u, "home", "--webhook", hook.URL)
+	s := u.Serve("home", "--webhook", hook.URL)
 	s.Run("apply")
 	s.Write("fail-drain", "stuck")
 	s.Expect(4, "stuck", "scale", "db", "2", "--yes")

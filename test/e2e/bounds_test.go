@@ -57,7 +57,7 @@ func TestLogsShowNoSecretToAnyReader(t *testing.T) {
 	u.Await("the masked log", func() bool { return strings.TrimSpace(u.Run("logs", "web-1")) == want })
 
 	u.Run("shutdown") // the next controller has never given the secret to a unit
-	s := serve(u, "home")
+	s := u.Serve("home")
 	reader := strings.TrimSpace(s.Run("token", "create", "reader", "--read-only"))
 	if _, log := newCaller(t, s).ask(reader, "GET", "/v1/logs?target=web-1", ""); log != want {
 		t.Errorf("a read-only token got %q", log)

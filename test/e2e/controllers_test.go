@@ -1,14 +1,10 @@
 package e2e
 
 import (
-	"context"
 	"io"
-	"math/rand/v2"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -81,93 +77,11 @@ func TestNoControllerTakesOverWithoutTheSecrets(t *testing.T) {
 	u.Run("scale", "app", "2")
 }
 
-// freeAddress returns a loopback address that nothing listens on, outside the ranges that ebb and
-// the kernel pick from.
-func freeAddress() string {
-	for {
-		address := "127.0.0.1:" + strconv.Itoa(10000+rand.IntN(10000))
-		if l, err := net.Listen("tcp", address); err == nil && l.Close() == nil {
-			return address
-		}
-	}
-}
-
-// served is a controller that a test has started in the foreground.
-type served struct {
-	*ebbtest.User
-	name, address string
-	pid           int
-}
-
-func serve(u *ebbtest.User, homeName string, args ...string) served {
-	u.T.Helper()
-	s := served{User: u.WithHome(homeName), address: freeAddress()}
-	log, err := os.Create(filepath.Join(u.Root, homeName+".log"))
-	if err != nil {
-		u.T.Fatal(err)
-	}
-	defer log.Close()
-	cmd := s.Command(u.T.Context(), append([]string{"serve", "--listen", s.address}, args...)...)
-	cmd.Stderr = log
-	if err := cmd.Start(); err != nil {
-		u.T.Fatal(err)
-	}
-	s.pid = cmd.Process.Pid
-	u.T.Cleanup(func() {
-		if _ = cmd.Wait(); u.T.Failed() { // the test's context has killed it
-			said, _ := os.ReadFile(log.Name())
-			u.T.Logf("%s:\n%s", homeName, said)
-		}
-	})
-	u.Await(homeName+" to take its place", func() bool {
-		s.name = s.own().Name
-		return s.own().Present
-	})
-	return s
-}
-
-func (s served) own() api.Controller {
-	client := api.Local(home.Dir(s.Home).Dial)
-	defer client.Close()
-	own, err := api.Get[api.Controller](context.Background(), client, "/v1/controller", nil)
-	if err != nil {
-		return api.Controller{}
-	}
-	return *own
-}
-
-func (s served) signal(signal syscall.Signal) {
-	if err := syscall.Kill(s.pid, signal); err != nil {
-		s.T.Fatal(err)
-	}
-}
-
-// lead returns once s leads.
-func (s served) lead() {
-	s.Await(s.name+" to lead", func() bool {
-		return s.own().Leading || s.Try("controllers", "lead", s.name).Code == 0 && s.own().Leading
-	})
-}
-
-// trio grows a lone controller that has state into three, which run in the instances selves if given.
-func trio(u *ebbtest.User, selves ...string) (first, second, third served) {
-	u.T.Helper()
-	token := strings.TrimSpace(u.Run("token", "create", "grow", "--join"))
-	u.Run("shutdown")
-	selves = append(selves, "", "", "")
-	first = serve(u, "home", "--peer", freeAddress(), "--self", selves[0])
-	joiner := u.WithHome("unused")
-	joiner.Env = append(joiner.Env, "EBB_TOKEN="+token)
-	second = serve(joiner, "second", "--peer", freeAddress(), "--join", first.address, "--self", selves[1])
-	third = serve(joiner, "third", "--peer", freeAddress(), "--join", second.address, "--self", selves[2])
-	return first, second, third
-}
-
 // shrinkBehind starts a shrink, cuts the leader off while it drains, and lets another finish. When
 // the old leader is back, it must neither commit nor call.
-func shrinkBehind(t *testing.T, old, other served, cutOff, reconnect func()) {
+func shrinkBehind(t *testing.T, old, other ebbtest.Served, cutOff, reconnect func()) {
 	t.Helper()
-	old.lead()
+	old.Lead()
 	old.Write("hang-drain", "")
 	shrink := other.Start("scale", "db", "2", "--yes")
 	awaitFile(old.User, "hanging-drain")
@@ -179,12 +93,12 @@ func shrinkBehind(t *testing.T, old, other served, cutOff, reconnect func()) {
 	calls := old.Read("calls")
 	last := ebbtest.JSON[api.Events](other.User, "events").Last
 	reconnect()
-	old.Await("the old leader to follow", func() bool { own := old.own(); return own.Present && !own.Leading })
+	old.Await("the old leader to follow", func() bool { own := old.Own(); return own.Present && !own.Leading })
 	if g := old.Group("db"); g.State != model.Settled || g.Size != 2 || old.Read("calls") != calls {
 		t.Fatalf("after its return: %+v\n%s", g, old.Read("calls"))
 	}
 	for _, event := range ebbtest.JSON[api.Events](other.User, "events").Events {
-		if event.Seq > last || event.Controller == old.name && event.Text == "leaving" {
+		if event.Seq > last || event.Controller == old.Name && event.Text == "leaving" {
 			t.Errorf("the old leader wrote %+v", event)
 		}
 	}
@@ -194,16 +108,16 @@ func shrinkBehind(t *testing.T, old, other served, cutOff, reconnect func()) {
 func TestAJoinedStoreSurvivesAFrozenLeaderAndIsRestoredAfterALostQuorum(t *testing.T) {
 	u := onCloud(t)
 	u.Run("apply")
-	first, second, third := trio(u)
+	first, second, third := u.Trio()
 	wantList(t, "the state after growing", namesIn(third.Group("db")), "db-1", "db-2", "db-3")
-	shrinkBehind(t, first, second, func() { first.signal(syscall.SIGSTOP) }, func() { first.signal(syscall.SIGCONT) })
+	shrinkBehind(t, first, second, func() { first.Signal(syscall.SIGSTOP) }, func() { first.Signal(syscall.SIGCONT) })
 
 	third.Run("backup", "state.gz")
-	second.signal(syscall.SIGKILL)
+	second.Signal(syscall.SIGKILL)
 	first.Await("the dead one to be absent", func() bool { return strings.Contains(first.Run("controllers"), "absent") })
-	first.Expect(3, "remove those that are absent first", "controllers", "remove", third.name, "--yes")
-	third.signal(syscall.SIGKILL)
-	first.Await("the quorum to be missed", func() bool { return strings.Contains(first.own().Trouble, "no quorum") })
+	first.Expect(3, "remove those that are absent first", "controllers", "remove", third.Name, "--yes")
+	third.Signal(syscall.SIGKILL)
+	first.Await("the quorum to be missed", func() bool { return strings.Contains(first.Own().Trouble, "no quorum") })
 	first.Run("restore", "state.gz", "--new-store", "--yes")
 	if g := first.Group("db"); g.State != model.Paused || g.Counts.Healthy != 2 {
 		t.Fatalf("after the restore: %+v", g)
@@ -264,14 +178,14 @@ func withEtcd(t *testing.T) (*ebbtest.User, string) {
 func TestALeaderThatIsCutOffFromAnExternalStoreStandsDown(t *testing.T) {
 	u, endpoint := withEtcd(t)
 	line := newCable(t, strings.TrimPrefix(endpoint, "http://"))
-	first, second := serve(u, "first", "--etcd", line.address), serve(u, "second", "--etcd", endpoint)
+	first, second := u.Serve("first", "--etcd", line.address), u.Serve("second", "--etcd", endpoint)
 	second.Run("apply")
 	shrinkBehind(t, first, second, line.cut.Lock, line.cut.Unlock)
 
 	// These commits are far over what etcd takes in one transaction by default.
 	u.Write("many.yaml", "version: 1\nstack: many\ngroups: {g: {size: 1500, provider: none}}\n")
 	first.Run("apply", "-f", "many.yaml")
-	first.lead()
+	first.Lead()
 	if g := first.Group("many/g"); len(g.Instances) != 1500 {
 		t.Fatalf("the next leader has %d instances", len(g.Instances))
 	}
@@ -281,20 +195,20 @@ func TestTheGroupThatHoldsTheStoreGoesLastFromOutside(t *testing.T) {
 	u, endpoint := withEtcd(t)
 	u.Run("backup", "state.gz")
 	u.Run("shutdown")
-	inside := serve(u, "inside", "--etcd", endpoint)
+	inside := u.Serve("inside", "--etcd", endpoint)
 	inside.Run("restore", "state.gz")
 	inside.Run("resume", "demo")
 	inside.Run("apply")
 	inside.Run("replace", "kv", "--yes") // the store moves while the controller uses it
 
 	outside := u.WithHome("outside")
-	outside.Env = []string{"EBB_SERVER=" + inside.address, "EBB_TOKEN=" + strings.TrimSpace(inside.Run("token", "create", "laptop"))}
+	outside.Env = []string{"EBB_SERVER=" + inside.Address, "EBB_TOKEN=" + strings.TrimSpace(inside.Run("token", "create", "laptop"))}
 	r := outside.Expect(0, "Moving their records", "destroy", "--all", "--yes")
 	if strings.Index(r.Stdout, "shop/db destroyed") > strings.Index(r.Stdout, "demo/kv/kv-2 draining") {
 		t.Errorf("the store's group did not go last:\n%s", r.Stdout)
 	}
 	wantList(t, "the cloud", inCloud(u))
-	wantList(t, "processes left", slices.DeleteFunc(outside.Processes(), func(pid int) bool { return pid == inside.pid }))
+	wantList(t, "processes left", slices.DeleteFunc(outside.Processes(), func(pid int) bool { return pid == inside.PID }))
 }
 
 func TestALoneControllerNeverEndsItsOwnInstance(t *testing.T) {
@@ -302,7 +216,7 @@ func TestALoneControllerNeverEndsItsOwnInstance(t *testing.T) {
 	u := onCloud(t, "deadline: 3s")
 	u.Run("apply")
 	u.Run("shutdown")
-	lone := serve(u, "home", "--self", "shop/db/db-3")
+	lone := u.Serve("home", "--self", "shop/db/db-3")
 	lone.Expect(3, "another controller", "remove", "db-3", "--yes")
 	lone.Run("scale", "db", "2", "--yes")
 	wantList(t, "the cloud", inCloud(u), "db-1 running", "db-3 running")
@@ -310,7 +224,7 @@ func TestALoneControllerNeverEndsItsOwnInstance(t *testing.T) {
 	wantList(t, "the cloud", inCloud(u), "db-3 running")
 
 	outside := u.WithHome("outside")
-	outside.Env = []string{"EBB_SERVER=" + lone.address, "EBB_TOKEN=" + strings.TrimSpace(lone.Run("token", "create", "laptop"))}
+	outside.Env = []string{"EBB_SERVER=" + lone.Address, "EBB_TOKEN=" + strings.TrimSpace(lone.Run("token", "create", "laptop"))}
 	outside.Expect(1, "run the destroy again", "status")
 	busy := outside.WithHome("busy")
 	u.Write("other.yaml", "version: 1\nstack: other\ngroups: {g: {size: 1, provider: none}}\n")
@@ -325,8 +239,8 @@ func TestALoneControllerNeverEndsItsOwnInstance(t *testing.T) {
 func TestRemovingTheMachinesOfControllersKeepsTheirQuorum(t *testing.T) {
 	u := onCloud(t)
 	u.Run("apply")
-	first, second, third := trio(u, "db-1", "db-2", "db-3")
-	first.lead()
+	first, second, third := u.Trio("db-1", "db-2", "db-3")
+	first.Lead()
 	first.Run("scale", "db", "1", "--yes")
 	u.Await("the other two to have stopped", func() bool { return second.ControllerPID() == 0 && third.ControllerPID() == 0 })
 	if left := ebbtest.JSON[api.Controllers](first.User, "controllers").Controllers; len(left) != 1 {

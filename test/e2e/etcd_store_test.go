@@ -27,8 +27,8 @@ func TestAGroupOfControllersKeepsItsStoreAndNamesAMemberAddedByHand(t *testing.T
 	controllers := func() []api.Controller { return ebbtest.JSON[api.Controllers](u, "controllers").Controllers }
 	joiner := u.WithHome("joiner")
 	joiner.Env = append(joiner.Env, "EBB_TOKEN="+strings.TrimSpace(u.Run("token", "create", "grow", "--join")))
-	peer := freeAddress()
-	serve(joiner, "stray", "--peer", peer, "--join", controllers()[0].Address)
+	peer := ebbtest.FreeAddress()
+	joiner.Serve("stray", "--peer", peer, "--join", controllers()[0].Address)
 	var g api.Group
 	u.Await("status to name the stray", func() bool {
 		g = u.Group("ctl")

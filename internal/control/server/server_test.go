@@ -99,8 +99,10 @@ func (r *running) remote(token string) caller {
 	return r.caller("https://"+r.opts.Listen, token, &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}})
 }
 
-func (r *running) token(name string, role api.Role) string {
-	return answer[api.Token](r.owner, "POST /v1/admin/tokens", fmt.Sprintf(`{"name": %q, "role": %q}`, name, role)).Secret
+func (r *running) token(name string, role api.Role) string { return r.limited(name, role, "") }
+
+func (r *running) limited(name string, role api.Role, stack string) string {
+	return answer[api.Token](r.owner, "POST /v1/admin/tokens", fmt.Sprintf(`{"name": %q, "role": %q, "stack": %q}`, name, role, stack)).Secret
 }
 
 // ask takes a route as "METHOD /path".
@@ -118,6 +120,8 @@ func (c caller) ask(route, body string) (status int, text string) {
 		req.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	req.Header.Set(askerHeader, "somebody else")
+	req.Header.Set(roleHeader, "admin")
+	req.Header.Set(stackHeader, "bank")
 	resp, err := c.client.Do(req)
 	if err != nil {
 		c.t.Fatal(err)

@@ -32,7 +32,7 @@ func (f *Group) absorb(call *model.Call, obs *model.Observation, now time.Time) 
 		}
 	}
 	switch {
-	case !whole || serving == 0 && g.Size() > 0 && g.Spec.HasView():
+	case !whole || serving == 0 && g.LeastSize() > 0 && g.Spec.HasView():
 		f.WholeSince = time.Time{}
 	case f.WholeSince.IsZero() && call.Began.After(f.notWhole):
 		f.WholeSince = call.Began

@@ -132,6 +132,14 @@ func (g *Group) Size() int {
 	return g.Spec.Size
 }
 
+// LeastSize is Size, less the growth that may have to wait for a window.
+func (g *Group) LeastSize() int {
+	if held := g.Rollout.InWindow; held != nil {
+		return min(held.Size, g.Size())
+	}
+	return g.Size()
+}
+
 // SpecOf returns the spec that shaped the instance.
 func (g *Group) SpecOf(in *Instance) *GroupSpec {
 	if in.Revision != g.Spec.Revision {

@@ -50,7 +50,7 @@ func (c classifier) postponeRemovals() {
 			c.scheduleRepair(m)
 		}
 	}
-	needed := max(min(held.Size, c.g.Size())-staying, 0)
+	needed := max(c.g.LeastSize()-staying, 0)
 	c.growthPostponed = max(c.spec.Size-max(staying, held.Size), 0)
 	c.postponed, c.lacking = c.postponed || c.lacking > needed || c.choreWaits(model.ChoreSettings), min(c.lacking, needed)
 }

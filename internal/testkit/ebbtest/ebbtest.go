@@ -209,3 +209,8 @@ func (u *User) Await(what string, holds func() bool) {
 		time.Sleep(pace)
 	}
 }
+
+// ClosedWindow returns a value for the key window that does not open within the next eleven hours.
+func ClosedWindow() string {
+	return fmt.Sprintf(`{cron: "0 %d * * *", for: 1h}`, (time.Now().UTC().Hour()+12)%24)
+}

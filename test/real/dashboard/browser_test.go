@@ -7,8 +7,10 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -24,6 +26,8 @@ import (
 )
 
 func TestMain(m *testing.M) { ebbtest.Main(m) }
+
+var screenshots = flag.String("screenshots", "", "a folder in which to save pictures of the pages")
 
 // tab is a browser's one tab, on the dashboard of one user.
 type tab struct {
@@ -173,4 +177,35 @@ func (b *tab) tabTo(selector string) {
 		}
 		b.press(kb.Tab)
 	}
+}
+
+// shoot saves a picture of the whole page, if the flag asks for those.
+func (b *tab) shoot(name string) {
+	b.t.Helper()
+	if *screenshots == "" {
+		return
+	}
+	eval[bool](b, "Promise.allSettled(document.getAnimations().map((a) => a.finished)).then(() => true)")
+	picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+	if err == nil {
+		err = os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o644)
+	}
+	if err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+// lacks fails if the page shows the text now.
+func (b *tab) lacks(text string) {
+	b.t.Helper()
+	if shown := eval[string](b, "document.body.innerText"); strings.Contains(shown, text) {
+		b.t.Errorf("the page shows %q:\n%s", text, shown)
+	}
+}
+
+// fill puts the focus in the filter, and types over what it has.
+func (b *tab) fill(text string) {
+	b.t.Helper()
+	b.until("(document.querySelector('main input').select() ?? true) && (document.querySelector('main input').focus() ?? true)")
+	b.press(text)
 }

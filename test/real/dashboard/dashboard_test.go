@@ -225,7 +225,7 @@ func TestDashboardAtAHundredThousandInstances(t *testing.T) {
 	b.see("tbody tr:first-child", "edge-51 ")
 	b.press("/e-9999")
 	b.see("tbody tr:last-child", "edge-99999 ")
-	b.until("document.querySelectorAll('tbody a[href*=edge-]').length === 11")
+	b.until("document.querySelectorAll('.results:not([inert]) tbody a[href*=edge-]').length === 11")
 	b.press(kb.Enter + "jj" + kb.Enter)
 	b.see("h1", "fleet/edge/edge-99990")
 }

@@ -26,6 +26,8 @@ function headline(groups) {
   const working = groups.filter((g) => g.state === 'working').length;
   if (troubled) return `${count(troubled, 'group')} ${troubled === 1 ? 'needs' : 'need'} attention`;
   if (working) return `${count(working, 'group')} at work`;
+  const waiting = groups.filter((g) => g.state === 'waiting').length;
+  if (waiting) return `${count(waiting, 'group')} ${waiting === 1 ? 'waits for its window' : 'wait for their windows'}`;
   return groups.some(warned) ? 'At rest, with warnings' : 'All is at rest';
 }
 
