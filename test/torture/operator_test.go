@@ -41,7 +41,7 @@ func (r *rig) move() {
 	case roll < 14:
 		r.bookkeeping()
 	default:
-		r.change(r.command()...)
+		r.order(r.command()...)
 	}
 }
 
@@ -80,7 +80,10 @@ func (r *rig) applyEdit() {
 	r.note("the user writes %s", what)
 	r.writeSpec(next)
 	args := pick(r.targets, []string{"apply"}, []string{"apply", "--resume"}, []string{"update", "db"})
-	if _, stored := r.change(args...); stored {
+	if args[0] == "apply" && chance(r.habits, 0.3) && r.plain(slices.Concat([]string{"plan", "--out", "reviewed"}, args[1:])...) == 0 {
+		args = []string{"apply", "--plan", "reviewed"}
+	}
+	if r.order(args...) {
 		r.durable = r.durable && next.persistence.survivesKill()
 		if !next.broken && !next.movedData {
 			r.good = next

@@ -44,11 +44,13 @@ type rig struct {
 	program program
 	// choices draws the operator's moves, and targets whom they hit and when.
 	choices, targets *rand.Rand
-	began            time.Time
-	hosts            []*testbed.SSHHost
-	sshKey           string
-	writer           *writer
-	servers          *census
+	// habits draws whether the operator reviews a plan first, or has a change wait for the window.
+	habits  *rand.Rand
+	began   time.Time
+	hosts   []*testbed.SSHHost
+	sshKey  string
+	writer  *writer
+	servers *census
 
 	// good is the last edition that could work, and durable says that each so far survives a kill.
 	good    edition
@@ -86,6 +88,7 @@ func newRig(t *testing.T, seed uint64) *rig {
 	r := &rig{T: t, user: ebbtest.New(t), began: time.Now(), agreed: map[string]bool{}}
 	r.choices, r.targets = rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2))
 	r.setup, r.good = drawSetup(seed)
+	r.habits, r.window = rand.New(rand.NewPCG(seed, 3)), ebbtest.ClosedWindow()
 	r.login.Store(&ebbtest.Login{})
 	r.durable = r.good.persistence.survivesKill()
 	switch r.server {

@@ -18,6 +18,8 @@ const (
 
 // setup is how a user runs one cluster. It stays the same through a sequence.
 type setup struct {
+	// window is the group's, which stays closed.
+	window string
 	// server is etcd, old etcd, valkey, redis, nats, postgres or opensearch, and binary its path if the spec names it.
 	server, binary string
 	replicas       int
@@ -225,7 +227,7 @@ func (s setup) spec(e edition, sshKey string) string {
 	if e.probe > 0 {
 		lines = append(lines, fmt.Sprintf(`health: {command: [test, -e, "{{.Files}}/probe-%d"], where: host}`, e.probe))
 	}
-	if s.saved {
+	if lines = append(lines, "window: "+s.window); s.saved {
 		lines = append(lines, "snapshots: {to: snapshots, every: 20s, keep: 2}")
 	}
 	if e.movedData {
