@@ -62,7 +62,10 @@ func readVariables(declared *node, overrides map[string]string, r *report) *vari
 // ParseVars reads a file that maps the names of variables to their values. The error is a *Faults.
 func ParseVars(source []byte, name string) (map[string]string, error) {
 	r, vars := &report{file: name}, map[string]string{}
-	if root := readTree(source, r); root != nil && r.isMap(root, "a file of variables", "write a line `NAME: VALUE` for each") {
+	const hint = "write a line `NAME: VALUE` for each variable, or {} for none"
+	if root := readTree(source, r); root != nil && root.kind == nullKind {
+		r.add(root.at, "", "the file is empty", hint)
+	} else if root != nil && r.isMap(root, "a file of variables", hint) {
 		for _, e := range root.entries {
 			if vars[e.key] = e.value.text; !e.value.scalar() {
 				r.wrongType(e.value, "variable "+e.key, "one value", "write `"+e.key+": VALUE`, with \"\" for empty text")

@@ -187,7 +187,7 @@ func TestVariablesComeFromFilesAndThenFromFlags(t *testing.T) {
 	u.Write("ebb.yaml", sleepers())
 	u.Write("a.yaml", "\ufeff# sizes\r\nsize: 4\r\nversion: 1.10\r\n")
 	u.Write("b.json", `{"size": 5}`)
-	u.Write("empty.yaml", "")
+	u.Write("empty.yaml", "{}")
 	u.Expect(0, "4 instances", "validate", "--var-file", "a.yaml", "--var-file", "empty.yaml")
 	u.Expect(0, "5 instances", "validate", "--var-file", "a.yaml", "--var-file", "b.json")
 	u.Expect(0, "6 instances", "validate", "--var", "size=6", "--var-file", "b.json")
@@ -195,7 +195,7 @@ func TestVariablesComeFromFilesAndThenFromFlags(t *testing.T) {
 		t.Errorf("a file gives %s, and flags give %s", byFile, byFlag)
 	}
 	for text, want := range map[string]string{
-		"size: [1]": "bad.yaml:1:7: variable size must be one value", "size:": "must be one value", "size=4": "must be a mapping",
+		"size: [1]": "bad.yaml:1:7: variable size must be one value", "size:": "must be one value", "size=4": "must be a mapping", "": "is empty",
 		"size: 1\nsize: 2": "bad.yaml:2", "sise: 1": `sets "sise", which the spec does not declare`,
 	} {
 		u.Write("bad.yaml", text)
