@@ -79,10 +79,10 @@ type Certificates struct {
 // Window is when a group may be disturbed.
 type Window struct {
 	Schedule string `json:"schedule"`
-	// Opens and Closes are those of the window that is open, or else of the next.
+	// Opens and Closes are those of the window that is open, or else of the next. One that is always open has no Closes.
 	Open   bool      `json:"open"`
 	Opens  time.Time `json:"opens"`
-	Closes time.Time `json:"closes"`
+	Closes time.Time `json:"closes,omitzero" required:"false"`
 	// Waits are what waits for it.
 	Waits []model.Wait `json:"waits,omitempty"`
 }

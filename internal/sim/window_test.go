@@ -22,7 +22,7 @@ func (a *author) addWindows() {
 // order makes a request, which may wait for a window or end such a wait.
 func (a *author) order(req engine.Request) error {
 	if d := a.diceFor("in window"); a.stack.Groups["db"].Window != nil {
-		req.InWindow = req.Kind.CanWait() && !req.Force && !req.AllAtOnce && !req.Done && d.chance(0.7)
+		req.InWindow = req.Kind.CanWait() && !req.Force && !req.DestroyData && !req.AllAtOnce && !req.Done && d.chance(0.7)
 		req.Now = req.Kind == engine.Resume && d.chance(0.3)
 	}
 	_, err := a.ask(req)

@@ -1,12 +1,15 @@
 package e2e
 
 import (
+	"bufio"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/spec/bundle"
@@ -49,7 +52,7 @@ func TestASavedPlanIsRefusedOnceItWouldDoOtherwise(t *testing.T) {
 	t.Parallel()
 	u := onCloud(t, `health: {command: [sh, -c, '[ ! -e "sick-$EBB_INSTANCE" ]']}`)
 	u.Run("apply")
-	u.Run("plan", "--var", "size=2", "--out", "p")
+	u.Expect(0, "./cloud.sh is not under `include`", "plan", "--var", "size=2", "--out", "p")
 	saved := u.Read("p")
 
 	u.Write("edited", strings.Replace(saved, `"size": "2"`, `"size": "1"`, 1))
@@ -57,7 +60,7 @@ func TestASavedPlanIsRefusedOnceItWouldDoOtherwise(t *testing.T) {
 	u.Write("cut", saved[:len(saved)/2])
 	u.Expect(2, "is not a whole plan", "apply", "--plan", "cut")
 	u.Expect(2, "cannot read the plan", "apply", "--plan", "")
-	u.Expect(2, "none of the others can be", "apply", "--plan", "p", "--var", "size=1")
+	u.Expect(2, "--var would change the plan", "apply", "--plan", "p", "--var", "size=1")
 	u.Expect(2, "is not overwritten", "plan", "--out", "ebb.yaml")
 
 	// No record has changed, but a shrink takes an unhealthy instance first.
@@ -155,6 +158,27 @@ func TestTheRolePlanRunsNothingAndReadsNothing(t *testing.T) {
 }
 
 var revision = regexp.MustCompile(`\b[0-9a-f]{8}\b`)
+
+func TestRevokingATokenEndsItsStreams(t *testing.T) {
+	t.Parallel()
+	u := ebbtest.New(t)
+	u.Write("ebb.yaml", strings.Replace(sleepers(), `[sleep, "1000"]`, `[sh, -c, "echo started; exec sleep 1000"]`, 1))
+	s := u.Serve("home")
+	s.Run("apply")
+	follow := s.Remote("reader", "--role", "read-only").Command(t.Context(), "logs", "-f", "web-1")
+	out, err := follow.StdoutPipe()
+	if err = errors.Join(err, follow.Start()); err != nil {
+		t.Fatal(err)
+	}
+	if line, err := bufio.NewReader(out).ReadString('\n'); line != "started\n" {
+		t.Fatalf("it printed %q: %v", line, err)
+	}
+	s.Run("token", "revoke", "reader")
+	limit := time.AfterFunc(ebbtest.Timeout, func() { _ = follow.Process.Kill() })
+	if _ = follow.Wait(); !limit.Stop() || follow.ProcessState.ExitCode() != 1 {
+		t.Errorf("the stream ended with %v", follow.ProcessState)
+	}
+}
 
 func TestAPlanSaysWhoseChangeItWouldReplace(t *testing.T) {
 	t.Parallel()

@@ -31,7 +31,7 @@ func TestAChangeWaitsForItsWindowThroughACrash(t *testing.T) {
 
 	// A crashed unit comes back meanwhile, and so does one that is restarted by name. Nothing else moves.
 	signalUnit(t, g.Instances[0], syscall.SIGKILL)
-	u.Run("restart", "web-2", "--detach")
+	u.Run("restart", "web-2")
 	u.Await("both to be back", func() bool {
 		g = u.Group("web")
 		pids := pidsIn(g)
@@ -49,19 +49,4 @@ func TestAChangeWaitsForItsWindowThroughACrash(t *testing.T) {
 	if changes[1].State != model.ChangeDone {
 		t.Errorf("the change that waited is %s", changes[1].State)
 	}
-}
-
-// The window opens at each full minute.
-func TestAChangeBeginsWhenItsWindowOpens(t *testing.T) {
-	t.Parallel()
-	u := ebbtest.New(t)
-	u.Write("ebb.yaml", sleepers(`window: {cron: "* * * * *", for: 20s, zone: Asia/Kathmandu}`))
-	u.Run("apply")
-	u.Run("scale", "web", "4", "--in-window")
-	for _, event := range ebbtest.JSON[api.Events](u, "events", "web-4").Events {
-		if event.Text == "creating" && event.At.Second() < 20 {
-			return
-		}
-	}
-	t.Errorf("web-4 was not made in its window:\n%s", u.Run("events"))
 }

@@ -43,13 +43,33 @@ func (who Caller) admit(req *engine.Request) error {
 		return api.Errorf(api.Forbidden, "%s is limited to stack %s, so it cannot use --all", who.Name, who.Stack)
 	case req.Stack != nil:
 		return who.mayTouch(req.Stack.Name)
-	case req.Kind != engine.PurgeVolume && req.Kind != engine.RestoreVolume && req.Kind != engine.CancelAction: // those name an ID
+	case !namesID(req.Kind):
 		req.Target, req.More = who.Limit(req.Target), slices.Clone(req.More)
 		for i, target := range req.More {
 			req.More[i] = who.Limit(target)
 		}
 	}
 	return nil
+}
+
+func namesID(kind engine.Kind) bool {
+	return kind == engine.PurgeVolume || kind == engine.RestoreVolume || kind == engine.CancelAction
+}
+
+// checkID refuses the ID of another stack's volume or action as it would an unknown one. The caller holds mu.
+func (c *Controller) checkID(req engine.Request, who Caller) error {
+	if who.Stack == "" || !namesID(req.Kind) {
+		return nil
+	}
+	if v := c.engine.Volumes().Get(req.Target); v != nil && v.Group.Stack() == who.Stack {
+		return nil
+	}
+	for _, g := range c.engine.Stack(who.Stack) {
+		if slices.ContainsFunc(g.Actions, func(a *model.Action) bool { return a.ID == req.Target }) {
+			return nil
+		}
+	}
+	return api.Errorf(api.NotFound, "stack %s has no volume or action %q", who.Stack, req.Target)
 }
 
 func (who Caller) mayTouch(stacks ...string) error {

@@ -59,7 +59,7 @@ func (d *draft) describe() {
 func (d *draft) noteOtherChanges() {
 	d.plan.Supersedes = d.superseded
 	for _, change := range d.superseded {
-		d.plan.Warnings = append(d.plan.Warnings, "this takes the place of "+describeChange(change)+", which is under way.")
+		d.plan.Warnings = append(d.plan.Warnings, "this takes the place of "+describeChange(change)+", which is under way. What is left of that is among the steps.")
 	}
 	if d.req.Kind == engine.Resume || d.req.Kind == engine.Rollback || d.req.Kind == engine.Destroy {
 		return
@@ -67,7 +67,7 @@ func (d *draft) noteOtherChanges() {
 	for _, ge := range d.edit.Groups {
 		steps := slices.ContainsFunc(d.plan.Steps, func(step api.Step) bool { return step.Group == ge.After.Key })
 		if steps && ge.Before != nil && ge.Before.Rollout.InWindow != nil && ge.After.Rollout.InWindow == nil {
-			d.plan.Grave = append(d.plan.Grave, fmt.Sprintf("stop waiting for the window of %s, also with what was asked for earlier", ge.After.Key))
+			d.plan.Grave = append(d.plan.Grave, fmt.Sprintf("stop waiting for the window of %s, also with what was asked for earlier (--in-window would keep it waiting)", ge.After.Key))
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -234,7 +235,7 @@ func (c *Controller) prepare(d *draft) (err error) {
 		c.pinMachines(d.req.Stack)
 		d.states = c.stackStates(d.req.Stack.Name)
 	}
-	if err := c.checkStates(d); err != nil {
+	if err := cmp.Or(c.checkID(d.req, d.who), c.checkStates(d)); err != nil {
 		return err
 	}
 	if d.edit, err = c.engine.Prepare(d.req); err != nil {

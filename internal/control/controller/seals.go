@@ -105,7 +105,7 @@ func (d *draft) checkSteps() error {
 	}
 	unseen := slices.DeleteFunc(slices.Concat(d.plan.Grave, d.outlook.Unagreed()), func(text string) bool { return agreesTo(d.saved.Consent, text) })
 	if len(unseen) > 0 {
-		return stale("as things stand it would also do this, which cannot be undone:\n%s", strings.Join(unseen[:min(len(unseen), maxDifferences)], "\n"))
+		return stale("as things stand it would do this, which it did not show and which cannot be undone:\n%s", strings.Join(unseen[:min(len(unseen), maxDifferences)], "\n"))
 	}
 	return nil
 }

@@ -110,7 +110,7 @@ func (c *Controller) groupView(g *plan.Group) api.Group {
 	}
 	if w, now := spec.Window, c.clock.now(); w != nil {
 		waits := slices.DeleteFunc(slices.Clone(g.Status.Waits), func(wait model.Wait) bool { return wait.Kind != model.WaitWindow })
-		view.Window = &api.Window{Schedule: w.String(), Open: !w.Closed(now), Opens: w.Opening(now), Closes: w.Opening(now).Add(w.For.Std()), Waits: waits}
+		view.Window = &api.Window{Schedule: w.String(), Open: !w.Closed(now), Opens: w.Opening(now), Closes: w.Closing(now), Waits: waits}
 	}
 	for _, l := range g.Facts.Strays[:min(len(g.Facts.Strays), 20)] {
 		view.Strays = append(view.Strays, strayName(l))

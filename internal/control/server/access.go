@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"example.com/ebb/internal/adapter/sleep"
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/api/trust"
 	"example.com/ebb/internal/control/controller"
@@ -32,14 +33,12 @@ const (
 	forwardedHeader = "Ebb-Forwarded"
 	// leaderTimeout is how long a request waits for there to be a leader.
 	leaderTimeout = 5 * time.Second
+	// tokenPace is how often the token of a long request is checked again.
+	tokenPace = 2 * time.Second
 )
 
 // asker is who has sent a request.
-type asker struct {
-	controller.Caller
-	// expires is when its token does, if ever.
-	expires time.Time
-}
+type asker = controller.Caller
 
 type (
 	askerKey      struct{}
@@ -69,7 +68,7 @@ func ownedByUs(info os.FileInfo) bool {
 
 // local serves the socket, which only the home's owner can open.
 func (s *server) local(next http.Handler) http.Handler {
-	owner := asker{Caller: controller.Caller{Name: "user " + strconv.Itoa(os.Geteuid()), Role: api.Admin}}
+	owner := asker{Name: "user " + strconv.Itoa(os.Geteuid()), Role: api.Admin}
 	if u, err := user.Current(); err == nil {
 		owner.Name = u.Username
 	}
@@ -85,20 +84,30 @@ func (s *server) remote(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		who, refusal := s.identify(r, failures, requests)
 		if refusal == nil {
-			refusal = authorize(who.Caller, r)
+			refusal = authorize(who, r)
 		}
 		if refusal != nil {
 			refuse(w, refusal)
 			return
 		}
 		ctx := context.WithValue(r.Context(), askerKey{}, who)
-		if !who.expires.IsZero() { // a stream ends with its token
-			var cancel func()
-			ctx, cancel = context.WithDeadline(ctx, who.expires)
-			defer cancel()
+		if len(r.TLS.VerifiedChains) == 0 {
+			var end context.CancelCauseFunc
+			ctx, end = context.WithCancelCause(ctx)
+			defer end(nil)
+			go s.watchToken(r.Clone(ctx), end)
 		}
 		s.dispatch(w, r.WithContext(ctx), next)
 	})
+}
+
+// watchToken ends a request that outlasts its token, such as a stream.
+func (s *server) watchToken(r *http.Request, end context.CancelCauseFunc) {
+	for sleep.For(r.Context(), tokenPace) == nil {
+		if _, refusal := s.authenticate(r); refusal != nil && refusal.Code == api.Unauthorized {
+			end(refusal)
+		}
+	}
 }
 
 func (s *server) identify(r *http.Request, failures, requests *limiter) (asker, *api.Error) {
@@ -106,10 +115,10 @@ func (s *server) identify(r *http.Request, failures, requests *limiter) (asker, 
 	busy := api.Errorf(api.Busy, "too many requests; try again shortly")
 	switch {
 	case len(r.TLS.VerifiedChains) > 0:
-		return asker{Caller: controller.Caller{
+		return asker{
 			Name: cmp.Or(r.Header.Get(askerHeader), r.TLS.VerifiedChains[0][0].Subject.CommonName),
 			Role: cmp.Or(api.Role(r.Header.Get(roleHeader)), api.Admin), Stack: r.Header.Get(stackHeader),
-		}}, nil
+		}, nil
 	case r.Header.Get("Authorization") == "":
 		return asker{}, api.Errorf(api.Unauthorized, "this needs a token; set EBB_TOKEN")
 	}
@@ -137,7 +146,7 @@ func (s *server) authenticate(r *http.Request) (asker, *api.Error) {
 		case token.Expired(time.Now()):
 			return asker{}, api.Errorf(api.Unauthorized, "the token %s expired at %s", token.Name, token.Expires.UTC().Format("2006-01-02 15:04:05 UTC"))
 		default:
-			return asker{controller.Caller{Name: "token " + token.Name, Role: token.Role, Stack: token.Stack}, token.Expires}, nil
+			return asker{Name: "token " + token.Name, Role: token.Role, Stack: token.Stack}, nil
 		}
 	}
 	return asker{}, api.Errorf(api.Unauthorized, "the token is unknown, or has been revoked")
@@ -219,7 +228,7 @@ func (s *server) forward(w http.ResponseWriter, r *http.Request, now standing) {
 		err = errors.Join(err, errors.New("it was started without --listen"))
 	}
 	failed := func(w http.ResponseWriter, _ *http.Request, err error) {
-		refuse(w, unavailable("cannot reach the leading controller "+now.leader.Name+": "+err.Error()))
+		refuse(w, asAPIError(errors.Join(context.Cause(r.Context()), unavailable("cannot reach the leading controller "+now.leader.Name+": "+err.Error()))))
 	}
 	if err != nil {
 		failed(w, r, err)

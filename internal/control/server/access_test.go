@@ -107,6 +107,8 @@ func TestATokenOfOneStackSeesAndChangesNoOther(t *testing.T) {
 	c.want(http.StatusNotFound, "stack shop has no", "GET /v1/logs?target=bank/db/db-1", "")
 	c.want(http.StatusNotFound, "stack shop has no", "GET /v1/admin/connect?target=bank/db", "")
 	c.want(http.StatusNotFound, "stack shop has no", "POST /v1/admin/hooks", `{"target": "bank/db/db-1", "hook": "drain"}`)
+	action := answer[api.Accepted](r.owner, "POST /v1/changes", `{"kind": "run", "target": "bank/db", "command": ["true"]}`).Actions[0]
+	c.want(http.StatusNotFound, "stack shop has no", "POST /v1/changes", `{"kind": "cancel", "target": "`+action+`"}`)
 	c.want(http.StatusForbidden, "concerns bank", "POST /v1/check", `{"text": "{version: 1, stack: bank, groups: {db: {size: 1, provider: none}}}"}`)
 	before := r.owner.want(http.StatusOK, "", "GET /v1/changes?target=bank", "")
 	for _, route := range []string{"POST /v1/plan", "POST /v1/changes"} {
@@ -134,9 +136,7 @@ func TestATokenEndsAtItsExpiry(t *testing.T) {
 
 	brief := r.remote(answer[api.Token](r.owner, "POST /v1/admin/tokens", until(time.Now().Add(3*time.Second))).Secret)
 	// No event comes, so only the token's end can end this before the client gives up.
-	if status, text := brief.ask("GET /v1/events?after=1000&wait=60", ""); status == http.StatusOK {
-		t.Errorf("a question outlived its token: %s", text)
-	}
+	brief.want(http.StatusUnauthorized, "expired at", "GET /v1/events?after=1000&wait=60", "")
 	brief.want(http.StatusUnauthorized, "expired at", "GET /v1/status", "")
 }
 

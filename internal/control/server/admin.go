@@ -19,7 +19,7 @@ func (s *server) adminRoutes(routes huma.API) {
 		return s.describe(), nil
 	})
 	handle(routes, "GET /v1/caller", "Show who asks, and with which role", func(ctx context.Context, _ *api.Nothing) (*api.Caller, error) {
-		return new(api.Caller(askerOf(ctx).Caller)), nil
+		return new(api.Caller(askerOf(ctx))), nil
 	})
 	handle(routes, "POST /v1/controller/lacks", "Show which of these the controller that is asked does not have", func(_ context.Context, in *carrying[api.Needs]) (*api.Needs, error) {
 		files, variables := driver.Lacks(in.Body.Files, in.Body.Variables)

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -96,6 +97,9 @@ func operation(route, summary string) huma.Operation {
 func handle[In, Out any](routes huma.API, route, summary string, do func(context.Context, *In) (*Out, error)) {
 	huma.Register(routes, operation(route, summary), func(ctx context.Context, in *In) (*carrying[*Out], error) {
 		out, err := do(ctx, in)
+		if errors.Is(err, context.Canceled) {
+			err = cmp.Or(context.Cause(ctx), err)
+		}
 		if err != nil {
 			return nil, asAPIError(err)
 		}
@@ -176,7 +180,7 @@ func groupRoutes(routes huma.API) {
 		return c.Snapshots(ctx, in.Target)
 	})
 	ask(routes, "POST /v1/snapshots/verify", "Load a stored snapshot into a throwaway server", func(ctx context.Context, c C, in *carrying[api.Verification]) (*model.Snapshot, error) {
-		return c.VerifySnapshot(ctx, &in.Body, askerOf(ctx).Caller)
+		return c.VerifySnapshot(ctx, &in.Body, askerOf(ctx))
 	})
 	ask(routes, "GET /v1/drains", "List recent drains, with the counts that they reported", func(_ context.Context, c C, in *Targeted) (*api.Drains, error) {
 		return c.Drains(in.Target)
@@ -212,13 +216,13 @@ func groupRoutes(routes huma.API) {
 		return c.RunHook(ctx, &in.Body, askerOf(ctx).Name)
 	})
 	ask(routes, "POST /v1/plan", "Show what a request would do", func(ctx context.Context, c C, in *carrying[api.Request]) (*api.Plan, error) {
-		return c.Plan(ctx, &in.Body, askerOf(ctx).Caller)
+		return c.Plan(ctx, &in.Body, askerOf(ctx))
 	})
 	ask(routes, "POST /v1/check", "Try the hosts of a spec", func(ctx context.Context, c C, in *carrying[api.Spec]) (*api.Check, error) {
-		return c.Check(ctx, &in.Body, askerOf(ctx).Caller)
+		return c.Check(ctx, &in.Body, askerOf(ctx))
 	})
 	ask(routes, "POST /v1/changes", "Ask for a change", func(ctx context.Context, c C, in *carrying[api.Request]) (*api.Accepted, error) {
-		return c.Submit(ctx, &in.Body, askerOf(ctx).Caller)
+		return c.Submit(ctx, &in.Body, askerOf(ctx))
 	})
 	huma.Register(routes, operation("GET /v1/logs", "Read the output of a unit"), readLogs)
 }
@@ -251,9 +255,9 @@ func stream(contentType string, write func(context.Context, io.Writer) error) *h
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		out := &flusher{w: w}
 		switch err := write(r.Context(), out); {
-		case err == nil || r.Context().Err() != nil:
+		case (err == nil || r.Context().Err() != nil) && !errors.As(context.Cause(r.Context()), new(*api.Error)): // unless its token has ended
 		case !out.began:
-			refuse(w, asAPIError(err))
+			refuse(w, asAPIError(cmp.Or(context.Cause(r.Context()), err)))
 		default:
 			panic(http.ErrAbortHandler)
 		}

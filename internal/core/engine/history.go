@@ -146,19 +146,23 @@ func (e *Engine) addChange(change *model.Change) {
 
 // endChanges tells the changes that wait for a group that it has come to an end.
 func (e *Engine) endChanges(g *plan.Group, gone bool) {
-	if g.Status.Outcome == "" || len(g.Group.Changes) == 0 || !gone && g.Status.Outcome == model.ChangeDone && g.GuestsComingBack() {
+	outcome, reason, ending := g.Status.Outcome, g.Status.Reason, g.Group.Changes
+	if g.Status.OnlyWindow {
+		outcome, reason, ending = model.ChangeDone, "", e.aheadOfWindow(ending)
+	}
+	if outcome == "" || len(ending) == 0 || !gone && outcome == model.ChangeDone && g.GuestsComingBack() {
 		return
 	}
 	maintains := func(id uint64) bool { return e.Change(id) != nil && Kind(e.Change(id).Kind) == Maintain }
-	if !gone && g.Status.Outcome == model.ChangeDone && slices.ContainsFunc(g.Group.Changes, maintains) && g.TwinsComingBack() {
+	if !gone && outcome == model.ChangeDone && slices.ContainsFunc(ending, maintains) && g.TwinsComingBack() {
 		return
 	}
-	for _, id := range g.Group.Changes {
-		e.closeGroup(id, g.Group.Key, g.Status.Outcome, g.Status.Reason)
+	for _, id := range ending {
+		e.closeGroup(id, g.Group.Key, outcome, reason)
 	}
 	if !gone {
 		record := *g.Group
-		record.Changes, g.Group = nil, &record
+		record.Changes, g.Group = slices.DeleteFunc(slices.Clone(record.Changes), func(id uint64) bool { return slices.Contains(ending, id) }), &record
 		e.pending.add(&model.Writes{Groups: model.Delta[model.Group]{Put: []*model.Group{&record}}})
 	}
 }

@@ -143,9 +143,9 @@ type Edit struct {
 	byKey   map[model.GroupKey]*GroupEdit
 	volumes []*model.Volume
 	// instant says that the change is done once it is stored.
-	instant   bool
-	allAtOnce bool
-	by, key   string
+	instant             bool
+	allAtOnce, inWindow bool
+	by, key             string
 }
 
 // GroupEdit is one group's part of an Edit.
@@ -168,7 +168,7 @@ func (e *Engine) Prepare(req Request) (*Edit, error) {
 }
 
 func (e *Engine) prepare(req Request) (*Edit, error) {
-	ed := &Edit{Kind: req.Kind, Target: req.Target, by: req.By, key: req.Key, e: e, byKey: map[model.GroupKey]*GroupEdit{}}
+	ed := &Edit{Kind: req.Kind, Target: req.Target, by: req.By, key: req.Key, inWindow: req.InWindow, e: e, byKey: map[model.GroupKey]*GroupEdit{}}
 	var err error
 	switch req.Kind {
 	case Apply, Update:
@@ -344,7 +344,7 @@ func (e *Engine) enact(ed *Edit) *model.Change {
 	e.history.lastChange++
 	change := &model.Change{
 		ID: e.history.lastChange, Kind: string(ed.Kind), Target: ed.Target, Summary: ed.Summary,
-		State: model.ChangeRunning, Began: e.now, By: ed.by, Key: ed.key,
+		State: model.ChangeRunning, Began: e.now, By: ed.by, Key: ed.key, InWindow: ed.inWindow,
 	}
 	w := model.Writes{Volumes: model.Delta[model.Volume]{Put: ed.volumes}}
 	for _, ge := range ed.Groups {
@@ -372,7 +372,7 @@ func (e *Engine) enact(ed *Edit) *model.Change {
 			w.Volumes.Drop = append(w.Volumes.Drop, e.leftoversOf(ge.instances)...)
 		}
 		g.Group, g.Instances = &record, mergeInstances(g.Instances, ge.instances)
-		g.Status.State, g.Status.Outcome = model.Working, ""
+		g.Status.State, g.Status.Outcome, g.Status.OnlyWindow = model.Working, "", false
 		w.Groups.Put = append(w.Groups.Put, &record)
 		w.Instances.Put = append(w.Instances.Put, ge.instances...)
 		for _, v := range ed.volumes {

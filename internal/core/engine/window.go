@@ -18,8 +18,8 @@ func (ed *Edit) applyWindow(req Request) error {
 	switch {
 	case req.Now && req.Kind != Resume:
 		return errorf(Invalid, "only resume takes --now")
-	case req.InWindow && (!req.Kind.CanWait() || req.Force || req.AllAtOnce || req.Done || req.Member != ""):
-		return errorf(Invalid, "--in-window goes with apply, update, scale, remove, replace, restart and maintain, and not with --force, --all-at-once, --member or --done")
+	case req.InWindow && (!req.Kind.CanWait() || req.Force || req.DestroyData || req.AllAtOnce || req.Done || req.Member != ""):
+		return errorf(Invalid, "--in-window goes with apply, update, scale, remove, replace, restart and maintain, and not with --force, --destroy-data, --all-at-once, --member or --done")
 	}
 	for _, ge := range ed.Groups {
 		switch held := ge.After.Rollout.InWindow; {
@@ -31,7 +31,7 @@ func (ed *Edit) applyWindow(req Request) error {
 		case req.Now || ge.changesAll(req.Kind):
 			ge.After.Rollout.InWindow, ge.changed = nil, true
 		case len(ge.instances) > 0:
-			size := held.Size + ge.After.Spec.Size - ge.Before.Spec.Size
+			size := max(held.Size+ge.After.Spec.Size-ge.Before.Spec.Size, min(held.Size, 1)) // the last member needs a successor
 			ge.After.Rollout.InWindow = &model.InWindow{Size: size, Except: held.Except.With(numbersOf(ge.instances))}
 		}
 	}
@@ -74,18 +74,34 @@ func (ed *Edit) waitForWindow(ge *GroupEdit) error {
 	return nil
 }
 
+// aheadOfWindow returns those of a group's changes that name instances, and came after all that wait for its window.
+func (e *Engine) aheadOfWindow(changes []uint64) (ahead []uint64) {
+	for _, id := range changes {
+		switch change := e.Change(id); {
+		case change == nil:
+		case change.InWindow:
+			ahead = nil
+		case slices.Contains([]Kind{Remove, Replace, Restart, Stop, Start, Maintain}, Kind(change.Kind)):
+			ahead = append(ahead, id)
+		}
+	}
+	return ahead
+}
+
 // noteWindows says which groups wait, and until when.
 func (ed *Edit) noteWindows() {
 	for _, key := range ed.Scope() {
 		g := ed.after(key)
 		if w := g.Spec.Window; g.Rollout.InWindow != nil && w != nil && ed.Kind.TakesSteps() {
 			opening := w.Opening(ed.e.now)
-			note := fmt.Sprintf("the window of %s is open until %s; steps that have not begun by then wait for the next", key, w.Format(opening.Add(w.For.Std())))
+			note := fmt.Sprintf("the window of %s is open", key)
 			if w.Closed(ed.e.now) {
 				note = fmt.Sprintf("the steps of %s wait for its window, which opens %s", key, w.Format(opening))
+			} else if closing := w.Closing(ed.e.now); !closing.IsZero() {
+				note += " until " + w.Format(closing) + "; steps that have not begun by then wait for the next"
 			}
 			if len(g.Rollout.InWindow.Except) > 0 {
-				note += ". Those on instances that were named without --in-window do not wait"
+				note += ". What was asked of named instances without --in-window does not wait"
 			}
 			ed.Notes = append(ed.Notes, note)
 		}

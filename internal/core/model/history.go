@@ -12,12 +12,14 @@ type Change struct {
 	Target  string `json:"target"`
 	Summary string `json:"summary,omitempty"`
 	// By is who asked. Key is the asker's name for the request, by which a repeat is known.
-	By     string      `json:"by,omitempty"`
-	Key    string      `json:"key,omitempty"`
-	State  ChangeState `json:"state"`
-	Reason string      `json:"reason,omitempty"`
-	Began  time.Time   `json:"began"`
-	Ended  time.Time   `json:"ended,omitzero"`
+	By  string `json:"by,omitempty"`
+	Key string `json:"key,omitempty"`
+	// InWindow says that it was sent with --in-window.
+	InWindow bool        `json:"inWindow,omitempty"`
+	State    ChangeState `json:"state"`
+	Reason   string      `json:"reason,omitempty"`
+	Began    time.Time   `json:"began"`
+	Ended    time.Time   `json:"ended,omitzero"`
 	// Groups lists the groups that it concerns, and Open those that it still waits for.
 	Groups []GroupKey `json:"groups,omitempty"`
 	Open   []GroupKey `json:"open,omitempty"`

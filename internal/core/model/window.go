@@ -59,6 +59,16 @@ func (w *Window) Closed(now time.Time) bool {
 	return opening.IsZero() || opening.After(now)
 }
 
+// Closing returns the end of the window that Opening begins, with all that overlap it. It is zero if a thousand do.
+func (w *Window) Closing(now time.Time) time.Time {
+	for range 1000 {
+		if now = w.Opening(now).Add(w.For.Std()); w.Closed(now) {
+			return now
+		}
+	}
+	return time.Time{}
+}
+
 // Format writes a time in the window's zone.
 func (w *Window) Format(t time.Time) string {
 	return t.In(w.schedule.Location).Format("Mon 2 Jan 2006 15:04 MST")

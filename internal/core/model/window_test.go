@@ -22,3 +22,13 @@ func TestAWindowKeepsToItsZoneAfterItIsStored(t *testing.T) {
 		}
 	}
 }
+
+func TestWindowsThatOverlapCloseTogether(t *testing.T) {
+	now := time.Date(2027, 1, 2, 7, 6, 0, 0, time.UTC)
+	for cron, want := range map[string]time.Time{"0 6-8 * * *": now.Add(174 * time.Minute), "0 12 * * *": now.Add(414 * time.Minute), "0 * * * *": {}} {
+		w := model.Window{Cron: cron, For: model.Duration(2 * time.Hour)}
+		if err := w.Compile(); err != nil || !w.Closing(now).Equal(want) {
+			t.Errorf("%s closes at %s, want %s (%v)", cron, w.Closing(now), want, err)
+		}
+	}
+}

@@ -116,8 +116,11 @@ func (p *pass) beginStarts() {
 // in this pass waits for the next.
 func (p *pass) beginRestarts() {
 	c := chooser{p.snapshot}
-	for _, m := range p.inOrder(func(m *member) bool { return m.serving() && m.restartReason != "" && m.stored.Phase == model.Serving }) {
-		if p.working = true; !p.takeRoom() || p.hold(c.mayRestart(m)) {
+	for _, m := range p.inOrder(func(m *member) bool { return m.serving() && m.restartReason != "" }) {
+		if p.working = true; m.stored.Phase != model.Serving {
+			continue
+		}
+		if !p.takeRoom() || p.hold(c.mayRestart(m)) {
 			return
 		}
 		p.beginRestart(m, model.Exit{Reason: m.restartReason, Mode: c.restartMode(m)})

@@ -150,8 +150,11 @@ func (s *snapshot) blocked(m *member, kind model.WaitKind, what string, advice .
 
 // moreThanRepair reports whether work on an instance, or the group's growth, has been asked for.
 func (s *snapshot) moreThanRepair(m *member) bool {
-	if m == nil {
-		return !s.postponed && (len(s.g.Changes) > 0 || s.g.Good != s.spec)
+	switch {
+	case m == nil && s.postponed:
+		return s.anyMember(func(m *member) bool { return m.removeReason != "" && m.removeReason != model.ForRepair })
+	case m == nil:
+		return len(s.g.Changes) > 0 || s.g.Good != s.spec
 	}
 	// A repair that cannot begin also holds up whatever is next in line, and a host that waits for its guest to stop.
 	return m.removeReason != model.ForRepair || s.anyMember(func(m *member) bool {

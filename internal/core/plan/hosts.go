@@ -201,7 +201,7 @@ func (g *Group) GuestsComingBack() bool {
 			bare := in.Phase == model.Serving && found.Possible && found.State != facts.SwitchedOn && guests.Group.SpecOf(in).WantsSupervision()
 			return bare || in.Phase == model.Stopped || in.Phase == model.Restarting
 		}
-		return guests.RunsOn(g) && (guests.Status.Outcome == "" && slices.ContainsFunc(guests.Instances, off) || guests.GuestsComingBack())
+		return guests.RunsOn(g) && (guests.Status.Outcome == "" && !guests.Status.OnlyWindow && slices.ContainsFunc(guests.Instances, off) || guests.GuestsComingBack())
 	})
 }
 

@@ -30,6 +30,8 @@ type Status struct {
 	// Stuck says that nothing moves until a person answers here or in a group that this one waits
 	// for. It is ChangeHalted or ChangePaused, or empty.
 	Stuck model.ChangeState
+	// OnlyWindow says that all is done but what waits for the window.
+	OnlyWindow bool
 	// timed says that a wait has a deadline, and deferred that one is for another group or for a set time.
 	timed, deferred bool
 }

@@ -10,10 +10,11 @@ import (
 // While a group's window is closed, the classifier takes back the reasons that a change sent with
 // --in-window has given. The other stages then see only repairs and the steps under way (20).
 
-// waitsForWindow reports whether the change under way may not begin a step on the instance now.
-func (s *snapshot) waitsForWindow(m *member) bool {
+// waitsForWindow reports whether the change under way may not begin a step on the instance now. asked says
+// that a person has named the instance for that step.
+func (s *snapshot) waitsForWindow(m *member, asked bool) bool {
 	held := s.g.Rollout.InWindow
-	return s.closed && held != nil && !held.Except.Has(m.Number)
+	return s.closed && held != nil && (!asked || !held.Except.Has(m.Number))
 }
 
 // takesChange reports whether the instance is out of service for a change, or cannot return to service without one.
@@ -32,7 +33,7 @@ func (c classifier) postponeRemovals() {
 	staying := 0
 	for _, m := range c.members {
 		ofChange := m.removeReason == model.ForShrink || m.removeReason == model.ForReplace || m.removeReason == model.ForUpdate
-		if ofChange && c.waitsForWindow(m) && !m.takesChange() && !c.skipsBudget(m) && !c.evicted(m) {
+		if ofChange && c.waitsForWindow(m, m.asksToGo()) && !m.takesChange() && !c.skipsBudget(m) && !c.evicted(m) {
 			leavers = append(leavers, m)
 		}
 		staying += oneIf(m.alive() && m.removeReason == "")
@@ -57,7 +58,7 @@ func (c classifier) postponeRemovals() {
 
 // postponeRestart leaves a restart that the instance's host needs.
 func (c classifier) postponeRestart(m *member) {
-	if m.restartReason != "" && m.restartReason != model.ForStop && m.serving() && c.waitsForWindow(m) && !m.hostRestarts() && !c.lent[m.Address] {
+	if m.restartReason != "" && m.restartReason != model.ForStop && m.serving() && c.waitsForWindow(m, m.Asked != "") && !m.hostRestarts() && !c.lent[m.Address] {
 		m.restartReason, c.postponed = "", true
 	}
 }
@@ -99,7 +100,7 @@ func (s *snapshot) awaitWindow(what string, remedy advice) *hold {
 // listWindow adds what waits for the window. Of those, only a change keeps the group from settling.
 func (r *reporter) listWindow() {
 	if r.postponed && r.Stuck == "" {
-		if r.Outcome, r.resting = "", false; r.in.Forecast {
+		if r.OnlyWindow, r.Outcome, r.resting = r.Outcome == model.ChangeDone, "", false; r.in.Forecast {
 			r.Outcome = model.ChangePaused
 		}
 		h := r.awaitWindow("go on with its change", offer(model.Ebb("Go on now", "resume", string(r.g.Key), "--now")))

@@ -55,6 +55,8 @@ type Group struct {
 	Reason string            `json:"reason,omitempty"`
 	// Blocked is the kind of wait that it halts on, if the request makes it halt.
 	Blocked model.WaitKind `json:"blocked,omitempty"`
+	// Later says that it halts only once a window has opened.
+	Later bool `json:"-"`
 	// Remedies would let it finish.
 	Remedies model.Remedies `json:"remedies,omitempty"`
 	// Leavers holds the IDs of the existing instances that a shrink or a named removal takes.
@@ -140,6 +142,9 @@ func (o *Outlook) Refusal(ed *engine.Edit, req engine.Request) error {
 		return nil
 	}
 	for _, g := range o.Groups {
+		if g.Later && !req.InWindow { // what is asked for now can be done, and there is time to fix the rest
+			continue
+		}
 		tearsDown := req.Kind == engine.Destroy && slices.ContainsFunc(ed.Groups, func(ge *engine.GroupEdit) bool {
 			return ge.After.Key == g.Key && ge.After.Life != model.Alive
 		})
@@ -184,6 +189,7 @@ func (f *Forecast) run(fork *engine.Engine) Outlook {
 		}
 		if wake.IsZero() || log.ended() {
 			if fork.EndWindows(f.scope) { // what does not wait has come first, as it will
+				log.later = true
 				continue
 			}
 			return log.outlook(false)

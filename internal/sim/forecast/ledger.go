@@ -22,6 +22,8 @@ type ledger struct {
 	latest map[string]int
 	// doomed holds the volumes whose deletion needs no step of its own any more.
 	doomed map[string]bool
+	// later says that the steps which waited for a window have been let go.
+	later bool
 }
 
 // account is one group's part of a ledger.
@@ -112,7 +114,7 @@ func (l *ledger) note(batch *engine.Batch) {
 	for _, g := range batch.Writes.Groups.Put {
 		a := l.accounts[g.Key]
 		if l.noteStage(a, g); g.Halt != nil && g.Halt != a.halt && a.stop.For == "" {
-			a.stop, a.stopped = l.fork.Waits(a.g)[0], l.fork.Remaining(a.g).Remove
+			a.stop, a.stopped, a.Later = l.fork.Waits(a.g)[0], l.fork.Remaining(a.g).Remove, l.later
 		}
 	}
 	for _, v := range batch.Writes.Volumes.Put {

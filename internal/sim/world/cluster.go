@@ -323,6 +323,9 @@ func (w *World) view(scene *model.Scene) model.ClusterView {
 		view.Settled, view.Reason = false, "a replica is catching up"
 	case c.chores > 0 && spec.Does(model.OpTend):
 		view.Chore = "even out its data, with " + model.Count(c.chores, "move") + " left"
+		if spec.Window != nil {
+			view.ChoreKind = model.ChoreUpkeep
+		}
 	}
 	if spec.Flavored() {
 		view.Strays = c.straysOf(scene)

@@ -30,6 +30,7 @@ func (a *app) planCommand() *cobra.Command {
 			}
 			plan, err := send[api.Plan](cmd.Context(), a, http.MethodPost, "/v1/plan", req)
 			if err == nil && saves {
+				plan.Warnings = append(plan.Warnings, uncarriedPrograms(req.Spec, stack)...)
 				err = writePlan(out, req, plan)
 			}
 			if err == nil && a.output == "markdown" {
@@ -155,7 +156,7 @@ func markdown(p *api.Plan) string {
 	case grave > 0:
 		fmt.Fprintf(&page, "**%s cannot be undone.**", model.Count(grave, "step"))
 	default:
-		page.WriteString("No step is final.")
+		page.WriteString("Each step can be undone.")
 	}
 	if len(p.Warnings) > 0 {
 		fmt.Fprintf(&page, " **%s below.**", model.Count(len(p.Warnings), "warning"))

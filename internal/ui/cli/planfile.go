@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"example.com/ebb/internal/adapter"
 	"example.com/ebb/internal/api"
@@ -49,6 +51,25 @@ func checkSavable(out string, file *api.Spec, stack *model.StackSpec) error {
 		}
 	}
 	return nil
+}
+
+// uncarriedPrograms warns of each program in the spec's folder that the spec names and does not include.
+func uncarriedPrograms(file *api.Spec, stack *model.StackSpec) (warnings []string) {
+	included, _ := bundle.Files(file.Included) // it has just been packed, or is empty
+	groups, _ := json.Marshal(stack.Groups)    // plain data
+	for words := json.NewDecoder(bytes.NewReader(groups)); ; {
+		token, err := words.Token()
+		if err != nil {
+			return slices.Compact(slices.Sorted(slices.Values(warnings)))
+		}
+		path, _ := token.(string)
+		if _, carried := included[filepath.Clean(path)]; carried || !strings.Contains(path, "/") || !filepath.IsLocal(path) {
+			continue
+		}
+		if info, err := os.Stat(filepath.Join(file.Dir, path)); err == nil && info.Mode().IsRegular() && info.Mode()&0o100 != 0 {
+			warnings = append(warnings, path+" is not under `include`, so the saved plan does not carry it, and runs whatever the controller finds there.")
+		}
+	}
 }
 
 func writePlan(path string, req api.Request, plan *api.Plan) error {

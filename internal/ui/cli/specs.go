@@ -180,15 +180,17 @@ func (a *app) applyCommand() *cobra.Command {
 	flags.register(cmd)
 	applyFlags(cmd, req)
 	saved := cmd.Flags().String("plan", "", "apply just the plan in this `file`, without asking; exit with 3 if it is stale")
-	for _, flag := range []string{"file", "var", "var-file", "prune", "keep-size", "resume"} {
-		cmd.MarkFlagsMutuallyExclusive("plan", flag)
-	}
 	return a.changing(cmd, req, func([]string) error {
-		if cmd.Flags().Changed("plan") {
-			return readPlan(*saved, req)
+		if !cmd.Flags().Changed("plan") {
+			_, err := a.specRequest(&flags, req)
+			return err
 		}
-		_, err := a.specRequest(&flags, req)
-		return err
+		for _, flag := range []string{"file", "var", "var-file", "prune", "keep-size", "resume"} {
+			if cmd.Flags().Changed(flag) {
+				return exitf(exitUsage, "--%s would change the plan, so give it to `ebb plan --out` and not to `ebb apply --plan`", flag)
+			}
+		}
+		return readPlan(*saved, req)
 	})
 }
 

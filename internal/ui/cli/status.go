@@ -188,11 +188,13 @@ func (s *screen) window(g api.Group) {
 			s.line("  It waits for %s.", wait.For)
 		}
 	}
-	if w.Open {
-		s.line("  %s", s.paint(dim, fmt.Sprintf("Its window is open for %s more (%s).", span(time.Until(w.Closes)), w.Schedule)))
-	} else {
-		s.line("  %s", s.paint(dim, fmt.Sprintf("Its window opens in %s (%s).", span(time.Until(w.Opens)), w.Schedule)))
+	state := "is open"
+	if !w.Open {
+		state = "opens in " + span(time.Until(w.Opens))
+	} else if !w.Closes.IsZero() {
+		state += " for " + span(time.Until(w.Closes)) + " more"
 	}
+	s.line("  %s", s.paint(dim, fmt.Sprintf("Its window %s (%s).", state, w.Schedule)))
 }
 
 func instanceRow(g api.Group, in api.Instance, columns int) row {

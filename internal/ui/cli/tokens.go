@@ -3,6 +3,7 @@ package cli
 import (
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
@@ -76,6 +77,11 @@ func (a *app) createTokenCommand() *cobra.Command {
 			made, err := send[api.Token](cmd.Context(), a, http.MethodPost, tokensPath, token)
 			if err != nil {
 				return err
+			}
+			if stack != "" {
+				if _, err := get[api.Status](cmd.Context(), a, "/v1/status", url.Values{"target": {stack}, "limit": {"-1"}}); notFound(err) {
+					a.errs.line("Note: there is no stack %s yet.", stack)
+				}
 			}
 			return show(a, made, func() { a.out.line("%s", made.Secret) })
 		},

@@ -69,7 +69,7 @@ const dates = ({ key, certificates: c, rotation, snapshots: s, restoring, window
   Rotating: rotation && `${rotation.what}, at the stage ${rotation.stage} for ${since(rotation.since)}`,
   'Last snapshot': s && [h('a', { href: href('snapshots', key) }, s.last ? `${since(s.lastAt)} ago` : 'none yet'), s.taking && h('span.muted', ' · one is being taken')],
   Restoring: restoring,
-  [w?.open ? 'Window closes' : 'Window opens']: w && h('span', { title: w.schedule }, due(w.open ? w.closes : w.opens)),
+  [w?.open ? 'Window closes' : 'Window opens']: w && h('span', { title: w.schedule }, w.open ? w.closes && due(w.closes) || 'never' : due(w.opens)),
 });
 
 function draw(data, { target, query }) {
