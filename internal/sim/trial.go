@@ -222,8 +222,8 @@ func (s *sim) demandSilence() {
 		}
 		s.rest(s.timeout())
 	}
-	awaitsWindow := func(g *plan.Group) bool {
-		return slices.ContainsFunc(g.Status.Waits, func(w model.Wait) bool { return w.Kind == model.WaitWindow })
+	awaitsWindow := func(g *plan.Group) bool { // a cluster that is catching up does not show its chore
+		return g.Group.Spec.Window != nil && g.Status.State == model.Degraded || slices.ContainsFunc(g.Status.Waits, func(w model.Wait) bool { return w.Kind == model.WaitWindow })
 	}
 	if !s.run(s.timeout()+time.Hour, func() bool { return s.atRest() && !slices.ContainsFunc(s.engine.Groups(), awaitsWindow) }) {
 		s.check.Fail(check.ItFinishes, "what waits for a window is never done")

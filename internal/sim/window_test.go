@@ -15,7 +15,11 @@ func (a *author) addWindows() {
 		if err := w.Compile(); err != nil {
 			panic(err)
 		}
-		a.stack.Groups[name].Window = w
+		g := a.stack.Groups[name]
+		if g.Window = w; g.Traits.Access.Issues() {
+			// A renewal restarts the deadline of a host that waits for its guests. It must not fall late in every window.
+			g.Traits.Access.ValidFor += seconds(3)
+		}
 	}
 }
 

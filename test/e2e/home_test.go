@@ -3,12 +3,14 @@ package e2e
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"example.com/ebb/internal/control/home"
@@ -189,4 +191,29 @@ func TestFlagsThatDoNotWorkAreNotRemembered(t *testing.T) {
 	u := ebbtest.New(t)
 	u.Expect(1, "cannot open the remote API", "serve", "--listen", "127.0.0.1:99999")
 	u.Run("status")
+}
+
+func TestACommandTellsOfAFrozenControllerAndGoesOnWithTheNext(t *testing.T) {
+	t.Parallel()
+	u := ebbtest.New(t)
+	u.Write("ebb.yaml", sleepers())
+	u.Run("apply")
+	pid := u.ControllerPID()
+	if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil {
+		t.Fatal(err)
+	}
+	said, err := os.Create(filepath.Join(u.Dir, "said"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer said.Close()
+	status := u.Command(t.Context(), "status")
+	status.Stdout, status.Stderr = said, said
+	if err := status.Start(); err != nil {
+		t.Fatal(err)
+	}
+	u.Await("the remedy", func() bool { return strings.Contains(u.Read("said"), "kill -KILL "+strconv.Itoa(pid)) })
+	if err := errors.Join(syscall.Kill(pid, syscall.SIGKILL), status.Wait()); err != nil || !strings.Contains(u.Read("said"), "web") {
+		t.Errorf("%v: %s", err, u.Read("said"))
+	}
 }

@@ -21,6 +21,7 @@ func TestAChangeWaitsForItsWindowThroughACrash(t *testing.T) {
 	u.Write("ebb.yaml", sleepers("update: {strategy: restart, readyFor: 0s}", "window: "+ebbtest.ClosedWindow()))
 	u.Expect(0, "wait for its window, which opens", "apply", "--var", "version=2", "--var", "size=4", "--in-window", "--detach")
 	u.KillController()
+	u.Await("the new controller to see the group", func() bool { return u.Group("web").State == model.Waiting })
 	u.Expect(5, "site/web waits for its window", "wait", "--timeout", "1s")
 	u.Expect(0, "Go on now: ebb resume site/web --now", "status")
 	u.Expect(8, "wait for its window", "plan", "--var", "version=2", "--var", "size=4", "--check")

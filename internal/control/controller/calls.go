@@ -51,7 +51,7 @@ func (cs *calls) launch(batch []*model.Call) {
 					return
 				}
 				if g := cs.c.engine.Group(call.Scene.Group.Key); g != nil {
-					cs.c.noteAll(cs.c.health.observed(g, cs.c.engine.Now()))
+					cs.c.noteAll(cs.c.health.observed(g, call.Observes(), cs.c.engine.Now()))
 				}
 			})
 		})

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"example.com/ebb/internal/core/facts"
@@ -32,9 +33,18 @@ type ailment struct {
 	crashes, crashesTold, crashesSeen int
 }
 
-// observed returns the events that follow from a group's new facts.
-func (l healthLog) observed(g *plan.Group, now time.Time) (events []model.Event) {
-	if g.Group.Size() == 0 || g.Group.Stopped { // members lose their peers on purpose
+func sick(g *plan.Group, in *model.Instance, fact *facts.Instance) bool {
+	return in.Phase == model.Serving && fact.Health == facts.Unhealthy && fact.At.After(in.Since) &&
+		(len(g.Group.Changes) == 0 || fact.At.Sub(fact.Since) >= healthGrace)
+}
+
+// observed returns the events that follow from the new facts of some of a group's instances.
+func (l healthLog) observed(g *plan.Group, seen []*model.Instance, now time.Time) (events []model.Event) {
+	troubled := slices.ContainsFunc(seen, func(in *model.Instance) bool {
+		fact := g.Facts.Lookup(in.ID)
+		return fact != nil && (l[in.ID] != nil || fact.Crashes > 0 || sick(g, in, fact))
+	})
+	if !troubled || g.Group.Size() == 0 || g.Group.Stopped { // the members of such a group lose their peers on purpose
 		return nil
 	}
 	more := map[model.EventKind]int{}
@@ -43,8 +53,7 @@ func (l healthLog) observed(g *plan.Group, now time.Time) (events []model.Event)
 		if fact == nil {
 			continue
 		}
-		sick := in.Phase == model.Serving && fact.Health == facts.Unhealthy && fact.At.After(in.Since) &&
-			(len(g.Group.Changes) == 0 || fact.At.Sub(fact.Since) >= healthGrace)
+		sick := sick(g, in, fact)
 		if l[in.ID] == nil && (sick || fact.Crashes > 0) {
 			l[in.ID] = &ailment{}
 		}
@@ -141,7 +150,7 @@ func crashWarnings(g *plan.Group, n int) []string {
 		if in := g.Instances[i]; crashing(g, in) {
 			text := fmt.Sprintf("%s has crashed %d times", in.Name, g.Facts.Of(in.ID).Crashes)
 			if n > 1 {
-				text += fmt.Sprintf(", and %d more keep crashing", n-1)
+				text = fmt.Sprintf("%d instances keep crashing; %s", n, text)
 			}
 			return []string{text + ". Read its output: `ebb logs " + in.Path() + "`"}
 		}

@@ -264,7 +264,7 @@ func (a *adviser) outage(*member) model.Remedies {
 
 // recovery is for a cluster that has no quorum, and members that are down.
 func (a *adviser) recovery(*member) model.Remedies {
-	possible := a.spec.Traits.Quorum && a.spec.Does(model.OpRecover) && a.g.Life == model.Alive && !a.g.Loading() && len(a.in.Self.Own) == 0
+	possible := a.spec.Traits.Quorum && a.spec.Does(model.OpRecover) && a.g.Life == model.Alive && a.spec.Size > 0 && !a.g.Loading() && len(a.in.Self.Own) == 0
 	if !possible || a.view().Available || !a.anyMember(func(m *member) bool { return m.inCluster() && !m.fact.Up }) {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"example.com/ebb/internal/adapter/sleep"
@@ -16,8 +17,12 @@ import (
 	"example.com/ebb/internal/control/home"
 )
 
-// linkTimeout is how long a command keeps trying while no controller answers, as in a failover.
-const linkTimeout = 30 * time.Second
+const (
+	// linkTimeout is how long a command keeps trying while no controller answers, as in a failover.
+	linkTimeout = 30 * time.Second
+	// silenceTimeout is how long a request waits before the home's controller is checked, and how long that check waits.
+	silenceTimeout = 3 * time.Second
+)
 
 // link is the way to the controller.
 type link struct {
@@ -110,7 +115,9 @@ func call[T any](ctx context.Context, a *app, request func(*api.Client) (T, erro
 		if err != nil {
 			return answer, err
 		}
+		stop := a.tellOfSilence(ctx, l)
 		answer, err = request(l.Client)
+		stop()
 		var refusal *api.Error
 		refused := errors.As(err, &refusal)
 		l.answered = l.answered || refused || err == nil
@@ -129,6 +136,31 @@ func call[T any](ctx context.Context, a *app, request func(*api.Client) (T, erro
 		if err != nil {
 			return answer, err
 		}
+	}
+}
+
+// tellOfSilence says so, once, if the home's controller answers nothing at all before stop is called. A request
+// may rightly take long, so the command waits on. The transport to a remote controller has its own check.
+func (a *app) tellOfSilence(ctx context.Context, l *link) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var checks sync.WaitGroup
+	checks.Go(func() {
+		for !l.remote && sleep.For(ctx, silenceTimeout) == nil {
+			check, cancel := context.WithTimeout(ctx, silenceTimeout)
+			_, err := api.Get[api.Nothing](check, l.Client, "/v1/caller", nil)
+			if cancel(); errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+				if pid := l.home.Holder(); pid > 0 {
+					a.errs.line("The controller, process %d, does not answer. Still waiting.\n  If it was suspended: kill -CONT %[1]d\n  To start a new one, which takes over its work: kill -KILL %[1]d", pid)
+				} else {
+					a.errs.line("The controller of %s does not answer. Still waiting.", l.home)
+				}
+				return
+			}
+		}
+	})
+	return func() {
+		cancel()
+		checks.Wait()
 	}
 }
 

@@ -97,7 +97,7 @@ func TestDashboardWithAReadOnlyTokenAcrossAFailover(t *testing.T) {
 	b.see(".why", "with 30 left")
 	b.see("#link", "Live")
 	u.Write("left", "0")
-	wantGroup(second.User, "db", model.Settled, 2)
+	awaitDB(second.User, model.Settled, 2)
 	b.see(".heading", "settled")
 	b.visit("#/stacks/shop/db/db-1")
 	u.Write("says", "under a new leader\n")

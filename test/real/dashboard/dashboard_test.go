@@ -44,10 +44,10 @@ func newShop(t *testing.T, vars ...string) *ebbtest.User {
 	return u
 }
 
-func wantGroup(u *ebbtest.User, target string, state model.State, instances int) {
+func awaitDB(u *ebbtest.User, state model.State, instances int) {
 	u.T.Helper()
-	u.Await(target+" to be "+string(state), func() bool {
-		g := u.Group(target)
+	u.Await("db to be "+string(state), func() bool {
+		g := u.Group("db")
 		return g.State == state && len(g.Instances) == instances
 	})
 }
@@ -78,7 +78,7 @@ func TestDashboardFollowsAShrinkLive(t *testing.T) {
 	b.until(`/^M0.00,10.00L[\d.]+,55.00H100$/.test(document.querySelector('.plot .line').getAttribute('d'))`)
 
 	b.click(`button[aria-label="Pause shop/db"]`)
-	wantGroup(u, "db", model.Paused, 3)
+	awaitDB(u, model.Paused, 3)
 	u.Write("left", "0")
 	b.click(`button[aria-label="Resume shop/db"]`)
 	b.see("dialog li", "destroy db-3; volume data is kept for 7dcannot be undone")
@@ -88,7 +88,7 @@ func TestDashboardFollowsAShrinkLive(t *testing.T) {
 	b.see("tr", "the DNS server is down")
 	u.Write("stuck", "")
 	b.see("main", "Nothing is left to clean up.")
-	wantGroup(u, "db", model.Settled, 2)
+	awaitDB(u, model.Settled, 2)
 
 	b.visit("#/volumes")
 	b.see("tr", "shop/db/db-3")
@@ -140,7 +140,7 @@ func TestDashboardByKeyboard(t *testing.T) {
 	u.Run("scale", "web", "4", "--yes")
 	b.see(".groups li", "4 / 4")
 	b.until("document.activeElement.matches(%q + ':not([aria-busy])')", rollBack)
-	wantGroup(u, "db", model.Paused, 3)
+	awaitDB(u, model.Paused, 3)
 
 	// What is agreed to is the plan that was shown, and no later one.
 	b.press(kb.Enter)

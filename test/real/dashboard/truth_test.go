@@ -101,7 +101,8 @@ groups:
 	b.visit("#/")
 	b.see("h1", "1 group needs attention")
 	b.see(".groups li:first-child", "new crashing")
-	b.see(".why.warning", "1 more keep crashing. Read its output: ebb logs shop/new/new-1")
+	b.see(".why.warning", "2 instances keep crashing")
+	b.see(".why.warning", "Read its output: ebb logs shop/new/new-1")
 	if n := b.count(`button[aria-label^="Roll back"]`); n > 0 {
 		t.Error("a group that has never settled is offered a rollback")
 	}
@@ -139,7 +140,7 @@ func TestDashboardTellsTheTruthOfAShrink(t *testing.T) {
 	b.see(".outlook", "paused")
 	u.Write("left", "0")
 	u.Run("resume", "db")
-	wantGroup(u, "db", model.Settled, 4)
+	awaitDB(u, model.Settled, 4)
 	b.visit("#/volumes")
 	b.until(`/until \d+ \w+ 20\d\d [\d:]+, in 36[67]d/.test(document.querySelector('tbody tr').innerText)`)
 }

@@ -226,3 +226,20 @@ func TestAnUpgradeFromRedisToValkeyIsMarkedAndCannotBeTakenBack(t *testing.T) {
 	c.Write("ebb.yaml", redis)
 	c.Expect(3, "cannot read the data of Valkey", "apply", "--yes")
 }
+
+func TestAPlanThatCannotAskTheNewProgramAgreesToItsUpgradeButNotToADowngrade(t *testing.T) {
+	t.Parallel()
+	s := withExample(t, "valkey").Serve("home")
+	c, review := cache{s.User}.found("redis", 1, 1), s.Remote("review", "--role", "plan")
+	redis := strings.Replace(c.Read("ebb.yaml"), "    provider:", "    update: {readyFor: 0s}\n    provider:", 1)
+	c.Write("ebb.yaml", strings.Replace(redis, flavortest.Find(t, "redis", "redis-server"), flavortest.Find(t, "valkey", "valkey-server"), 1))
+	review.Expect(0, "if its new revision has a newer version", "plan", "--out", "up.plan")
+	c.Run("apply", "--plan", "up.plan")
+	if c.verify(1, 1); !strings.HasPrefix(c.nodes()[0].Version, "9.") {
+		t.Errorf("it runs %q", c.nodes()[0].Version)
+	}
+	c.Write("ebb.yaml", redis)
+	review.Run("plan", "--out", "down.plan")
+	c.Expect(3, "cannot read the data of Valkey", "apply", "--plan", "down.plan")
+	c.verify(1, 1)
+}

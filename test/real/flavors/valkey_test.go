@@ -34,13 +34,16 @@ func onBoth(t *testing.T, shards, replicas int, test func(t *testing.T, c cache,
 }
 
 func newCache(t *testing.T, server string, shards, replicas int) cache {
-	program := flavortest.Find(t, server, server+"-server")
-	c := cache{withExample(t, "valkey")}
+	return cache{withExample(t, "valkey")}.found(server, shards, replicas)
+}
+
+func (c cache) found(server string, shards, replicas int) cache {
+	program := flavortest.Find(c.T, server, server+"-server")
 	c.Write("ebb.yaml", strings.NewReplacer(
 		"size: 6", fmt.Sprint("size: ", shards*(replicas+1)), "replicas: 1", fmt.Sprint("replicas: ", replicas), "server: valkey-server", "server: "+program,
 	).Replace(c.Read("ebb.yaml")))
 	c.Run("apply")
-	valkeytest.Fill(t, c.client(), "key", keys)
+	valkeytest.Fill(c.T, c.client(), "key", keys)
 	return c
 }
 
