@@ -41,7 +41,7 @@ func (s *snapshot) losesPlace(m *member) bool {
 	if s.spec.Hosts == "" || m.removeReason == model.ForShrink || m.removeReason == model.ForDestroy || s.lacks() <= 0 {
 		return false
 	}
-	return s.countPlaces(func(m *member) bool { return m.alive() && m.removeReason == "" }) < max(1, s.spec.Size*oneIf(s.spec.Traits.Exclusive))
+	return s.takesNoGuest(s.chosenPlace()) || s.countPlaces(func(m *member) bool { return m.alive() && m.removeReason == "" }) < max(1, s.spec.Size*oneIf(s.spec.Traits.Exclusive))
 }
 
 func (s *snapshot) noPlace(m *member) *hold {
@@ -149,7 +149,8 @@ func (ps *places) assign(m *member) *hold {
 	return nil
 }
 
-// chosenPlace returns where a person wants the next new instance, until one that stays is there.
+// chosenPlace returns where a person wants the next new instance, until one that stays is there. Once the
+// instance to be replaced cannot return, any host is better than one that takes no guest.
 func (s *snapshot) chosenPlace() string {
 	onto := s.g.Rollout.Onto
 	if onto.Place == "" || s.anyMember(func(m *member) bool {
@@ -157,7 +158,15 @@ func (s *snapshot) chosenPlace() string {
 	}) {
 		return ""
 	}
+	if s.takesNoGuest(onto.Place) && !s.anyMember(func(m *member) bool { return m.alive() && m.Asked == model.ForReplace }) {
+		return ""
+	}
 	return onto.Place
+}
+
+// takesNoGuest reports whether a place is chosen, and is a host that is not open.
+func (s *snapshot) takesNoGuest(place string) bool {
+	return place != "" && s.spec.Hosts != "" && !slices.ContainsFunc(s.in.Group.OpenHosts(), func(h *model.Instance) bool { return h.ID == place })
 }
 
 // awaitNewHost keeps the replacement of an evicted guest off a shared host while a new one is on its way.
