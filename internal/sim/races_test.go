@@ -2,11 +2,13 @@ package sim
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"example.com/ebb/internal/core/engine"
 	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/core/plan"
 	"example.com/ebb/internal/sim/world"
 )
 
@@ -38,6 +40,11 @@ func races() []race {
 		}},
 		{1798782148, "a group settles while a snapshot that the user asked for is still due", func(p pass) bool {
 			return p.snapshotDue() && p.atRest()
+		}},
+		{1799077018, "a host's guest must go while the growth that its plan counts on waits for a window", func(p pass) bool {
+			return slices.ContainsFunc(p.engine.Groups(), func(g *plan.Group) bool {
+				return slices.ContainsFunc(g.Status.Waits, func(w model.Wait) bool { return strings.Contains(w.For, "to grow before") })
+			})
 		}},
 		{46, "a replacement and a shrink begin in one pass", func(p pass) bool {
 			return p.moves(model.Serving, model.Draining, func(in *model.Instance) bool {

@@ -228,6 +228,8 @@ func (g guard) withinBudget(t takedown) (h *hold) {
 		h = g.blocked(m, model.WaitBudget, what, (*adviser).budget).because(g.sickness())
 	case g.spec.GuardsQuorum() && working < model.Quorum(voters):
 		h = g.blocked(m, model.WaitBudget, "the budget: "+describeVotes(voters, working), (*adviser).budget).because(cmp.Or(g.sickness(), describeStrays(view.Strays, 1)))
+	case agreed != nil && left.alive < agreed.Floor && left.alive+g.growthPostponed >= agreed.Floor:
+		return g.awaitWindow("grow before "+m.Name+" goes", g.goOnNow()) // the plan's promise counts on that growth
 	case agreed != nil && left.alive < agreed.Floor:
 		what := fmt.Sprintf("the budget: without it %d would be healthy, and the plan promised %d", left.alive, agreed.Floor)
 		h = g.blocked(m, model.WaitBudget, what, (*adviser).repairs, resume("Agree to fewer")).because(g.sickness())

@@ -97,13 +97,17 @@ func (s *snapshot) awaitWindow(what string, remedy advice) *hold {
 	return h
 }
 
+func (s *snapshot) goOnNow() advice {
+	return offer(model.Ebb("Go on now", "resume", string(s.g.Key), "--now"))
+}
+
 // listWindow adds what waits for the window. Of those, only a change keeps the group from settling.
 func (r *reporter) listWindow() {
 	if r.postponed && r.Stuck == "" {
 		if r.OnlyWindow, r.Outcome, r.resting = r.Outcome == model.ChangeDone, "", false; r.in.Forecast {
 			r.Outcome = model.ChangePaused
 		}
-		h := r.awaitWindow("go on with its change", offer(model.Ebb("Go on now", "resume", string(r.g.Key), "--now")))
+		h := r.awaitWindow("go on with its change", r.goOnNow())
 		h.Since, h.advice = r.g.Edited, append(h.advice, (*adviser).giveUp)
 		r.add(h)
 	}
