@@ -2,10 +2,12 @@ package testbed
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -105,18 +107,27 @@ func (h *SSHHost) Run(t testing.TB, args ...string) string {
 	return Run(t, append([]string{Tool(t, "nsenter"), "--target", fmt.Sprint(h.pid.Load()), "--mount", "--pid", "--net", "--"}, args...)...)
 }
 
-// Processes returns the argument lists of the host's processes by PID.
+// Processes returns the argument lists of the host's processes by PID. It leaves out a child that has
+// yet to start its own program, and until then looks like a second copy of its parent.
 func (h *SSHHost) Processes() map[int]string {
-	found := map[int]string{}
-	files, _ := filepath.Glob(h.Path("/proc/[0-9]*/cmdline"))
-	for _, file := range files {
-		if args, _ := os.ReadFile(file); len(args) > 0 {
-			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
-			found[pid] = strings.TrimSpace(strings.ReplaceAll(string(args), "\x00", " "))
+	all, parents := map[int]string{}, map[int]int{}
+	folders, _ := filepath.Glob(h.Path("/proc/[0-9]*"))
+	for _, folder := range folders {
+		// The process may end at any time.
+		args, _ := os.ReadFile(folder + "/cmdline")
+		status, _ := os.ReadFile(folder + "/status")
+		if parent := parentLine.FindSubmatch(status); len(args) > 0 && parent != nil {
+			pid, _ := strconv.Atoi(filepath.Base(folder))
+			all[pid] = strings.TrimSpace(strings.ReplaceAll(string(args), "\x00", " "))
+			parents[pid], _ = strconv.Atoi(string(parent[1]))
 		}
 	}
+	found := maps.Clone(all)
+	maps.DeleteFunc(found, func(pid int, args string) bool { return args == all[parents[pid]] })
 	return found
 }
+
+var parentLine = regexp.MustCompile(`(?m)^PPid:\s+(\d+)`)
 
 // Clean returns an error that names all that ebb has left on the host: processes, folders and services.
 func (h *SSHHost) Clean() error {
