@@ -97,7 +97,7 @@ func (c classifier) markSurplus(keepers []*member) {
 	if excess <= 0 {
 		return
 	}
-	candidates := slices.DeleteFunc(slices.Clone(keepers), func(m *member) bool { return c.unagreed(m) == 2 })
+	candidates := slices.DeleteFunc(slices.Clone(keepers), func(m *member) bool { return c.unagreed(m) == neitherChosenNorNamed })
 	if len(candidates) != excess { // or their order does not matter
 		candidates = c.inOrderOfSurplus(slices.Clone(keepers))
 	}
@@ -122,6 +122,8 @@ func (c classifier) inOrderOfSurplus(candidates []*member) []*member {
 	sortByRank(candidates, c.unagreed)
 	return candidates
 }
+
+const neitherChosenNorNamed = 2
 
 // unagreed counts what speaks against an instance's going in an agreed change: it is not on its way, and it was not named.
 func (c classifier) unagreed(m *member) int {

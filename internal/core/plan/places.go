@@ -66,6 +66,8 @@ type places struct {
 	// mates counts the cluster's instances on each host or machine, zones those in each zone, and
 	// guests all instances on each host.
 	mates, zones, guests map[string]int
+	// going is 1 for each host that its group has yet to remove, so that a guest would have to move again.
+	going map[string]int
 }
 
 func (s *snapshot) newPlaces() *places {
@@ -103,8 +105,8 @@ func sameCluster(a, b *model.Group) bool {
 	return cmp.Or(a.Spec.Cluster, a.Key.Name()) == cmp.Or(b.Spec.Cluster, b.Key.Name())
 }
 
-// assign gives a new instance its host or machine: the one with the fewest of its cluster, then in
-// the emptiest zone, then the least busy.
+// assign gives a new instance its host or machine: the one with the fewest of its cluster, then one
+// that stays, then in the emptiest zone, then the least busy.
 func (ps *places) assign(m *member) *hold {
 	s, in, chosen := ps.snapshot, m.Instance, ps.chosenPlace()
 	switch {
@@ -129,12 +131,14 @@ func (ps *places) assign(m *member) *hold {
 		if len(open) == 0 {
 			return s.noPlace(nil)
 		}
-		hosts := s.in.Group.Hosts().Group
-		due := func(h *model.Instance) int { // it would soon have to move again
-			return oneIf(h.Number <= hosts.Rollout.ReplaceUpTo || h.Revision != hosts.Spec.Revision && hosts.Spec.Strategy() == model.Replace)
+		if ps.going == nil {
+			ps.going = map[string]int{}
+			for _, host := range Remaining(Input{Group: s.in.Group.Hosts(), Now: s.now}).Remove {
+				ps.going[host.ID] = 1
+			}
 		}
 		host := slices.MinFunc(open, func(a, b *model.Instance) int {
-			return cmp.Or(ps.mates[a.ID]-ps.mates[b.ID], due(a)-due(b), ps.zones[a.Zone]-ps.zones[b.Zone], ps.guests[a.ID]-ps.guests[b.ID])
+			return cmp.Or(ps.mates[a.ID]-ps.mates[b.ID], ps.going[a.ID]-ps.going[b.ID], ps.zones[a.Zone]-ps.zones[b.Zone], ps.guests[a.ID]-ps.guests[b.ID])
 		})
 		if w := s.awaitNewHost(ps.mates[host.ID] > 0 && chosen == ""); w != nil {
 			return w

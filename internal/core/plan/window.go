@@ -56,7 +56,7 @@ func (c classifier) postponeRemovals() {
 	c.postponed, c.lacking = c.postponed || c.lacking > needed || c.choreWaits(model.ChoreSettings), min(c.lacking, needed)
 }
 
-// postponeRestart leaves a restart that the instance's host needs.
+// postponeRestart takes back a restart that has not begun, unless it is a stop or the instance's machine needs it.
 func (c classifier) postponeRestart(m *member) {
 	if m.restartReason != "" && m.restartReason != model.ForStop && m.serving() && c.waitsForWindow(m, m.Asked != "") && !m.hostRestarts() && !c.lent[m.Address] {
 		m.restartReason, c.postponed = "", true
