@@ -193,27 +193,32 @@ func TestFlagsThatDoNotWorkAreNotRemembered(t *testing.T) {
 	u.Run("status")
 }
 
-func TestACommandTellsOfAFrozenControllerAndGoesOnWithTheNext(t *testing.T) {
+func TestACommandTellsOfAFrozenControllerAndGoesOnAfterEitherRemedy(t *testing.T) {
 	t.Parallel()
-	u := ebbtest.New(t)
-	u.Write("ebb.yaml", sleepers())
-	u.Run("apply")
-	pid := u.ControllerPID()
-	if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil {
-		t.Fatal(err)
-	}
-	said, err := os.Create(filepath.Join(u.Dir, "said"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer said.Close()
-	status := u.Command(t.Context(), "status")
-	status.Stdout, status.Stderr = said, said
-	if err := status.Start(); err != nil {
-		t.Fatal(err)
-	}
-	u.Await("the remedy", func() bool { return strings.Contains(u.Read("said"), "kill -KILL "+strconv.Itoa(pid)) })
-	if err := errors.Join(syscall.Kill(pid, syscall.SIGKILL), status.Wait()); err != nil || !strings.Contains(u.Read("said"), "web") {
-		t.Errorf("%v: %s", err, u.Read("said"))
+	for name, signal := range map[string]syscall.Signal{"CONT": syscall.SIGCONT, "KILL": syscall.SIGKILL} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			u := ebbtest.New(t)
+			u.Write("ebb.yaml", sleepers())
+			u.Run("apply")
+			pid := u.ControllerPID()
+			if err := syscall.Kill(pid, syscall.SIGSTOP); err != nil {
+				t.Fatal(err)
+			}
+			said, err := os.Create(filepath.Join(u.Dir, "said"))
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer said.Close()
+			status := u.Command(t.Context(), "status")
+			status.Stdout, status.Stderr = said, said
+			if err := status.Start(); err != nil {
+				t.Fatal(err)
+			}
+			u.Await("the remedy", func() bool { return strings.Contains(u.Read("said"), "kill -"+name+" "+strconv.Itoa(pid)) })
+			if err := errors.Join(syscall.Kill(pid, signal), status.Wait()); err != nil || !strings.Contains(u.Read("said"), "web") {
+				t.Errorf("%v: %s", err, u.Read("said"))
+			}
+		})
 	}
 }
