@@ -64,7 +64,7 @@ func (st *story) expectStatus(what string, g *plan.Group, args []string) error {
 	case what == "why":
 		var waits []string
 		for _, w := range st.engine.Waits(g) {
-			waits = append(waits, fmt.Sprintf("%s waits for %s", w.Subject, w.For), w.Detail, map[bool]string{true: "no deadline", false: "has a deadline"}[w.Deadline.IsZero()], w.Remedies.String())
+			waits = append(waits, fmt.Sprintf("%s waits for %s", w.Subject, w.For), w.Detail, map[bool]string{true: "no deadline", false: "has a deadline"}[w.Deadline.IsZero()], w.Remedies.String(), fmt.Sprintf("after %d attempts", w.Attempts))
 		}
 		return inOrder(waits, args)
 	case g.Status.State == model.Settled:

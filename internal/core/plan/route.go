@@ -271,7 +271,7 @@ func (s *snapshot) callWait(m *member, op model.Op, try *facts.Try) *hold {
 	case op == model.OpDrain && m.Remaining != nil:
 		h.For = fmt.Sprintf("its drain, with %d left", *m.Remaining)
 		if last := m.fact.Tries.Find(op, ""); last != nil {
-			h.Detail = last.Result.Message
+			h.Attempts, h.Detail = last.Failures, last.Result.Message // a drain takes many calls when all is well
 		}
 	case op == model.OpStop:
 		h.extend(s.spec.StopTimeout(m.Instance))
