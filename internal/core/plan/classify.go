@@ -28,6 +28,7 @@ func classify(s *snapshot) *snapshot {
 			c.scheduleRepair(m)
 		}
 	}
+	keepers = c.withdrawUnfounded(keepers)
 	// Leavers are chosen before updates, so that none is updated only to be removed.
 	s.lacking = max(s.g.Size()-len(keepers), 0)
 	c.markSurplus(keepers)

@@ -1,6 +1,10 @@
 package plan
 
-import "example.com/ebb/internal/core/model"
+import (
+	"slices"
+
+	"example.com/ebb/internal/core/model"
+)
 
 // awaitPeers holds a new instance until those that are made with it have addresses and ports. One whose
 // creation fails holds the others only where they found a cluster together.
@@ -43,16 +47,28 @@ func (r router) awaitAnswer(m *member) *hold {
 
 // awaitTurn holds a join until the founder serves, and while as many others are joining as may.
 func (r router) awaitTurn(m *member) *hold {
-	joining, founder := 0, false
+	joining := 0
 	for _, other := range r.members {
 		joining += oneIf(other.Phase == model.Joining && other.Mode != model.Adopt && other.Route().Index(other.Step) > other.Route().Index(model.GateTurn))
-		founder = founder || other.Bootstrap && other.newcomer() && other.alive()
 	}
-	switch limit, early := r.spec.Traits.JoinAtOnce, !m.Bootstrap && !chooser(r).founded(); {
-	case early && !founder:
-		return r.atStep(m, model.WaitCluster, "").halt("has no cluster to join, since its founder has gone")
-	case early, limit > 0 && joining >= limit:
+	if limit := r.spec.Traits.JoinAtOnce; !m.Bootstrap && !chooser(r).founded() || limit > 0 && joining >= limit {
 		return r.behindOthers(m, "its turn to join")
 	}
 	return nil
+}
+
+// withdrawUnfounded gives a reason to go to those that wait for their turn to join a cluster whose
+// founder has gone, so that the group founds it anew. It returns the other keepers.
+func (c classifier) withdrawUnfounded(keepers []*member) []*member {
+	waits := func(m *member) bool { return m.Step == model.GateTurn && !m.Bootstrap }
+	founds := func(m *member) bool { return m.Bootstrap && m.newcomer() && m.alive() }
+	if !slices.ContainsFunc(keepers, waits) || c.anyMember(founds) || chooser(c).founded() {
+		return keepers
+	}
+	for _, m := range keepers {
+		if waits(m) {
+			m.removeReason = model.ForReplace
+		}
+	}
+	return slices.DeleteFunc(keepers, waits)
 }
