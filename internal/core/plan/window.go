@@ -104,8 +104,8 @@ func (s *snapshot) goOnNow() advice {
 // listWindow adds what waits for the window. Of those, only a change keeps the group from settling.
 func (r *reporter) listWindow() {
 	if r.postponed && r.Stuck == "" {
-		if r.OnlyWindow, r.Outcome, r.resting = r.Outcome == model.ChangeDone, "", false; r.in.Forecast {
-			r.Outcome = model.ChangePaused
+		if r.OnlyWindow, r.Outcome, r.resting = r.Outcome == model.ChangeDone, "", false; r.in.Forecast && !r.timed {
+			r.Outcome = model.ChangePaused // the forecast opens the window once the work that does not wait is over
 		}
 		h := r.awaitWindow("go on with its change", r.goOnNow())
 		h.Since, h.advice = r.g.Edited, append(h.advice, (*adviser).giveUp)
