@@ -44,7 +44,7 @@ type Instance struct {
 	Listed bool `json:"listed,omitempty"`
 	// MadeAt is when its create call was confirmed.
 	MadeAt time.Time `json:"madeAt,omitzero"`
-	// Doubt is the last time that a create call ended without a known outcome.
+	// Doubt is the last time that a create call ended without a known outcome, or that a start was to make it anew.
 	Doubt time.Time `json:"doubt,omitzero"`
 	// Proving says that it comes from an update and has not yet been healthy for readyFor.
 	Proving      bool `json:"proving,omitempty"`

@@ -105,6 +105,9 @@ func (p *pass) skip(m *member, step model.Op) {
 
 // intend records what may have happened once a call is made.
 func (p *pass) intend(m *member, op model.Op) {
+	if (op == model.OpStart || op == model.OpRevive) && m.fact.Presence == model.Vanished && !p.traitsOf(m).Exact {
+		p.edit(m).Doubt = p.now // the call makes it anew, and may do so late
+	}
 	switch {
 	case op == model.OpCreate && m.Reached < model.Made:
 		p.edit(m).Reached = model.Made
