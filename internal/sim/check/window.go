@@ -30,15 +30,12 @@ func (c *Checker) takenInWindow(g *model.Group, in *model.Instance, prior world.
 	if !c.outsideWindow(g) || c.exempt(g, in) || c.repairs(in) || in.Asked == model.ForStop {
 		return
 	}
-	held := g.Rollout.InWindow
-	if held == nil {
+	switch held, n := g.Rollout.InWindow, c.w.Node(in.ID); {
+	case n != nil && c.machineMoves(n, prior):
+	case held == nil:
 		c.Fail(WindowHolds, "%s is taken, and its group has forgotten its window", in.Path())
-		return
-	}
-	if n := c.w.Node(in.ID); held.Except.Has(in.Number) || n != nil && c.machineMoves(n, prior) {
-		return
-	}
-	if stage(in.Phase) == 0 || c.living(g) < max(held.Size, g.Spec.Size) {
+	case held.Except.Has(in.Number):
+	case stage(in.Phase) == 0 || c.living(g) < max(held.Size, g.Spec.Size):
 		c.Fail(WindowHolds, "%s is taken while the window of its change is closed", in.Path())
 	}
 }
