@@ -45,7 +45,7 @@ func (c *Checker) Commit(w *model.Writes, moves []model.Move) {
 		if g.Agreed == nil && (dropped || len(g.Changes) == 0 && g.Halt == nil && g.Paused == "") {
 			delete(c.promises, g.Key) // its change is over
 		}
-		if g.Rollout.InWindow == nil && (len(g.Changes) == 0 && g.Halt == nil && g.Paused == "" || g.Rollout.RolledBack != "") {
+		if g.Rollout.InWindow == nil && (len(g.Changes) == 0 && g.Halt == nil && g.Paused == "" || g.Rollout.RolledBack != "" || c.allTaken(prior.Groups[g.Key], g)) {
 			delete(c.orders.inWindow, g.Key)
 		}
 	}

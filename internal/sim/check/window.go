@@ -24,6 +24,14 @@ func (c *Checker) noteWindow(o Order) {
 	}
 }
 
+// allTaken reports whether a group that had a change to wait with has its size, and no instance with a step to come.
+func (c *Checker) allTaken(before, g *model.Group) bool {
+	return before != nil && before.Rollout.InWindow != nil && c.living(g) == g.Spec.Size && !slices.ContainsFunc(c.store.Of(g.Key), func(in *model.Instance) bool {
+		due := in.Asked != "" || in.Revision != g.Spec.Revision || in.RestartRound < g.RestartRound || in.Number <= before.Rollout.ReplaceUpTo
+		return in.Phase.Life() == model.Alive && due
+	})
+}
+
 // takenInWindow checks that outside its window, only a repair, a host or a later order takes an instance,
 // or a replacement that is half done.
 func (c *Checker) takenInWindow(g *model.Group, in *model.Instance, prior world.Prior) {
