@@ -18,9 +18,12 @@ func (ed *Edit) volume(req Request) error {
 		return errorf(Unsafe, "volume %s is attached to %s/%s", stored.ID, stored.Group, stored.Owner)
 	}
 	g := ed.e.groups[stored.Group]
-	if user := plan.InUse(stored, g); user != "" {
-		adopt := model.Ebb("Take it over", "adopt", string(stored.Group))
-		return refuse(Unsafe, model.Remedies{adopt}, "volume %s is in use: %s", stored.ID, user)
+	if user := plan.InUse(stored, g); user != "" && (!stored.WithHost || !req.Force) {
+		remedy := model.Ebb("Take it over", "adopt", string(stored.Group))
+		if stored.WithHost {
+			remedy = model.Ebb("Forget it now", "volumes", "purge", stored.ID, "--force")
+		}
+		return refuse(Unsafe, model.Remedies{remedy}, "volume %s is in use: %s", stored.ID, user)
 	}
 	if req.Kind == RestoreVolume {
 		return ed.restore(stored)

@@ -26,6 +26,8 @@ type Volume struct {
 	Forced bool `json:"forced,omitempty"`
 	// Supervised says that it is a Leftover which starts when its machine boots.
 	Supervised bool `json:"supervised,omitempty"`
+	// WithHost says that its owner was left to end with its host, and may run until then.
+	WithHost bool `json:"withHost,omitempty"`
 
 	Proof Proof `json:"proof,omitempty"`
 	// Until is when a retained volume expires. Zero is never.

@@ -149,7 +149,7 @@ func (r router) awaitGuests(m *member) *hold {
 		return r.awaitTwins(m)
 	}
 	for _, v := range r.in.Volumes.OnHost(m.ID) {
-		if v.State == model.Deleting && !m.Forced && !m.fact.Dead {
+		if v.State == model.Deleting && !v.WithHost && !m.Forced && !m.fact.Dead {
 			h := r.atStep(m, model.WaitCall, "volume "+v.ID+" on it to be deleted").because(r.in.Volumes.Try(v.ID).Result.Message)
 			return h.extend(max(0, v.Since.Sub(r.clockStart(m.StepAt))))
 		}

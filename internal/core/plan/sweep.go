@@ -44,9 +44,9 @@ func Sweep(vs *facts.Volumes, groupOf func(model.GroupKey) *Group, now time.Time
 		case try.Done():
 			w.Volumes.Drop = append(w.Volumes.Drop, v)
 			note("is deleted")
-		case v.Forced && try.Failures >= forceAttempts:
+		case v.Forced && (try.Failures >= forceAttempts || v.WithHost):
 			w.Volumes.Drop = append(w.Volumes.Drop, v)
-			note("(" + v.ID + ") is forgotten by force, and may remain at " + cmp.Or(v.Path, "its provider") + ": " + try.Result.Message)
+			note("(" + v.ID + ") is forgotten by force, and may remain at " + cmp.Or(v.Path, "its provider") + ": " + cmp.Or(try.Result.Message, InUse(v, g)))
 			w.Events[len(w.Events)-1].Kind = model.EventWarning
 		case !permitDeletion(v, g, now):
 		case try.Count > 0 && try.Due().After(now):
@@ -76,8 +76,11 @@ func keptLonger(v *model.Volume, g *Group) bool {
 	return until.IsZero() || until.After(v.Until)
 }
 
-// InUse says which instance without a record is known to have the volume, if one is.
+// InUse says which instance that ebb cannot stop has the volume, if one has.
 func InUse(v *model.Volume, g *Group) string {
+	if v.WithHost {
+		return v.Owner + " may still run, so it goes with its host"
+	}
 	if g != nil {
 		if stray, sure := g.Facts.StrayOn(v); sure {
 			return cmp.Or(stray.Name, stray.ID) + " has it, and ebb has no record of that instance"

@@ -127,7 +127,7 @@ func (p *pass) detach(m *member, id string, proof model.Proof) {
 	if v.Restored && m.newcomer() {
 		proof = "" // its data has been nowhere else
 	}
-	v.State, v.Since, v.Proof, v.Handle = model.Retained, p.now, proof, m.Handle
+	v.State, v.Since, v.Proof, v.Handle, v.WithHost = model.Retained, p.now, proof, m.Handle, m.goesWithHost()
 	v.Provider, v.Properties, v.Dir, v.Bundle, v.Machine = site.Provider, p.g.SpecOf(m.Instance).Properties, site.Dir, site.Bundle, site.Machine
 	if m.host != nil {
 		v.Host = m.hosts.Reach(m.host)
