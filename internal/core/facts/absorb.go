@@ -117,7 +117,7 @@ func (f *Group) absorbEach(call *model.Call, obs *model.Observation, now time.Ti
 
 func (fact *Instance) absorb(at time.Time, g *model.Group, in *model.Instance, l model.Listed, obs *model.Observation) {
 	spec, probe := g.SiteOf(in), obs.Probes[in.ID]
-	if at.Sub(fact.Ended)-g.Spec.Poll.Std() > oldAfter {
+	if at.Sub(fact.At)-g.Spec.Poll.Std() > oldAfter {
 		fact.Crashes = 0 // it may have been stable all the while that nobody looked
 	}
 	fact.At, fact.Presence, fact.Units = at, l.Presence, l.Units
