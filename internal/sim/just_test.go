@@ -61,7 +61,7 @@ func (s *sim) justlyStuck(g *plan.Group) bool {
 	if halt := g.Group.Halt; halt != nil && (halt.Kind == model.WaitBudget || halt.Kind == model.WaitCluster) && (allowsNoStep(g) || hostsMustRestart(g)) {
 		return true
 	}
-	if halt := g.Group.Halt; halt != nil && halt.Kind == model.WaitCluster && slices.ContainsFunc(g.Dependants, hostsMustRestart) {
+	if halt := g.Group.Halt; halt != nil && (halt.Kind == model.WaitBudget || halt.Kind == model.WaitCluster) && slices.ContainsFunc(g.Dependants, hostsMustRestart) {
 		return true // it has taken on its guests' halt, which their restart has since cleared
 	}
 	if slices.ContainsFunc(g.Status.Waits, func(w model.Wait) bool { return w.Kind == model.WaitPlace }) {
