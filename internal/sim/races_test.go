@@ -46,6 +46,12 @@ func races() []race {
 				return slices.ContainsFunc(g.Status.Waits, func(w model.Wait) bool { return strings.Contains(w.For, "to grow before") })
 			})
 		}},
+		{1799503213, "a group has no work yet, and has agreed to another inventory's maintenance of its machine", func(p pass) bool {
+			return slices.ContainsFunc(p.engine.Groups(), func(g *plan.Group) bool {
+				return g.Group.Agreed != nil && g.Status.State == model.Settled && len(g.Sharers) > 0 &&
+					slices.ContainsFunc(g.Sharers[0].Instances, func(in *model.Instance) bool { return in.Asked == model.ForMaintain })
+			})
+		}},
 		{46, "a replacement and a shrink begin in one pass", func(p pass) bool {
 			return p.moves(model.Serving, model.Draining, func(in *model.Instance) bool {
 				return in.Reason == model.ForShrink && p.moves(model.Serving, model.Draining, func(other *model.Instance) bool {

@@ -125,14 +125,14 @@ func (s *snapshot) changeDue(m *member) bool {
 	return m.Phase == model.Stopped && (m.removeReason != "" || s.outdated(m) || m.RestartRound < s.g.RestartRound || m.Asked == model.ForRestart)
 }
 
-// hostsChange reports whether a change of the group's hosts may yet move it.
+// hostsChange reports whether a change of the group's hosts, or of another record of its machines, may yet move it.
 func (s *snapshot) hostsChange() bool {
 	for hosts := s.in.Group.Hosts(); hosts != nil; hosts = hosts.Hosts() {
 		if hosts.Group.Agreed != nil || hosts.Status.Outcome == "" {
 			return true
 		}
 	}
-	return false
+	return len(s.in.Group.sharedMachines(func(twin *model.Instance) bool { return twin.Asked == model.ForMaintain })) > 0
 }
 
 // forgetRevisions drops the specs that no instance has any more.
