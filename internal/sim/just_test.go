@@ -94,7 +94,7 @@ func (s *sim) justlyStuck(g *plan.Group) bool {
 // lowered in mid-rollout. The server refuses such a request by its forecast.
 func allowsNoStep(g *plan.Group) bool {
 	record, spec := g.Group, new(*g.Group.Spec)
-	if held := record.Rollout.InWindow; held != nil && held.Size > 0 { // it has yet to grow
+	if held := record.Rollout.InWindow; held != nil { // it has yet to grow
 		spec.Size = min(spec.Size, held.Size)
 	}
 	return slices.ContainsFunc(g.Instances, func(in *model.Instance) bool {

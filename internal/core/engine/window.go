@@ -61,6 +61,13 @@ func (ed *Edit) waitForWindow(ge *GroupEdit) error {
 	if before != nil {
 		held.Size = before.Size()
 	}
+	if before != nil && held.Size == 0 { // a teardown is taken back, and those that it has left stay
+		for _, in := range ed.e.groups[after.Key].Instances {
+			if in.Phase.Life() == model.Alive && in.Number > after.ClearUpTo {
+				held.Size = min(held.Size+1, after.Size())
+			}
+		}
+	}
 	if before != nil && before.Rollout.InWindow != nil { // an earlier change has come part of its way
 		earlier, living := before.Rollout.InWindow.Size, 0
 		for _, in := range ed.e.groups[after.Key].Instances {
