@@ -13,6 +13,9 @@ func (c *Checker) Commit(w *model.Writes, moves []model.Move) {
 	prior := c.store.Commit(w)
 	for _, g := range w.Groups.Drop {
 		prior.Groups[g.Key] = g
+		for _, in := range w.Instances.Drop { // force may end a group and its instances in the commit of its order
+			c.orders.force[in.ID] = c.orders.force[in.ID] || in.Group == g.Key && c.orders.force[g.ID]
+		}
 	}
 	if w.Groups.Len() > 0 {
 		c.noteWhole()
