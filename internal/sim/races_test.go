@@ -52,6 +52,11 @@ func races() []race {
 					slices.ContainsFunc(g.Sharers[0].Instances, func(in *model.Instance) bool { return in.Asked == model.ForMaintain })
 			})
 		}},
+		{1799911206, "a dying group has a member that was stopped both with it and by name", func(p pass) bool {
+			return p.has(func(g *model.Group, in *model.Instance) bool {
+				return g.Life != model.Alive && in.Phase == model.Draining && in.Asked == model.ForStop
+			})
+		}},
 		{46, "a replacement and a shrink begin in one pass", func(p pass) bool {
 			return p.moves(model.Serving, model.Draining, func(in *model.Instance) bool {
 				return in.Reason == model.ForShrink && p.moves(model.Serving, model.Draining, func(other *model.Instance) bool {

@@ -106,7 +106,7 @@ func (c chooser) comingBack(m *member) *hold {
 	limit := m.StepAt.Add(min(startTimeout, c.spec.Deadline.Std()/2))
 	switch dead, _ := m.deadHost(); {
 	case dead:
-	case m.Phase == model.Stopped && m.Mode == model.Together:
+	case m.Phase == model.Stopped && m.Mode == model.Together && m.Asked != model.ForStop:
 		return &hold{}
 	case m.Phase == model.Stopped && m.maintained && c.in.Group.hasGuests(): // its guests could move only if it ran
 		return c.waitOn(m, m.hosts, "the maintenance of its host to end").advise(offer(endMaintenance("End it", m.maintainedHost())))
