@@ -34,8 +34,8 @@ type account struct {
 	// before holds the instances as they were at the start, and ailing those that did not count.
 	before map[string]*model.Instance
 	ailing map[string]bool
-	// halt is the one that it had at the start.
-	halt *model.Halt
+	// first is its record at the start.
+	first *model.Group
 	// agreed is what would bind it, if the request does, and stored what did until now.
 	agreed, stored *model.Agreement
 	// removed holds the numbers of the instances that are removed. unsure counts those that the fake
@@ -50,12 +50,14 @@ type account struct {
 	stage model.Stage
 	// shown says that the request names the group or has an effect on it.
 	shown bool
+	// moved says that one of its instances has changed its phase.
+	moved bool
 }
 
 func newLedger(f *Forecast, fork *engine.Engine, w *world.World) *ledger {
 	l := &ledger{fork: fork, accounts: map[model.GroupKey]*account{}, latest: map[string]int{}, doomed: map[string]bool{}}
 	for _, g := range fork.Groups() {
-		a := &account{g: g, halt: g.Group.Halt, before: make(map[string]*model.Instance, len(g.Instances)), ailing: map[string]bool{}}
+		a := &account{g: g, first: g.Group, before: make(map[string]*model.Instance, len(g.Instances)), ailing: map[string]bool{}}
 		for _, in := range g.Instances {
 			a.before[in.ID] = in
 			if n := w.Node(in.ID); in.Phase == model.Serving && n != nil && !n.Healthy() {
@@ -113,7 +115,7 @@ func (l *ledger) note(batch *engine.Batch) {
 	}
 	for _, g := range batch.Writes.Groups.Put {
 		a := l.accounts[g.Key]
-		if l.noteStage(a, g); g.Halt != nil && g.Halt != a.halt && a.stop.For == "" {
+		if l.noteStage(a, g); g.Halt != nil && g.Halt != a.first.Halt && a.stop.For == "" {
 			a.stop, a.stopped, a.Later = l.fork.Waits(a.g)[0], l.fork.Remaining(a.g).Remove, l.later
 		}
 	}
@@ -150,7 +152,17 @@ func (a *account) count(move model.Move) {
 	if move.To == model.Draining && move.Reason == model.ForShrink && move.From == model.Serving && a.before[id] != nil && !move.Instance.Forced {
 		a.Leavers = append(a.Leavers, id)
 	}
-	a.shown = true
+	a.shown, a.moved = true, true
+}
+
+// hostsMove reports whether a group beneath this one takes a step.
+func (l *ledger) hostsMove(a *account) bool {
+	for hosts := a.g.Hosts(); hosts != nil; hosts = hosts.Hosts() {
+		if l.accounts[hosts.Group.Key].moved {
+			return true
+		}
+	}
+	return false
 }
 
 // ended reports whether every group has come to an end.
@@ -169,7 +181,12 @@ func (l *ledger) outlook(truncated bool) Outlook {
 	l.addRemaining(keys)
 	for _, key := range keys {
 		a := l.accounts[key]
-		a.conclude()
+		if a.conclude(); a.first.Rollout.InWindow != nil && l.hostsMove(a) {
+			// The windows decide whose steps come first, so only the group's limits can be promised.
+			spec := *a.first.Spec
+			spec.Size = a.first.LeastSize()
+			a.FewestAlive = min(a.FewestAlive, spec.Floor(false))
+		}
 		if out.stuck = out.stuck || a.Blocked != ""; a.shown {
 			out.Groups = append(out.Groups, a.Group)
 		}
