@@ -52,6 +52,12 @@ func races() []race {
 					slices.ContainsFunc(g.Sharers[0].Instances, func(in *model.Instance) bool { return in.Asked == model.ForMaintain })
 			})
 		}},
+		{1800002242, "a machine's maintenance has begun when another inventory that has it is destroyed", func(p pass) bool {
+			return p.moves(model.Restarting, model.Serving, func(in *model.Instance) bool {
+				twins := p.store.Groups[in.Group.Sibling("same")]
+				return in.Asked == model.ForMaintain && twins != nil && twins.Life != model.Alive
+			})
+		}},
 		{1799911206, "a dying group has a member that was stopped both with it and by name", func(p pass) bool {
 			return p.has(func(g *model.Group, in *model.Instance) bool {
 				return g.Life != model.Alive && in.Phase == model.Draining && in.Asked == model.ForStop

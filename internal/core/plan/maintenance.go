@@ -70,6 +70,9 @@ func (s *snapshot) parked(m *member) bool {
 // turnToMaintain lets one host go at a time, once the guests of the last are back, and with it those of
 // its zone that all guests can spare together. A twin goes whenever its machine does.
 func (c chooser) turnToMaintain(m *member) *hold {
+	if twin, other := c.dyingTwin(m); twin != nil {
+		return c.waitOn(m, other, twin.Path()+", on the same machine, to be destroyed")
+	}
 	var together []*model.Instance
 	for _, other := range c.members {
 		switch {
@@ -206,6 +209,9 @@ func (g *Group) TwinsComingBack() bool {
 
 // awaitTwins holds a machine's maintenance until the guests of other inventories have stopped too.
 func (r router) awaitTwins(m *member) *hold {
+	if twin, _ := r.dyingTwin(m); twin != nil {
+		return &hold{detour: undo} // its teardown may be waiting for a guest that has stopped here
+	}
 	for twin, other := range r.in.Group.Twins(m.Instance) {
 		if !m.HoldsMachine() || twin.Phase == model.Stopped || twin.Reached < model.Served || other.Group.Released {
 			continue
@@ -213,6 +219,17 @@ func (r router) awaitTwins(m *member) *hold {
 		return r.waitFor(m, other, twin.Path(), "the guests of "+twin.Path()+", on the same machine, to stop")
 	}
 	return nil
+}
+
+// dyingTwin returns a record of a machine that is due for maintenance, whose inventory is being destroyed
+// and so stops no guest.
+func (s *snapshot) dyingTwin(m *member) (*model.Instance, *Group) {
+	for twin, other := range s.in.Group.Twins(m.Instance) {
+		if m.Asked == model.ForMaintain && twin.Phase == model.Serving && other.Group.Life != model.Alive && !other.Group.Released {
+			return twin, other
+		}
+	}
+	return nil, nil
 }
 
 // awaitMachine holds the removal of a twin while its machine is in maintenance, since its guests would
