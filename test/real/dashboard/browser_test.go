@@ -139,12 +139,32 @@ func (b *tab) visit(place string) {
 	b.until("document.querySelector('main:not([aria-busy]) .page')")
 }
 
-// click presses the mouse on the first element that a selector finds.
+// aim returns the middle of an element, and has the next click do nothing unless it lands on that.
+const aim = `((selector) => {
+	window.hit = false;
+	window.onTarget ??= (click) => {
+		window.hit = Boolean(click.target.closest(window.aimedAt));
+		if (!window.hit) { click.preventDefault(); click.stopPropagation(); }
+	};
+	window.aimedAt = selector;
+	addEventListener('click', onTarget, {capture: true, once: true});
+	const e = document.querySelector(selector);
+	e?.scrollIntoView({block: 'center'});
+	const r = e?.getBoundingClientRect() ?? new DOMRect();
+	return [r.x + r.width / 2, r.y + r.height / 2];
+})(%q)`
+
+// click presses the mouse on the first element that a selector finds, and again if a live page has moved it meanwhile.
 func (b *tab) click(selector string) {
 	b.t.Helper()
 	b.until("document.querySelector(%q)", selector)
-	at := eval[[2]float64](b, `((e) => { e.scrollIntoView({block: 'center'}); const r = e.getBoundingClientRect(); return [r.x + r.width / 2, r.y + r.height / 2]; })(document.querySelector(%q))`, selector)
-	b.do(chromedp.MouseClickXY(at[0], at[1]))
+	testbed.Until(b.t, func() error {
+		at := eval[[2]float64](b, aim, selector)
+		if b.do(chromedp.MouseClickXY(at[0], at[1])); !eval[bool](b, "hit") {
+			return fmt.Errorf("no click reaches %s", selector)
+		}
+		return nil
+	})
 }
 
 // press sends each key's character with its way down, as a keyboard does, so that a page which takes

@@ -36,6 +36,15 @@ func TestDashboardTellsOfAFrozenController(t *testing.T) {
 	b.see("#trouble", "What is shown may be out of date")
 	b.click(pause)
 	b.see("dialog", "Nothing was changed")
+	if !eval[bool](b, `(async () => {
+		document.querySelector('dialog button').click();
+		for (let i = 0; i < 100; i++) await null;
+		document.querySelector(%q).click();
+		for (let i = 0; i < 100; i++) await null;
+		return document.querySelector('dialog').open;
+	})()`, pause) {
+		t.Fatal("a click in the same frame as the end of a dialog is dropped")
+	}
 	b.click("dialog button")
 	b.do(chromedp.Reload())
 	b.see("h1", "No controller")
