@@ -72,6 +72,8 @@ type contents struct {
 	now, bootedAt int64
 	// isNode says that the node table is there, and is this node's.
 	isNode bool
+	// shardIDs says that the table has those.
+	shardIDs bool
 	// snapshotAt is the instant that the snapshot shows, and logAt the last write to the log.
 	snapshotAt, logAt, logSize int64
 	// logIsNewer says that the log was written to after the snapshot was.
@@ -96,7 +98,7 @@ func (d folder) inspect(ctx context.Context) (*contents, error) {
 	has := &contents{
 		now: i.number("now"), isNode: i["node"] != "", snapshotAt: i.number("snapshot_at"), logAt: i.number("log_at"), logSize: i.number("log_size"),
 		logIsNewer: i["log_is_newer"] != "", other: i["other"], kept: i["state"], logRewritten: i["log_rewritten"] != "",
-		snapshotRewritten: i["snapshot_rewritten"] != "",
+		snapshotRewritten: i["snapshot_rewritten"] != "", shardIDs: i["shard_ids"] != "",
 	}
 	if i["uptime"] != "" {
 		has.bootedAt = has.now - i.number("uptime")

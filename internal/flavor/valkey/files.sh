@@ -59,6 +59,7 @@ inspect)
 	echo "now:$(date +%s)"
 	[ ! -r /proc/uptime ] || echo "uptime:$(cut -d. -f1 /proc/uptime)"
 	! is_node || echo node:1
+	! grep -q ',shard-id=' -- "$table" 2>/dev/null || echo shard_ids:1
 	if [ -f "$snapshot" ]; then
 		echo "snapshot_at:$(changed_at "$snapshot")"
 		echo "snapshot_head:$(od -An -v -tx1 -N256 "$snapshot" | tr -d ' \n')"
@@ -127,6 +128,27 @@ convert) # makes the snapshot the base of a new log
 	give "$snapshot" ebb-new-log
 	[ ! -e "$logdir" ] || set_aside "$logdir"
 	mv ebb-new-log "$logdir"
+	;;
+shard-ids) # adds or drops them. A shard gets the ID of its primary.
+	is_node
+	cp -p -- "$table" ebb-node-table
+	awk -v how="$argument" '
+		{ line[NR] = $0; follows[$1] = $4 }
+		END {
+			for (i = 1; i <= NR; i++) {
+				$0 = line[i]
+				if ($1 != "vars" && NF >= 8) {
+					split($2, address, ",")
+					shard = $1
+					for (hops = 0; hops < NR && length(follows[shard]) > 1; hops++) shard = follows[shard]
+					if (how == "add") $2 = address[1] "," address[2] ",shard-id=" shard
+					else $2 = address[1] (address[2] == "" ? "" : "," address[2])
+				}
+				print
+			}
+		}' <"$table" >ebb-node-table
+	sync ebb-node-table
+	mv -- ebb-node-table "$table"
 	;;
 accounts)
 	! is_kept || cat $kept/accounts

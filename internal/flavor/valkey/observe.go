@@ -49,6 +49,9 @@ func (f *flavor) observe(ctx context.Context, c *model.Cluster) (model.ClusterVi
 	view.Available, view.Problems = true, s.problems(c)
 	view.Reason = s.unsettled(f.Replicas)
 	view.Settled, view.Remedies = view.Reason == "", s.remedies(c, view.Reason)
+	if resting && view.Settled {
+		view.Problems = append(view.Problems, s.unlistedShards(ctx)...)
+	}
 	if resting && len(s.doubted(errLogin)) == 0 {
 		if next := s.next(f.restingGoal(c, s)); next != nil && !next.blocked {
 			if view.Chore = next.what; next.do == nil {

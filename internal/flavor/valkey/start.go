@@ -82,7 +82,7 @@ func (f *flavor) judgeStart(ctx context.Context, st *start) error {
 }
 
 // arrangeFiles puts the kept files back if they are needed, gives a server that is to load a log one
-// that has the data, and after a planned stop copies the files as they are then.
+// that has the data, after a planned stop copies the files as they are then, and fits the node table to the server.
 func (f *flavor) arrangeFiles(ctx context.Context, st *start) (err error) {
 	step := func(d folder, verb, argument string) {
 		if err = d.do(ctx, verb, argument); err == nil {
@@ -109,6 +109,9 @@ func (f *flavor) arrangeFiles(ctx context.Context, st *start) (err error) {
 	}
 	if err == nil && st.has.kept == keptLinked && st.obstacle() == "" {
 		step(old, "copy", "")
+	}
+	if err == nil && st.has.isNode {
+		err = st.fitNodeTable(ctx)
 	}
 	return err
 }

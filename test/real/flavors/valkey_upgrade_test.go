@@ -1,0 +1,66 @@
+//go:build real && linux
+
+package flavors_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/valkey-io/valkey-go"
+
+	"example.com/ebb/internal/core/model"
+	"example.com/ebb/internal/flavor/flavortest"
+	"example.com/ebb/internal/flavor/valkey/valkeytest"
+)
+
+// readBackThroughEach reads all keys with clients that each take the cluster's layout from another node.
+func (c *custom) readBackThroughEach() {
+	c.T.Helper()
+	for _, in := range c.nodes() {
+		valkeytest.ReadBack(c.T, valkeytest.Connect(c.T, valkey.ClientOption{InitAddress: []string{clientEndpoint(in)}}), "key", fewKeys)
+	}
+}
+
+func TestClientsReachAllKeysAfterAnUpgradeFromRedis(t *testing.T) {
+	t.Parallel()
+	c := newCustom(t, "redis", 4, 1)
+	c.found("my.conf")
+	redis, server := c.program, flavortest.Find(t, "valkey", "valkey-server")
+
+	t.Log("a rollback from a Valkey that never started leaves Redis no shard ID for a host name")
+	c.program, c.more = server, "deadline: 10s"
+	c.describe("my.conf, --no-such-setting, x")
+	c.Expect(4, "halted", "apply", "--yes")
+	c.program = redis
+	c.Run("rollback", "cache", "--yes")
+	for _, in := range c.nodes() {
+		if table := c.ask(in, "CLUSTER", "NODES"); strings.Contains(table, "shard-id") {
+			t.Fatalf("%s has this table:\n%s", in.Name, table)
+		}
+	}
+
+	c.program, c.more = server, ""
+	c.update("my.conf")
+	c.readBackThroughEach()
+	rolled(c.User, "cache")
+	c.readBackThroughEach()
+}
+
+func TestAnUpgradeThatEbbCannotSeeNamesTheRestartThatItNeeds(t *testing.T) {
+	t.Parallel()
+	c := newCustom(t, "redis", 2, 0)
+	c.found("my.conf")
+	c.Write("server.sh", "#!/bin/sh\n[ \"$1\" = --version ] || exec "+flavortest.Find(t, "valkey", "valkey-server")+" \"$@\"\n")
+	c.program = "./server.sh"
+	c.describe("my.conf")
+	c.Run("apply", "--yes", "--detach")
+	c.Await("the end of the upgrade", func() bool { return strings.Contains(c.Group("cache").Reason, "out of CLUSTER SHARDS") })
+	if why := c.Run("why", "cache"); !strings.Contains(why, "ebb restart valkey/cache") {
+		t.Fatal(why)
+	}
+	c.Run("restart", "valkey/cache", "--yes")
+	if g := c.Group("cache"); g.State != model.Settled {
+		t.Fatalf("it is %s: %s", g.State, g.Reason)
+	}
+	c.readBackThroughEach()
+}
