@@ -23,7 +23,14 @@ func (c *custom) readBackThroughEach() {
 
 func TestClientsReachAllKeysAfterAnUpgradeFromRedis(t *testing.T) {
 	t.Parallel()
-	c := newCustom(t, "redis", 4, 1)
+	for replicas, name := range []string{"primaries alone", "with replicas"} {
+		t.Run(name, func(t *testing.T) { upgradeFromRedis(t, replicas) })
+	}
+}
+
+func upgradeFromRedis(t *testing.T, replicas int) {
+	t.Parallel()
+	c := newCustom(t, "redis", 2*(replicas+1), replicas)
 	c.found("my.conf")
 	redis, server := c.program, flavortest.Find(t, "valkey", "valkey-server")
 
