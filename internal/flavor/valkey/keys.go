@@ -21,6 +21,7 @@ const (
 	takersAtOnce = 2
 	// The keys of slotsInBatch slots are listed together. The giver serves no client during one MIGRATE.
 	slotsInBatch, keysAtOnce = 128, 200
+	setSlotsInPacket         = 10
 	// bytesAtOnce bounds the keys of one MIGRATE, where their sizes are known.
 	bytesAtOnce = 1 << 20
 	// migrateTimeout is for a MIGRATE of small keys. The giver serves nobody while it waits.
@@ -140,7 +141,22 @@ func (n *node) claim(ctx context.Context, slots []int) error {
 }
 
 func (n *node) setSlots(ctx context.Context, slots []int, state string, peer *node) error {
-	return n.conn.batch(ctx, setSlot(slots, state, peer.id)...)
+	return n.mark(ctx, slots, state, peer.id)
+}
+
+// mark sends a SETSLOT for each slot. Valkey has each wait for its replicas, and version 9 never
+// answers those that reach it meanwhile, so it gets no more at once than fit into one packet.
+func (n *node) mark(ctx context.Context, slots []int, words ...string) error {
+	atOnce := max(1, len(slots))
+	if n.info["valkey_version"] != "" {
+		atOnce = setSlotsInPacket
+	}
+	for some := range slices.Chunk(slots, atOnce) {
+		if err := n.conn.batch(ctx, setSlot(some, words...)...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func setSlot(slots []int, words ...string) [][]string {

@@ -127,7 +127,7 @@ func (m move) retract(ctx context.Context, slots []int) (closed []int, err error
 	}
 	// The taker closes first, so that no client can add a key after the count.
 	if closed, err = m.to.emptySlots(ctx, slots); err == nil {
-		err = m.to.conn.batch(ctx, setSlot(closed, "STABLE")...)
+		err = m.to.mark(ctx, closed, "STABLE")
 	}
 	if err != nil {
 		return nil, err
@@ -139,7 +139,7 @@ func (m move) retract(ctx context.Context, slots []int) (closed []int, err error
 	if err := m.to.setSlots(ctx, without(closed, still), "IMPORTING", m.from); err != nil {
 		return nil, err
 	}
-	return still, m.from.conn.batch(ctx, setSlot(still, "STABLE")...)
+	return still, m.from.mark(ctx, still, "STABLE")
 }
 
 // dropCopies deletes what a MIGRATE that timed out has left at the taker: keys that the giver still has.
