@@ -38,9 +38,16 @@ func (c *Controller) checkVersions(ctx context.Context, d *draft, g forecast.Gro
 }
 
 func (d *draft) markUpgrade(key model.GroupKey, upgrade model.Upgrade) {
-	closing := -1
+	if agreed := d.outlook.Agreed[key]; agreed != nil {
+		agreed.Upgrade = &model.AgreedUpgrade{From: upgrade.From, AtLast: upgrade.AtLast}
+	}
+	// The first member to run the new version, or the end of the last that runs the old.
+	closing, closes := -1, []string{"restart", "start", "create"}
+	if upgrade.AtLast {
+		closes = []string{"restart", "start", "remove"}
+	}
 	for i, step := range d.plan.Steps {
-		if step.Group == key && slices.Contains([]string{"restart", "start", "remove"}, step.Do) && (closing < 0 || upgrade.AtLast) {
+		if step.Group == key && slices.Contains(closes, step.Do) && (closing < 0 || upgrade.AtLast) {
 			closing = i
 		}
 	}

@@ -342,14 +342,14 @@ func (e *Engine) CanRollBack(g *plan.Group) bool {
 	record, resumed := *g.Group, *g
 	record.Halt, record.Paused, resumed.Group = nil, "", &record
 	ed := &Edit{e: e, byKey: map[model.GroupKey]*GroupEdit{}}
-	return ed.rollBack(&resumed) == nil && ed.Changes()
+	return !pastReturn(g) && ed.rollBack(&resumed) == nil && ed.Changes()
 }
 
 // rollsBack reports whether a failed update is to be rolled back unasked. The other groups must allow
 // the good spec, as for a person's rollback. A forecast shows the failure as a halt.
 func (e *Engine) rollsBack(g *plan.Group) bool {
 	record := g.Group
-	if record.Spec.Update.OnFailure != "rollback" || record.Good == nil || record.Good.Revision == record.Spec.Revision || record.Life != model.Alive || e.forecast {
+	if record.Spec.Update.OnFailure != "rollback" || record.Good == nil || record.Good.Revision == record.Spec.Revision || record.Life != model.Alive || e.forecast || pastReturn(g) {
 		return false
 	}
 	ed := &Edit{e: e, byKey: map[model.GroupKey]*GroupEdit{}}

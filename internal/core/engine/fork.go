@@ -149,6 +149,7 @@ func (e *Engine) agree(agreed map[model.GroupKey]*model.Agreement) {
 			continue
 		}
 		record, agreement := *g.Group, *agreed[key]
+		agreement.Upgrade = upgradeOf(g, agreement.Upgrade)
 		agreement.At, record.Agreed, g.Group = e.now, &agreement, &record
 		e.pending.add(&model.Writes{Groups: model.Delta[model.Group]{Put: []*model.Group{&record}}})
 		e.unstick(g)

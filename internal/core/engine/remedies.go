@@ -24,6 +24,12 @@ func (e *Engine) Waits(g *plan.Group) []model.Wait {
 func (e *Engine) accepted(remedies model.Remedies, refusals map[string]string) model.Remedies {
 	remedies = slices.Clone(remedies)
 	for i, r := range remedies {
+		if len(r.Command) == 3 && Kind(r.Command[1]) == Rollback {
+			if g := e.groups[model.GroupKey(r.Command[2])]; pastReturn(g) {
+				remedies[i] = model.Advice("There is no way back to " + g.Group.Agreed.Upgrade.From + " any more.")
+				continue
+			}
+		}
 		command := strings.Join(r.Command, " ")
 		if _, known := refusals[command]; !known {
 			refusals[command] = e.refusalOf(r.Command)

@@ -21,6 +21,17 @@ type Agreement struct {
 	Failing Numbers `json:"failing,omitempty"`
 	// AllAtOnce lets all instances restart together.
 	AllAtOnce bool `json:"allAtOnce,omitempty"`
+	// Upgrade is set if the change cannot be taken back once members run another version.
+	Upgrade *AgreedUpgrade `json:"upgrade,omitempty"`
+}
+
+// AgreedUpgrade is an Upgrade that is under way. Revision is the group's good one before it, and Version
+// what members reported then.
+type AgreedUpgrade struct {
+	From     string `json:"from"`
+	AtLast   bool   `json:"atLast,omitempty"`
+	Revision string `json:"revision"`
+	Version  string `json:"version"`
 }
 
 // AllowsRemoving reports whether the instance may be removed.

@@ -37,7 +37,7 @@ func upgradeFromRedis(t *testing.T, replicas int) {
 	t.Log("a rollback from a Valkey that never started leaves Redis no shard ID for a host name")
 	c.program, c.more = server, "deadline: 10s"
 	c.describe("my.conf, --no-such-setting, x")
-	c.Expect(4, "halted", "apply", "--yes")
+	c.Expect(4, "ebb rollback", "apply", "--yes")
 	c.program = redis
 	c.Run("rollback", "cache", "--yes")
 	for _, in := range c.nodes() {
@@ -69,5 +69,37 @@ func TestAnUpgradeThatEbbCannotSeeNamesTheRestartThatItNeeds(t *testing.T) {
 	if g := c.Group("cache"); g.State != model.Settled {
 		t.Fatalf("it is %s: %s", g.State, g.Reason)
 	}
+	c.readBackThroughEach()
+}
+
+func TestSlotsMoveFromRedisToANewShardOfValkey(t *testing.T) {
+	t.Parallel()
+	c := newCustom(t, "redis", 4, 1)
+	c.found("my.conf")
+	c.program, c.size, c.strategy = flavortest.Find(t, "valkey", "valkey-server"), 6, "replace"
+	c.update("my.conf")
+	c.readBackThroughEach()
+}
+
+func TestNoRollbackIsOfferedOnceValkeyHasRun(t *testing.T) {
+	t.Parallel()
+	c := newCustom(t, "redis", 2, 0)
+	c.Write("before-stop.sh", "#!/bin/sh\n[ -e go-on ] || mkdir first\n")
+	c.found("my.conf")
+	c.more = "deadline: 20s\n    hooks: {beforeStop: [./before-stop.sh]}"
+	c.program = flavortest.Find(t, "valkey", "valkey-server")
+	c.describe("my.conf")
+	halt := c.Try("apply", "--yes")
+	for _, text := range []string{halt.Stderr, c.Run("why", "cache")} {
+		if strings.Contains(text, "ebb rollback") || !strings.Contains(text, "no way back to Redis 7.0") {
+			t.Errorf("with one of two upgraded, ebb says:\n%s", text)
+		}
+	}
+	if c.Group("cache").CanRollBack {
+		t.Error("the dashboard would offer a rollback")
+	}
+	c.Expect(3, "cannot read the data", "rollback", "cache", "--yes")
+	c.Write("go-on", "")
+	c.Run("resume", "cache", "--yes")
 	c.readBackThroughEach()
 }
