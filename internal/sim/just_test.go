@@ -93,10 +93,7 @@ func (s *sim) justlyStuck(g *plan.Group) bool {
 // allowsNoStep reports whether a group has work that its own limits rule out, as when its size was
 // lowered in mid-rollout. The server refuses such a request by its forecast.
 func allowsNoStep(g *plan.Group) bool {
-	record, spec := g.Group, new(*g.Group.Spec)
-	if held := record.Rollout.InWindow; held != nil { // it has yet to grow
-		spec.Size = min(spec.Size, max(held.Size, living(g.Instances)))
-	}
+	record, spec := g.Group, g.Group.Spec
 	return slices.ContainsFunc(g.Instances, func(in *model.Instance) bool {
 		outdated := in.Revision != spec.Revision
 		restarts := outdated && spec.Strategy() == model.Restart || in.RestartRound < record.RestartRound || in.Asked == model.ForRestart || in.Asked == model.ForStop
@@ -105,15 +102,6 @@ func allowsNoStep(g *plan.Group) bool {
 		return (restarts || in.Host != "") && spec.CheckStep(model.Restart) != nil && (restarts || spec.CheckStep(model.Replace) != nil || len(spec.Volumes) > 0) ||
 			(replaces || in.Host != "") && spec.CheckStep(model.Replace) != nil
 	})
-}
-
-func living(instances []*model.Instance) (n int) {
-	for _, in := range instances {
-		if in.Phase.Life() == model.Alive {
-			n++
-		}
-	}
-	return n
 }
 
 // hostsMustRestart reports whether the group's hosts have a restart to come. That can take more of

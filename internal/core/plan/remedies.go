@@ -344,6 +344,9 @@ func (a *adviser) answerHalt(*member) model.Remedies {
 	if a.g.Source != nil && !a.g.Loading() {
 		first = append(first, saying("To restore without a snapshot of the present data, run the restore again with --force.")...)
 	}
+	if halt.Kind == model.WaitBudget && a.g.LeastSize() < a.g.Size() && a.tally.voters < a.g.Size() {
+		again = append(a.onGroup("Let it grow now, and not in its window", "resume", "--now"), again...)
+	}
 	usual := slices.Concat(a.repairs(nil), again, a.giveUp(nil))
 	if badSpec && !a.atGoodRevision() && a.g.Good != nil {
 		usual = slices.Concat(a.giveUp(nil), again)
