@@ -87,7 +87,7 @@ type Exit struct {
 	Mode   Mode   `json:"mode,omitempty"`
 	// Service is the service to be claimed for it.
 	Service string `json:"service,omitempty"`
-	// Begun lists the calls that may have been made, and that an undo must answer: drain and beforeStop.
+	// Begun lists the calls that may have been made, and that an undo must answer: drain, beforeStop and start.
 	Begun []Op `json:"begun,omitempty"`
 	// GivenUp says that it is a dead host whose guests are given up with it, so it never returns.
 	GivenUp bool `json:"givenUp,omitempty"`

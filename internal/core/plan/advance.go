@@ -108,13 +108,16 @@ func (p *pass) intend(m *member, op model.Op) {
 	if (op == model.OpStart || op == model.OpRevive) && m.fact.Presence == model.Vanished && !p.traitsOf(m).Exact {
 		p.edit(m).Doubt = p.now // the call makes it anew, and may do so late
 	}
+	if (op == model.OpStart || op == model.OpRevive) && !m.newcomer() && !m.serving() {
+		p.noteBegun(m, model.OpStart)
+	}
 	switch {
 	case op == model.OpCreate && m.Reached < model.Made:
 		p.edit(m).Reached = model.Made
 	case (op == model.OpEnroll || op == model.OpStart) && m.Reached < model.Enrolled:
 		p.edit(m).Reached = model.Enrolled
-	case (op == model.OpDrain || op == model.OpBeforeStop) && !m.HasBegun(op):
-		p.edit(m).Begun = append(slices.Clone(m.Begun), op)
+	case op == model.OpDrain || op == model.OpBeforeStop:
+		p.noteBegun(m, op)
 	case op == model.OpRevive:
 		p.noteCrash(m, "is down, and is started again: "+m.fact.Detail)
 	case op == model.OpSupervise:
@@ -126,6 +129,12 @@ func (p *pass) intend(m *member, op model.Op) {
 		if in.Synced = syncing(p.now); p.spec.HasLinkHooks() {
 			in.Told = model.Telling(in.Told, p.in.Group.records().LinkPeers())
 		}
+	}
+}
+
+func (p *pass) noteBegun(m *member, op model.Op) {
+	if !m.HasBegun(op) {
+		p.edit(m).Begun = append(slices.Clone(m.Begun), op)
 	}
 }
 
@@ -285,6 +294,9 @@ func (p *pass) arrive(m *member, next model.Phase) {
 	case model.Joining:
 		in.Reached, in.MadeAt = model.Joined, cmp.Or(in.MadeAt, p.now)
 	case model.Serving:
+		if in.Mode == model.Undo && in.HasBegun(model.OpStart) && p.spec.HasHook(model.OpAfterStart) {
+			p.stepTo(m, model.GateHealthy) // as after a crash
+		}
 		in.Reached, in.Exit, in.Checkpoint, in.Listed = model.Served, model.Exit{}, nil, in.Listed || !p.unobservable
 		p.noteMachine(m, false)
 	case model.Destroying:
