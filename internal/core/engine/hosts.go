@@ -101,6 +101,9 @@ func (ed *Edit) maintain(req Request) error {
 		return errorf(Invalid, "name one instance of %s, or give a command to run on each in turn: ebb maintain %[1]s -- CMD", ed.Target)
 	case req.Done && len(req.Command) > 0:
 		return errorf(Invalid, "--done takes no command")
+	case req.Done && len(hosts) == 1 && hosts[0].InMaintenance() && (hosts[0].Asked == model.ForShrink || hosts[0].Asked == model.ForReplace):
+		return refuse(Unsafe, model.Remedies{model.Ebb("See what its removal waits for", "why", string(g.Group.Key))},
+			"%s is to be removed, which has taken the place of its maintenance", hosts[0].Path())
 	case req.Done:
 		ed.endMaintenance(g, hosts)
 		return nil
