@@ -18,8 +18,14 @@ func (ed *Edit) Fork(asAgreed bool) *Engine {
 	fork.seed[0]++
 	var visit func(key model.GroupKey)
 	visit = func(key model.GroupKey) {
+		if fork.groups[key] != nil {
+			return
+		}
+		for _, v := range e.volumes.OfGroup(key) { // they outlast a group
+			fork.volumes.Put(v)
+		}
 		g := e.groups[key]
-		if g == nil || fork.groups[key] != nil {
+		if g == nil {
 			return
 		}
 		record := *g.Group
@@ -38,9 +44,6 @@ func (ed *Edit) Fork(asAgreed bool) *Engine {
 					fork.volumes.Put(v)
 				}
 			}
-		}
-		for _, v := range e.volumes.OfGroup(key) {
-			fork.volumes.Put(v)
 		}
 		for _, other := range slices.Concat(g.Needs, g.Dependants, g.Sharers) {
 			visit(other.Group.Key)
