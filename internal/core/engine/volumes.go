@@ -105,6 +105,12 @@ func numbered(v *model.Volume) bool {
 	return err == nil
 }
 
+// expiresSooner reports whether an edited volume is to be deleted before its stored record says.
+func (ed *Edit) expiresSooner(v *model.Volume) bool {
+	stored := ed.e.volumes.Get(v.ID)
+	return stored != nil && !v.Until.IsZero() && (stored.Until.IsZero() || v.Until.Before(stored.Until))
+}
+
 // followSpec brings a group's retained volumes into line with its new spec: how long they are kept,
 // and how they are deleted.
 func (ed *Edit) followSpec(old *model.Group, spec *model.GroupSpec) {
@@ -117,7 +123,7 @@ func (ed *Edit) followSpec(old *model.Group, spec *model.GroupSpec) {
 		if spec.SameSite(old.Spec) && v.Provider.Type == spec.Provider.Type && bytes.Equal(v.Provider.Settings, old.Spec.Provider.Settings) {
 			next.Provider, next.Dir, next.Bundle = spec.Provider, spec.Dir, spec.Bundle
 		}
-		if !next.Until.IsZero() && (v.Until.IsZero() || next.Until.Before(v.Until)) {
+		if ed.expiresSooner(&next) {
 			sooner++
 		}
 		if !next.Until.Equal(v.Until) || !bytes.Equal(next.Provider.Settings, v.Provider.Settings) || next.Dir != v.Dir || next.Bundle.Digest != v.Bundle.Digest {

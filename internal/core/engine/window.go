@@ -20,6 +20,8 @@ func (ed *Edit) applyWindow(req Request) error {
 		return errorf(Invalid, "only resume takes --now")
 	case req.InWindow && (!req.Kind.CanWait() || req.Force || req.DestroyData || req.AllAtOnce || req.Done || req.Member != ""):
 		return errorf(Invalid, "--in-window goes with apply, update, scale, remove, replace, restart and maintain, and not with --force, --destroy-data, --all-at-once, --member or --done")
+	case req.InWindow && slices.ContainsFunc(ed.volumes, ed.expiresSooner):
+		return errorf(Unsafe, "a shorter removal.keepData cannot wait for a window: it holds for retained volumes once it is stored. Apply it by itself, without --in-window")
 	}
 	for _, ge := range ed.Groups {
 		switch held := ge.After.Rollout.InWindow; {
