@@ -67,7 +67,11 @@ func (d *draft) noteOtherChanges() {
 	for _, ge := range d.edit.Groups {
 		steps := slices.ContainsFunc(d.plan.Steps, func(step api.Step) bool { return step.Group == ge.After.Key })
 		if steps && ge.Before != nil && ge.Before.Rollout.InWindow != nil && ge.After.Rollout.InWindow == nil {
-			d.plan.Grave = append(d.plan.Grave, fmt.Sprintf("stop waiting for the window of %s, also with what was asked for earlier (--in-window would keep it waiting)", ge.After.Key))
+			text := fmt.Sprintf("stop waiting for the window of %s, also with what was asked for earlier", ge.After.Key)
+			if d.req.Kind.CanWait() && !d.req.Force && !d.req.AllAtOnce {
+				text += " (--in-window would keep it waiting)"
+			}
+			d.plan.Grave = append(d.plan.Grave, text)
 		}
 	}
 }

@@ -27,6 +27,14 @@ func upgradeOf(g *plan.Group, agreed *model.AgreedUpgrade) *model.AgreedUpgrade 
 	return nil
 }
 
+// Upgrading returns the upgrade that a group is to take, if one was agreed to, and whether that has closed the way back.
+func (e *Engine) Upgrading(key model.GroupKey) (agreed *model.AgreedUpgrade, closed bool) {
+	if g := e.groups[key]; g != nil {
+		return upgradeUnderWay(g.Group), pastReturn(g)
+	}
+	return nil, false
+}
+
 // pastReturn reports whether an upgrade has gone so far that the group's flavor would refuse a rollback.
 func pastReturn(g *plan.Group) bool {
 	if g == nil || upgradeUnderWay(g.Group) == nil {

@@ -26,8 +26,8 @@ func (st *start) fitNodeTable(ctx context.Context) error {
 	return st.do(ctx, "shard-ids", "drop")
 }
 
-// unlistedShards finds the nodes whose CLUSTER SHARDS, by which many clients route, lacks a primary.
-func (s *survey) unlistedShards(ctx context.Context) (problems []model.Problem) {
+// unlistedShards finds a node whose CLUSTER SHARDS, by which many clients route, lacks a primary.
+func (s *survey) unlistedShards(ctx context.Context) []model.Problem {
 	owners, witnesses := s.owners(), s.witnesses()
 	lacking := layout.Each(witnesses, func(w *node) *node {
 		listing, err := w.conn.ask(ctx, probeTimeout, []string{"CLUSTER", "SHARDS"})[0].ToAny()
@@ -38,13 +38,12 @@ func (s *survey) unlistedShards(ctx context.Context) (problems []model.Problem) 
 		}
 		return owners[i]
 	})
-	for i, owner := range lacking {
-		if owner != nil {
-			problems = append(problems, model.Problem{
-				Reason:   fmt.Sprintf("%s leaves %s out of CLUSTER SHARDS, so some clients cannot reach its keys", witnesses[i].in.Name, owner.in.Name),
-				Remedies: model.Remedies{model.Ebb("After an upgrade from Redis 7.0, a second start ends that", "restart", string(s.cluster.Group))},
-			})
-		}
+	i := slices.IndexFunc(lacking, func(owner *node) bool { return owner != nil })
+	if i < 0 {
+		return nil
 	}
-	return problems
+	return []model.Problem{{
+		Reason:   fmt.Sprintf("%s leaves a shard out of CLUSTER SHARDS, so some clients cannot reach the keys of %s", witnesses[i].in.Name, lacking[i].in.Name),
+		Remedies: model.Remedies{model.Ebb("After an upgrade from Redis 7.0, a second start ends that", "restart", string(s.cluster.Group))},
+	}}
 }

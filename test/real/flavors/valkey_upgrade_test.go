@@ -3,6 +3,9 @@
 package flavors_test
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -57,7 +60,7 @@ func TestAnUpgradeThatEbbCannotSeeNamesTheRestartThatItNeeds(t *testing.T) {
 	t.Parallel()
 	c := newCustom(t, "redis", 2, 0)
 	c.found("my.conf")
-	c.Write("server.sh", "#!/bin/sh\n[ \"$1\" = --version ] || exec "+flavortest.Find(t, "valkey", "valkey-server")+" \"$@\"\n")
+	c.Write("server.sh", "#!/bin/sh\nexec "+flavortest.Find(t, "valkey", "valkey-server")+" \"$@\"\n")
 	c.program = "./server.sh"
 	c.describe("my.conf")
 	c.Run("apply", "--yes", "--detach")
@@ -101,5 +104,35 @@ func TestNoRollbackIsOfferedOnceValkeyHasRun(t *testing.T) {
 	c.Expect(3, "cannot read the data", "rollback", "cache", "--yes")
 	c.Write("go-on", "")
 	c.Run("resume", "cache", "--yes")
+	c.readBackThroughEach()
+}
+
+func TestACommandAsksBeforeItUpgradesAMemberAheadOfTheWindow(t *testing.T) {
+	t.Parallel()
+	c := newCustom(t, "redis", 2, 0)
+	redis, server := c.program, flavortest.Find(t, "valkey", "valkey-server")
+	link := filepath.Join(t.TempDir(), "redis-server")
+	install := func(program string) {
+		if err := errors.Join(os.RemoveAll(link), os.Symlink(program, link)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	install(redis)
+	c.program, c.more = link, `window: {cron: "0 0 29 2 *", for: 1m}`
+	c.found("my.conf")
+	const mark = "no way back to Redis 7.0"
+
+	t.Log("the program is replaced while another change waits")
+	c.describe("my.conf, --hz, \"20\"")
+	c.Run("apply", "--in-window", "--detach")
+	install(server)
+	c.Expect(3, mark, "resume", "cache", "--now")
+
+	t.Log("the upgrade is agreed to, for the window")
+	c.program = server
+	c.describe("my.conf")
+	c.Run("apply", "--in-window", "--detach", "--yes")
+	c.Expect(3, mark, "restart", "cache-1")
+	c.Run("resume", "cache", "--now")
 	c.readBackThroughEach()
 }
