@@ -175,9 +175,10 @@ func (c chooser) startOf(m *member) model.Exit {
 }
 
 // mustRestartAgain reports whether an instance was started with a revision that is outdated by now, or
-// should be off and does not become healthy.
+// should be off and may never come into service.
 func (c chooser) mustRestartAgain(m *member) bool {
-	return m.restarted() && m.Reason != model.ForMaintain && (m.restartReason == model.ForUpdate || m.restartReason != "" && c.keptOff(m) && m.fact.Health == facts.Unhealthy && m.fact.At.After(m.StepAt))
+	stuck := c.outdated(m) && m.unverified() || m.fact.Health == facts.Unhealthy && m.fact.At.After(m.StepAt)
+	return m.restarted() && m.Reason != model.ForMaintain && (m.restartReason == model.ForUpdate || m.restartReason != "" && c.keptOff(m) && stuck)
 }
 
 // keptOff reports whether a stopped instance must stay so. The stop of its group or its host waits
