@@ -78,6 +78,8 @@ func (c classifier) restartReason(m *member) model.Reason {
 	switch {
 	case m.removeReason != "" && c.g.Stopped && !c.endsCluster() && !c.skipsBudget(m):
 		return model.ForStop // its removal needs the survivors, so it waits for the start
+	case m.removeReason != "" && c.voteNeedsRollback(m):
+		return model.ForUpdate
 	case m.removeReason != "":
 		return ""
 	case c.g.Stopped || m.Asked == model.ForStop:
@@ -90,6 +92,13 @@ func (c classifier) restartReason(m *member) model.Reason {
 		return model.ForRestart
 	}
 	return ""
+}
+
+// voteNeedsRollback reports whether a leaver is down at a revision that is given up, and nobody can vote it
+// out until it runs again.
+func (c classifier) voteNeedsRollback(m *member) bool {
+	down := m.serving() && m.fact.Dead || m.Phase == model.Restarting && m.Mode == model.Down
+	return down && c.spec.Traits.Quorum && !c.view().Available && c.outdated(m) && c.atGoodRevision() && !c.replaces(m) && !c.endsCluster() && !c.forced(m)
 }
 
 // markSurplus gives a reason to go to the keepers above the size.
