@@ -38,7 +38,7 @@ func (cl *client) logIn(ctx context.Context, stale string) (string, error) {
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
-	if token := cl.session.currentToken(); token != stale {
+	if token := cl.session.tokenOf(cl.owner); token != stale && token != "" {
 		return token, nil
 	}
 	// A login needs a quorum. This makes a member without a leader say so at once.
@@ -64,7 +64,7 @@ func (cl *client) logIn(ctx context.Context, stale string) (string, error) {
 // isOpen reports whether the cluster has authentication off. Finding that it is on costs a login,
 // and the token then stands as the evidence.
 func (cl *client) isOpen(ctx context.Context) (bool, error) {
-	if cl.user == "" || cl.session.currentToken() != "" {
+	if cl.user == "" || cl.session.tokenOf(cl.owner) != "" {
 		return cl.user == "", nil
 	}
 	_, err := cl.logIn(ctx, "")

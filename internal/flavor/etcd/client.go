@@ -77,7 +77,7 @@ func (f *flavor) clientOver(conns *session, c *model.Cluster, in *model.Instance
 		}
 		cl.passwords = held.Accepted
 		cl.owner = tokenOwner{cmp.Or(c.ID, in.ID), cl.passwords[0]}
-		cl.session.useTokenOf(cl.owner)
+		cl.session.keepTokensOf(cl.owner.cluster)
 	}
 	cl.ClientConn, err = conns.conn(in.ID, layout.Endpoint(in, clientPort), func() (*grpc.ClientConn, error) { return f.dial(c, in) })
 	return cl, err
@@ -118,7 +118,7 @@ func (cl *client) hangUp() {
 // Invoke makes a call, logs in if the member asks for that, and checks whose answer it is.
 func (cl *client) Invoke(ctx context.Context, method string, args, reply any, opts ...grpc.CallOption) error {
 	ctx = metadata.AppendToOutgoingContext(ctx, builtin.FromEbb, "1")
-	token := cl.session.currentToken()
+	token := cl.session.tokenOf(cl.owner)
 	err := cl.ClientConn.Invoke(withToken(ctx, token), method, args, reply, opts...)
 	if cl.user != "" && wantsLogin(err) {
 		if token, err = cl.logIn(ctx, token); err != nil {

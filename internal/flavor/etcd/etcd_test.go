@@ -143,6 +143,29 @@ func TestAddingAuthIsAChore(t *testing.T) {
 	}
 }
 
+// A password that gets in takes the place of the stored one, which may be the only copy of the right one.
+func TestAWrongPasswordDoesNotGetInBesideTheRightOne(t *testing.T) {
+	t.Parallel()
+	r := cluster(t, 1)
+	_, auth := flavortest.Secure(t, r.Dir)
+	r.Open(&etcd.Settings{Auth: auth})
+	r.Settle()
+	right, wrong := r.Cluster(), r.Cluster()
+	wrong.PasswordInForce = "not set yet"
+	for range 10 {
+		views := layout.Each([]*model.Cluster{wrong, right, wrong, right}, func(c *model.Cluster) model.ClusterView {
+			view, err := r.Flavor.Observe(t.Context(), c)
+			if err != nil {
+				t.Error(err)
+			}
+			return view
+		})
+		if views[0].Available || views[2].Available {
+			t.Fatal("the wrong password has got in")
+		}
+	}
+}
+
 func TestSwitchingTLSOnIsNotTakenForAnOutage(t *testing.T) {
 	t.Parallel()
 	r := cluster(t, 1)

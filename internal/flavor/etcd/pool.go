@@ -10,7 +10,7 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-// pool keeps a connection to each member, and a token for each cluster. A login costs the cluster
+// pool keeps a connection to each member, and a token for each cluster and password. A login costs the cluster
 // a write and a password hash, which is too much for every observation.
 type pool struct {
 	mu     sync.Mutex
@@ -20,8 +20,8 @@ type pool struct {
 type session struct {
 	mu    sync.Mutex
 	conns map[string]*grpc.ClientConn // by the instance's ID
-	token string
-	owner tokenOwner
+	// tokens has more than one while a password's file differs from the cluster's password.
+	tokens map[tokenOwner]string
 	// hung holds when each instance last let a probe's whole time pass.
 	hung map[string]time.Time
 	// added holds when each peer URL was enrolled, until an observation knows its instance.
@@ -46,7 +46,7 @@ const (
 func newSession() *session {
 	return &session{
 		conns: map[string]*grpc.ClientConn{}, hung: map[string]time.Time{}, added: map[string]time.Time{},
-		defragmented: map[string]int64{}, login: make(chan struct{}, 1),
+		tokens: map[tokenOwner]string{}, defragmented: map[string]int64{}, login: make(chan struct{}, 1),
 	}
 }
 
@@ -119,30 +119,25 @@ func (s *session) closeIf(stale func(id string, conn *grpc.ClientConn) bool) {
 	}
 }
 
-func (s *session) currentToken() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.token
-}
-
 func (s *session) closeAll() { s.closeIf(func(string, *grpc.ClientConn) bool { return true }) }
 
-// setToken keeps a token, unless its owner has changed during the login.
+func (s *session) tokenOf(owner tokenOwner) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.tokens[owner]
+}
+
 func (s *session) setToken(token string, owner tokenOwner) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if owner == s.owner {
-		s.token = token
-	}
+	s.tokens[owner] = token
 }
 
-// useTokenOf drops the token of any other owner.
-func (s *session) useTokenOf(owner tokenOwner) {
+// keepTokensOf drops the tokens of any other cluster, since a later one may get the same ID.
+func (s *session) keepTokensOf(cluster string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if owner != s.owner {
-		s.token, s.owner = "", owner
-	}
+	maps.DeleteFunc(s.tokens, func(owner tokenOwner, _ string) bool { return owner.cluster != cluster })
 }
 
 func (s *session) defragmentedAt(id string, revision int64) bool {

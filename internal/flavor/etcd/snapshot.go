@@ -42,7 +42,7 @@ func (f *flavor) Snapshot(ctx context.Context, c *model.Cluster, store func(stri
 		return contents, err
 	}
 	return contents, store("etcd.db", func(w io.Writer) error {
-		stream, err := pb.NewMaintenanceClient(cl.ClientConn).Snapshot(withToken(ctx, cl.session.currentToken()), &pb.SnapshotRequest{})
+		stream, err := pb.NewMaintenanceClient(cl.ClientConn).Snapshot(withToken(ctx, cl.session.tokenOf(cl.owner)), &pb.SnapshotRequest{})
 		for err == nil {
 			var chunk *pb.SnapshotResponse
 			if chunk, err = stream.Recv(); errors.Is(err, io.EOF) {
