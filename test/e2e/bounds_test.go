@@ -15,13 +15,16 @@ func TestProbesAndActionsThatHangEndWithAKilledController(t *testing.T) {
 	t.Parallel()
 	u := ebbtest.New(t)
 	u.Write("ebb.yaml", sleepers("health: {command: [./hang.sh, probe]}", "poll: 100ms"))
-	u.Write("hang.sh", "#!/bin/sh\n[ -e hang ] || exit 0\nsleep 1000 &\ntouch \"hanging-$1\"\nwait\n")
+	u.Write("hang.sh", "#!/bin/sh\n[ -e hang ] || exit 0\nsleep 1000 &\ntouch \"hanging-$1-$EBB_INSTANCE\"\nwait\n")
 	u.Run("apply")
 	units := slices.Sorted(slices.Values(pidsIn(u.Group("web"))))
 	u.Write("hang", "")
 	u.Run("run", "web-1", "--detach", "--", "./hang.sh", "action")
-	awaitFile(u, "hanging-probe")
-	awaitFile(u, "hanging-action")
+	// A command that starts in the instant of the kill is not on the controller's list yet, so all must have begun.
+	for _, command := range []string{"probe-web-1", "probe-web-2", "probe-web-3", "action-web-1"} {
+		awaitFile(u, "hanging-"+command)
+	}
+	u.Run("actions")
 	u.KillController()
 	u.Await("only the units to be left", func() bool { return slices.Equal(slices.Sorted(slices.Values(u.Processes())), units) })
 }
