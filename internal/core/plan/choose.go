@@ -157,7 +157,7 @@ func (c chooser) mayRestart(m *member) *hold {
 // mustStart reports whether a stopped instance is to be started. One that a person has named for
 // removal is, if the survivors that this needs were stopped with it.
 func (c chooser) mustStart(m *member) bool {
-	return !c.keptOff(m) && !c.endsCluster() && (!m.asksToGo() || m.Mode == model.Together || c.tally.alive == 0)
+	return !c.keptOff(m) && !c.endsNow(m) && (!m.asksToGo() || m.Mode == model.Together || c.tally.alive == 0)
 }
 
 // startOf returns the restart that starts a stopped instance.
@@ -229,5 +229,10 @@ func (m *member) restartWanted() bool {
 
 // tornDown reports whether a person has ordered the instance's whole cluster down, and that may begin (19).
 func (c chooser) tornDown(m *member) bool {
-	return m.Number <= c.g.ClearUpTo || c.endsCluster() && (c.g.Forced || !c.canBeSaved(m) || c.awaitSnapshot(model.BeforeChange) == nil)
+	return m.Number <= c.g.ClearUpTo || c.endsNow(m)
+}
+
+// endsNow reports whether the cluster is to end, and no longer has to run for its last snapshot.
+func (s *snapshot) endsNow(m *member) bool {
+	return s.endsCluster() && (s.g.Forced || !s.canBeSaved(m) || s.awaitSnapshot(model.BeforeChange) == nil)
 }

@@ -106,7 +106,7 @@ func (r router) revive(m *member) *hold {
 	h, due := &hold{member: m}, m.fact.RevivedAt.Add(facts.Backoff(m.fact.Crashes+1))
 	guarded := !m.newcomer() && m.fact.Dead && r.spec.Takes(model.OpPrepareStart, m.Instance)
 	switch try := m.fact.Tries.Since(model.OpPrepareStart, model.Latest(m.lastStart(), m.fact.Since)); {
-	case m.busy() != nil || m.removeReason == model.ForDestroy && m.serving() && r.endsCluster():
+	case m.busy() != nil || m.removeReason == model.ForDestroy && m.serving() && r.endsNow(m):
 	case m.fact.Crashes > 0 && due.After(r.now):
 		h.wakeAt = due
 	case guarded && (!try.Done() || r.now.Sub(try.Ended) > facts.RecentFor):
