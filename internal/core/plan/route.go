@@ -120,7 +120,7 @@ func (r router) hasWork(m *member, op model.Op) bool {
 	case model.OpDestroy, model.GateListed, model.GateDestroyed:
 		return provided && !m.goesWithHost() && (op == model.OpDestroy || !traits.Exact)
 	case model.OpMaintain:
-		return m.HoldsMachine() && m.Maintenance != nil
+		return m.HoldsMachine() && m.Maintenance != nil && r.g.Life == model.Alive
 	case model.OpUnsupervise:
 		return m.supervised() && !r.stopsAtOnce(m)
 	case model.OpRemoveVoter:
