@@ -96,8 +96,9 @@ func allowsNoStep(g *plan.Group) bool {
 	record, spec := g.Group, g.Group.Spec
 	return slices.ContainsFunc(g.Instances, func(in *model.Instance) bool {
 		outdated := in.Revision != spec.Revision
-		restarts := outdated && spec.Strategy() == model.Restart || in.RestartRound < record.RestartRound || in.Asked == model.ForRestart || in.Asked == model.ForStop
-		replaces := outdated && spec.Strategy() == model.Replace || in.Number <= record.Rollout.ReplaceUpTo || in.Asked == model.ForReplace || in.Asked == model.ForShrink ||
+		inPlace := spec.Strategy() == model.Restart && record.SpecOf(in).SameSite(spec)
+		restarts := outdated && inPlace || in.RestartRound < record.RestartRound || in.Asked == model.ForRestart || in.Asked == model.ForStop
+		replaces := outdated && !inPlace || in.Number <= record.Rollout.ReplaceUpTo || in.Asked == model.ForReplace || in.Asked == model.ForShrink ||
 			len(spec.Names) > 0 && !slices.Contains(spec.Names, in.Name)
 		return (restarts || in.Host != "") && spec.CheckStep(model.Restart) != nil && (restarts || spec.CheckStep(model.Replace) != nil || len(spec.Volumes) > 0) ||
 			(replaces || in.Host != "") && spec.CheckStep(model.Replace) != nil
