@@ -58,7 +58,8 @@ func TestTheRemedyForTwoWipedEtcdMembersLeadsToFiveHealthy(t *testing.T) {
 }
 
 // holder keeps one piece of data that only a running instance can hand over. Its drain hook, like
-// those of real systems, counts nothing on an instance that is down.
+// those of real systems, counts nothing on an instance that is down. Without its probe, one that exits at each
+// start could be seen to run, and count as back.
 const holder = `#!/bin/sh
 case $1 in
 run) [ ! -e "dead-$EBB_INSTANCE" ] && rm -f "down-$EBB_INSTANCE" && exec sleep 1000 ;;
@@ -66,6 +67,7 @@ drain)
 	[ -e "dead-$EBB_INSTANCE" ] || [ ! -e "$EBB_VOLUME_DATA/piece" ] && { echo 0; exit; }
 	[ -e may-move ] && mv "$EBB_VOLUME_DATA/piece" moved
 	touch draining; echo 1 ;;
+health) [ ! -e "down-$EBB_INSTANCE" ] ;;
 settled) [ -e moved ] || ! ls down-* >/dev/null 2>&1 ;;
 leave) echo "$EBB_INSTANCE" >>left ;;
 esac
@@ -83,6 +85,7 @@ groups:
     provider: process
     volumes: [data]
     units: {db: {command: [./holder.sh, run]}}
+    health: {command: [./holder.sh, health]}
     hooks: {drain: [./holder.sh, drain], settled: [./holder.sh, settled], leave: [./holder.sh, leave]}
     removal: {settleFor: 0s}
 `)
