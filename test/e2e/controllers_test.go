@@ -127,6 +127,21 @@ func TestAJoinedStoreSurvivesAFrozenLeaderAndIsRestoredAfterALostQuorum(t *testi
 	wantList(t, "the cloud", inCloud(u))
 }
 
+func TestNoVoterIsRemovedOnTheStrengthOfADeadOnesLease(t *testing.T) {
+	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
+		t.Run(signal.String(), func(t *testing.T) {
+			u := onCloud(t)
+			u.Run("apply")
+			first, second, third := u.Trio()
+			first.Lead()
+			second.Signal(signal)
+			first.Expect(3, "remove those that are absent first", "controllers", "remove", third.Name, "--yes")
+			first.Run("scale", "db", "4", "--yes")
+			second.Signal(syscall.SIGKILL)
+		})
+	}
+}
+
 // cable is a TCP proxy that can fall silent, as a partitioned network does.
 type cable struct {
 	address string

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sourcegraph/conc/iter"
+
 	"example.com/ebb/internal/adapter/sleep"
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/control/controller"
@@ -35,8 +37,26 @@ func (s *server) describe() *api.Controller {
 	return me
 }
 
-// listControllers lists those that attend, and the members of the embedded store that do not.
+// listControllers is listAttendance, where a member is present only if it answers now. A lease outlives
+// its controller, and a quorum that counts on that one is lost.
 func (s *server) listControllers(ctx context.Context) (*api.Controllers, error) {
+	list, err := s.listAttendance(ctx)
+	if err != nil {
+		return nil, err
+	}
+	iter.ForEach(list.Controllers, func(c *api.Controller) {
+		if !c.Present || c.Peer == "" || c.Name == s.Name {
+			return
+		}
+		if err := s.store.Reach(ctx, c.Peer); err != nil {
+			c.Present, c.Trouble = false, "its member of the store does not answer: "+err.Error()
+		}
+	})
+	return list, nil
+}
+
+// listAttendance lists those that hold a lease, and the members of the embedded store that do not.
+func (s *server) listAttendance(ctx context.Context) (*api.Controllers, error) {
 	if !s.store.Shared() {
 		return &api.Controllers{Controllers: []api.Controller{*s.describe()}}, nil
 	}
@@ -70,7 +90,7 @@ func (s *server) peers(ctx context.Context) (peers controller.Peers, err error) 
 	if !s.store.Shared() {
 		return peers, nil
 	}
-	list, err := s.listControllers(ctx)
+	list, err := s.listAttendance(ctx)
 	if err != nil {
 		return peers, err
 	}
@@ -144,11 +164,6 @@ func (s *server) expel(ctx context.Context, name string) error {
 		return api.Errorf(api.NotFound, "the embedded store has no member %q; `ebb controllers` lists them", name)
 	case len(members) == 1:
 		return api.Errorf(api.Unsafe, "%s is the only controller, and holds the only copy of the state", name)
-	case members[i].Name == s.Name:
-		if err := s.transferLeadership(ctx, leadershipOf(ctx), ""); err != nil {
-			return err
-		}
-		return unavailable(name + " has handed the lead over; ask again")
 	}
 	list, err := s.listControllers(ctx)
 	if err != nil {
@@ -156,6 +171,12 @@ func (s *server) expel(ctx context.Context, name string) error {
 	}
 	if !api.KeepsQuorum(list.Controllers, members[i].Peer) {
 		return api.Errorf(api.Unsafe, "without %s, too few controllers are in touch with the store for a quorum; remove those that are absent first", name)
+	}
+	if members[i].Name == s.Name {
+		if err := s.transferLeadership(ctx, leadershipOf(ctx), ""); err != nil {
+			return err
+		}
+		return unavailable(name + " has handed the lead over; ask again")
 	}
 	if err := leadershipOf(ctx).term.RemoveMember(ctx, members[i]); err != nil {
 		return unavailable("the store cannot do without " + name + " yet: " + err.Error())

@@ -99,7 +99,7 @@ func (s *Store) config(opts Options) *embed.Config {
 		c.PeerTLSInfo = transport.TLSInfo{
 			CertFile: peer.CertFile, KeyFile: peer.KeyFile, TrustedCAFile: peer.CAFile, ClientCertAuth: true, SkipClientSANVerify: true,
 		}
-		// A learner costs no quorum, and a removal is checked against who attends. etcd's own check
+		// A learner costs no quorum, and a removal is checked against who answers. etcd's own check
 		// would add five seconds to each.
 		c.MaxLearners, c.StrictReconfigCheck = 3, false
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
@@ -35,6 +36,22 @@ func (s *Store) Members() []Member {
 		members = append(members, Member{ID: m.ID.String(), Name: m.Name, Peer: strings.TrimPrefix(m.PeerURLs[0], "https://"), Learner: m.IsLearner})
 	}
 	return members
+}
+
+// Reach returns nil if the member at a peer address answers now. A handshake needs its process, where
+// its kernel alone would accept the connection.
+func (s *Store) Reach(ctx context.Context, peer string) error {
+	config, err := s.embedded.Config().PeerTLSInfo.ClientConfig()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, leaseTTL)
+	defer cancel()
+	conn, err := (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", peer)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
 }
 
 // ID returns the ID of the embedded store, which all of its members share.
