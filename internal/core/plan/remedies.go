@@ -170,20 +170,28 @@ func (a *adviser) strays(*member) model.Remedies {
 	return remedies
 }
 
+// starts take back the orders that keep members off.
+func (a *adviser) starts() (remedies model.Remedies) {
+	for _, m := range a.members {
+		switch host := m.keptOffBy(); {
+		case len(remedies) == maxNamed:
+		case m.Phase == model.Stopped && m.Asked == model.ForStop && a.g.Life == model.Alive:
+			remedies = append(remedies, model.Ebb("Start "+m.Name+", which was stopped on request", "start", m.Path()))
+		case host != nil && host.Maintenance == nil:
+			remedies = append(remedies, endMaintenance("End the maintenance that keeps "+m.Name+" off", host))
+		}
+	}
+	return remedies
+}
+
 // repairs deal with all that keeps the group from being whole. Members that are down are replaced in
 // one command, since a cluster may take no newcomer while any of them is left.
 func (a *adviser) repairs(*member) model.Remedies {
 	if a.knownRepairs != nil {
 		return slices.Clip(*a.knownRepairs)
 	}
-	remedies, replace := a.strays(nil), []string{"replace"}
+	remedies, replace := append(a.strays(nil), a.starts()...), []string{"replace"}
 	for _, m := range a.members {
-		if m.Phase == model.Stopped && m.Asked == model.ForStop && a.g.Life == model.Alive && len(remedies) < maxNamed {
-			remedies = append(remedies, model.Ebb("Start "+m.Name+", which was stopped on request", "start", m.Path()))
-		}
-		if host := m.keptOffBy(); host != nil && host.Maintenance == nil && len(remedies) < maxNamed {
-			remedies = append(remedies, endMaintenance("End the maintenance that keeps "+m.Name+" off", host))
-		}
 		if m.serving() && m.host != nil && m.hosts.Lost(m.host) && len(remedies) < maxNamed {
 			remedies = append(remedies, model.Ebb("See to the host of "+m.Name+", which is down", "why", m.host.Path()))
 		}
@@ -249,8 +257,8 @@ func (a *adviser) replication(*member) model.Remedies {
 
 // outage is for a cluster that is not available.
 func (a *adviser) outage(*member) model.Remedies {
-	remedies := slices.Concat(a.adopt(nil), a.view().Remedies)
-	if down := slices.IndexFunc(a.members, func(m *member) bool { return m.inCluster() && m.fact.Failing }); down >= 0 {
+	remedies := slices.Concat(a.adopt(nil), a.starts(), a.view().Remedies)
+	if down := slices.IndexFunc(a.members, func(m *member) bool { return m.inCluster() && m.fact.Failing && !m.stopped() }); down >= 0 {
 		remedies = slices.Concat(remedies, saying("Bring back the members that are down. Nothing is deleted or founded anew meanwhile."), a.readOutput(a.members[down]))
 	}
 	if a.g.Life == model.Alive && !a.g.Stopped && a.spec.CanRestart() && len(a.in.Self.Own) == 0 && len(a.view().Remedies) == 0 {
