@@ -162,6 +162,9 @@ func (g guard) dataSurvives(t takedown) (h *hold) {
 	switch shared := g.spec.SharesData(); {
 	case t.how == model.Restart:
 	case shared && (g.spec.Flavored() || g.spec.Size > 1 || g.growsFirst()) && !g.hasSurvivor(m):
+		if g.growthPostponed > 0 {
+			return g.awaitGrowth(m)
+		}
 		h = g.blocked(m, model.WaitBudget, "another member to take over its data", say("Let the group grow first, or bring "+m.Name+" back.")).because(m.fact.Detail)
 	case shared && t.free && g.tally.alive == 0:
 		h = g.blocked(m, model.WaitBudget, "a healthy member, since its data may be all that is left", say("Bring a member back."), giveUpData).because(m.fact.Detail)
@@ -229,7 +232,7 @@ func (g guard) withinBudget(t takedown) (h *hold) {
 	case g.spec.GuardsQuorum() && working < model.Quorum(voters):
 		h = g.blocked(m, model.WaitBudget, "the budget: "+describeVotes(voters, working), (*adviser).budget).because(cmp.Or(g.sickness(), describeStrays(view.Strays, 1)))
 	case agreed != nil && left.alive < agreed.Floor && left.alive+g.growthPostponed >= agreed.Floor:
-		return g.awaitWindow("grow before "+m.Name+" goes", g.goOnNow()) // the plan's promise counts on that growth
+		return g.awaitGrowth(m) // the plan's promise counts on that growth
 	case agreed != nil && left.alive < agreed.Floor:
 		what := fmt.Sprintf("the budget: without it %d would be healthy, and the plan promised %d", left.alive, agreed.Floor)
 		h = g.blocked(m, model.WaitBudget, what, (*adviser).repairs, resume("Agree to fewer")).because(g.sickness())

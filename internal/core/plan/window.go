@@ -97,6 +97,11 @@ func (s *snapshot) awaitWindow(what string, remedy advice) *hold {
 	return h
 }
 
+// awaitGrowth holds a leaver that needs the instances which come in the window.
+func (s *snapshot) awaitGrowth(m *member) *hold {
+	return s.awaitWindow("grow before "+m.Name+" goes", s.goOnNow())
+}
+
 func (s *snapshot) goOnNow() advice {
 	return offer(model.Ebb("Go on now", "resume", string(s.g.Key), "--now"))
 }
