@@ -71,7 +71,7 @@ func (s *sim) converge() []*plan.Group {
 	tried := map[string]map[string]bool{} // by standing, since an answer may lead back to an earlier one
 	// Each host whose maintenance is called off takes two answers.
 	rounds := max(maxAnswers, 2*len(s.store.Instances))
-	for round, last := 0, s.standing(); ; round++ {
+	for round, last := 0, s.standing(true); ; round++ {
 		s.heal()
 		if !s.rest(s.timeout()) {
 			s.failRestless()
@@ -84,11 +84,12 @@ func (s *sim) converge() []*plan.Group {
 				return nil
 			}
 		}
-		now := s.standing()
-		if tried[now] == nil {
-			tried[now] = map[string]bool{}
+		// An answer that has only ever swapped one instance for another gives way to the next remedy.
+		now, place := s.standing(true), s.standing(round < rounds)
+		if tried[place] == nil {
+			tried[place] = map[string]bool{}
 		}
-		if round == rounds || !s.answerAll(tried[now]) && (now == last || s.allSettled()) {
+		if round == 2*rounds || !s.answerAll(tried[place]) && (now == last || s.allSettled()) {
 			break
 		}
 		last = now
@@ -112,13 +113,16 @@ func (s *sim) allSettled() bool {
 	return !slices.ContainsFunc(s.engine.Groups(), func(g *plan.Group) bool { return g.Status.State != model.Settled })
 }
 
-// standing sums up how far the groups have come.
-func (s *sim) standing() string {
+// standing sums up how far the groups have come, with or without the IDs of their instances.
+func (s *sim) standing(ids bool) string {
 	var text strings.Builder
 	for _, key := range s.store.Keys() {
 		text.WriteString(string(s.store.Groups[key].Paused))
 		for _, in := range s.store.Of(key) {
-			text.WriteString(in.ID + string(in.Phase) + in.Revision + string(in.Asked))
+			if ids {
+				text.WriteString(in.ID)
+			}
+			text.WriteString(string(in.Phase) + in.Revision + string(in.Asked))
 		}
 	}
 	return text.String()
@@ -165,6 +169,9 @@ func (s *sim) answerAll(tried map[string]bool) bool {
 			if in.Cordoned {
 				answer("uncordon", in.Path())
 			}
+		}
+		if g.Status.State == model.Paused { // it has no other answer
+			delete(tried, states+describe(engine.Request{Kind: engine.Resume, Target: string(g.Group.Key)}))
 		}
 		for _, command := range s.printed(g) {
 			if answer(command[1:]...) {
