@@ -41,7 +41,8 @@ func (s *Supervisor) begin(op model.Op) {
 	}
 }
 
-func (s *Supervisor) end(op model.Op, outcome model.Outcome, now time.Time) {
+func (s *Supervisor) end(call *model.Call, outcome model.Outcome, now time.Time) {
+	op := call.Op
 	if !switches(op) {
 		return
 	}
@@ -49,6 +50,7 @@ func (s *Supervisor) end(op model.Op, outcome model.Outcome, now time.Time) {
 	case outcome != model.Done:
 	case op == model.OpSupervise:
 		s.State = SwitchedOn
+	case op == model.OpStop && !call.Scene.Group.SiteOf(call.Instance).Traits.Exact: // only a listing confirms that stop
 	default:
 		s.State = SwitchedOff
 	}

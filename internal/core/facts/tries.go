@@ -151,7 +151,7 @@ func (f *Group) End(call *model.Call, result model.Result, now time.Time) {
 	result.Observation = nil
 	try.end(result, now)
 	if call.Instance != nil {
-		f.fact(call.Instance.ID).Supervisor.end(call.Op, result.Outcome, now)
+		f.fact(call.Instance.ID).Supervisor.end(call, result.Outcome, now)
 	}
 	switch call.Op {
 	case model.OpObserve:

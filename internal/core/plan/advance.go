@@ -191,6 +191,9 @@ func (p *pass) recordStep(m *member) {
 	if m.Step == model.GateRevised && m.Reason != model.ForMaintain {
 		p.takeRevision(m)
 	}
+	if m.Step == model.GateStopped && m.Supervised != "" && (router{p.snapshot}).applies(m, m.Step) {
+		p.edit(m).Supervised = ""
+	}
 	try := m.try()
 	if !try.Done() {
 		return
@@ -207,7 +210,9 @@ func (p *pass) recordStep(m *member) {
 			in.Synced = try.Digest
 		}
 	case model.OpUnsupervise, model.OpStop:
-		in.Supervised = ""
+		if m.Step == model.OpUnsupervise || p.traitsOf(m).Exact { // or the stop has yet to be confirmed
+			in.Supervised = ""
+		}
 	case model.OpMaintain:
 		if in.Asked == model.ForMaintain && in.Maintenance != nil {
 			in.Asked, in.Maintenance = "", nil
