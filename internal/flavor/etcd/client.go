@@ -76,7 +76,7 @@ func (f *flavor) clientOver(conns *session, c *model.Cluster, in *model.Instance
 			return nil, err
 		}
 		cl.passwords = held.Accepted
-		cl.owner = tokenOwner{cmp.Or(c.ID, in.ID), cl.passwords[0]}
+		cl.owner = tokenOwner{cmp.Or(c.ID, in.ID), cl.passwords[0], cl.passwords[len(cl.passwords)-1]}
 		cl.session.keepTokensOf(cl.owner.cluster)
 	}
 	cl.ClientConn, err = conns.conn(in.ID, layout.Endpoint(in, clientPort), func() (*grpc.ClientConn, error) { return f.dial(c, in) })

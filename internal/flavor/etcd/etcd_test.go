@@ -166,6 +166,28 @@ func TestAWrongPasswordDoesNotGetInBesideTheRightOne(t *testing.T) {
 	}
 }
 
+// A plan's checks log in as the rotation would, with either password, before anything has changed.
+func TestALoginWithEitherPasswordDoesNotVouchForTheNewOne(t *testing.T) {
+	t.Parallel()
+	r := cluster(t, 1)
+	_, auth := flavortest.Secure(t, r.Dir)
+	r.Open(&etcd.Settings{Auth: auth})
+	r.Settle()
+	planned, wrong := r.Cluster(), r.Cluster()
+	right, err := auth.Secret(planned)
+	if err != nil {
+		t.Fatal(err)
+	}
+	wrong.PasswordInForce = "not set yet"
+	planned.Credentials.Rotation = model.Rotation{What: model.Password, Stage: model.AcceptBoth, From: []byte(right), To: []byte(wrong.PasswordInForce)}
+	if view, err := r.Flavor.Observe(t.Context(), planned); err != nil || !view.Available {
+		t.Fatalf("neither password gets in: %v, %+v", err, view)
+	}
+	if view, err := r.Flavor.Observe(t.Context(), wrong); err != nil || view.Available {
+		t.Fatalf("the new password alone: %v, %+v", err, view)
+	}
+}
+
 func TestSwitchingTLSOnIsNotTakenForAnOutage(t *testing.T) {
 	t.Parallel()
 	r := cluster(t, 1)

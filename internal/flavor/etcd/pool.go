@@ -32,9 +32,10 @@ type session struct {
 	login chan struct{}
 }
 
-// tokenOwner is what a token was got with. One of another password would hide that this one is wrong, and
-// one of an earlier cluster names a log entry, which a member would wait for without end.
-type tokenOwner struct{ cluster, password string }
+// tokenOwner is what a token was got with: either of two passwords, which differ only in a rotation. One of
+// another password would hide that this one is wrong, and one of an earlier cluster names a log entry, which
+// a member would wait for without end.
+type tokenOwner struct{ cluster, newest, oldest string }
 
 const (
 	// hungFor is how long a member that gave no answer gets only promptTime to begin one.
