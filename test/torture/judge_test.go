@@ -37,7 +37,11 @@ const (
 
 // awaitEnd returns once ebb is no longer at work on the group.
 func (r *rig) awaitEnd() {
-	for limit := time.Now().Add(workLimit); !r.look() || r.db.State == model.Working || r.hostsAtWork(); time.Sleep(lookPace) {
+	limit := time.Now().Add(workLimit)
+	if r.server == "opensearch" { // each node takes half a minute to start, and one change may replace five
+		limit = limit.Add(workLimit)
+	}
+	for ; !r.look() || r.db.State == model.Working || r.hostsAtWork(); time.Sleep(lookPace) {
 		if time.Now().After(limit) {
 			r.fail(noWayOut, "the group never comes to rest")
 		}

@@ -237,7 +237,7 @@ func (s setup) spec(e edition, sshKey string) string {
 		ports = append(ports, fmt.Sprint(peerPort, ": ", e.port))
 	}
 	if e.extraPort {
-		ports = append(ports, "extra: auto")
+		ports = append(ports, "extra: 0")
 	}
 	if len(ports) > 0 {
 		lines = append(lines, "ports: {"+strings.Join(ports, ", ")+"}")
