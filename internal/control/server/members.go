@@ -10,8 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sourcegraph/conc/iter"
-
+	"example.com/ebb/internal/adapter/layout"
 	"example.com/ebb/internal/adapter/sleep"
 	"example.com/ebb/internal/api"
 	"example.com/ebb/internal/control/controller"
@@ -44,13 +43,14 @@ func (s *server) listControllers(ctx context.Context) (*api.Controllers, error) 
 	if err != nil {
 		return nil, err
 	}
-	iter.ForEach(list.Controllers, func(c *api.Controller) {
+	list.Controllers = layout.Each(list.Controllers, func(c api.Controller) api.Controller {
 		if !c.Present || c.Peer == "" || c.Name == s.Name {
-			return
+			return c
 		}
 		if err := s.store.Reach(ctx, c.Peer); err != nil {
 			c.Present, c.Trouble = false, "its member of the store does not answer: "+err.Error()
 		}
+		return c
 	})
 	return list, nil
 }

@@ -17,6 +17,7 @@ import (
 	"example.com/ebb/internal/flavor/etcd"
 	"example.com/ebb/internal/flavor/etcd/builtin"
 	"example.com/ebb/internal/flavor/flavortest"
+	"example.com/ebb/internal/flavor/kit/access"
 )
 
 func TestMain(m *testing.M) {
@@ -122,12 +123,19 @@ func cluster(t *testing.T, size int) *flavortest.Rig {
 	return r
 }
 
-func TestAddingAuthIsAChore(t *testing.T) {
-	t.Parallel()
+// givenPassword returns a cluster of one that was founded without a password, and has been given one.
+func givenPassword(t *testing.T) (*flavortest.Rig, *access.Auth) {
+	t.Helper()
 	r := cluster(t, 1)
 	_, auth := flavortest.Secure(t, r.Dir)
 	r.Open(&etcd.Settings{Auth: auth})
 	r.Settle()
+	return r, auth
+}
+
+func TestAddingAuthIsAChore(t *testing.T) {
+	t.Parallel()
+	r, auth := givenPassword(t)
 	if _, err := connect(r, &etcd.Settings{}).Get(t.Context(), "key"); err == nil {
 		t.Error("a client without a password can read")
 	}
@@ -146,10 +154,7 @@ func TestAddingAuthIsAChore(t *testing.T) {
 // A password that gets in takes the place of the stored one, which may be the only copy of the right one.
 func TestAWrongPasswordDoesNotGetInBesideTheRightOne(t *testing.T) {
 	t.Parallel()
-	r := cluster(t, 1)
-	_, auth := flavortest.Secure(t, r.Dir)
-	r.Open(&etcd.Settings{Auth: auth})
-	r.Settle()
+	r, _ := givenPassword(t)
 	right, wrong := r.Cluster(), r.Cluster()
 	wrong.PasswordInForce = "not set yet"
 	for range 10 {
@@ -169,10 +174,7 @@ func TestAWrongPasswordDoesNotGetInBesideTheRightOne(t *testing.T) {
 // A plan's checks log in as the rotation would, with either password, before anything has changed.
 func TestALoginWithEitherPasswordDoesNotVouchForTheNewOne(t *testing.T) {
 	t.Parallel()
-	r := cluster(t, 1)
-	_, auth := flavortest.Secure(t, r.Dir)
-	r.Open(&etcd.Settings{Auth: auth})
-	r.Settle()
+	r, auth := givenPassword(t)
 	planned, wrong := r.Cluster(), r.Cluster()
 	right, err := auth.Secret(planned)
 	if err != nil {
