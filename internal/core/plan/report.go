@@ -175,6 +175,7 @@ func (r *reporter) halted() {
 	h := r.atRest(nil, model.WaitPerson, "a person to answer its halt", (*adviser).answerHalt).because(halt.Reason)
 	h.Since = halt.At
 	r.Waits = slices.Insert(r.Waits, 0, r.wait(h))
+	r.listProblems() // one may be the halt's cause, and only its flavor knows the remedy
 }
 
 func (r *reporter) working(edited bool) {
@@ -329,19 +330,23 @@ func (r *reporter) listClusterTrouble(view *model.ClusterView) {
 	case !view.Settled && (r.tally.sick == nil && !r.anyMember((*member).offForMaintenance) || len(view.Remedies) > 0):
 		r.add(r.atRest(nil, model.WaitCluster, fullyReplicated, (*adviser).replication).because(view.Reason))
 	}
-	list := func(what, reason string, remedies model.Remedies) {
-		h := r.atRest(nil, model.WaitCluster, what, offer(remedies...)).because(reason)
-		if r.Reason = cmp.Or(r.Reason, reason); len(remedies) == 0 {
-			h.advise(fixCause)
-		}
-		r.add(h)
+	if r.listProblems(); len(view.Strays) > 0 {
+		r.listFault("its records to agree with the cluster's membership", describeStrays(view.Strays, maxNamed), r.strays(nil))
 	}
-	for _, problem := range view.Problems {
-		list("the cluster to serve new clients", problem.Reason, problem.Remedies)
+}
+
+func (r *reporter) listProblems() {
+	for _, problem := range r.view().Problems {
+		r.listFault("the cluster to serve new clients", problem.Reason, problem.Remedies)
 	}
-	if len(view.Strays) > 0 {
-		list("its records to agree with the cluster's membership", describeStrays(view.Strays, maxNamed), r.strays(nil))
+}
+
+func (r *reporter) listFault(what, reason string, remedies model.Remedies) {
+	h := r.atRest(nil, model.WaitCluster, what, offer(remedies...)).because(reason)
+	if r.Reason = cmp.Or(r.Reason, reason); len(remedies) == 0 {
+		h.advise(fixCause)
 	}
+	r.add(h)
 }
 
 func (r *reporter) listingWait() *hold {
