@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,10 +14,12 @@ import (
 	"example.com/ebb/internal/core/model"
 )
 
-// maxShown is the length of the longest value that a line of a diff spells out.
-const maxShown = 120
-
-const includedContent = "include content"
+const (
+	// maxShown is the length of the longest value that a line of a diff spells out.
+	maxShown = 120
+	// maxFiles bounds the included files that a diff names.
+	maxFiles = 50
+)
 
 // Diff lists what differs between two specs of a group, a line for each key, in the user's own key
 // names. It shows a secret's reference, which is all that a spec has of it. A nil spec has no keys.
@@ -29,26 +32,60 @@ func Diff(before, after *model.GroupSpec) []string {
 		switch {
 		case a == b:
 		case key == "units" && (a == "" || b == ""):
-		case key == includedContent:
-			if was.values["include"] == is.values["include"] {
-				lines = append(lines, "include: the content of its files changed")
-			}
-		case strings.HasPrefix(key, "provider.contents."):
-			// The files that a provider has captured, which have no key in the spec.
-			if line := "provider: the content of its files changed"; !slices.Contains(lines, line) {
+		case strings.HasPrefix(key, capturedPrefix):
+			file := capturedFile(key)
+			line := "the provider's file " + show(file) + ": " + describeEdit(was.captures(file), is.captures(file))
+			if !slices.Contains(lines, line) {
 				lines = append(lines, line)
 			}
 		case len(a) <= maxShown && len(b) <= maxShown:
 			lines = append(lines, key+": "+cmp.Or(a, "(none)")+" -> "+cmp.Or(b, "(none)"))
-		case a == "":
-			lines = append(lines, key+": added")
-		case b == "":
-			lines = append(lines, key+": removed")
 		default:
-			lines = append(lines, key+": changed")
+			lines = append(lines, key+": "+describeEdit(a != "", b != ""))
 		}
 	}
 	return lines
+}
+
+// DiffIncluded names the included files that differ, and shows none of their content.
+func DiffIncluded(before, after map[string]model.SourceFile) (lines []string) {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		a, had := before[name]
+		b, has := after[name]
+		if had != has || a.Executable != b.Executable || !bytes.Equal(a.Data, b.Data) {
+			lines = append(lines, "the included file "+show(name)+": "+describeEdit(had, has))
+		}
+	}
+	if len(lines) > maxFiles {
+		lines = append(lines[:maxFiles], "and "+model.Count(len(lines)-maxFiles, "more included file"))
+	}
+	return lines
+}
+
+// describeEdit words a difference by whether its subject exists before and after.
+func describeEdit(before, after bool) string {
+	switch {
+	case !before:
+		return "added"
+	case !after:
+		return "removed"
+	}
+	return "changed"
+}
+
+// capturedPrefix begins the keys of the files that a provider has captured, which have no key in the spec.
+const capturedPrefix = "provider.contents."
+
+// capturedFile turns the key "provider.contents.instance.main.tf.data" into "instance/main.tf".
+func capturedFile(key string) string {
+	file := strings.TrimPrefix(key, capturedPrefix)
+	return strings.Replace(strings.TrimSuffix(file, path.Ext(file)), ".", "/", 1)
+}
+
+func (f *flat) captures(file string) bool {
+	return slices.ContainsFunc(f.keys, func(key string) bool { return strings.HasPrefix(key, capturedPrefix) && capturedFile(key) == file })
 }
 
 // flat is a spec as dotted keys, each with its value as a plan shows it.
@@ -121,7 +158,6 @@ func flatten(g *model.GroupSpec) *flat {
 	f.add("poll", g.Poll)
 	f.add("protect", g.Protect)
 	f.add("include", g.Bundle.Paths)
-	f.set(includedContent, g.Bundle.Digest)
 	f.set("the spec's folder", g.Dir)
 	return f
 }

@@ -125,17 +125,21 @@ func TestDiffSpeaksInTheUsersKeys(t *testing.T) {
 }
 
 func TestDiffNamesStoredFilesWithoutTheirContent(t *testing.T) {
-	stored := func(digest string, paths ...string) *model.GroupSpec {
-		settings := `{"contents": {"a.tf": "` + digest + `", "b.tf": "` + digest + `"}}`
-		return &model.GroupSpec{Bundle: model.Bundle{Digest: digest, Paths: paths}, Provider: model.Adapter{Settings: []byte(settings)}}
+	before := map[string]model.SourceFile{"same": {}, "a.tf": {Data: []byte("1")}, "gone": {}, "run": {}}
+	after := map[string]model.SourceFile{"same": {}, "a.tf": {Data: []byte("2"), Executable: true}, "new\nline": {}, "run": {Executable: true}}
+	want := `the included file a.tf: changed; the included file gone: removed; the included file "new\nline": added; the included file run: changed`
+	if got := strings.Join(spec.DiffIncluded(before, after), "; "); got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
-	const module = "provider: the content of its files changed; "
-	for want, after := range map[string]*model.GroupSpec{
-		module + "include: the content of its files changed": stored("2", "a"),
-		module + "include: [a] -> [a, b]":                    stored("2", "a", "b"),
-	} {
-		if got := strings.Join(spec.Diff(stored("1", "a"), after), "; "); got != want {
-			t.Errorf("got %s, want %s", got, want)
-		}
+
+	captured := func(module, script string) *model.GroupSpec {
+		return &model.GroupSpec{Provider: model.Adapter{Settings: []byte(`{"contents": {"instance": ` + module + `, "init": "` + script + `"}}`)}}
+	}
+	lines := spec.Diff(
+		captured(`{"same.tf": {"data": "MQ=="}, "a.tf": {"data": "MQ=="}, "gone.tf": {"data": "MQ=="}, "run": {"data": "MQ=="}}`, "one"),
+		captured(`{"same.tf": {"data": "MQ=="}, "a.tf": {"data": "Mg==", "executable": true}, "run": {"data": "MQ==", "executable": true}}`, "two"))
+	want = "init: changed; instance/a.tf: changed; instance/run: changed; instance/gone.tf: removed"
+	if got := strings.ReplaceAll(strings.Join(lines, "; "), "the provider's file ", ""); got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -94,6 +94,11 @@ func TestASavedPlanRunsTheFilesThatWereReviewed(t *testing.T) {
 	u.Run("apply", "--plan", "p")
 	wantList(t, "the hook", strings.Fields(u.Read("joined")), "reviewed")
 
+	// A new path must not hide the edit of a file that was included before.
+	u.Write("notes", "")
+	u.Write("ebb.yaml", strings.Replace(spec, "[hooks]", "[hooks, notes]", 1))
+	u.Expect(0, "the included file hooks/join: changed\n    the included file notes: added", "plan", "--var", "size=1", "-o", "markdown")
+
 	u.Write("hooks/id", "a private key")
 	u.Write("ebb.yaml", spec+"  vms: {size: 1, provider: none, ssh: {key: hooks/id}}\n")
 	u.Expect(2, "would take hooks/id along", "plan", "--out", "p")

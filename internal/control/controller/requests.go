@@ -197,6 +197,9 @@ func (c *Controller) draft(ctx context.Context, in *api.Request, who Caller) (*d
 		d.outlook = future.Run()
 	}
 	d.describe()
+	if err := c.nameIncluded(ctx, in, d); err != nil {
+		return nil, err
+	}
 	d.warnOfOpenClusters()
 	c.warnOfSpec(d)
 	err = d.checkOutlook()

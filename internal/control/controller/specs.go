@@ -1,9 +1,11 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"path/filepath"
@@ -138,6 +140,43 @@ func (c *Controller) keepBundle(ctx context.Context, in *api.Request) error {
 		return err
 	}
 	return blobs.Put(ctx, key, in.Spec.Included)
+}
+
+// nameIncluded adds to each group's diff the included files that differ. The groups of a stack mostly share them.
+func (c *Controller) nameIncluded(ctx context.Context, in *api.Request, d *draft) error {
+	known := map[[2]string][]string{}
+	for i, ge := range d.edit.Groups {
+		if ge.Before == nil || ge.Before.Spec.Bundle.Digest == ge.After.Spec.Bundle.Digest {
+			continue
+		}
+		digests := [2]string{ge.Before.Spec.Bundle.Digest, ge.After.Spec.Bundle.Digest}
+		if _, done := known[digests]; !done {
+			before, errBefore := c.includedFiles(ctx, in, digests[0])
+			after, errAfter := c.includedFiles(ctx, in, digests[1])
+			if err := cmp.Or(errBefore, errAfter); err != nil {
+				return fmt.Errorf("cannot compare the included files: %w", err)
+			}
+			known[digests] = spec.DiffIncluded(before, after)
+		}
+		d.plan.Groups[i].Diff = append(d.plan.Groups[i].Diff, known[digests]...)
+	}
+	return nil
+}
+
+// includedFiles returns a bundle from the request or the store, and no files if neither has it.
+func (c *Controller) includedFiles(ctx context.Context, in *api.Request, digest string) (map[string]bundle.File, error) {
+	if in.Spec != nil && bundle.Digest(in.Spec.Included) == digest {
+		files, err := bundle.Files(in.Spec.Included)
+		if err != nil {
+			return nil, api.Errorf(api.Invalid, "cannot unpack the included files: %v", err)
+		}
+		return files, nil
+	}
+	data, found, err := c.config.Term.Blobs().Get(ctx, bundle.Key(digest))
+	if !found {
+		return nil, err
+	}
+	return bundle.Files(data)
 }
 
 // storedSpecs returns each spec that an instance has, or that a group has or can roll back to.
