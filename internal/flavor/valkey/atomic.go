@@ -16,29 +16,30 @@ const (
 	atomicWait = 15 * time.Second
 )
 
-// export is an atomic migration of slots away from a node.
-type export struct{ name, state, message string }
+// migration is an atomic move of slots, from a node or to it.
+type migration struct{ name, state, message string }
 
-func (e export) running() bool {
+func (e migration) running() bool {
 	return e.state != "success" && e.state != "failed" && e.state != "cancelled"
 }
 
-func listExports(ctx context.Context, c *conn, timeout time.Duration) ([]export, error) {
+// listMigrations returns those since the node's start whose operation is "EXPORT" or "IMPORT".
+func listMigrations(ctx context.Context, c *conn, timeout time.Duration, operation string) ([]migration, error) {
 	jobs, err := c.ask(ctx, timeout, []string{"CLUSTER", "GETSLOTMIGRATIONS"})[0].ToArray()
 	if err != nil {
 		return nil, err
 	}
-	var exports []export
+	var found []migration
 	for _, job := range jobs {
 		fields, err := job.AsMap()
 		if err != nil {
 			return nil, err
 		}
-		if textOf(fields["operation"]) == "EXPORT" {
-			exports = append(exports, export{name: textOf(fields["name"]), state: textOf(fields["state"]), message: textOf(fields["message"])})
+		if textOf(fields["operation"]) == operation {
+			found = append(found, migration{name: textOf(fields["name"]), state: textOf(fields["state"]), message: textOf(fields["message"])})
 		}
 	}
-	return exports, nil
+	return found, nil
 }
 
 // moveAtomically has one primary stream slots to others. The servers carry it through by
@@ -66,7 +67,7 @@ func moveAtomically(ctx context.Context, moves []move) error {
 		if err := sleep.For(ctx, pace); err != nil {
 			return err
 		}
-		exports, err := listExports(ctx, from.conn, probeTimeout)
+		exports, err := listMigrations(ctx, from.conn, probeTimeout, "EXPORT")
 		if err != nil {
 			return nil // it may be busy forking, and the next survey will tell
 		}
@@ -75,7 +76,7 @@ func moveAtomically(ctx context.Context, moves []move) error {
 				return fmt.Errorf("moving slots off %s has %s: %s", from.in.Name, e.state, e.message)
 			}
 		}
-		if !slices.ContainsFunc(exports, export.running) {
+		if !slices.ContainsFunc(exports, migration.running) {
 			break
 		}
 	}

@@ -121,6 +121,11 @@ func (n *node) persist(ctx context.Context, held *note) error {
 			return err
 		}
 	}
+	if held.Storage.Logs {
+		if err := n.cleanLog(ctx); err != nil {
+			return err
+		}
+	}
 	now, err := n.awaitWriters(ctx)
 	switch {
 	case err != nil:
@@ -136,16 +141,7 @@ func (n *node) persist(ctx context.Context, held *note) error {
 
 // saveSnapshot saves now, since a server that fails to do so at its stop is killed with all that it has.
 func (n *node) saveSnapshot(ctx context.Context) error {
-	for begun := false; !begun; {
-		if _, err := n.awaitWriters(ctx); err != nil {
-			return err
-		}
-		err := n.conn.batch(ctx, []string{"BGSAVE"})
-		if begun = err == nil; !begun && !said(err, "in progress", "child process is active") {
-			return err
-		}
-	}
-	now, err := n.awaitWriters(ctx)
+	now, err := n.writeAnew(ctx, "BGSAVE")
 	switch {
 	case err != nil:
 		return err
@@ -155,6 +151,42 @@ func (n *node) saveSnapshot(ctx context.Context) error {
 		return nil // it takes no CONFIG, and saves at its stop if it has save points
 	}
 	return n.configure(ctx, "shutdown-on-sigterm", "save")
+}
+
+// cleanLog rewrites a log whose replay would fail for no fault of the next start, since Verify takes
+// any such failure for lost data. An atomic import of slots is logged, and is refused on replay once
+// those slots have several owners. A node that has met such a command no longer lists its import.
+func (n *node) cleanLog(ctx context.Context) error {
+	if !n.info.movesAtomically() {
+		return nil
+	}
+	imports, err := listMigrations(ctx, n.conn, commandTimeout, "IMPORT")
+	if err != nil || len(imports) == 0 && n.info.number("unexpected_error_replies") == 0 {
+		return err
+	}
+	switch now, err := n.writeAnew(ctx, "BGREWRITEAOF"); {
+	case said(err, "NOPERM") || errors.Is(err, errUnknownCommand):
+		return nil // the log is whole, and most replay without a fault
+	case err != nil:
+		return err
+	case now["aof_last_bgrewrite_status"] != "ok":
+		return n.cannotWrite("append-only file")
+	}
+	return nil
+}
+
+// writeAnew has the server begin a file after any that it is writing now, and returns its INFO at the end.
+func (n *node) writeAnew(ctx context.Context, command string) (info, error) {
+	for {
+		if _, err := n.awaitWriters(ctx); err != nil {
+			return nil, err
+		}
+		if err := n.conn.batch(ctx, []string{command}); err == nil {
+			return n.awaitWriters(ctx)
+		} else if !said(err, "in progress", "child process is active") {
+			return nil, err
+		}
+	}
 }
 
 func (n *node) cannotWrite(file string) error {

@@ -129,6 +129,8 @@ func (c *conn) transact(ctx context.Context, commands ...[]string) error {
 	return err
 }
 
+var errUnknownCommand = errors.New("unknown command")
+
 // failed names no later word of the command, which may hold keys and the password.
 func (c *conn) failed(command []string, err error) error {
 	name := command[0]
@@ -136,7 +138,7 @@ func (c *conn) failed(command []string, err error) error {
 		name += " " + command[1]
 	}
 	if said(err, "unknown command") { // the server goes on to quote the words
-		err = errors.New("unknown command")
+		err = errUnknownCommand
 	}
 	return fmt.Errorf("%s failed on %s: %w", name, c.name, err)
 }

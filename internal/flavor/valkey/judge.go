@@ -131,7 +131,7 @@ func (s *survey) busy() string {
 		switch {
 		case n.loading():
 			return n.in.Name + " is loading its data"
-		case slices.ContainsFunc(n.exports, export.running):
+		case slices.ContainsFunc(n.exports, migration.running):
 			return n.in.Name + " is moving slots"
 		}
 	}

@@ -26,7 +26,7 @@ type node struct {
 	up      bool
 	table   table
 	info    info
-	exports []export
+	exports []migration
 	conn    *conn
 	// handshakes are the nodes that it is meeting, which its table leaves out.
 	handshakes []*entry
@@ -207,7 +207,7 @@ func (n *node) ask(ctx context.Context, timeout time.Duration) error {
 		return fmt.Errorf("it answers as node %.8s and not as %.8s, so it has lost its data or is another's", self.id, n.in.Member)
 	}
 	if n.info.movesAtomically() && self.follows == "" {
-		if n.exports, err = listExports(ctx, n.conn, timeout); err != nil {
+		if n.exports, err = listMigrations(ctx, n.conn, timeout, "EXPORT"); err != nil {
 			return err
 		}
 	}

@@ -226,6 +226,26 @@ func TestAValkeyClientThatDeletesKeysHaltsNoRestart(t *testing.T) {
 	})
 }
 
+// The slots that a node took in one move have two owners by the time that it replays its log.
+func TestValkeyRestartsAfterItsSlotsHaveMovedInAndOut(t *testing.T) {
+	t.Parallel()
+	for name, crashes := range map[string]bool{"AtOnce": false, "AfterACrash": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := newCustom(t, "valkey", 2, 0)
+			c.found("--maxmemory, 100mb")
+			c.Run("remove", "cache-1", "--yes")
+			c.Run("scale", "cache", "3")
+			if oldest := c.nodes()[0]; crashes {
+				c.signal(oldest, syscall.SIGKILL)
+				c.awaitReturn(oldest)
+			}
+			c.Run("restart", "cache-2", "--yes")
+			c.readBack()
+		})
+	}
+}
+
 func TestTheReplicaOfACrashedValkeyPrimaryTakesOverBeforeItReturns(t *testing.T) {
 	for name, size := range map[string]int{"ByVote": 6, "WithoutAQuorum": 2} {
 		t.Run(name, func(t *testing.T) {

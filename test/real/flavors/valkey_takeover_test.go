@@ -126,6 +126,7 @@ func TestValkeyKeepsEachDatabaseThatHasKeys(t *testing.T) {
 	t.Parallel()
 	c := newCustom(t, "valkey", 2, 0)
 	c.found(`--cluster-databases, "4"`)
+	c.Run("restart", "cache", "--yes") // no later restart rewrites a log, so what follows is replayed as commands
 	for _, in := range c.nodes() {
 		c.ask(in, "EVAL", "redis.call('SELECT', 2) redis.call('SET', KEYS[1], 'other') return 1", "1", c.tagOn(in))
 	}
