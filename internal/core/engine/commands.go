@@ -271,7 +271,7 @@ func (ed *Edit) acceptDataLoss(g *plan.Group) {
 		ed.Grave = append(ed.Grave, fmt.Sprintf("leave %s without the data of %s", g.Group.Key, g.Group.Source.Describe()))
 	}
 	for _, in := range g.Instances {
-		if in.Checkpoint != nil && (in.Step == model.OpVerify || in.Step == model.OpPrepareStart) {
+		if in.AwaitsItsData() {
 			ed.group(g).instance(in).Checkpoint = nil
 			ed.Grave = append(ed.Grave, "take "+in.Path()+" back into service without the data that it has lost")
 		}

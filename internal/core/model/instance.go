@@ -104,6 +104,11 @@ type Exit struct {
 // HasBegun reports whether a call may have been made.
 func (e *Exit) HasBegun(op Op) bool { return slices.Contains(e.Begun, op) }
 
+// AwaitsItsData reports whether a restart is at a step that fails if the instance lacks the data that it had.
+func (in *Instance) AwaitsItsData() bool {
+	return in.Checkpoint != nil && (in.Step == OpVerify || in.Step == OpPrepareStart)
+}
+
 // Proof is the evidence that an instance's data is no longer needed. Empty is none.
 type Proof string
 

@@ -171,8 +171,11 @@ func restart(e entry, g *model.Group, in *model.Instance, reason model.Reason) e
 
 func (l *ledger) removal(a *account, e entry, in *model.Instance) entry {
 	g := a.g.Group
-	if a.before[in.ID] != nil {
+	if before := a.before[in.ID]; before != nil {
 		a.removed, a.Removed = append(a.removed, in.Number), append(a.Removed, in.ID)
+		if before.AwaitsItsData() && in.Mode != model.Teardown {
+			l.warn("%s has not shown that it came back from its restart with its data. It cannot hand over what it lacks, and the cluster LOSES that unless another member has a copy.", in.Path())
+		}
 	}
 	if in.Mode == model.Teardown && in.Reached == model.Served && g.Life == model.Alive && g.Spec.SharesData() && g.Source == nil {
 		l.warn("this ENDS the cluster of %s: no member is left to hold its data, and growing it again founds an empty one.", a.Key)
