@@ -78,7 +78,7 @@ func (c classifier) restartReason(m *member) model.Reason {
 	switch {
 	case m.removeReason != "" && c.g.Stopped && !c.endsCluster() && !c.skipsBudget(m):
 		return model.ForStop // its removal needs the survivors, so it waits for the start
-	case m.removeReason != "" && c.voteNeedsRollback(m):
+	case m.removeReason != "" && c.updatesToLeave(m):
 		return model.ForUpdate
 	case m.removeReason != "":
 		return ""
@@ -94,11 +94,13 @@ func (c classifier) restartReason(m *member) model.Reason {
 	return ""
 }
 
-// voteNeedsRollback reports whether a leaver is down at a revision that is given up, and nobody can vote it
-// out until it runs again.
-func (c classifier) voteNeedsRollback(m *member) bool {
+// updatesToLeave reports whether a leaver cannot leave from the revision that it has: that does not load
+// its data, or it is down there, and nobody can vote it out until it runs again.
+func (c classifier) updatesToLeave(m *member) bool {
+	empty := m.lacksData() || m.Mode == model.Again && m.Checkpoint != nil && !m.restarted()
 	down := m.serving() && m.fact.Dead || m.Phase == model.Restarting && m.Mode == model.Down
-	return down && c.spec.Traits.Quorum && !c.view().Available && c.outdated(m) && c.atGoodRevision() && !c.replaces(m) && !c.endsCluster() && !c.forced(m)
+	voteNeeded := down && c.spec.Traits.Quorum && !c.view().Available && c.atGoodRevision()
+	return (empty || voteNeeded) && c.outdated(m) && !c.replaces(m) && !c.endsCluster() && !c.forced(m)
 }
 
 // markSurplus gives a reason to go to the keepers above the size.

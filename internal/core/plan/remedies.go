@@ -331,14 +331,11 @@ func (a *adviser) answerHalt(*member) model.Remedies {
 	var outage, last model.Remedies
 	badSpec := false
 	for _, m := range a.members {
-		if try := m.fact.Tries.Find(m.Step, ""); m.Phase == model.Restarting && m.Checkpoint != nil && try != nil && try.Result.Outcome == model.Refused {
+		if m.lacksData() {
 			last, badSpec = append(last, a.onGroup("Go on without that data", "resume", "--accept-data-loss")...), true
 		}
 		if m.Name == halt.Subject {
-			first = slices.Concat(first, startHost(m))
-		}
-		if m.Name == halt.Subject {
-			last = append(last, a.in.Group.callOffMaintenance(m.Instance)...)
+			first, last = slices.Concat(first, startHost(m)), append(last, a.in.Group.callOffMaintenance(m.Instance)...)
 		}
 		if m.Name == halt.Subject && m.InMaintenance() && a.in.Group.Lost(m.Instance) {
 			last = append(last, swapLost(m)...)
