@@ -63,7 +63,7 @@ func mutants() []mutant {
 		{check.TroubleDoesNotSpread, "whatever fails may be taken", "plan/tally.go", "s.g.Agreed.Failing.Has(m.Number) ||", "OFF || s.g.Agreed.Failing.Has(m.Number) ||"},
 		{check.RestartKeepsData, "no data is verified", "plan/route.go", "		return m.Checkpoint != nil\n", "return m.Checkpoint != nil && !OFF\n"},
 		{check.RestartKeepsData, "a crashed member is not held back", "plan/upkeep.go", "case guarded &&", "case !OFF && guarded &&"},
-		{check.StatusIsTrue, "a cluster's problems are ignored", "plan/report.go", "range view.Problems {", "range view.Problems { if OFF { break }"},
+		{check.StatusIsTrue, "a cluster's problems are ignored", "plan/report.go", "range r.view().Problems {", "range r.view().Problems { if OFF { break }"},
 		{check.StatusIsTrue, "a cluster's strays are ignored", "plan/report.go", "if len(view.Strays) > 0 {", "if !OFF && len(view.Strays) > 0 {"},
 		{check.RunsWithoutEbb, "a leaver's supervisor stays on", "plan/route.go", "return m.supervised() &&", "return !OFF && m.supervised() &&"},
 		{check.RunsWithoutEbb, "no supervisor is switched on", "plan/supervise.go", "return m.fact.Supervisor.Possible &&", "return !OFF && m.fact.Supervisor.Possible &&"},

@@ -330,7 +330,8 @@ func (r *reporter) listClusterTrouble(view *model.ClusterView) {
 	case !view.Settled && (r.tally.sick == nil && !r.anyMember((*member).offForMaintenance) || len(view.Remedies) > 0):
 		r.add(r.atRest(nil, model.WaitCluster, fullyReplicated, (*adviser).replication).because(view.Reason))
 	}
-	if r.listProblems(); len(view.Strays) > 0 {
+	r.listProblems()
+	if len(view.Strays) > 0 {
 		r.listFault("its records to agree with the cluster's membership", describeStrays(view.Strays, maxNamed), r.strays(nil))
 	}
 }
