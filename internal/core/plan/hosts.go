@@ -141,6 +141,9 @@ func (r router) awaitGuests(m *member) *hold {
 		}
 		h := r.waitFor(m, guests, guest.Path(), "its guest "+guest.Path()+" to be moved or stopped")
 		if !restarting && m.fact.Dead && !m.GivenUp && !r.traitsOf(m).Borrowed && r.in.Group.holdsLeaver(m.Instance) {
+			if refusal := guard(r).permit(takedown{member: m, at: givingUp}); refusal != nil {
+				return h.observeAs(refusal)
+			}
 			h.detour = giveUpHost
 		}
 		return h

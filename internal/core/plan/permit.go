@@ -28,6 +28,8 @@ const (
 	stepping
 	// emptied: before a host whose guests have gone is drained.
 	emptied
+	// givingUp: before a dead host is marked as one that never returns, and its guests with it.
+	givingUp
 	// removingStray: before a member without a record is taken out of its cluster. There is no instance.
 	removingStray
 )
@@ -49,19 +51,19 @@ func (g guard) permit(t takedown) *hold {
 		at    moment
 		check func(guard, takedown) *hold
 	}{
-		{choosing | choosingExempt | stepping, guard.notHalted},       // 5
-		{choosing | choosingExempt | removingStray, guard.allClaimed}, // 10
-		{choosing | choosingExempt, guard.hasSuccessor},               // 4
-		{stepping, guard.notItself},                                   // 4
-		{choosing, guard.agreedTo},                                    // 13
-		{choosing | committing, guard.stateKnown},                     // 7
-		{choosing | committing, guard.dataSurvives},                   // 1, 2
-		{emptied, guard.hostedDataProven},                             // 2
-		{choosing | committing, guard.withinBudget},                   // 3, 13
-		{choosing, guard.noNewTrouble},                                // 14
-		{choosing | choosingExempt, guard.snapshotTaken},              // 19
-		{choosing | committing | removingStray, guard.evidenceFresh},  // 1, 3
-		{removingStray, guard.voteCanBeSpared},                        // 3
+		{choosing | choosingExempt | stepping, guard.notHalted},                 // 5
+		{choosing | choosingExempt | removingStray, guard.allClaimed},           // 10
+		{choosing | choosingExempt, guard.hasSuccessor},                         // 4
+		{stepping, guard.notItself},                                             // 4
+		{choosing, guard.agreedTo},                                              // 13
+		{choosing | committing, guard.stateKnown},                               // 7
+		{choosing | committing, guard.dataSurvives},                             // 1, 2
+		{emptied, guard.hostedDataProven},                                       // 2
+		{choosing | committing, guard.withinBudget},                             // 3, 13
+		{choosing, guard.noNewTrouble},                                          // 14
+		{choosing | choosingExempt, guard.snapshotTaken},                        // 19
+		{choosing | committing | removingStray | givingUp, guard.evidenceFresh}, // 1, 3, 7
+		{removingStray, guard.voteCanBeSpared},                                  // 3
 	}
 	for i := range rules {
 		if rules[i].at&t.at != 0 {
