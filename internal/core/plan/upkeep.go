@@ -46,6 +46,9 @@ func (p *pass) keepRunning(m *member) {
 // shouldRun reports whether the instance has been started and is meant to stay so. From draining on
 // nothing restarts its units, unless the drain is being undone, or its guests, quorum or data need it.
 func (r router) shouldRun(m *member) bool {
+	if m.maintained && m.host.Step != model.GateEvicted {
+		return false // the maintenance has gone ahead, and relies on its being off
+	}
 	// Without its vote, nobody may be able to vote it out.
 	voteNeeded := r.spec.Traits.Quorum && m.Mode != model.Teardown && !m.Forced && m.Reached >= model.Joined && !r.view().Available
 	switch m.Phase {
