@@ -37,14 +37,19 @@ func (p *pass) deleteRetained() (h *hold) {
 	if p.edits > 0 {
 		return p.blocked(nil, model.WaitData, "its volumes to be deleted", noneNeeded).work()
 	}
-	for _, v := range p.in.Volumes.OfGroup(p.g.Key) {
+	volumes, outer := p.in.Volumes.OfGroup(p.g.Key), map[string]bool{}
+	for _, v := range volumes {
+		outer[v.Within] = true
+	}
+	for _, v := range volumes {
 		if v.GroupID != p.g.ID {
 			continue
 		}
 		if v.State == model.Retained && len(p.out.Writes.Volumes.Put) < maxEdits {
 			p.editVolume(v.ID).State, p.editVolume(v.ID).Since = model.Deleting, p.now
 		}
-		if try, user := p.in.Volumes.Try(v.ID), InUse(v, p.in.Group); h == nil && (!p.g.Forced || try.Failures == 0 && user == "") {
+		// The wait is for the volume whose turn it is: one goes only after those within it.
+		if try, user := p.in.Volumes.Try(v.ID), InUse(v, p.in.Group); h == nil && !outer[v.ID] && (!p.g.Forced || try.Failures == 0 && user == "") {
 			stop := offer(model.Ebb("Stop waiting", "destroy", string(p.g.Key), "--destroy-data", "--force"))
 			h = p.blocked(nil, model.WaitData, "volume "+v.Name+" of "+v.Owner+" to be deleted", fixCause, stop).because(cmp.Or(user, try.Result.Message)).work()
 		}
