@@ -95,12 +95,13 @@ func (c classifier) restartReason(m *member) model.Reason {
 }
 
 // updatesToLeave reports whether a leaver cannot leave from the revision that it has: that does not load
-// its data, or it is down there, and nobody can vote it out until it runs again.
+// its data, or it is down there, and nobody can vote it out until it runs again. Once that update has begun, it is finished.
 func (c classifier) updatesToLeave(m *member) bool {
-	empty := m.lacksData() || m.Mode == model.Again && m.Checkpoint != nil && !m.restarted()
-	down := m.serving() && m.fact.Dead || m.Phase == model.Restarting && m.Mode == model.Down
+	restarting := m.Phase == model.Restarting
+	begun := restarting && m.Mode == model.Again && m.Reason == model.ForUpdate && !m.restarted()
+	down := (m.serving() || restarting) && m.fact.Dead || restarting && m.Mode == model.Down
 	voteNeeded := down && c.spec.Traits.Quorum && !c.view().Available && c.atGoodRevision()
-	return (empty || voteNeeded) && c.outdated(m) && !c.replaces(m) && !c.endsCluster() && !c.forced(m)
+	return (m.restarted() && m.refused() || voteNeeded || begun) && c.outdated(m) && !c.replaces(m) && !c.endsCluster() && !c.forced(m)
 }
 
 // markSurplus gives a reason to go to the keepers above the size.

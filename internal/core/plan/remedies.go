@@ -331,7 +331,7 @@ func (a *adviser) answerHalt(*member) model.Remedies {
 	var outage, last model.Remedies
 	badSpec := false
 	for _, m := range a.members {
-		if m.lacksData() {
+		if m.Phase == model.Restarting && m.Checkpoint != nil && m.refused() {
 			last, badSpec = append(last, a.onGroup("Go on without that data", "resume", "--accept-data-loss")...), true
 		}
 		if m.Name == halt.Subject {

@@ -218,10 +218,10 @@ func (m *member) unverified() bool {
 	return m.Checkpoint != nil && (m.Step == model.OpPrepareStart || m.Step == model.OpStart || m.Step == model.OpRejoin || m.Step == model.OpVerify)
 }
 
-// lacksData reports whether the flavor has refused to let the instance come back as it is.
-func (m *member) lacksData() bool {
+// refused reports whether the last call of the instance's present step was refused.
+func (m *member) refused() bool {
 	try := m.fact.Tries.Find(m.Step, "")
-	return m.Phase == model.Restarting && m.Checkpoint != nil && try != nil && try.Result.Outcome == model.Refused
+	return try != nil && try.Result.Outcome == model.Refused
 }
 
 // handoff moves leadership away, until an observation after the call shows that it has moved.
