@@ -11,6 +11,10 @@ import (
 // forceAttempts is how often force tries to destroy an instance, or to clean up after it.
 const forceAttempts = 3
 
+// goesByForce reports whether force may pass over a step of the instance. It does not in a restart that is still
+// under way, since a host would take a skipped stop for a stop.
+func (m *member) goesByForce() bool { return m.Forced && m.Phase != model.Restarting }
+
 // forceGivesUp reports whether force has tried a call in vain.
 func (r router) forceGivesUp(m *member, try *facts.Try) bool {
 	if try == nil || try.Running {

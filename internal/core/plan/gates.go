@@ -18,7 +18,7 @@ func (r router) await(m *member, kind model.WaitKind, what string) *hold {
 	if m.fact.Presence == model.Missing {
 		h.extend(r.spec.ListLag.Std()) // its absence takes that long to prove anything
 	}
-	if m.Forced && (m.Step != model.GateDestroyed || !r.outlastsForce(m)) {
+	if m.goesByForce() && (m.Step != model.GateDestroyed || !r.outlastsForce(m)) {
 		if h.wakeAt = r.clockStart(m.StepAt).Add(model.ForceTimeout); !h.wakeAt.After(r.now) {
 			h.detour = skipStep
 		}

@@ -169,7 +169,7 @@ func (r router) perform(m *member) *hold {
 
 // pursue makes or repeats a call, and says that the instance waits for it.
 func (r router) pursue(m *member, try *facts.Try, call model.Call) *hold {
-	if m.Forced && r.forceGivesUp(m, try) {
+	if m.goesByForce() && r.forceGivesUp(m, try) {
 		return &hold{detour: skipStep}
 	}
 	h := r.callWait(m, call.Op, try)
