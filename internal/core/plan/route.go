@@ -185,7 +185,7 @@ func (r router) pursue(m *member, try *facts.Try, call model.Call) *hold {
 
 func (r router) timeout(m *member, op model.Op) time.Duration {
 	timeout := r.spec.Deadline.Std()
-	if m.Forced && op != model.OpDestroy {
+	if m.goesByForce() && op != model.OpDestroy {
 		timeout = min(timeout, model.ForceTimeout)
 	}
 	if op == model.OpStop {

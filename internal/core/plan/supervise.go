@@ -79,7 +79,7 @@ func (r router) stopsAtOnce(m *member) bool {
 func (r router) switchOff(m *member) *hold {
 	try := m.try()
 	failed := m.fact.Presence == model.Unreachable && m.busy() == nil || try != nil && !try.Running && try.Failures > 0
-	if failed && (m.wasFree() || m.Mode == model.Teardown || m.Forced) {
+	if failed && (m.wasFree() || m.Mode == model.Teardown || m.goesByForce()) {
 		return nil
 	}
 	return r.perform(m)
