@@ -132,6 +132,11 @@ func TestDiffNamesStoredFilesWithoutTheirContent(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 
+	including := func(paths ...string) *model.GroupSpec { return &model.GroupSpec{Bundle: model.Bundle{Paths: paths}} }
+	if got := strings.Join(spec.Diff(including("a"), including("a", "b")), "; "); got != "include: [a] -> [a, b]" {
+		t.Errorf("a longer list reads %q", got)
+	}
+
 	captured := func(module, script string) *model.GroupSpec {
 		return &model.GroupSpec{Provider: model.Adapter{Settings: []byte(`{"contents": {"instance": ` + module + `, "init": "` + script + `"}}`)}}
 	}

@@ -94,14 +94,20 @@ func (c classifier) restartReason(m *member) model.Reason {
 	return ""
 }
 
-// updatesToLeave reports whether a leaver cannot leave from the revision that it has: that does not load
-// its data, or it is down there, and nobody can vote it out until it runs again. Once that update has begun, it is finished.
+// updatesToLeave reports whether a leaver is first updated in place, since it cannot leave from its revision.
 func (c classifier) updatesToLeave(m *member) bool {
 	restarting := m.Phase == model.Restarting
-	begun := restarting && m.Mode == model.Again && m.Reason == model.ForUpdate && !m.restarted()
+	switch {
+	case !c.outdated(m) || c.replaces(m) || c.endsCluster() || c.forced(m):
+		return false
+	case m.restarted() && m.refused(): // that revision does not load its data
+		return true
+	case restarting && m.Mode == model.Again && m.Reason == model.ForUpdate && !m.restarted(): // the update has begun
+		return true
+	}
+	// Nobody can vote it out until it runs again.
 	down := (m.serving() || restarting) && m.fact.Dead || restarting && m.Mode == model.Down
-	voteNeeded := down && c.spec.Traits.Quorum && !c.view().Available && c.atGoodRevision()
-	return (m.restarted() && m.refused() || voteNeeded || begun) && c.outdated(m) && !c.replaces(m) && !c.endsCluster() && !c.forced(m)
+	return down && c.spec.Traits.Quorum && !c.view().Available && c.atGoodRevision()
 }
 
 // markSurplus gives a reason to go to the keepers above the size.
