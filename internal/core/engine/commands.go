@@ -240,6 +240,7 @@ func (ed *Edit) answer(req Request) error {
 		case req.Kind == Resume:
 			ge.changed = ge.changed || g.Status.State == model.Paused // a wait for consent is in no record, and deadlines begin anew after it
 			retryMaintenance(g, ge)
+			ed.resumeGuests(g, t.Groups)
 			if resume(ge); req.AcceptDataLoss {
 				ed.acceptDataLoss(g)
 			}
@@ -261,6 +262,22 @@ func (ed *Edit) answer(req Request) error {
 		}
 	}
 	return nil
+}
+
+// resumeGuests clears the halts that a group of hosts has taken on, at any depth. With one of them left, the hosts
+// would halt again at once. named holds the groups that the request resumes anyway.
+func (ed *Edit) resumeGuests(hosts *plan.Group, named []*plan.Group) {
+	for _, guests := range hosts.Dependants {
+		halt := hosts.Group.Halt
+		if halt == nil || halt.On != guests.Group.Key || guests.Group.Halt == nil || slices.Contains(named, guests) {
+			continue
+		}
+		ge := ed.group(guests)
+		retryMaintenance(guests, ge)
+		ge.After.Halt, ge.changed = nil, true
+		ed.Notes = append(ed.Notes, fmt.Sprintf("%s has halted for %s, so that tries again too", hosts.Group.Key, halt.On))
+		ed.resumeGuests(guests, named)
+	}
 }
 
 // acceptDataLoss drops what was noted of the data of members that have been started again, and a restore

@@ -115,6 +115,8 @@ type Halt struct {
 	Kind   WaitKind  `json:"kind,omitempty"`
 	// Subject is the instance whose step failed, if any.
 	Subject string `json:"subject,omitempty"`
+	// On is the other group that the step waited for, if the halt is that group's.
+	On GroupKey `json:"on,omitempty"`
 	// Size stands in for the spec's size while a shrink is halted.
 	Size int `json:"size,omitempty"`
 	// Remedies are those that do not depend on how the group stands later.

@@ -42,7 +42,7 @@ func (p *pass) giveUp(w model.Wait) Output {
 		p.event(model.EventWarning, "", "rolling back to revision "+good.Revision+": "+reason)
 		return p.finish()
 	}
-	g.Halt = &model.Halt{At: p.now, Reason: reason, Kind: w.Kind}
+	g.Halt = &model.Halt{At: p.now, Reason: reason, Kind: w.Kind, On: w.On}
 	if w.Kind == model.WaitData || w.Kind == model.WaitPlace {
 		g.Halt.Remedies = w.Remedies
 	}
