@@ -70,7 +70,7 @@ func (s *snapshot) parked(m *member) bool {
 // turnToMaintain lets one host go at a time, once the guests of the last are back, and with it those of
 // its zone that all guests can spare together. A twin goes whenever its machine does.
 func (c chooser) turnToMaintain(m *member) *hold {
-	if twin, other := c.dyingTwin(m); twin != nil {
+	if twin, other := c.leavingTwin(m); twin != nil {
 		return c.waitOn(m, other, twin.Path()+", on the same machine, to be destroyed")
 	}
 	var together []*model.Instance
@@ -209,8 +209,8 @@ func (g *Group) TwinsComingBack() bool {
 
 // awaitTwins holds a machine's maintenance until the guests of other inventories have stopped too.
 func (r router) awaitTwins(m *member) *hold {
-	if twin, _ := r.dyingTwin(m); twin != nil {
-		return &hold{detour: undo} // its teardown may be waiting for a guest that has stopped here
+	if twin, _ := r.leavingTwin(m); twin != nil {
+		return &hold{detour: undo} // its removal may be waiting for a guest that has stopped here
 	}
 	for twin, other := range r.in.Group.Twins(m.Instance) {
 		if !m.HoldsMachine() || twin.Phase == model.Stopped || twin.Reached < model.Served || other.Group.Released {
@@ -221,11 +221,12 @@ func (r router) awaitTwins(m *member) *hold {
 	return nil
 }
 
-// dyingTwin returns a record of a machine that is due for maintenance, whose inventory is being destroyed
-// and so stops no guest.
-func (s *snapshot) dyingTwin(m *member) (*model.Instance, *Group) {
+// leavingTwin returns a record of a machine that is due for maintenance, which stops no guest because it is
+// being removed, or its inventory destroyed.
+func (s *snapshot) leavingTwin(m *member) (*model.Instance, *Group) {
 	for twin, other := range s.in.Group.Twins(m.Instance) {
-		if m.Asked == model.ForMaintain && twin.Phase == model.Serving && other.Group.Life != model.Alive && !other.Group.Released {
+		leaving := twin.Phase == model.Draining || twin.Phase == model.Serving && other.Group.Life != model.Alive
+		if m.Asked == model.ForMaintain && leaving && !other.Group.Released {
 			return twin, other
 		}
 	}
