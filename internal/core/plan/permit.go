@@ -220,8 +220,11 @@ func (g guard) withinBudget(t takedown) (h *hold) {
 		return nil
 	}
 	m, view, left := t.member, g.view(), g.without(t.member)
-	left.voters -= oneIf(t.how == model.Replace && !m.leavesByStopping(g.g))
+	votedOut := t.how == model.Replace && !m.leavesByStopping(g.g)
+	left.voters -= oneIf(votedOut)
 	voters, working := g.votes(left)
+	// A low minAlive accepts an outage that ends. A cluster refuses a leave that would cost its quorum for good.
+	needsQuorum := g.spec.GuardsQuorum() || g.spec.Traits.Quorum && votedOut && voters > 0
 	byShard := g.shardDecides(t)
 	if byShard {
 		h = g.shardSurvives(m)
@@ -231,7 +234,7 @@ func (g guard) withinBudget(t takedown) (h *hold) {
 	case left.ready < floor:
 		what := fmt.Sprintf("the budget: without it %d would be ready, and minAlive is %d", left.ready, floor)
 		h = g.blocked(m, model.WaitBudget, what, (*adviser).budget).because(g.sickness())
-	case g.spec.GuardsQuorum() && working < model.Quorum(voters):
+	case needsQuorum && working < model.Quorum(voters):
 		h = g.blocked(m, model.WaitBudget, "the budget: "+describeVotes(voters, working), (*adviser).budget).because(cmp.Or(g.sickness(), describeStrays(view.Strays, 1)))
 	case agreed != nil && left.alive < agreed.Floor && left.alive+g.growthPostponed >= agreed.Floor:
 		return g.awaitGrowth(m) // the plan's promise counts on that growth
