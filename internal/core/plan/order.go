@@ -35,6 +35,8 @@ func (s *snapshot) classOf(m *member) int {
 		return self
 	case m.removeReason == "" && m.Phase == model.Restarting && m.Checkpoint != nil:
 		return leader // its data may be only in its old files
+	case m.removeReason == "" && !old && m.offForMaintenance():
+		return classNewcomer // were it to go before an outdated one, its replacement could take the same place
 	case m.serving() && m.fact.Dead, m.Phase == model.Stopped && m.Mode != model.Together:
 		return classDead
 	case m.serving() && m.fact.Failing:

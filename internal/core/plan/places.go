@@ -121,7 +121,7 @@ func (ps *places) assign(m *member) *hold {
 		}
 		lost := func(machine model.Machine) int { return slices.Index(s.g.LostMachines, machine.Address) }
 		in.Machine = slices.MinFunc(free, func(a, b model.Machine) int {
-			return cmp.Or(lost(a)-lost(b), used(a)-used(b), ps.zones[a.Zone]-ps.zones[b.Zone])
+			return cmp.Or(lost(a)-lost(b), oneIf(s.lent[a.Address])-oneIf(s.lent[b.Address]), used(a)-used(b), ps.zones[a.Zone]-ps.zones[b.Zone])
 		})
 		ps.mates[in.Address]++
 	case s.spec.Hosts != "":
