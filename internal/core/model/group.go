@@ -115,7 +115,7 @@ type Halt struct {
 	Kind   WaitKind  `json:"kind,omitempty"`
 	// Subject is the instance whose step failed, if any.
 	Subject string `json:"subject,omitempty"`
-	// On is the other group that the step waited for, if the halt is that group's.
+	// On is the other group that the step waited for, if any.
 	On GroupKey `json:"on,omitempty"`
 	// Size stands in for the spec's size while a shrink is halted.
 	Size int `json:"size,omitempty"`

@@ -118,7 +118,7 @@ func awaited(m *member) advice {
 }
 
 // restartHung offers the one repair that keeps the data of a member which runs and does not answer.
-// One that has crashed of late has had its restart, and may be seen to run just before its next crash.
+// One that has crashed recently has had its restart, and may be seen to run just before its next crash.
 func (a *adviser) restartHung(m *member) model.Remedies {
 	hung := m.serving() && m.fact.Failing && !m.fact.Up && !m.fact.Dead && m.fact.Presence == model.Running && m.fact.Crashes == 0
 	if !hung || len(m.Volumes) == 0 || !a.spec.CanRestart() || a.g.Life != model.Alive || a.g.Stopped || m.Asked != "" && m.Asked != model.ForReplace {
