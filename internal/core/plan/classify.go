@@ -136,7 +136,10 @@ func (c classifier) inOrderOfSurplus(candidates []*member) []*member {
 		sortByRank(candidates, func(m *member) int { return -m.Number * oneIf(c.outdated(m) && !c.replaces(m)) })
 		sortByRank(candidates, func(m *member) int { return oneIf(c.classOf(m) != classChosen) })
 	}
-	sortByRank(candidates, func(m *member) int { return oneIf(m.Asked == model.ForRestart && m.free()) }) // a person is repairing it
+	// One that a person is repairing stays, unless it is to be replaced: its replacement would then be the surplus one.
+	sortByRank(candidates, func(m *member) int {
+		return oneIf(m.Asked == model.ForRestart && m.free() && (!c.outdated(m) || !c.replaces(m)))
+	})
 	// A change of health or leadership must not change who goes.
 	sortByRank(candidates, c.unagreed)
 	return candidates
