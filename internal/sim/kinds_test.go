@@ -73,7 +73,9 @@ type fakeFlavor struct {
 	ValidFor model.Duration `json:"validFor,omitempty"`
 	// Copies lets it take and load snapshots.
 	Copies bool `json:"copies,omitempty"`
-	kind   string
+	// ByStopping has its members leave by stopping.
+	ByStopping bool `json:"byStopping,omitempty"`
+	kind       string
 	*adapters
 }
 
@@ -81,7 +83,7 @@ func (f *fakeFlavor) Describe(g *model.GroupSpec) adapter.Description {
 	if flavor(g, f.kind); f.ValidFor > 0 {
 		secure(g, f.ValidFor)
 	}
-	if f.Copies {
+	if g.Traits.LeavesByStopping = g.Traits.LeavesByStopping || f.ByStopping; f.Copies {
 		copies(g)
 	}
 	if g.Volumes == nil {

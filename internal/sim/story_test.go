@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -211,6 +212,8 @@ func (st *story) request(args []string) (req engine.Request, err error) {
 		req.Command = words[1:]
 	case engine.PurgeVolume, engine.RestoreVolume:
 		req.Target = st.node(words[0]).Disks[0].ID
+	case engine.Remove:
+		req.Member = cmp.Or(st.node(req.Member).ID, req.Member)
 	default:
 	}
 	return req, err

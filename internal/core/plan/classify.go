@@ -123,7 +123,7 @@ func (c classifier) markSurplus(keepers []*member) {
 	// An outdated instance beside its replacement is part of an update, not of a shrink.
 	shrinks := c.g.Good == nil || c.g.Good.Size > c.spec.Size
 	for _, m := range candidates[:excess] {
-		if m.removeReason = model.ForShrink; !shrinks && c.outdated(m) && c.replaces(m) {
+		if m.removeReason = model.ForShrink; !shrinks && c.mustBeReplaced(m) {
 			m.removeReason = model.ForUpdate
 		}
 	}
@@ -137,9 +137,7 @@ func (c classifier) inOrderOfSurplus(candidates []*member) []*member {
 		sortByRank(candidates, func(m *member) int { return oneIf(c.classOf(m) != classChosen) })
 	}
 	// One that a person is repairing stays, unless it is to be replaced: its replacement would then be the surplus one.
-	sortByRank(candidates, func(m *member) int {
-		return oneIf(m.Asked == model.ForRestart && m.free() && (!c.outdated(m) || !c.replaces(m)))
-	})
+	sortByRank(candidates, func(m *member) int { return oneIf(m.Asked == model.ForRestart && m.free() && !c.mustBeReplaced(m)) })
 	// A change of health or leadership must not change who goes.
 	sortByRank(candidates, c.unagreed)
 	return candidates

@@ -25,7 +25,7 @@ const (
 
 func (s *snapshot) classOf(m *member) int {
 	old, leader, self := s.outdated(m), classLeader, classSelf
-	if old && s.replaces(m) { // it must go anyway, so it never displaces one that is up to date
+	if s.mustBeReplaced(m) { // it must go anyway, so it never displaces one that is up to date
 		leader, self = classOutdatedLeader, classOutdatedSelf
 	}
 	switch {

@@ -220,11 +220,10 @@ func (g guard) withinBudget(t takedown) (h *hold) {
 		return nil
 	}
 	m, view, left := t.member, g.view(), g.without(t.member)
-	votedOut := t.how == model.Replace && !m.leavesByStopping(g.g)
-	left.voters -= oneIf(votedOut)
+	left.voters -= oneIf(t.how == model.Replace && !m.leavesByStopping(g.g))
 	voters, working := g.votes(left)
-	// A low minAlive accepts an outage that ends. A cluster refuses a leave that would cost its quorum for good.
-	needsQuorum := g.spec.GuardsQuorum() || g.spec.Traits.Quorum && votedOut && voters > 0
+	// A low minAlive accepts an outage that ends. One that a removal causes would not.
+	needsQuorum := g.spec.GuardsQuorum() || g.spec.Traits.Quorum && t.how == model.Replace && voters > 0
 	byShard := g.shardDecides(t)
 	if byShard {
 		h = g.shardSurvives(m)
@@ -266,7 +265,7 @@ func (g guard) givesUpVote(s model.Stray) bool {
 // voteCanBeSpared holds a stray that works while the quorum needs it.
 func (g guard) voteCanBeSpared(takedown) *hold {
 	voters, working := g.votes(g.tally)
-	if !g.spec.GuardsQuorum() || !slices.ContainsFunc(g.view().Strays, g.givesUpVote) || working >= model.Quorum(voters) {
+	if !g.spec.Traits.Quorum || !slices.ContainsFunc(g.view().Strays, g.givesUpVote) || working >= model.Quorum(voters) {
 		return nil
 	}
 	h := g.atRest(nil, model.WaitBudget, "its steps under way to end, before it removes member "+g.g.RemoveMember, noneNeeded)

@@ -164,6 +164,8 @@ func (s *snapshot) replaces(m *member) bool {
 	return s.spec.Strategy() == model.Replace && !midway || !s.g.SpecOf(m.Instance).SameSite(s.spec)
 }
 
+func (s *snapshot) mustBeReplaced(m *member) bool { return s.outdated(m) && s.replaces(m) }
+
 func (s *snapshot) traitsOf(m *member) *model.Traits { return &s.g.SiteOf(m.Instance).Traits }
 
 // goingOrAbout returns the instances that are going or about to go, for a flavor to plan around.
