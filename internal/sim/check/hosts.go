@@ -15,15 +15,20 @@ func (c *Checker) takenApart(call *model.Call) {
 	}
 }
 
-// leftToHost reports whether a leaver is past its destroy, and only ends with a host that does not answer.
-func leftToHost(in *model.Instance, n *world.Node) bool {
-	return in.Phase == model.Cleaning && in.Host != "" && !n.Reachable()
+// leftToHost reports whether a leaver is past its destroy, and only ends with a host that does not answer, or
+// that was given up when it did not.
+func (c *Checker) leftToHost(in *model.Instance, n *world.Node) bool {
+	givenUp := false
+	for host := n.Host; host != nil; host = host.Host {
+		givenUp = givenUp || c.pasts[host.ID].givenUp
+	}
+	return in.Phase == model.Cleaning && in.Host != "" && (!n.Reachable() || givenUp)
 }
 
 // leftAlone checks that a group which says that it is paused, and waits for nothing else, has no supervisor on.
 func (c *Checker) leftAlone(g *model.Group, r Report) {
 	for _, in := range c.store.Of(g.Key) {
-		if n := c.w.Node(in.ID); g.Paused == model.ByUser && len(r.Waits) == 1 && n != nil && n.Supervised && n.Exists && !leftToHost(in, n) {
+		if n := c.w.Node(in.ID); g.Paused == model.ByUser && len(r.Waits) == 1 && n != nil && n.Supervised && n.Exists && !c.leftToHost(in, n) {
 			c.Fail(RunsWithoutEbb, "%s is paused, and the supervisor of %s is on", g.Key, in.Name)
 		}
 	}
