@@ -347,7 +347,7 @@ func (ed *Edit) rollBack(g *plan.Group) error {
 			dropped.Asked, dropped.Maintenance, dropped.DestroyData = "", nil, false
 		}
 	}
-	ge.changed = ge.changed || old.Spec != old.Good || old.Rollout.ReplaceUpTo > 0 || after.RestartRound != old.RestartRound
+	ge.changed = ge.changed || old.Spec != old.Good || old.Rollout.ReplaceUpTo > 0 || len(old.Restore) > 0 || after.RestartRound != old.RestartRound
 	if ge.supersedes = ge.changed; !ge.changed {
 		ed.Notes = append(ed.Notes, string(old.Key)+" is at its last good spec already; to go further back, apply an earlier file")
 	}

@@ -67,10 +67,9 @@ func (ed *Edit) restore(v *model.Volume) error {
 		return err
 	}
 	spec := *g.Group.Spec
-	_, wanted := spec.Volumes[v.Name]
 	hosts := ed.e.groups[v.Group.Sibling(spec.Hosts)]
 	switch {
-	case !wanted || spec.Provider.Type != v.Provider.Type || (v.Host == nil) != (spec.Hosts == ""):
+	case !v.Fits(&spec):
 		return errorf(Unsafe, "%s no longer has a volume %s in the place where %s is", v.Group, v.Name, v.ID)
 	case spec.Does(model.OpRecover) && spec.Seeds():
 		anew := model.Ebb("Found a new cluster with its data, in place of the present one", "recover", string(v.Group), "--from", v.ID)
@@ -90,7 +89,7 @@ func (ed *Edit) restore(v *model.Volume) error {
 	ge := ed.group(g)
 	ge.After.Scaled = true
 	for _, sibling := range ed.e.volumes.OfGroup(v.Group) {
-		if _, wanted := spec.Volumes[sibling.Name]; wanted && sibling.Instance == v.Instance && sibling.State == model.Retained {
+		if sibling.Fits(&spec) && sibling.Instance == v.Instance && sibling.State == model.Retained {
 			ge.After.Restore = append(ge.After.Restore, sibling.ID)
 		}
 	}

@@ -58,3 +58,9 @@ const (
 	Retained VolumeState = "retained"
 	Deleting VolumeState = "deleting"
 )
+
+// Fits reports whether an instance of the spec has a volume of this name, in the place where this one is.
+func (v *Volume) Fits(spec *GroupSpec) bool {
+	_, wanted := spec.Volumes[v.Name]
+	return wanted && spec.Provider.Type == v.Provider.Type && (v.Host == nil) == (spec.Hosts == "")
+}

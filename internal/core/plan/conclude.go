@@ -108,6 +108,9 @@ func (p *pass) recordRest(r *reporter) {
 	if p.g.Rollout != (model.Rollout{}) && !p.anyMember(p.changeDue) {
 		p.editGroup().Rollout = model.Rollout{}
 	}
+	if r.State == model.Settled && len(p.g.Restore) > 0 { // those have gone, or the spec has no place for them any more
+		p.editGroup().Restore = nil
+	}
 	if (r.State == model.Settled || r.mover != nil) && p.g.Good != p.spec {
 		p.editGroup().Good = p.spec
 		p.event(model.EventGroup, "", fmt.Sprintf("settled with %s at revision %s", model.Count(p.spec.Size, "instance"), p.spec.Revision))

@@ -47,6 +47,9 @@ func (s *snapshot) losesPlace(m *member) bool {
 func (s *snapshot) noPlace(m *member) *hold {
 	hosts := string(s.g.Key.Sibling(s.spec.Hosts))
 	what := "a place: " + hosts + " has no healthy host to spare"
+	if restored := s.toRestore(); len(restored) > 0 {
+		return s.blocked(m, model.WaitPlace, restored[0].Host.Name+", which has the volume to restore, to take a guest", (*adviser).giveUp)
+	}
 	if s.chosenPlace() != "" {
 		return s.blocked(m, model.WaitPlace, "the host that was named for it to take a guest", (*adviser).giveUp)
 	}
@@ -126,7 +129,7 @@ func (ps *places) assign(m *member) *hold {
 		ps.mates[in.Address]++
 	case s.spec.Hosts != "":
 		open := slices.DeleteFunc(slices.Clone(ps.hosts), func(h *model.Instance) bool {
-			return s.spec.Traits.Exclusive && ps.mates[h.ID] > 0 || !s.canRestoreOn(h) || chosen != "" && h.ID != chosen
+			return s.spec.Traits.Exclusive && ps.mates[h.ID] > 0 || chosen != "" && h.ID != chosen
 		})
 		if len(open) == 0 {
 			return s.noPlace(nil)
@@ -153,9 +156,12 @@ func (ps *places) assign(m *member) *hold {
 	return nil
 }
 
-// chosenPlace returns where a person wants the next new instance, until one that stays is there. Once the
-// instance to be replaced cannot return, any host is better than one that takes no guest.
+// chosenPlace returns where a person wants the next new instance: with the volume to restore, or on a named host until
+// one that stays is there. Once the instance to be replaced cannot return, any host is better than one that takes no guest.
 func (s *snapshot) chosenPlace() string {
+	if restored := s.toRestore(); len(restored) > 0 && restored[0].Host != nil {
+		return restored[0].Host.ID
+	}
 	onto := s.g.Rollout.Onto
 	if onto.Place == "" || s.anyMember(func(m *member) bool {
 		return m.Number > onto.After && m.alive() && m.removeReason == "" && (m.Host == onto.Place || m.Address == onto.Place)

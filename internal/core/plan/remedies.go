@@ -280,18 +280,20 @@ func (a *adviser) recovery(*member) model.Remedies {
 	return a.onGroup("If too many are lost for good, start anew from the best survivor", "recover")
 }
 
+const addHostLabel = "Add a host"
+
 func addHost(hosts *Group) advice {
 	if hosts == nil {
 		return say("Add a host.")
 	}
 	g := hosts.Group
-	return offer(model.Ebb("Add a host", "scale", string(g.Key), strconv.Itoa(max(g.Spec.Size+1, g.Size()))))
+	return offer(model.Ebb(addHostLabel, "scale", string(g.Key), strconv.Itoa(max(g.Spec.Size+1, g.Size()))))
 }
 
 // lackingHosts returns the group that has too few hosts, if g or its guests have halted for that.
 func (g *Group) lackingHosts() *Group {
 	halt := g.Group.Halt
-	if halt == nil || halt.Kind != model.WaitPlace || slices.ContainsFunc(halt.Remedies, func(r model.Remedy) bool { return r.Label == secondController }) {
+	if halt == nil || halt.Kind != model.WaitPlace || !slices.ContainsFunc(halt.Remedies, func(r model.Remedy) bool { return r.Label == addHostLabel }) {
 		return nil
 	}
 	for _, guests := range g.Dependants {

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"time"
 
 	"example.com/ebb/internal/core/facts"
@@ -296,6 +297,10 @@ func (r *reporter) listTrouble(serving bool) {
 	}
 	if serving {
 		r.listClusterTrouble(r.view())
+	}
+	if restored := r.toRestore(); len(restored) > 0 && r.lacks() <= 0 { // another instance has taken the place that was made for it
+		grow := offer(r.onGroup("Make one", "scale", strconv.Itoa(r.spec.Size+1))...)
+		r.add(r.atRest(nil, model.WaitPerson, "a new instance to take the volumes of "+restored[0].Owner, grow, (*adviser).giveUp))
 	}
 	for _, m := range r.members {
 		h := r.maintenanceWait(m)

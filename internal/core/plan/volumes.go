@@ -57,10 +57,10 @@ func (p *pass) attachVolumes(m *member) bool {
 }
 
 func (p *pass) takeRestored(m *member, name string) *model.Volume {
-	for i, id := range p.g.Restore {
-		if v := p.in.Volumes.Get(id); v != nil && v.Name == name && v.State == model.Retained && m.Phase == model.Creating {
-			p.editGroup().Restore = slices.Delete(slices.Clone(p.g.Restore), i, i+1)
-			taken := p.editVolume(id)
+	for _, v := range p.toRestore() {
+		if v.Name == name && m.Phase == model.Creating {
+			p.editGroup().Restore = slices.DeleteFunc(slices.Clone(p.g.Restore), func(id string) bool { return id == v.ID })
+			taken := p.editVolume(v.ID)
 			taken.Restored = true
 			return taken
 		}
@@ -86,14 +86,14 @@ func (p *pass) takeBack(m *member, name string) *model.Volume {
 	return p.editVolume(newest.ID)
 }
 
-// canRestoreOn reports whether the volumes that the next instance takes are on this host.
-func (s *snapshot) canRestoreOn(host *model.Instance) bool {
+// toRestore returns the retained volumes that the next new instance takes. They had one owner, and so have one host.
+func (s *snapshot) toRestore() (volumes []*model.Volume) {
 	for _, id := range s.g.Restore {
-		if v := s.in.Volumes.Get(id); v != nil && v.Host != nil && v.Host.ID != host.ID {
-			return false
+		if v := s.in.Volumes.Get(id); v != nil && v.State == model.Retained && v.Fits(s.spec) {
+			volumes = append(volumes, v)
 		}
 	}
-	return true
+	return volumes
 }
 
 // releaseVolumes retains the volumes of a destroyed instance, and forgets those that went with it. One
