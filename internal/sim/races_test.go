@@ -63,6 +63,9 @@ func races() []race {
 				return g.Life != model.Alive && in.Phase == model.Draining && in.Asked == model.ForStop
 			})
 		}},
+		{1798780277493, "files are written while a start that failed is yet to take effect", func(p pass) bool {
+			return p.late > 0 && slices.ContainsFunc(p.Calls, func(c *model.Call) bool { return c.Op == model.OpSync })
+		}},
 		{46, "a replacement and a shrink begin in one pass", func(p pass) bool {
 			return p.moves(model.Serving, model.Draining, func(in *model.Instance) bool {
 				return in.Reason == model.ForShrink && p.moves(model.Serving, model.Draining, func(other *model.Instance) bool {

@@ -97,7 +97,9 @@ type Instance struct {
 	// Crashes counts the starts after a crash since it was last stable, and RevivedAt is the last of them.
 	Crashes   int
 	RevivedAt time.Time
-	Tries     Tries
+	// FailedStart is the last start or revive that failed. It may yet take effect.
+	FailedStart FailedStart
+	Tries       Tries
 	// Supervisor is what may start it with no controller.
 	Supervisor Supervisor
 

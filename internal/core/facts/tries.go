@@ -30,6 +30,21 @@ type Try struct {
 	Peers  []model.LinkPeer
 }
 
+// FailedStart says when such a call began, and the digest of the files that it carried. That is empty if an earlier
+// one carried others.
+type FailedStart struct {
+	Began  time.Time
+	Digest string
+}
+
+func (f *FailedStart) note(call *model.Call) {
+	digest := call.Scene.Digest()
+	if !f.Began.IsZero() && f.Digest != digest {
+		digest = ""
+	}
+	*f = FailedStart{call.Began, digest}
+}
+
 // Tries holds the attempts at the calls on one subject.
 type Tries []*Try
 
@@ -152,6 +167,9 @@ func (f *Group) End(call *model.Call, result model.Result, now time.Time) {
 	try.end(result, now)
 	if call.Instance != nil {
 		f.fact(call.Instance.ID).Supervisor.end(call, result.Outcome, now)
+	}
+	if (call.Op == model.OpStart || call.Op == model.OpRevive) && result.Outcome == model.Failed {
+		f.fact(call.Instance.ID).FailedStart.note(call)
 	}
 	switch call.Op {
 	case model.OpObserve:

@@ -15,7 +15,7 @@ func (p *pass) advanceAll() {
 	p.count()
 	for _, m := range p.members {
 		atRest := m.serving() && m.Step == "" && !m.Proving && !m.DiedDraining && m.Synced == p.digest && p.health(m) == facts.Healthy
-		if m.Phase == model.Stopped || atRest && p.supervisorRests(m) {
+		if m.Phase == model.Stopped || atRest && p.supervisorRests(m) && p.syncAgainAt(m).IsZero() {
 			continue
 		}
 		if !p.takeRoom() {

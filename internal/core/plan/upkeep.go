@@ -138,19 +138,38 @@ func (p *pass) noteCrash(m *member, what string) {
 
 // sync brings the instance's files and link hooks up to date with its peers.
 func (p *pass) sync(m *member) {
-	if m.Synced == p.digest || m.fact.Dead || m.fact.Presence == model.Unreachable {
+	if m.fact.Dead || m.fact.Presence == model.Unreachable {
 		return
 	}
 	try := m.fact.Tries.Find(model.OpSync, "")
 	switch {
+	case m.Synced == p.digest:
 	case p.digest == "":
 		p.edit(m).Synced, p.edit(m).Told = "", nil
 	case try.Done() && m.Synced == syncing(try.Began):
 		p.edit(m).Synced, p.edit(m).Told = try.Digest, try.Peers
 	}
-	if m.Synced != p.digest {
+	if again := p.syncAgainAt(m); m.Synced != p.digest || !again.IsZero() && !again.After(p.now) {
 		p.hold(p.beside(m, model.OpSync, say("Check its reload command and link hooks.")))
+	} else if !again.IsZero() {
+		h := p.atRest(m, model.WaitTime, "listLag to pass, in case a start that failed brings its old files back", noneNeeded).work()
+		h.wakeAt = again
+		p.hold(h)
 	}
+}
+
+// syncAgainAt returns when a start that has failed, and that carried other files, can no longer take effect. It is
+// zero if there was none, or if a sync has begun since then.
+func (s *snapshot) syncAgainAt(m *member) time.Time {
+	failed := &m.fact.FailedStart
+	if failed.Began.IsZero() || s.digest == "" || failed.Digest == s.digest || s.traitsOf(m).Exact {
+		return time.Time{}
+	}
+	at := failed.Began.Add(s.g.SiteOf(m.Instance).ListLag.Std())
+	if m.fact.Tries.Since(model.OpSync, at) != nil {
+		return time.Time{}
+	}
+	return at
 }
 
 // beside makes a call that is no step of the instance's route, and so has no deadline.
