@@ -94,7 +94,7 @@ func (g guard) notItself(t takedown) *hold {
 	if peer := teardown && g.spec.Flavored() && !m.Phase.Departed() && g.own() != nil; !peer && !g.isSelf(m) {
 		return nil
 	}
-	if teardown && (g.spec.Flavored() || !self.Successor) {
+	if teardown && g.spec.Flavored() || (teardown || g.endsCluster()) && !self.Successor {
 		return g.awaitOutside(m, cmp.Or(g.own(), m))
 	}
 	h := g.atStep(m, model.WaitPlace, "another controller to take over, because this one runs on it")
