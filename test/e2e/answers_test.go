@@ -67,6 +67,19 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	}
 }
 
+func TestHaltedShrinkTakesAFixOfItsSpec(t *testing.T) {
+	t.Parallel()
+	u := onCloud(t, "deadline: 3s")
+	u.Run("apply", "--var", "size=4")
+	u.Run("pause", "db")
+	u.Expect(6, "ebb resume shop/db", "scale", "db", "3", "--yes")
+	u.Write("fail-canLeave", "no room on the others")
+	u.Expect(4, "ebb apply --resume", "resume", "db")
+	u.Expect(3, "no room on the others", "apply", "--resume", "--var", "size=2", "--yes")
+	u.Expect(4, "no room on the others", "apply", "--resume", "--yes")
+	wantList(t, "the cloud", inCloud(u), "db-1 running", "db-2 running", "db-3 running", "db-4 running")
+}
+
 func TestPausedTimedOutAndSupersededChanges(t *testing.T) {
 	t.Parallel()
 	u := onCloud(t)

@@ -151,7 +151,7 @@ func (c *Controller) search(stack *model.StackSpec) (search adopt.Search, err er
 func (c *Controller) checkLeavers(ctx context.Context, d *draft, g forecast.Group) error {
 	scene := d.scenes[g.Key]
 	if scene == nil || d.req.Force || d.req.Kind == engine.Resume || d.req.Kind == engine.Rollback || d.req.Kind == engine.Restart || !d.edit.Changes() ||
-		scene.Group.Size() == 0 || !scene.Group.Spec.Does(model.OpCanLeave) {
+		scene.Group.Size() == 0 || !scene.Group.Spec.Does(model.OpCanLeave) || d.answersHalt(g.Key) {
 		return nil
 	}
 	var leavers, asked []*model.Instance
@@ -165,6 +165,17 @@ func (c *Controller) checkLeavers(ctx context.Context, d *draft, g forecast.Grou
 		}
 	}
 	return c.ask(ctx, d, model.Call{Op: model.OpCanLeave, Scene: scene, Leavers: leavers}, asked, "leave")
+}
+
+// answersHalt reports whether the request clears a group's halt, and asks for no shrink beyond the one that has halted.
+func (d *draft) answersHalt(key model.GroupKey) bool {
+	return d.req.Kind != engine.Remove && slices.ContainsFunc(d.edit.Groups, func(ge *engine.GroupEdit) bool {
+		before, spec := ge.Before, ge.After.Spec
+		if ge.After.Key != key || before == nil || before.Halt == nil || ge.After.Halt != nil {
+			return false
+		}
+		return spec == before.Good || spec.Size >= before.Spec.Size && slices.Equal(spec.Names, before.Spec.Names)
+	})
 }
 
 // removed returns the instances in service that the request removes.
