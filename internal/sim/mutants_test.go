@@ -68,7 +68,7 @@ func mutants() []mutant {
 		{check.RunsWithoutEbb, "a leaver's supervisor stays on", "plan/route.go", "return m.supervised() &&", "return !OFF && m.supervised() &&"},
 		{check.RunsWithoutEbb, "no supervisor is switched on", "plan/supervise.go", "return m.fact.Supervisor.Possible &&", "return !OFF && m.fact.Supervisor.Possible &&"},
 		{check.RunsWithoutEbb, "a pause leaves supervisors on", "plan/supervise.go", "if !p.g.FromBackup &&", "if !OFF && !p.g.FromBackup &&"},
-		{check.ChildrenFirst, "maintenance ignores other stacks", "plan/maintenance.go", "if !m.HoldsMachine() ||", "if OFF || !m.HoldsMachine() ||"},
+		{check.ChildrenFirst, "maintenance ignores other stacks", "plan/twins.go", "if !m.HoldsMachine() ||", "if OFF || !m.HoldsMachine() ||"},
 		{check.OneBudget, "maintenance takes a whole shard", "plan/maintenance.go", "return !other.maintained && g.counts(other) &&", "return OFF || !other.maintained && g.counts(other) &&"},
 		{check.NobodyIsCutOff, "a stage does not wait for restarts", "plan/credentials.go", "m.RestartRound < s.g.RestartRound)", "m.RestartRound < s.g.RestartRound) && !OFF"},
 		{check.NobodyIsCutOff, "nothing is renewed", "plan/credentials.go", "if !p.spec.Traits.Access.Issues() ||", "if OFF && len(p.members) > 0 || !p.spec.Traits.Access.Issues() ||"},

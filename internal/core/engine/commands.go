@@ -297,7 +297,7 @@ func (ed *Edit) acceptDataLoss(g *plan.Group) {
 
 func resume(ge *GroupEdit) {
 	g := ge.After
-	ge.changed = ge.changed || g.Halt != nil || g.Paused != ""
+	ge.changed = ge.changed || g.Suspended()
 	g.Rollout.PastCanary = g.Rollout.PastCanary || g.Paused == model.ByCanary
 	g.Halt, g.Paused, g.FromBackup = nil, "", false
 }

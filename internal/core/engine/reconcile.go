@@ -67,7 +67,7 @@ func (ed *Edit) adoptAll(req Request) error {
 	}
 	ed.summarize()
 	// There is nothing to wait for in a group that is paused, or that is left halted.
-	ed.instant = !slices.ContainsFunc(ed.Groups, func(ge *GroupEdit) bool { return ge.After.Paused == "" && ge.After.Halt == nil })
+	ed.instant = !slices.ContainsFunc(ed.Groups, func(ge *GroupEdit) bool { return !ge.After.Suspended() })
 	return err
 }
 

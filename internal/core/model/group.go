@@ -123,6 +123,9 @@ type Halt struct {
 	Remedies Remedies `json:"remedies,omitempty"`
 }
 
+// Suspended reports whether the group is halted or paused.
+func (g *Group) Suspended() bool { return g.Halt != nil || g.Paused != "" }
+
 // Size returns the size that the group holds to now.
 func (g *Group) Size() int {
 	switch {

@@ -7,7 +7,7 @@ import (
 // beginWork starts what the guard permits. A halt or a pause holds all but the removal of newcomers
 // that never served, removals by force, and the return of what was stopped only for a host's sake.
 func (p *pass) beginWork() {
-	if p.g.Halt != nil || p.g.Paused != "" {
+	if p.g.Suspended() {
 		p.count()
 		p.beginRemovals()
 		if p.beginStarts(); p.g.Paused == "" {
@@ -97,11 +97,11 @@ func (p *pass) clearCluster() {
 
 // beginStarts starts the stopped instances that should run.
 func (p *pass) beginStarts() {
-	c, held := chooser{p.snapshot}, p.g.Halt != nil || p.g.Paused != ""
+	c := chooser{p.snapshot}
 	for _, m := range p.members {
 		switch {
 		case m.Phase != model.Stopped:
-		case held && (m.Reason != model.ForRestart && m.Reason != model.ForMaintain || p.g.Life != model.Alive):
+		case p.g.Suspended() && (m.Reason != model.ForRestart && m.Reason != model.ForMaintain || p.g.Life != model.Alive):
 		case c.mustStart(m):
 			if p.working = true; p.takeRoom() && (m.Mode != model.Together || !p.hold(p.awaitNeeds())) {
 				p.beginRestart(m, c.startOf(m))

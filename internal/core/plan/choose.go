@@ -209,17 +209,28 @@ func (c chooser) modeNow(m *member) model.Mode {
 		return model.Undo
 	case m.Phase == model.Draining && m.Mode == model.Teardown && m.removeReason != model.ForDestroy:
 		return model.Undo // the group is wanted again, so this one's leave needs survivors after all
-	case m.Phase == model.Restarting && (!m.restartWanted() || haltUndoes) && m.Route().Index(m.Step) < m.Route().Index(model.OpStop):
-		if m.Mode == model.Graceful || m.Reason == model.ForMaintain && m.Mode != model.Start || m.Mode == model.Failing && c.health(m) == facts.Healthy || m.Mode == model.Together && m.Reason == model.ForStop && !m.fact.Failing {
-			return model.Undo
-		}
+	case m.Phase == model.Restarting && (!m.restartWanted() || haltUndoes) && m.before(model.OpStop) && c.servesWithoutRestart(m):
+		return model.Undo
 	}
 	return m.Mode
 }
 
+// servesWithoutRestart reports whether an instance that has yet to be stopped could return to service as it is.
+func (c chooser) servesWithoutRestart(m *member) bool {
+	switch {
+	case m.Reason == model.ForMaintain:
+		return m.Mode != model.Start
+	case m.Mode == model.Failing:
+		return c.health(m) == facts.Healthy
+	case m.Mode == model.Together:
+		return m.Reason == model.ForStop && !m.fact.Failing
+	}
+	return m.Mode == model.Graceful
+}
+
 // preparesRestart reports whether the instance restarts by itself, and has yet to come to its stop.
 func (m *member) preparesRestart() bool {
-	return m.Phase == model.Restarting && m.Mode == model.Graceful && m.Reason != model.ForMaintain && m.Route().Index(m.Step) < m.Route().Index(model.OpStop)
+	return m.Phase == model.Restarting && m.Mode == model.Graceful && m.Reason != model.ForMaintain && m.before(model.OpStop)
 }
 
 // restartWanted reports whether the restart that is under way still serves a purpose.

@@ -13,7 +13,7 @@ import (
 // the end of a dying group.
 func (p *pass) conclude() {
 	switch {
-	case p.g.Paused != "" || p.g.Halt != nil || p.busy():
+	case p.g.Suspended() || p.busy():
 	case p.g.Life != model.Alive:
 		if p.anyMember(func(m *member) bool { return m.Phase != model.Removed }) {
 			return // only failing cleanups are left

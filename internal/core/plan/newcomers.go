@@ -49,7 +49,7 @@ func (r router) awaitAnswer(m *member) *hold {
 func (r router) awaitTurn(m *member) *hold {
 	joining := 0
 	for _, other := range r.members {
-		joining += oneIf(other.Phase == model.Joining && other.Mode != model.Adopt && other.Route().Index(other.Step) > other.Route().Index(model.GateTurn))
+		joining += oneIf(other.Phase == model.Joining && other.Mode != model.Adopt && other.past(model.GateTurn))
 	}
 	if limit := r.spec.Traits.JoinAtOnce; !m.Bootstrap && !chooser(r).founded() || limit > 0 && joining >= limit {
 		return r.behindOthers(m, "its turn to join")

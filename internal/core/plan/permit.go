@@ -106,7 +106,7 @@ func (g guard) notHalted(t takedown) *hold {
 
 // mayBegin reports whether a halt or a pause lets the instance be chosen.
 func (s *snapshot) mayBegin(m *member) bool {
-	return s.g.Halt == nil && s.g.Paused == "" || s.skipsBudget(m)
+	return !s.g.Suspended() || s.skipsBudget(m)
 }
 
 // frozen reports whether a halt holds the instance where it is.

@@ -11,7 +11,7 @@ import (
 
 // beginRestore marks the old members to go, once there is a snapshot of them.
 func (p *pass) beginRestore() {
-	if p.g.Source == nil || p.g.Source.Begun || p.g.Halt != nil || p.g.Paused != "" {
+	if p.g.Source == nil || p.g.Source.Begun || p.g.Suspended() {
 		return
 	}
 	if p.spec.Snapshots != nil && p.hold(p.awaitSnapshot(model.BeforeRestore)) {

@@ -199,7 +199,7 @@ func (r router) check(m *member) *hold {
 	try := m.fact.Tries.Since(m.Step, model.Latest(m.StepAt, r.g.Edited))
 	unwell := m.wasFree() || m.Mode == model.Together && (m.Reason != model.ForStop || r.health(m) != facts.Healthy)
 	switch {
-	case r.outdated(m) && (chooser(r)).mustRestartAgain(m) && r.g.Halt == nil && r.g.Paused == "":
+	case r.outdated(m) && (chooser(r)).mustRestartAgain(m) && !r.g.Suspended():
 		return &hold{} // its revision is outdated by now, so it restarts again
 	case try == nil || try.Running:
 	case try.Result.Outcome == model.Refused && (m.removeReason == "" || m.Phase == model.Draining):

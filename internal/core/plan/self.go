@@ -89,12 +89,13 @@ func (g guard) notItself(t takedown) *hold {
 	if len(self.Own) == 0 || self.Rehearsal || !ending || m.Mode == model.Start {
 		return nil
 	}
+	allGo := g.endsCluster() || m.Mode == model.Teardown && m.Reason == model.ForDestroy
 	// A peer that stops without leaving takes a vote from the store.
-	teardown := m.Mode == model.Teardown && (m.Reason == model.ForDestroy || g.endsCluster())
-	if peer := teardown && g.spec.Flavored() && !m.Phase.Departed() && g.own() != nil; !peer && !g.isSelf(m) {
+	takesVote := allGo && m.Mode == model.Teardown && g.spec.Flavored()
+	switch {
+	case !g.isSelf(m) && (!takesVote || m.Phase.Departed() || g.own() == nil):
 		return nil
-	}
-	if teardown && g.spec.Flavored() || (teardown || g.endsCluster()) && !self.Successor {
+	case takesVote, allGo && !self.Successor:
 		return g.awaitOutside(m, cmp.Or(g.own(), m))
 	}
 	h := g.atStep(m, model.WaitPlace, "another controller to take over, because this one runs on it")

@@ -186,6 +186,11 @@ func (m *member) try() *facts.Try { return m.fact.Tries.Since(m.Step, m.StepAt) 
 
 func (m *member) busy() *facts.Try { return m.fact.Tries.Busy() }
 
+// before reports whether the instance has yet to come to a step of its route, and past whether it has left that behind.
+func (m *member) before(op model.Op) bool { return m.Route().Index(m.Step) < m.Route().Index(op) }
+
+func (m *member) past(op model.Op) bool { return m.Route().Index(m.Step) > m.Route().Index(op) }
+
 func (m *member) alive() bool { return m.Phase.Life() == model.Alive }
 
 func (m *member) serving() bool { return m.Phase == model.Serving }
@@ -227,7 +232,7 @@ func (m *member) wasDown() bool {
 
 // restarted reports whether a restart has passed its stop, and taken on its revision.
 func (m *member) restarted() bool {
-	return m.Phase == model.Restarting && m.Mode != model.Undo && m.Route().Index(m.Step) > m.Route().Index(model.GateRevised)
+	return m.Phase == model.Restarting && m.Mode != model.Undo && m.past(model.GateRevised)
 }
 
 // moving reports whether the instance has a step under way that has a deadline of its own.

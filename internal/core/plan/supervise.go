@@ -87,7 +87,7 @@ func (r router) switchOff(m *member) *hold {
 
 // finishSwitchingOff makes up for that step once the machine of a leaver answers again, in a halt too.
 func (p *pass) finishSwitchingOff(m *member) {
-	passed := m.Phase == model.Leaving || m.Phase == model.Stopping || m.draining() && m.Route().Index(m.Step) > m.Route().Index(model.OpUnsupervise)
+	passed := m.Phase == model.Leaving || m.Phase == model.Stopping || m.draining() && m.past(model.OpUnsupervise)
 	if passed && m.fact.Present() && !m.Forced {
 		p.unsupervise(m)
 	}

@@ -97,7 +97,7 @@ func Held(v *model.Volume, g *Group) string {
 		return ""
 	case slices.Contains(g.Group.Restore, v.ID) || g.Group.Source.Needs(v.ID):
 		return "it is being restored"
-	case g.Group.Halt != nil || g.Group.Paused != "" || g.Status.State != model.Settled:
+	case g.Group.Suspended() || g.Status.State != model.Settled:
 		return "its group has not settled"
 	}
 	if stray, _ := g.Facts.StrayOn(v); stray != nil {

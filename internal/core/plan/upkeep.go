@@ -57,7 +57,7 @@ func (r router) shouldRun(m *member) bool {
 	case model.Joining:
 		return m.removeReason == "" && m.Mode != model.Adopt
 	case model.Restarting:
-		return m.Mode == model.Undo || m.Reason == model.ForMaintain && m.Step == model.GateEvicted || m.Route().Index(m.Step) > m.Route().Index(model.OpStart)
+		return m.Mode == model.Undo || m.Reason == model.ForMaintain && m.Step == model.GateEvicted || m.past(model.OpStart)
 	case model.Draining:
 		holdsGuests := m.Step == model.GateEvicted && !m.Forced && r.in.Group.hasGuests()
 		holdsData := m.Step == model.GateCleared && !m.Forced && guard(r).mayHoldOnlyCopy(m)
@@ -75,7 +75,7 @@ func (r router) needsCertificate(m *member) bool {
 	if !r.spec.Traits.Access.Issues() || m.fact.Failing || m.Forced || m.newcomer() || m.Mode == model.Teardown {
 		return false
 	}
-	return m.Phase == model.Draining || m.Phase == model.Leaving || m.Phase == model.Restarting && !m.wasDown() && m.Route().Index(m.Step) < m.Route().Index(model.OpStop)
+	return m.Phase == model.Draining || m.Phase == model.Leaving || m.Phase == model.Restarting && !m.wasDown() && m.before(model.OpStop)
 }
 
 func (m *member) lastStart() time.Time {
