@@ -63,8 +63,19 @@ func races() []race {
 				return g.Life != model.Alive && in.Phase == model.Draining && in.Asked == model.ForStop
 			})
 		}},
-		{1798780277493, "files are written while a start that failed is yet to take effect", func(p pass) bool {
-			return p.late > 0 && slices.ContainsFunc(p.Calls, func(c *model.Call) bool { return c.Op == model.OpSync })
+		{1798780277493, "files are written while a start that failed, and carried others, is yet to take effect", func(p pass) bool {
+			return p.late > 0 && slices.ContainsFunc(p.Calls, func(c *model.Call) bool {
+				if c.Op != model.OpSync {
+					return false
+				}
+				late := p.engine.Group(c.Instance.Group).Facts.Of(c.Instance.ID).LateStart
+				return late != nil && late.Digest != c.Scene.Digest()
+			})
+		}},
+		{1798781495891, "crashes of the controller keep a join from its deadline", func(p pass) bool {
+			return p.has(func(g *model.Group, in *model.Instance) bool {
+				return in.Step == model.OpJoin && g.Halt == nil && p.world.Now.Sub(in.StepAt) > 2*g.Spec.DeadlineOf(in.Step).Std()
+			})
 		}},
 		{46, "a replacement and a shrink begin in one pass", func(p pass) bool {
 			return p.moves(model.Serving, model.Draining, func(in *model.Instance) bool {

@@ -97,9 +97,9 @@ type Instance struct {
 	// Crashes counts the starts after a crash since it was last stable, and RevivedAt is the last of them.
 	Crashes   int
 	RevivedAt time.Time
-	// FailedStart is the last start or revive that failed. It may yet take effect.
-	FailedStart FailedStart
-	Tries       Tries
+	// LateStart is set until its files have been written after that start could last take effect.
+	LateStart *LateStart
+	Tries     Tries
 	// Supervisor is what may start it with no controller.
 	Supervisor Supervisor
 

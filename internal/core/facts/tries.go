@@ -28,21 +28,29 @@ type Try struct {
 	// Digest and Peers are what a start or a sync was shown.
 	Digest string
 	Peers  []model.LinkPeer
+
+	// age is how old the step was at First, as after a takeover. It is at most the call's timeout, so that a
+	// short deadline still has room for several attempts.
+	age time.Duration
 }
 
-// FailedStart says when such a call began, and the digest of the files that it carried. That is empty if an earlier
-// one carried others.
-type FailedStart struct {
-	Began  time.Time
+// LateStart is a start or a revive that has failed, and that may take effect until a time. Digest is that of the
+// files that it carried, and empty if an earlier one carried others.
+type LateStart struct {
+	Until  time.Time
 	Digest string
 }
 
-func (f *FailedStart) note(call *model.Call) {
-	digest := call.Scene.Digest()
-	if !f.Began.IsZero() && f.Digest != digest {
-		digest = ""
+func (fact *Instance) noteFailedStart(call *model.Call) {
+	site := call.Scene.Group.SiteOf(call.Instance)
+	if site.Traits.Exact {
+		return
 	}
-	*f = FailedStart{call.Began, digest}
+	late := LateStart{call.Began.Add(site.ListLag.Std()), call.Scene.Digest()}
+	if fact.LateStart != nil && fact.LateStart.Digest != late.Digest {
+		late.Digest = ""
+	}
+	fact.LateStart = &late
 }
 
 // Tries holds the attempts at the calls on one subject.
@@ -76,7 +84,8 @@ func (ts Tries) Busy() *Try {
 	return nil
 }
 
-func (ts *Tries) begin(call *model.Call, stepAt time.Time) {
+// begin notes an attempt. step and stepAt are those in the record of its subject.
+func (ts *Tries) begin(call *model.Call, step model.Op, stepAt time.Time) {
 	try := ts.Find(call.Op, call.Name)
 	if try == nil {
 		try = &Try{}
@@ -84,6 +93,9 @@ func (ts *Tries) begin(call *model.Call, stepAt time.Time) {
 	}
 	if try.Count == 0 || try.Began.Before(stepAt) {
 		*try = Try{Op: call.Op, Name: call.Name, First: call.Began}
+		if call.Op == step {
+			try.age = min(call.Began.Sub(stepAt), call.Timeout)
+		}
 	}
 	try.Seq, try.Running, try.Began = call.Seq, true, call.Began
 	try.Count++
@@ -107,7 +119,7 @@ func (t *Try) Due() time.Time {
 	if t.Failures > 0 {
 		return t.Ended.Add(Backoff(t.Failures))
 	}
-	return t.Ended.Add(min(max(t.Ended.Sub(t.First)/12, 20*time.Millisecond), 2*time.Second))
+	return t.Ended.Add(min(max((t.age+t.Ended.Sub(t.First))/12, 20*time.Millisecond), 2*time.Second))
 }
 
 // Backoff returns the pause after so many failures in a row.
@@ -122,7 +134,7 @@ func (f *Group) Begin(call *model.Call) {
 		if call.Op == model.OpObserve && call.Name != "" { // there is one for each host
 			f.Tries = slices.DeleteFunc(slices.Clone(f.Tries), func(t *Try) bool { return t.Op == call.Op && t.Name != "" && !t.Running })
 		}
-		f.Tries.begin(call, call.Scene.Group.StepAt)
+		f.Tries.begin(call, call.Scene.Group.Step, call.Scene.Group.StepAt)
 		if call.Op == model.OpObserve {
 			if call.Name == "" {
 				f.stale, f.doubted = false, f.stale
@@ -139,7 +151,7 @@ func (f *Group) Begin(call *model.Call) {
 	if call.Op == model.OpAction { // an instance's actions run in turn, so those that ended are in their records
 		fact.Tries = slices.DeleteFunc(slices.Clone(fact.Tries), func(t *Try) bool { return t.Op == model.OpAction && !t.Running })
 	}
-	fact.Tries.begin(call, call.Instance.StepAt)
+	fact.Tries.begin(call, call.Instance.Step, call.Instance.StepAt)
 	fact.Supervisor.begin(call.Op)
 	switch call.Op {
 	case model.OpRevive:
@@ -147,6 +159,10 @@ func (f *Group) Begin(call *model.Call) {
 		fact.RevivedAt = call.Began
 	case model.OpStart:
 		fact.Crashes = 0 // those were of what ran before the restart
+	case model.OpSync:
+		if fact.LateStart != nil && !call.Began.Before(fact.LateStart.Until) {
+			fact.LateStart = nil
+		}
 	default:
 	}
 }
@@ -169,7 +185,7 @@ func (f *Group) End(call *model.Call, result model.Result, now time.Time) {
 		f.fact(call.Instance.ID).Supervisor.end(call, result.Outcome, now)
 	}
 	if (call.Op == model.OpStart || call.Op == model.OpRevive) && result.Outcome == model.Failed {
-		f.fact(call.Instance.ID).FailedStart.note(call)
+		f.fact(call.Instance.ID).noteFailedStart(call)
 	}
 	switch call.Op {
 	case model.OpObserve:

@@ -121,7 +121,7 @@ func (vs *Volumes) Begin(call *model.Call) {
 		vs.tries[call.Volume.ID] = &Tries{}
 	}
 	vs.Running++
-	vs.tries[call.Volume.ID].begin(call, time.Time{})
+	vs.tries[call.Volume.ID].begin(call, "", time.Time{})
 }
 
 // End takes in the result of that call.

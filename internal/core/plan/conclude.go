@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"strings"
 
 	"example.com/ebb/internal/core/facts"
 	"example.com/ebb/internal/core/model"
@@ -108,7 +109,8 @@ func (p *pass) recordRest(r *reporter) {
 	if p.g.Rollout != (model.Rollout{}) && !p.anyMember(p.changeDue) {
 		p.editGroup().Rollout = model.Rollout{}
 	}
-	if r.State == model.Settled && len(p.g.Restore) > 0 { // those have gone, or the spec has no place for them any more
+	if r.State == model.Settled && len(p.g.Restore) > 0 {
+		p.event(model.EventWarning, "", "the restore of "+strings.Join(p.g.Restore, ", ")+" is given up: the volume has gone, or the spec has no place for it")
 		p.editGroup().Restore = nil
 	}
 	if (r.State == model.Settled || r.mover != nil) && p.g.Good != p.spec {

@@ -161,15 +161,10 @@ func (p *pass) sync(m *member) {
 // syncAgainAt returns when a start that has failed, and that carried other files, can no longer take effect. It is
 // zero if there was none, or if a sync has begun since then.
 func (s *snapshot) syncAgainAt(m *member) time.Time {
-	failed := &m.fact.FailedStart
-	if failed.Began.IsZero() || s.digest == "" || failed.Digest == s.digest || s.traitsOf(m).Exact {
-		return time.Time{}
+	if late := m.fact.LateStart; late != nil && s.digest != "" && late.Digest != s.digest {
+		return late.Until
 	}
-	at := failed.Began.Add(s.g.SiteOf(m.Instance).ListLag.Std())
-	if m.fact.Tries.Since(model.OpSync, at) != nil {
-		return time.Time{}
-	}
-	return at
+	return time.Time{}
 }
 
 // beside makes a call that is no step of the instance's route, and so has no deadline.
