@@ -158,8 +158,10 @@ func (c classifier) pastCanary(outdated []*member) []*member {
 	if c.spec.Update.Canary == 0 || c.g.Rollout.PastCanary {
 		return outdated
 	}
-	// One that is half-way through an update has no revision to stay at.
-	mayStay := func(m *member) int { return oneIf(m.Phase != model.Restarting || m.Reason != model.ForUpdate) }
+	// One that is half-way through an update, or whose revision does not load its data, has no revision to stay at.
+	mayStay := func(m *member) int {
+		return oneIf(m.Phase != model.Restarting || m.Reason != model.ForUpdate && !m.emptied())
+	}
 	for _, m := range outdated {
 		c.behindCanary += mayStay(m)
 	}

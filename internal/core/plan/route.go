@@ -224,6 +224,9 @@ func (m *member) refused() bool {
 	return try != nil && try.Result.Outcome == model.Refused
 }
 
+// emptied reports whether the instance has come back from a restart without its data, or would.
+func (m *member) emptied() bool { return m.unverified() && m.refused() }
+
 // handoff moves leadership away, until an observation after the call shows that it has moved.
 func (r router) handoff(m *member) *hold {
 	try := m.fact.Tries.Since(model.OpHandoff, m.StepAt)
