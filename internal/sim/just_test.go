@@ -8,6 +8,7 @@ import (
 	"example.com/ebb/internal/core/model"
 	"example.com/ebb/internal/core/plan"
 	"example.com/ebb/internal/sim/check"
+	"example.com/ebb/internal/sim/world"
 )
 
 // finish converges, and demands that all groups settle but those with a just reason not to.
@@ -77,6 +78,10 @@ func (s *sim) justlyStuck(g *plan.Group) bool {
 	}
 	if g.Group.Spec.Traits.Quorum && voters == 0 && len(g.Instances) > 0 {
 		return true // force has taken the last member that could confirm a leave
+	}
+	listed := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *world.Node) bool { return !n.Traits.Quorum })
+	if pair := len(listed) == 2 && listed[0].Answers() && listed[1].Answers(); pair && g.Group.Spec.Traits.LeavesByStopping && g.Group.Halt != nil && g.Group.Halt.Kind == model.WaitBudget {
+		return true // one may be unable to remove the other once that has stopped
 	}
 	for _, n := range c.Nodes {
 		// A member that force has left behind, or one that is lost, still counts toward the quorum.

@@ -116,7 +116,9 @@ func (a *author) newGroup(provider, software string, adjust func(*model.GroupSpe
 			software = map[string]string{"raft": "streams", "shards": "replicas", "ranges": "ranges"}[software]
 		}
 		g.Flavor.Type = software
-		flavor(g, software)
+		if flavor(g, software); g.Traits.Quorum && a.diceFor("leave by stopping").chance(0.15) {
+			g.Traits.LeavesByStopping = true
+		}
 	}
 	if d := a.diceFor("start deadline"); d.chance(0.15) {
 		g.StartDeadline = seconds(pick(d, 25, 40))

@@ -200,6 +200,9 @@ func (f *Group) End(call *model.Call, result model.Result, now time.Time) {
 		default:
 			f.absorbEach(call, obs, now)
 		}
+	case model.OpDestroy:
+		// Force may have left it running and a member, and the last view may count on its vote.
+		f.stale = f.stale || call.Instance.Forced && call.Scene.Group.Spec.Traits.Quorum
 	case model.OpStart, model.OpSync:
 		try.Digest, try.Peers = call.Scene.Digest(), call.Scene.LinkPeers()
 	}

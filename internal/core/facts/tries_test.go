@@ -66,3 +66,14 @@ func TestAFailedStartIsForgottenWithTheFirstSyncAfterListLag(t *testing.T) {
 		t.Fatal("a start is remembered though its provider makes none late")
 	}
 }
+
+func TestAViewFromBeforeAForcedDestroyIsStale(t *testing.T) {
+	scene := &model.Scene{Roster: model.Roster{Group: &model.Group{Spec: &model.GroupSpec{Traits: model.Traits{Quorum: true}}}}}
+	for _, forced := range []bool{false, true} {
+		known, call := New(), &model.Call{Op: model.OpDestroy, Instance: &model.Instance{ID: "a", Forced: forced}, Scene: scene}
+		known.Begin(call)
+		if known.End(call, model.Result{Outcome: model.Done}, time.Time{}); known.Stale() != forced {
+			t.Errorf("with force %v, stale is %v", forced, known.Stale())
+		}
+	}
+}

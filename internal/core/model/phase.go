@@ -128,6 +128,7 @@ const (
 	GateSurvived  Op = "awaitSurvival"
 	GateCleared   Op = "awaitBudget"
 	GateListed    Op = "awaitListing"
+	GateVotes     Op = "awaitVotes"
 	GateStopped   Op = "awaitStop"
 	GateRevised   Op = "takeRevision"
 	GateSettled   Op = "awaitSettling"

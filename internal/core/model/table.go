@@ -112,6 +112,7 @@ var table = [...]Edge{
 	{From: Draining, To: Serving, Only: Undo, Steps: []Step{{Op: OpUndrain}, {Op: OpAfterStart}}},
 	{From: Leaving, To: Stopping, Steps: []Step{{Op: OpLeave}, {Op: OpHasLeft, Not: []Mode{Teardown}, Force: Skips}}},
 	{From: Stopping, To: Settling, Steps: []Step{
+		{Op: GateVotes, Not: []Mode{Teardown}, Force: Omits},
 		{Op: GateListed}, {Op: OpRemoveVoter}, {Op: OpStop}, {Op: GateStopped},
 		{Op: OpLeave}, {Op: OpHasLeft, Not: []Mode{Teardown}, Force: Skips}, // in place of those above, with Traits.LeavesByStopping
 	}},

@@ -119,6 +119,9 @@ func (p *pass) intend(m *member, op model.Op) {
 	case op == model.OpDrain || op == model.OpBeforeStop:
 		p.noteBegun(m, op)
 	case op == model.OpRevive:
+		if m.Phase == model.Stopping { // it has to be stopped once more
+			p.stepTo(m, model.GateVotes)
+		}
 		p.noteCrash(m, "is down, and is started again: "+m.fact.Detail)
 	case op == model.OpSupervise:
 		p.edit(m).Supervised = m.fact.Supervisor.Run

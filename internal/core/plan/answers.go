@@ -39,6 +39,9 @@ func (a *adviser) answerHalt(*member) model.Remedies {
 	if a.g.Source != nil && !a.g.Loading() {
 		first = append(first, saying("To restore without a snapshot of the present data, run the restore again with --force.")...)
 	}
+	if halt.Kind == model.WaitBudget && a.lacksThirdVoter() {
+		first = append(first, saying(thirdVoter)...)
+	}
 	if halt.Kind == model.WaitBudget && a.g.LeastSize() < a.g.Size() && a.tally.voters < a.g.Size() {
 		again = append(a.onGroup("Let it grow now, and not in its window", "resume", "--now"), again...)
 	}

@@ -191,7 +191,7 @@ func (s *snapshot) keptOff(m *member) bool {
 		return false
 	}
 	return s.view().Available || !s.anyMember(func(other *member) bool {
-		needsCluster := !other.Forced && other.Mode != model.Teardown && (other.draining() || other.Phase == model.Leaving)
+		needsCluster := !other.Forced && other.Mode != model.Teardown && (other.draining() || !other.alive() && other.mayVote(s.g))
 		return needsCluster && (s.g.Stopped || other.Host == m.Host)
 	})
 }

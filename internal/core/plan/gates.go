@@ -100,16 +100,10 @@ func (r router) awaitPermit(m *member) *hold {
 	}
 	switch refusal := guard(r).permit(t); {
 	case refusal == nil:
-	case refusal.onlyStale:
-		return r.await(m, model.WaitProvider, newObservation).observeAs(refusal)
 	case refusal.Kind == model.WaitBudget && (t.how == model.Restart || m.wasFree() && r.tally.coming == 0):
 		return &hold{detour: undo} // several that were chosen while they cost nothing would each wait for the others
 	default:
-		h := r.atStep(m, refusal.Kind, refusal.For).because(refusal.Detail).advise(refusal.advice...)
-		if r.tally.coming > 0 && !h.Deadline.IsZero() {
-			h.Deadline = r.afterOthers(r.facts.Moved).Add(r.spec.Update.ReadyFor.Std())
-		}
-		return h.observe(r.pace(m.StepAt))
+		return r.refusedAtStep(m, refusal)
 	}
 	switch {
 	case !m.fact.Member.Leader || !r.applies(m, model.OpHandoff) || r.successor(m) == nil:
@@ -118,6 +112,34 @@ func (r router) awaitPermit(m *member) *hold {
 		return r.await(m, model.WaitCluster, leaderNamed).observeView(handoff.Ended)
 	}
 	return r.pursue(m, handoff, model.Call{Op: model.OpHandoff, Successor: r.successor(m)})
+}
+
+// awaitVotes asks the guard before the stop of a member that keeps its vote until after that.
+func (r router) awaitVotes(m *member) *hold {
+	if unseen := r.awaitEvidence(m, newObservation); unseen != nil {
+		return unseen
+	}
+	refusal := guard(r).permit(takedown{member: m, at: stoppingVoter})
+	if refusal == nil {
+		return nil
+	}
+	h := r.refusedAtStep(m, refusal)
+	if refusal.Kind == model.WaitBudget && m.newcomer() && m.busy() == nil && r.spec.Takes(model.OpHasLeft, m.Instance) {
+		r.attempt(h, m.fact.Tries.Since(model.OpHasLeft, m.StepAt), model.Call{Op: model.OpHasLeft}) // its join may have come to nothing
+	}
+	return h
+}
+
+// refusedAtStep makes a refusal of the guard the wait of the present step.
+func (r router) refusedAtStep(m *member, refusal *hold) *hold {
+	if refusal.onlyStale {
+		return r.await(m, model.WaitProvider, newObservation).observeAs(refusal)
+	}
+	h := r.atStep(m, refusal.Kind, refusal.For).because(refusal.Detail).advise(refusal.advice...)
+	if r.tally.coming > 0 && !h.Deadline.IsZero() {
+		h.Deadline = r.afterOthers(r.facts.Moved).Add(r.spec.Update.ReadyFor.Std())
+	}
+	return h.observe(r.pace(m.StepAt))
 }
 
 // awaitListing gives the provider a chance to show an instance that no listing has shown yet. Its

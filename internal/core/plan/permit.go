@@ -30,6 +30,8 @@ const (
 	emptied
 	// givingUp: before a dead host is marked as one that never returns, and its guests with it.
 	givingUp
+	// stoppingVoter: before the stop of a member that leaves by stopping, whether or not it has served.
+	stoppingVoter
 	// removingStray: before a member without a record is taken out of its cluster. There is no instance.
 	removingStray
 )
@@ -51,19 +53,20 @@ func (g guard) permit(t takedown) *hold {
 		at    moment
 		check func(guard, takedown) *hold
 	}{
-		{choosing | choosingExempt | stepping, guard.notHalted},                 // 5
-		{choosing | choosingExempt | removingStray, guard.allClaimed},           // 10
-		{choosing | choosingExempt, guard.hasSuccessor},                         // 4
-		{stepping, guard.notItself},                                             // 4
-		{choosing, guard.agreedTo},                                              // 13
-		{choosing | committing, guard.stateKnown},                               // 7
-		{choosing | committing, guard.dataSurvives},                             // 1, 2
-		{emptied, guard.hostedDataProven},                                       // 2
-		{choosing | committing, guard.withinBudget},                             // 3, 13
-		{choosing, guard.noNewTrouble},                                          // 14
-		{choosing | choosingExempt, guard.snapshotTaken},                        // 19
-		{choosing | committing | removingStray | givingUp, guard.evidenceFresh}, // 1, 3, 7
-		{removingStray, guard.voteCanBeSpared},                                  // 3
+		{choosing | choosingExempt | stepping, guard.notHalted},                                 // 5
+		{choosing | choosingExempt | removingStray, guard.allClaimed},                           // 10
+		{choosing | choosingExempt, guard.hasSuccessor},                                         // 4
+		{stepping, guard.notItself},                                                             // 4
+		{choosing, guard.agreedTo},                                                              // 13
+		{choosing | committing, guard.stateKnown},                                               // 7
+		{choosing | committing, guard.dataSurvives},                                             // 1, 2
+		{emptied, guard.hostedDataProven},                                                       // 2
+		{choosing | committing, guard.withinBudget},                                             // 3, 13
+		{stoppingVoter, guard.othersCanRemoveIt},                                                // 3
+		{choosing, guard.noNewTrouble},                                                          // 14
+		{choosing | choosingExempt, guard.snapshotTaken},                                        // 19
+		{choosing | committing | stoppingVoter | removingStray | givingUp, guard.evidenceFresh}, // 1, 3, 7
+		{removingStray, guard.voteCanBeSpared},                                                  // 3
 	}
 	for i := range rules {
 		if rules[i].at&t.at != 0 {
@@ -273,6 +276,27 @@ func (g guard) voteCanBeSpared(takedown) *hold {
 		return h
 	}
 	return h.advise(resume("Go on without that")).halt("cannot remove member " + g.g.RemoveMember)
+}
+
+// othersCanRemoveIt holds a stop while the members that run on would be too few to remove the one that has stopped.
+func (g guard) othersCanRemoveIt(t takedown) *hold {
+	if t.fact.Dead && g.view().Available || t.fact.Tries.Since(model.OpHasLeft, t.StepAt).Done() {
+		return nil // the cluster does without its vote already
+	}
+	var left tally
+	for _, m := range g.members {
+		stays := m != t.member && !g.forced(m) && (m.alive() || m.Step == model.GateVotes)
+		runs := stays && m.fact.Up && (m.Phase != model.Restarting || m.restarted() && !m.fact.At.Before(m.StepAt))
+		// A newcomer may have no vote yet, so it counts only where that is worse.
+		if unsure := m.newcomer() && !m.fact.Member.Healthy; m.mayVote(g.g) && (!unsure || !runs) {
+			left.voters, left.alive = left.voters+1, left.alive+oneIf(runs)
+		}
+	}
+	voters, working := g.votes(left)
+	if working >= model.Quorum(voters) {
+		return nil
+	}
+	return g.blocked(t.member, model.WaitBudget, "the budget: "+describeVotes(voters, working), (*adviser).budget).because(g.sickness())
 }
 
 // floor returns minAlive for a step.

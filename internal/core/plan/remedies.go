@@ -241,11 +241,18 @@ func (a *adviser) budget(m *member) model.Remedies {
 		return remedies
 	case a.tally.sick != nil:
 		return slices.Concat(a.view().Remedies, a.readOutput(a.tally.sick))
-	}
-	if m != nil && m.maintained {
+	case m != nil && m.maintained:
 		return append(saying("Lower update.minAlive to let it stop."), endMaintenance("Or call the maintenance off", m.maintainedHost()))
+	case a.lacksThirdVoter():
+		return saying(thirdVoter)
 	}
 	return saying("Lower update.minAlive or raise update.maxGrowth to let more move at once.")
+}
+
+const thirdVoter = "One of two members cannot remove the other once that has stopped. Make room for a third, by size or update.maxGrowth."
+
+func (a *adviser) lacksThirdVoter() bool {
+	return a.spec.Traits.Quorum && a.spec.Traits.LeavesByStopping && a.tally.voters == 2
 }
 
 func (a *adviser) replication(*member) model.Remedies {

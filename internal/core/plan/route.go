@@ -54,6 +54,8 @@ func (r router) next(m *member, step model.Step) *hold {
 		return r.awaitSurvival(m)
 	case model.GateCleared:
 		return r.awaitPermit(m)
+	case model.GateVotes:
+		return r.awaitVotes(m)
 	case model.GateListed:
 		return r.awaitListing(m)
 	case model.GateStopped:
@@ -135,6 +137,8 @@ func (r router) hasWork(m *member, op model.Op) bool {
 		return r.spec.Traits.FoundedTogether || r.spec.Traits.JoinAtOnce > 0
 	case model.OpLeave, model.OpHasLeft:
 		return (m.Phase == model.Stopping) == m.leavesByStopping(r.g) && r.spec.Takes(op, m.Instance)
+	case model.GateVotes:
+		return r.spec.Traits.Quorum && m.mayVote(r.g)
 	case model.GateHealthy:
 		return !r.unobservable
 	case model.GateEvicted, model.GateUnlinked:

@@ -214,6 +214,11 @@ func (m *member) leavesByStopping(g *model.Group) bool {
 	return g.SpecOf(m.Instance).Traits.LeavesByStopping
 }
 
+// mayVote reports whether the cluster may take the instance for a member: it has come to its join, and not passed its leave.
+func (m *member) mayVote(g *model.Group) bool {
+	return m.Reached >= model.Joined && (m.alive() || m.Phase == model.Leaving || m.Phase == model.Stopping && m.leavesByStopping(g))
+}
+
 // unchanged reports whether the instance is to stay as it is.
 func (m *member) unchanged() bool { return m.removeReason == "" && m.restartReason == "" }
 

@@ -36,7 +36,7 @@ func (s *snapshot) newTally() (t tally) {
 	for _, m := range s.members {
 		healthy := s.health(m) == facts.Healthy
 		t.occupying += oneIf(s.occupies(m))
-		if m.Reached >= model.Joined && (m.alive() || m.Phase == model.Leaving) {
+		if m.mayVote(s.g) {
 			if t.voters++; !m.newcomer() && m.Phase != model.Restarting && s.health(m) == facts.Unhealthy && !m.fact.Up {
 				t.down = m
 			}
@@ -47,7 +47,7 @@ func (s *snapshot) newTally() (t tally) {
 		case model.Restarting:
 			t.restarting++
 		case model.Draining, model.Leaving, model.Stopping:
-			t.leaving, t.stalled = t.leaving+1, t.stalled+oneIf(m.Step == model.GateCleared)
+			t.leaving, t.stalled = t.leaving+1, t.stalled+oneIf(m.Step == model.GateCleared || m.Step == model.GateVotes)
 		case model.Serving:
 			t.lastMove, t.alive, t.ready = model.Latest(t.lastMove, m.Since), t.alive+oneIf(s.counts(m)), t.ready+oneIf(s.counts(m) && !m.Proving)
 			if !healthy {

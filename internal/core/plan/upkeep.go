@@ -25,7 +25,7 @@ func (p *pass) keepRunning(m *member) {
 	}
 	if crashed {
 		p.hold(r.revive(m))
-	} else if m.Phase != model.Draining && m.Phase != model.Leaving || r.needsCertificate(m) {
+	} else if m.alive() && m.Phase != model.Draining || r.needsCertificate(m) {
 		p.sync(m)
 	}
 	if !m.serving() {
@@ -50,7 +50,7 @@ func (r router) shouldRun(m *member) bool {
 		return false // the maintenance has gone ahead, and relies on its being off
 	}
 	// Without its vote, nobody may be able to vote it out.
-	voteNeeded := r.spec.Traits.Quorum && m.Mode != model.Teardown && !m.Forced && m.Reached >= model.Joined && !r.view().Available
+	voteNeeded := r.spec.Traits.Quorum && m.Mode != model.Teardown && !m.Forced && m.mayVote(r.g) && !r.view().Available
 	switch m.Phase {
 	case model.Serving:
 		return true
@@ -62,8 +62,8 @@ func (r router) shouldRun(m *member) bool {
 		holdsGuests := m.Step == model.GateEvicted && !m.Forced && r.in.Group.hasGuests()
 		holdsData := m.Step == model.GateCleared && !m.Forced && guard(r).mayHoldOnlyCopy(m)
 		return m.Mode == model.Undo && (m.removeReason == "" || r.g.Halt != nil) || holdsGuests || holdsData || (m.Mode == model.Down || m.newcomer()) && voteNeeded
-	case model.Leaving:
-		return m.Step == model.OpLeave && voteNeeded
+	case model.Leaving, model.Stopping:
+		return (m.Step == model.OpLeave || m.Step == model.GateVotes) && voteNeeded
 	default:
 		return false
 	}

@@ -53,7 +53,7 @@ func removes(op model.Op) bool {
 func (c *Checker) intends(in *model.Instance, call *model.Call) bool {
 	switch call.Op {
 	case model.OpRevive, model.OpPrepareStart:
-		votes := call.Scene.Group.Spec.Traits.Quorum && (in.Phase == model.Draining || in.Step == model.OpLeave)
+		votes := call.Scene.Group.Spec.Traits.Quorum && (in.Phase == model.Draining || in.Step == model.OpLeave || in.Step == model.GateVotes)
 		holdsData := call.Scene.Group.Spec.DrainsByHook() && in.Phase == model.Draining && in.Step == model.GateCleared
 		return votes || holdsData || in.Phase.Life() == model.Alive && in.Phase != model.Stopped && (in.Phase != model.Draining || c.pasts[in.ID].returning || in.Step == model.GateEvicted)
 	case model.OpSupervise:
