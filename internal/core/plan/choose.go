@@ -48,7 +48,9 @@ func (c chooser) alone(m *member) bool {
 		return m.newcomer()
 	}
 	return c.spec.Flavored() && c.spec.Cluster == "" && !c.anyMember(func(other *member) bool {
-		carriesOn := other != m && other.Phase == model.Joining && other.removeReason == "" && !other.Bootstrap
+		// A founder that came after it founds another cluster.
+		ofItsCluster := other.Bootstrap && other.Number < m.Number || !other.Bootstrap && other.Phase == model.Joining
+		carriesOn := other != m && ofItsCluster && other.removeReason == "" && other.alive()
 		return carriesOn || !other.newcomer() && !other.Phase.Departed() && other.Phase != model.Removed
 	})
 }
