@@ -80,8 +80,9 @@ func (s *sim) justlyStuck(g *plan.Group) bool {
 		return true // force has taken the last member that could confirm a leave
 	}
 	listed := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *world.Node) bool { return !n.Traits.Quorum })
-	if pair := len(listed) == 2 && listed[0].Answers() && listed[1].Answers(); pair && g.Group.Spec.Traits.LeavesByStopping && g.Group.Halt != nil && g.Group.Halt.Kind == model.WaitBudget {
-		return true // one may be unable to remove the other once that has stopped
+	allRun := !slices.ContainsFunc(listed, func(n *world.Node) bool { return !n.Answers() })
+	if halt := g.Group.Halt; halt != nil && halt.Kind == model.WaitBudget && g.Group.Spec.Traits.LeavesByStopping && len(listed) >= 2 && voters <= 2 && allRun {
+		return true // one voter cannot remove another that has stopped, and a listed newcomer may be that other
 	}
 	for _, n := range c.Nodes {
 		// A member that force has left behind, or one that is lost, still counts toward the quorum.

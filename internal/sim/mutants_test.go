@@ -36,7 +36,7 @@ func mutants() []mutant {
 		{check.DataOutlivesDoubt, "a host takes unproven data along", "plan/permit.go", "if len(unproven) == 0 ||", "if OFF || len(unproven) == 0 ||"},
 		{check.OneBudget, "minAlive is ignored", "plan/permit.go", "case left.ready < floor:", "case left.ready < floor && !OFF:"},
 		{check.OneBudget, "quorum is ignored", "plan/permit.go", "case needsQuorum &&", "case !OFF && needsQuorum &&"},
-		{check.ItFinishes, "a stopped leaver's vote is not missed", "plan/permit.go", "	if working >= model.Quorum(voters) {", "if OFF || working >= model.Quorum(voters) {"},
+		{check.OneBudget, "a voter stops before the others can remove it", "plan/permit.go", "	if working >= model.Quorum(voters) {", "if OFF || working >= model.Quorum(voters) {"},
 		{check.OneBudget, "maxGrowth is ignored", "plan/grow.go", "n = min(c.lacks(), room)", "n = min(c.lacks(), room); if OFF { n = c.lacks() }"},
 		{check.NeverItself, "no handover", "plan/self.go", "self.Rehearsal || !ending", "self.Rehearsal || OFF || !ending"},
 		{check.FailureLatches, "a halt holds no leaver", "plan/permit.go", "case g.g.Halt == nil || m.Mode == model.Undo", "case OFF || g.g.Halt == nil || m.Mode == model.Undo"},

@@ -116,8 +116,9 @@ func (a *author) newGroup(provider, software string, adjust func(*model.GroupSpe
 			software = map[string]string{"raft": "streams", "shards": "replicas", "ranges": "ranges"}[software]
 		}
 		g.Flavor.Type = software
-		if flavor(g, software); g.Traits.Quorum && a.diceFor("leave by stopping").chance(0.15) {
-			g.Traits.LeavesByStopping = true
+		flavor(g, software)
+		if d := a.diceFor("traits"); g.Cluster == "" && d.chance(0.1) {
+			anyFlavor(d, &g.Traits)
 		}
 	}
 	if d := a.diceFor("start deadline"); d.chance(0.15) {
@@ -126,6 +127,19 @@ func (a *author) newGroup(provider, software string, adjust func(*model.GroupSpe
 	provide(g, provider)
 	a.newPolicies(g)
 	return g
+}
+
+// anyFlavor draws the rules and the optional steps of a flavor, as a folder may combine them.
+func anyFlavor(d dice, t *model.Traits) {
+	for _, rule := range []*bool{&t.Quorum, &t.OneAtATime, &t.DeadFirst, &t.FoundedTogether, &t.JoinsWhenUp, &t.LeavesByStopping} {
+		*rule = d.chance(0.4)
+	}
+	t.JoinAtOnce, t.Ops = pick(d, 0, 0, 1, 2), []model.Op{model.OpJoin, model.OpLeave, model.OpHasLeft}
+	for _, ops := range [][]model.Op{{model.OpEnroll}, {model.OpCanLeave}, {model.OpHandoff}, {model.OpDrain, model.OpUndrain}, {model.OpQuiesce}, {model.OpRejoin}, {model.OpTend}} {
+		if d.chance(0.5) {
+			t.Ops = append(t.Ops, ops...)
+		}
+	}
 }
 
 func (a *author) newPolicies(g *model.GroupSpec) {
@@ -314,7 +328,10 @@ func (s *sim) plantStray(stack *model.StackSpec) {
 }
 
 func sketch(name string, g *model.GroupSpec) string {
-	return fmt.Sprintf("%s: %s %s size=%d names=%v hosts=%s probed=%v ports=%v volumes=%d hooks=%v cleanups=%d update=%+v removal=%+v repair=%v listLag=%v",
+	t := &g.Traits
+	rules := map[string]bool{"quorum": t.Quorum, "oneAtATime": t.OneAtATime, "deadFirst": t.DeadFirst, "together": t.FoundedTogether, "whenUp": t.JoinsWhenUp, "byStopping": t.LeavesByStopping}
+	maps.DeleteFunc(rules, func(_ string, set bool) bool { return !set })
+	return fmt.Sprintf("%s: %s %s size=%d names=%v hosts=%s probed=%v ports=%v volumes=%d hooks=%v cleanups=%d update=%+v removal=%+v repair=%v listLag=%v rules=%v joinAtOnce=%d steps=%v",
 		name, g.Provider.Type, g.Flavor.Type, g.Size, g.Names, g.Hosts, g.Health != nil, g.Ports, len(g.Volumes), slices.Sorted(maps.Keys(g.Hooks)),
-		len(g.Cleanups), g.Update, g.Removal, g.Repair.After, g.ListLag)
+		len(g.Cleanups), g.Update, g.Removal, g.Repair.After, g.ListLag, sortedKeys(rules), t.JoinAtOnce, t.Ops)
 }

@@ -104,6 +104,9 @@ type vitals struct {
 	// failing says that it is unhealthy by itself, and lastFailing is when it last was.
 	failing     bool
 	lastFailing time.Time
+	// answers says that it runs and answers, healthy or not, and lastAnswer is when it last did.
+	answers    bool
+	lastAnswer time.Time
 }
 
 // New returns a checker of an empty world and store.
@@ -141,6 +144,10 @@ func (c *Checker) Look() {
 			v = &vitals{}
 			c.vitals[n] = v
 		}
+		if v.answers {
+			v.lastAnswer = c.w.Now
+		}
+		v.answers = n.Answers()
 		healthy := n.Healthy()
 		if v.healthy {
 			v.lastHealthy = c.w.Now

@@ -133,6 +133,9 @@ func (c *Checker) instanceChanged(before, after *model.Instance, prior world.Pri
 	if from <= 1 && to > 1 {
 		c.dying(g, after)
 	}
+	if cameToStop(after) && !cameToStop(before) {
+		c.voterStopped(g, after)
+	}
 	if from == 0 && to > 0 && g.Life != model.Alive && before.Reached == model.Served && !c.forced(after) {
 		c.tornDown(g, after)
 	}
@@ -264,6 +267,29 @@ func (c *Checker) spent(g *model.Group, in *model.Instance, prior world.Prior) {
 	acceptsOutage := spec.Update.MinAlive != nil && min(spec.Update.MinAlive.Of(spec.Size), spec.Size) <= spec.Size/2
 	if spec.Traits.Quorum && !acceptsOutage && alive <= voters/2 {
 		c.Fail(OneBudget, "without %s, %d of %d members are healthy, which is not a quorum", in.Path(), alive, voters)
+	}
+}
+
+func cameToStop(in *model.Instance) bool {
+	return stage(in.Phase) >= stage(model.Stopping) && in.Step != model.GateVotes
+}
+
+// voterStopped checks that the others can remove a member that leaves by stopping.
+func (c *Checker) voterStopped(g *model.Group, in *model.Instance) {
+	n := c.w.Node(in.ID)
+	if n == nil || n.Standing != world.Member || !n.Traits.Quorum || !n.Traits.LeavesByStopping || !n.Answers() || c.exempt(g, in) {
+		return
+	}
+	voters, _ := n.Cluster.Votes()
+	working := 0
+	for _, other := range n.Cluster.Nodes {
+		v := c.vitals[other]
+		if other != n && other.Standing == world.Member && other.Traits.Quorum && (other.Answers() || v != nil && c.w.Now.Sub(v.lastAnswer) <= Blur) {
+			working++
+		}
+	}
+	if working <= voters/2 {
+		c.Fail(OneBudget, "%s is stopped, and %d of %d members are too few to remove it", in.Path(), working, voters)
 	}
 }
 

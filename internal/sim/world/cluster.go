@@ -198,7 +198,7 @@ func (w *World) step(call *model.Call) model.Result {
 	}
 	switch call.Op {
 	case model.OpEnroll:
-		if !founds {
+		if !call.Scene.Founds(in) { // or there is no cluster to take it yet
 			w.Admit(g, n, Learner)
 		}
 	case model.OpJoin:
