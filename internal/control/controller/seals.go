@@ -20,6 +20,10 @@ import (
 
 func digest[T any](value T) string {
 	data, _ := json.Marshal(value) // plain data
+	return digestOf(data)
+}
+
+func digestOf(data []byte) string {
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:12])
 }
@@ -36,13 +40,14 @@ func requestDigest(in api.Request, stack *model.StackSpec) string {
 
 // groupState changes with each request, and whenever an instance comes, goes or takes a revision.
 func groupState(g *plan.Group) string {
-	parts := []string{g.Group.ID, g.Group.Edited.UTC().Format(time.RFC3339Nano), fmt.Sprint(g.Group.Halt != nil)}
+	text := fmt.Appendln(nil, g.Group.ID, g.Group.Edited.UTC().Format(time.RFC3339Nano), g.Group.Halt != nil)
+	text = slices.Grow(text, len(g.Instances)*2*model.IDLength)
 	for _, in := range g.Instances {
 		if in.Phase.Life() == model.Alive {
-			parts = append(parts, in.ID, in.Revision)
+			text = append(append(text, in.ID...), in.Revision...)
 		}
 	}
-	return digest(parts)
+	return digestOf(text)
 }
 
 // stackStates needs mu.

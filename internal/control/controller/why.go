@@ -69,7 +69,7 @@ func (c *Controller) nextLeavers(g *plan.Group) (names []string, more int) {
 	if g.Status.State == model.Settled || g.Group.Released {
 		return nil, 0
 	}
-	for _, in := range c.engine.Remaining(g).Remove {
+	for in := range c.engine.Remaining(g).Remove {
 		switch {
 		case in.Phase == model.Draining:
 		case len(names) < maxLeavers:

@@ -27,28 +27,20 @@ type Instance struct {
 	// Handle is the provider's own name for the instance, where it picks one.
 	Handle string `json:"handle,omitempty"`
 	// Member and Notes are the flavor's: its name for the member, and what it must remember.
-	Member    string          `json:"member,omitempty"`
-	Notes     json.RawMessage `json:"notes,omitempty"`
-	Bootstrap bool            `json:"bootstrap,omitempty"`
+	Member string          `json:"member,omitempty"`
+	Notes  json.RawMessage `json:"notes,omitempty"`
 
 	// Checkpoint is the flavor's note of the data that it held before a planned stop. It stays until
 	// a start has been verified against it.
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
 
-	// DiedDraining says that it died in mid-drain, and has not been healthy since.
-	DiedDraining bool `json:"diedDraining,omitempty"`
-
 	// Reached is the furthest that its creation has come.
 	Reached Reach `json:"reached,omitempty"`
-	// Listed says that a listing has shown it.
-	Listed bool `json:"listed,omitempty"`
 	// MadeAt is when its create call was confirmed.
 	MadeAt time.Time `json:"madeAt,omitzero"`
 	// Doubt is the last time that a create call ended without a known outcome, or that a start was to make it anew.
-	Doubt time.Time `json:"doubt,omitzero"`
-	// Proving says that it comes from an update and has not yet been healthy for readyFor.
-	Proving      bool `json:"proving,omitempty"`
-	RestartRound int  `json:"restartRound,omitempty"`
+	Doubt        time.Time `json:"doubt,omitzero"`
+	RestartRound int       `json:"restartRound,omitempty"`
 	// Synced is the digest of the peers and links that its files and hooks last saw.
 	Synced string `json:"synced,omitempty"`
 	// Supervised is set while its supervisor may be on. It names the last run that ebb knows of.
@@ -57,15 +49,25 @@ type Instance struct {
 	Told []LinkPeer `json:"told,omitempty"`
 
 	// Asked is what a person has asked of this instance by name.
-	Asked  Reason `json:"asked,omitempty"`
-	Forced bool   `json:"forced,omitempty"`
+	Asked Reason `json:"asked,omitempty"`
 	// Maintenance goes with ForMaintain. Without it, the maintenance lasts until a person ends it.
 	Maintenance *Maintenance `json:"maintenance,omitempty"`
+	Exit        `json:"exit,omitzero"`
+
+	// Bootstrap says that it founds its cluster.
+	Bootstrap bool `json:"bootstrap,omitempty"`
+	// Listed says that a listing has shown it.
+	Listed bool `json:"listed,omitempty"`
+	// Proving says that it comes from an update and has not yet been healthy for readyFor.
+	Proving bool `json:"proving,omitempty"`
+	// DiedDraining says that it died in mid-drain, and has not been healthy since.
+	DiedDraining bool `json:"diedDraining,omitempty"`
+	// Forced says that its removal may pass over steps.
+	Forced bool `json:"forced,omitempty"`
 	// Cordoned says that it takes no new guest.
 	Cordoned bool `json:"cordoned,omitempty"`
 	// DestroyData lets it go with the retained data that it hosts, whatever the proof.
 	DestroyData bool `json:"destroyData,omitempty"`
-	Exit        `json:"exit,omitzero"`
 }
 
 // Reach is how far the creation of an instance came. Each level is recorded before its call, so it

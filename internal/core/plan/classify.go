@@ -195,9 +195,12 @@ func (c classifier) scheduleRepair(m *member) {
 func (c classifier) wideLoss() bool {
 	lost := 0
 	for _, m := range c.members {
+		if c.health(m) == facts.Healthy {
+			continue
+		}
 		// One that goes for another reason because the brake holds must not lift the brake by going.
 		mayReturn := m.Phase == model.Draining && (m.Reason == model.ForShrink || m.Reason == model.ForUpdate) && m.wasFree()
-		lost += oneIf((m.serving() || mayReturn) && c.health(m) != facts.Healthy && m.Asked == "")
+		lost += oneIf((m.serving() || mayReturn) && m.Asked == "")
 	}
 	return lost > 1 && c.spec.Repair.Brake.ExceededBy(lost, c.g.Size())
 }
@@ -205,50 +208,9 @@ func (c classifier) wideLoss() bool {
 func (c classifier) hostsCrowd() bool {
 	left := c.spec.Size
 	for _, m := range c.members {
-		left -= oneIf(m.alive() && m.hostRestarts())
+		left -= oneIf(m.hostRestarts() && m.alive())
 	}
 	// An outage that is accepted serves for one member only, since no other is taken from a cluster that is down.
 	guarded := c.spec.GuardsQuorum() || c.spec.Traits.Quorum && left < c.spec.Size-1
 	return left < c.spec.Floor(false) || guarded && left < model.Quorum(c.spec.Size)
-}
-
-// Work is what is left to do in a group, whether or not it can be done now.
-type Work struct {
-	// Remove and Restart hold the instances as they will be once chosen: with their Reason and Mode.
-	Remove, Restart []*model.Instance
-	Create          int
-	// Founds says that the first of those to create finds no cluster to join.
-	Founds bool
-}
-
-// Remaining returns the work that a group has yet to begin or to finish, were it not halted or held
-// by a canary or a window. It begins no repair, since a lost instance may come back.
-func Remaining(input Input) Work {
-	p := newPass(input)
-	g := p.editGroup()
-	p.spec = new(*p.spec)
-	g.Halt, g.Rollout.PastCanary, p.spec.Repair.After, p.closed = nil, true, model.Forever, false
-	work := Work{Create: classify(p.snapshot).lacking}
-	work.Founds = work.Create > 0 && !chooser{p.snapshot}.founded()
-	var going []*member
-	for _, m := range p.members {
-		switch {
-		case m.removeReason != "":
-			going = append(going, m)
-		case m.serving() && m.restartReason != "":
-			p.edit(m).Reason = m.restartReason
-			work.Restart = append(work.Restart, m.Instance)
-		case m.Phase == model.Stopped && p.outdated(m):
-			p.edit(m).Reason = model.ForUpdate
-			work.Restart = append(work.Restart, m.Instance)
-		}
-	}
-	p.sortCandidates(going)
-	for _, m := range going {
-		mode, forced := chooser{p.snapshot}.removalMode(m), p.forced(m)
-		in := p.edit(m)
-		in.Reason, in.Mode, in.Forced = m.removeReason, mode, forced
-		work.Remove = append(work.Remove, in)
-	}
-	return work
 }

@@ -19,9 +19,9 @@ func (p *pass) grow() {
 		return
 	}
 	names, places := c.freeNames(), p.newPlaces()
-	proving := p.spec.Update.ReadyFor > 0 && c.updating()
+	proving, unseen := p.spec.Update.ReadyFor > 0 && c.updating(), &facts.Instance{}
 	for ; n > 0 && (len(p.spec.Names) == 0 || len(names) > 0) && p.takeRoom(); n, founder = n-1, false {
-		m := &member{fact: &facts.Instance{}, Instance: &model.Instance{
+		m := &member{fact: unseen, Instance: &model.Instance{
 			Group: p.g.Key, Number: p.g.Numbered + 1, Revision: p.spec.Revision, RestartRound: p.g.RestartRound,
 			Bootstrap: founder, Proving: proving, Ports: portsFor(p.spec, nil, nil),
 		}}

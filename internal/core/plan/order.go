@@ -63,14 +63,14 @@ func (s *snapshot) sortCandidates(ms []*member) {
 	}
 	type ranked struct {
 		*member
-		class, crowd int
+		class, keep, crowd, number int
 	}
 	rs, zoned := make([]ranked, len(ms)), false
 	for i, m := range ms {
-		rs[len(ms)-1-i], zoned = ranked{member: m, class: s.classOf(m)}, zoned || m.zone() != ""
+		rs[len(ms)-1-i], zoned = ranked{member: m, class: s.classOf(m), keep: m.fact.Member.Keep, number: m.Number}, zoned || m.zone() != ""
 	}
 	order := func(a, b ranked) int {
-		return cmp.Or(a.class-b.class, a.fact.Member.Keep-b.fact.Member.Keep, b.crowd-a.crowd, b.Number-a.Number)
+		return cmp.Or(a.class-b.class, a.keep-b.keep, b.crowd-a.crowd, b.number-a.number)
 	}
 	slices.SortFunc(rs, order)
 	if zoned {

@@ -32,11 +32,18 @@ type pass struct {
 	drawn   uint64
 	// dropped says that the group's record is gone.
 	dropped bool
+	// counted says that no record has changed since the tally was made.
+	counted bool
 }
 
 func newPass(in Input) *pass { return &pass{snapshot: newSnapshot(in)} }
 
-func (p *pass) count() { p.tally = p.newTally() }
+// count brings the tally up to date.
+func (p *pass) count() {
+	if !p.counted {
+		p.tally, p.counted = p.newTally(), true
+	}
+}
 
 // hold does what a hold asks for, keeps it for the report, and reports whether there was one.
 func (p *pass) hold(h *hold) bool {
@@ -85,7 +92,7 @@ func (p *pass) cancel(try *facts.Try) { p.out.Cancel = append(p.out.Cancel, try.
 
 // edit returns the member's record for changing. Maps and slices in it are still shared.
 func (p *pass) edit(m *member) *model.Instance {
-	if m.Instance == m.stored {
+	if p.counted = false; m.Instance == m.stored {
 		changed := *m.stored
 		m.Instance = &changed
 		p.edits += 1 + len(m.Volumes)
@@ -95,7 +102,7 @@ func (p *pass) edit(m *member) *model.Instance {
 
 // editGroup returns the group's record for changing.
 func (p *pass) editGroup() *model.Group {
-	if p.g == p.in.Group.Group {
+	if p.counted = false; p.g == p.in.Group.Group {
 		changed := *p.g
 		p.g = &changed
 	}

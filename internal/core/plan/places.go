@@ -136,7 +136,7 @@ func (ps *places) assign(m *member) *hold {
 		}
 		if ps.going == nil {
 			ps.going = map[string]int{}
-			for _, host := range Remaining(Input{Group: s.in.Group.Hosts(), Now: s.now}).Remove {
+			for host := range Remaining(Input{Group: s.in.Group.Hosts(), Now: s.now}).Remove {
 				ps.going[host.ID] = 1
 			}
 		}

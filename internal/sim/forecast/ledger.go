@@ -116,7 +116,7 @@ func (l *ledger) note(batch *engine.Batch) {
 	for _, g := range batch.Writes.Groups.Put {
 		a := l.accounts[g.Key]
 		if l.noteStage(a, g); g.Halt != nil && g.Halt != a.first.Halt && a.stop.For == "" {
-			a.stop, a.stopped, a.Later = l.fork.Waits(a.g)[0], l.fork.Remaining(a.g).Remove, l.later
+			a.stop, a.stopped, a.Later = l.fork.Waits(a.g)[0], slices.Collect(l.fork.Remaining(a.g).Remove), l.later
 		}
 	}
 	for _, v := range batch.Writes.Volumes.Put {

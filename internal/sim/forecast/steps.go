@@ -30,6 +30,22 @@ type entry struct {
 
 func (l *ledger) add(e entry) { l.entries = append(l.entries, e) }
 
+// addAlike is add for an entry that is not looked up again. One that would be folded with those before it is only counted.
+func (l *ledger) addAlike(e entry) {
+	kind, last := e.kind(), l.entries[max(0, len(l.entries)-foldAbove):]
+	if len(last) == foldAbove && !slices.ContainsFunc(last, func(other entry) bool { return other.kind() != kind }) {
+		last[foldAbove-1].more = max(1, last[foldAbove-1].more) + 1
+	} else {
+		l.add(e)
+	}
+}
+
+// kind is the same for entries that are alike.
+func (e entry) kind() entry {
+	e.instance, e.place, e.more = "", "", 0
+	return e
+}
+
 func (l *ledger) describe(a *account, move model.Move) {
 	in, g := move.Instance, a.g.Group
 	e := entry{group: a.Key, instance: in.Name}
@@ -252,23 +268,24 @@ func (l *ledger) addRemaining(keys []model.GroupKey) {
 		if work.Founds {
 			l.warnOfFounding(g, g.Numbered+1)
 		}
-		for _, in := range work.Restart {
+		restarts := false
+		for in := range work.Restart {
 			e := entry{group: key, instance: in.Name, do: "stop", verb: "stop", blocked: !cut}
 			if in.Reason == model.ForMaintain {
 				e = maintenance(e, in.Maintenance)
 			} else if in.Reason != model.ForStop {
 				e = restart(e, g, in, in.Reason)
 			}
-			l.add(e)
-			if in.Reason == model.ForStop && g.Stopped {
+			l.addAlike(e)
+			if restarts = true; in.Reason == model.ForStop && g.Stopped {
 				a.FewestAlive = 0
 			}
 			a.FewestAlive, a.shown = min(a.FewestAlive, a.floor()), true
 		}
-		if len(work.Restart) > 0 {
+		if restarts {
 			l.stopGuests(a.g)
 		}
-		for _, in := range work.Remove {
+		for in := range work.Remove {
 			l.addRemoval(a, in, !cut, left)
 		}
 		for _, in := range a.stopped {
@@ -307,7 +324,7 @@ func (l *ledger) addRemoval(a *account, in *model.Instance, blocked bool, added 
 	if held := len(l.fork.Volumes().OnHost(in.ID)); (held > 0 || len(a.g.Dependants) > 0 && a.g.Group.Spec.SSH != nil) && !a.g.Group.SiteOf(in).Traits.Borrowed {
 		e.rest += ", with the volumes that are retained on it"
 	}
-	l.add(e)
+	l.addAlike(e)
 	a.FewestAlive, a.shown = min(a.FewestAlive, a.floor()), true
 }
 
@@ -319,18 +336,14 @@ func (l *ledger) warn(format string, args ...any) {
 
 // fold turns entries into steps. Many of one kind become one step, where the first of them was.
 func fold(entries []entry) []Step {
-	kindOf := func(e entry) entry {
-		e.instance, e.place, e.more = "", "", 0
-		return e
-	}
 	counts, estimated := map[entry]int{}, map[entry]bool{}
 	for _, e := range entries {
-		counts[kindOf(e)] += max(1, e.more)
-		estimated[kindOf(e)] = estimated[kindOf(e)] || e.more > 0
+		counts[e.kind()] += max(1, e.more)
+		estimated[e.kind()] = estimated[e.kind()] || e.more > 0
 	}
 	steps := []Step{}
 	for _, e := range entries {
-		kind := kindOf(e)
+		kind := e.kind()
 		step := Step{Group: e.group, Count: 1, Do: e.do, Grave: e.grave, Blocked: e.blocked, Agreed: e.agreed}
 		switch n := counts[kind]; {
 		case n == 0:
