@@ -225,8 +225,10 @@ func (g guard) withinBudget(t takedown) (h *hold) {
 	m, view, left := t.member, g.view(), g.without(t.member)
 	left.voters -= oneIf(t.how == model.Replace && !m.leavesByStopping(g.g))
 	voters, working := g.votes(left)
-	// A low minAlive accepts an outage that ends. One that a removal causes would not.
-	needsQuorum := g.spec.GuardsQuorum() || g.spec.Traits.Quorum && t.how == model.Replace && voters > 0
+	// A low minAlive accepts an outage that ends. One that a removal causes would not, and a host may not come
+	// back before a newcomer on it has joined.
+	mayLast := t.how == model.Replace && voters > 0 || left.coming > 0
+	needsQuorum := g.spec.GuardsQuorum() || g.spec.Traits.Quorum && mayLast
 	byShard := g.shardDecides(t)
 	if byShard {
 		h = g.shardSurvives(m)
