@@ -159,7 +159,8 @@ func (c chooser) mayRestart(m *member) *hold {
 // mustStart reports whether a stopped instance is to be started. One that a person has named for
 // removal is, if the survivors that this needs were stopped with it.
 func (c chooser) mustStart(m *member) bool {
-	return !c.keptOff(m) && !c.endsNow(m) && (!m.asksToGo() || m.Mode == model.Together || c.tally.alive == 0)
+	goesNow := m.asksToGo() && m.removeReason != "" // and not only in a window
+	return !c.keptOff(m) && !c.endsNow(m) && (!goesNow || m.Mode == model.Together || c.tally.alive == 0)
 }
 
 // startOf returns the restart that starts a stopped instance.
