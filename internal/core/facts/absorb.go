@@ -178,7 +178,7 @@ func (fact *Instance) absorb(at time.Time, g *model.Group, in *model.Instance, l
 		health = Healthy
 	}
 	failing := health == Unhealthy && itself
-	if health != fact.Health || failing && !fact.Failing {
+	if health != fact.Health || fact.Since.IsZero() || failing && !fact.Failing {
 		fact.Since = at
 		if lost {
 			fact.Since = fact.missingSince
