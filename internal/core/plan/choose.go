@@ -194,7 +194,8 @@ func (s *snapshot) keptOff(m *member) bool {
 		return false
 	}
 	return s.view().Available || !s.anyMember(func(other *member) bool {
-		needsCluster := !other.Forced && other.Mode != model.Teardown && (other.draining() || !other.alive() && other.mayVote(s.g))
+		yetToLeave := other.draining() || other.Phase == model.Leaving || other.Phase == model.Stopping && other.mayVote(s.g)
+		needsCluster := !other.Forced && other.Mode != model.Teardown && yetToLeave
 		return needsCluster && (s.g.Stopped || other.Host == m.Host)
 	})
 }
