@@ -97,7 +97,7 @@ type Instance struct {
 	// Crashes counts the starts after a crash since it was last stable, and RevivedAt is the last of them.
 	Crashes   int
 	RevivedAt time.Time
-	// LateStart is set until its files have been written after that start could last take effect.
+	// LateStart is a failed start that may yet put old files back. A sync that begins after its time clears it.
 	LateStart *LateStart
 	Tries     Tries
 	// Supervisor is what may start it with no controller.

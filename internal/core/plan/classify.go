@@ -145,10 +145,11 @@ func (c classifier) inOrderOfSurplus(candidates []*member) []*member {
 
 const neitherChosenNorNamed = 2
 
-// unagreed counts what speaks against an instance's going in an agreed change: it is not on its way, and it was not named.
+// unagreed counts what speaks against an instance's going: it is not on its way, and it was not named. Without a
+// change under way the surplus is left from a repair, and consent to that does not cover one that has been stopped.
 func (c classifier) unagreed(m *member) int {
 	if c.g.Agreed == nil {
-		return 0
+		return oneIf(m.Phase == model.Stopped)
 	}
 	return oneIf(c.classOf(m) != classChosen) + oneIf(!c.g.Agreed.Remove.Has(m.Number))
 }
@@ -160,7 +161,7 @@ func (c classifier) pastCanary(outdated []*member) []*member {
 	}
 	// One that is half-way through an update, or whose revision does not load its data, has no revision to stay at.
 	mayStay := func(m *member) int {
-		return oneIf(m.Phase != model.Restarting || m.Reason != model.ForUpdate && !m.emptied())
+		return oneIf(m.Phase != model.Restarting || m.Reason != model.ForUpdate && !m.cameBackEmpty())
 	}
 	for _, m := range outdated {
 		c.behindCanary += mayStay(m)

@@ -228,8 +228,8 @@ func (m *member) refused() bool {
 	return try != nil && try.Result.Outcome == model.Refused
 }
 
-// emptied reports whether the instance has come back from a restart without its data, or would.
-func (m *member) emptied() bool { return m.unverified() && m.refused() }
+// cameBackEmpty reports whether the instance has come back from a restart without its data, or would.
+func (m *member) cameBackEmpty() bool { return m.unverified() && m.refused() }
 
 // handoff moves leadership away, until an observation after the call shows that it has moved.
 func (r router) handoff(m *member) *hold {

@@ -20,7 +20,7 @@ func (s *snapshot) waitsForWindow(m *member, asked bool) bool {
 // takesChange reports whether the instance is out of service for a change, or cannot return to service without one.
 func (m *member) takesChange() bool {
 	updating := m.Reason == model.ForUpdate && !m.preparesRestart() // or its restart is taken back
-	return m.draining() || m.Phase == model.Restarting && m.Mode != model.Undo && (updating || m.emptied())
+	return m.draining() || m.Phase == model.Restarting && m.Mode != model.Undo && (updating || m.cameBackEmpty())
 }
 
 // postponeRemovals leaves only the leavers whose replacements have come, and the growth that repairs need.
