@@ -21,6 +21,8 @@ type Supervisor struct {
 	Possible bool
 	Run      string
 	State    Switch
+	// ListedOn is what the last listing said, whatever has been called since.
+	ListedOn bool
 
 	// switching says that a call which switches it is under way, and switched is when the last one ended.
 	switching bool
@@ -59,7 +61,7 @@ func (s *Supervisor) end(call *model.Call, outcome model.Outcome, now time.Time)
 // absorb takes in a listing, and reports whether the supervisor has started the instance since the last.
 func (s *Supervisor) absorb(at time.Time, l model.Listed) (restarted bool) {
 	found := l.Supervision
-	if s.Run = found.Run; l.Presence == model.Unreachable || l.Presence == model.Missing {
+	if s.Run, s.ListedOn = found.Run, found.On; l.Presence == model.Unreachable || l.Presence == model.Missing {
 		return false
 	}
 	if s.Possible = found.Possible; found.Run != "" {

@@ -151,9 +151,9 @@ func (r router) awaitListing(m *member) *hold {
 	return r.await(m, model.WaitProvider, "the provider's listing").observeOwn(m.StepAt)
 }
 
-// awaitStop holds until a listing shows that the stop has happened. A dead host does not, since it may come back.
+// awaitStop holds until one listing shows it off, and its supervisor too. A dead host does not, since it may come back.
 func (r router) awaitStop(m *member) *hold {
-	if r.seenSince(m, m.StepAt) && m.fact.Dead && m.fact.Presence != model.Unreachable && m.fact.Supervisor.State != facts.SwitchedOn {
+	if r.seenSince(m, m.StepAt) && m.fact.Dead && m.fact.Presence != model.Unreachable && !m.fact.Supervisor.ListedOn {
 		return nil
 	}
 	return r.confirm(m, model.OpStop, "the provider to confirm its stop")
