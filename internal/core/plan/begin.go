@@ -61,13 +61,9 @@ func (p *pass) beginRemovals() (onlyStale bool) {
 
 // beginRemoval records the intent to remove an instance, and takes its first steps.
 func (p *pass) beginRemoval(m *member) {
-	p.noteDoubt(m)
 	mode, forced, unverified := chooser{p.snapshot}.removalMode(m), p.forced(m), m.unverified()
 	p.tally = p.without(m)
 	in := p.edit(m)
-	if try := m.busy(); try != nil && try.Op == model.OpCreate {
-		in.Doubt = p.now // only force goes on beside a create call
-	}
 	in.Exit, in.Forced, in.Proving = model.Exit{Reason: m.removeReason, Mode: mode, Begun: m.Begun}, forced, false
 	if mode == model.Teardown && !m.newcomer() {
 		p.clearCluster()

@@ -109,8 +109,13 @@ func (p *pass) editGroup() *model.Group {
 	return p.g
 }
 
+// stepTo ends the present step. Only the record of a create step says that such a call may be under way, so
+// what is unknown about that call is noted first.
 func (p *pass) stepTo(m *member, step model.Op) {
 	in := p.edit(m)
+	if p.noteDoubt(m); m.Step == model.OpCreate && m.busy() != nil && m.busy().Op == model.OpCreate {
+		in.Doubt = p.now
+	}
 	in.Step, in.StepAt = step, p.now
 }
 
@@ -120,9 +125,9 @@ func (p *pass) move(m *member, to model.Phase) {
 	if !m.CanBecome(to) {
 		panic("plan: the phase table has no edge from " + string(from) + " to " + string(to) + " in mode " + string(m.Mode))
 	}
+	p.stepTo(m, "")
 	in := p.edit(m)
 	in.Phase, in.Since = to, p.now
-	p.stepTo(m, "")
 	if in.Mode != model.Release { // nothing happens to such an instance, so there is nothing to tell
 		p.out.Moves = append(p.out.Moves, model.Move{Instance: in, From: from, To: to, Reason: in.Reason})
 	}
