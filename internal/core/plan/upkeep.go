@@ -103,14 +103,14 @@ func (r router) crashed(m *member) bool {
 	})
 }
 
-// revive starts crashed units again: at once the first time, then with backoff. A flavor may hold a
-// member back, and its yes holds only briefly, and for one start.
+// revive starts crashed units again: at once the first time, then with backoff, which an answer from a
+// person ends. A flavor may hold a member back, and its yes holds only briefly, and for one start.
 func (r router) revive(m *member) *hold {
 	h, due := &hold{member: m}, m.fact.RevivedAt.Add(facts.Backoff(m.fact.Crashes+1))
 	guarded := !m.newcomer() && m.fact.Dead && r.spec.Takes(model.OpPrepareStart, m.Instance)
 	switch try := m.fact.Tries.Since(model.OpPrepareStart, model.Latest(m.lastStart(), m.fact.Since)); {
 	case m.busy() != nil || m.removeReason == model.ForDestroy && m.serving() && r.endsNow(m):
-	case m.fact.Crashes > 0 && due.After(r.now):
+	case m.fact.Crashes > 0 && due.After(r.now) && !m.fact.RevivedAt.Before(r.g.Edited):
 		h.wakeAt = due
 	case guarded && (!try.Done() || r.now.Sub(try.Ended) > facts.RecentFor):
 		r.attempt(h, try, model.Call{Op: model.OpPrepareStart})
@@ -183,13 +183,15 @@ func (s *snapshot) beside(m *member, op model.Op, remedy advice) *hold {
 // syncing is the value of Synced while a call is under way. It ties the result to its intent.
 func syncing(began time.Time) string { return fmt.Sprint("since ", began.UnixNano()) }
 
-// awaitReady holds an updated instance until it has been healthy for readyFor without a break.
+// awaitReady holds an updated instance until it has been healthy for readyFor without a break. Good health
+// that begins before the deadline may last beyond it.
 func (r router) awaitReady(m *member) *hold {
 	readyFor := r.spec.Update.ReadyFor
 	h := r.atStep(m, model.WaitTime, "its "+readyFor.String()+" of good health to pass").advise(say("None is needed. To wait less, lower update.readyFor."))
-	switch due := model.Latest(m.Since, m.fact.Since).Add(readyFor.Std()); {
+	since := model.Latest(m.Since, m.fact.Since)
+	switch due := since.Add(readyFor.Std()); {
 	case r.health(m) != facts.Healthy:
-		h.Kind, h.For = model.WaitHealth, "its health check to pass again"
+		h.Kind, h.For, since = model.WaitHealth, "its health check to pass again", m.Since
 		h.because(m.fact.Detail).advise((*adviser).readOutput)
 	case r.seenSince(m, due):
 		return nil
@@ -197,7 +199,7 @@ func (r router) awaitReady(m *member) *hold {
 		h.observeOwn(due)
 	}
 	if h.Since = m.Since; r.g.Halt == nil && m.unchanged() {
-		h.Deadline = r.deadline(m.Since).Add(readyFor.Std())
+		h.Deadline = r.deadline(since).Add(readyFor.Std())
 	}
 	if !r.unobservable {
 		h.observeOwn(r.ownPace(m, m.Since))
