@@ -35,6 +35,9 @@ func (c *Checker) promise(o Order) {
 	}
 }
 
+// includes reports whether an instance entered its phase during the change. The commit of the order is part of that.
+func (p *promise) includes(in *model.Instance) bool { return !in.Since.Before(p.at) }
+
 // repairs reports whether an instance goes under the standing consent of repair.after.
 func (c *Checker) repairs(in *model.Instance) bool {
 	for ; in != nil; in = c.store.Instances[in.Host] {
@@ -66,7 +69,10 @@ func (c *Checker) taken(g *model.Group, in *model.Instance, prior world.Prior) {
 	if p == nil || n == nil || c.exempt(g, in) || c.repairs(in) {
 		return
 	}
-	if c.mayBeFailing(in.ID) && (p.failing[in.ID] || prior.Instances[in.ID].Since.After(p.at)) {
+	// One that the change has brought into service is no further one, unless it has the revision that is being left.
+	was := prior.Instances[in.ID]
+	leftBehind := was.Revision != g.Spec.Revision && g.Good != nil && was.Revision == g.Good.Revision
+	if c.mayBeFailing(in.ID) && (p.failing[in.ID] || p.includes(was) && !leftBehind) {
 		return
 	}
 	// A member of a cluster that was forced out and founded anew has none that could lose more.
@@ -76,7 +82,7 @@ func (c *Checker) taken(g *model.Group, in *model.Instance, prior world.Prior) {
 	for _, other := range c.store.Of(g.Key) {
 		// It got the revision that is being rolled out before this commit, and nothing speaks for its going.
 		_, changed := prior.Instances[other.ID]
-		took := other.Revision == g.Spec.Revision && in.Revision != g.Spec.Revision && other.Since.After(p.at) && !changed
+		took := other.Revision == g.Spec.Revision && in.Revision != g.Spec.Revision && p.includes(other) && !changed
 		host := c.store.Instances[other.Host]
 		stays := other.Asked == "" && other.Number > g.Rollout.ReplaceUpTo && other.RestartRound == g.RestartRound && (host == nil || host.Phase == model.Serving) &&
 			len(c.store.Of(g.Key)) <= g.Spec.Size && len(g.Spec.Names) == 0
