@@ -197,13 +197,13 @@ func (r *reporter) working(edited bool) {
 	var stuck model.ChangeState
 	mutual := false
 	for _, w := range r.Waits {
-		switch behind := r.stuckBehind(w.On); {
+		switch _, behind := r.in.Group.awaited(w.On); {
 		case behind == model.ChangeHalted, behind != "" && stuck == "":
 			stuck = behind
 		case behind != "":
 		case w.Kind == model.WaitMaintenance:
 			stuck = cmp.Or(stuck, model.ChangePaused)
-		case r.waitsOnlyForThis(w.On):
+		case r.in.Group.onlyWaits(w.On, map[model.GroupKey]bool{r.g.Key: true}):
 			mutual = true
 		case w.On != "" || slices.Contains([]model.WaitKind{model.WaitCall, model.WaitCleanup, model.WaitTime, model.WaitOutside, model.WaitData}, w.Kind):
 			return
@@ -216,29 +216,34 @@ func (r *reporter) working(edited bool) {
 	}
 }
 
-// waitsOnlyForThis reports whether the group's hosts have that key, and wait for nothing but this group.
-func (r *reporter) waitsOnlyForThis(key model.GroupKey) bool {
-	hosts := r.in.Group.Hosts()
-	return hosts != nil && hosts.Group.Key == key && len(hosts.Status.Waits) > 0 &&
-		!slices.ContainsFunc(hosts.Status.Waits, func(w model.Wait) bool { return w.On != r.g.Key })
+// onlyWaits reports whether all waits of a related group lead, through those of others, to a stuck group or to one in seen.
+func (g *Group) onlyWaits(key model.GroupKey, seen map[model.GroupKey]bool) bool {
+	other, stuck := g.awaited(key)
+	if seen[key] || stuck != "" {
+		return true
+	}
+	if other == nil || len(other.Status.Waits) == 0 {
+		return false
+	}
+	seen[key] = true
+	return !slices.ContainsFunc(other.Status.Waits, func(w model.Wait) bool { return !other.onlyWaits(w.On, seen) })
 }
 
-// stuckBehind says how a related group is stuck, if it is.
-func (r *reporter) stuckBehind(key model.GroupKey) model.ChangeState {
-	related := slices.Concat(r.in.Group.Needs, r.in.Group.Dependants)
-	for _, hosts := range append([]*Group{r.in.Group}, r.in.Group.Sharers...) {
-		related = append(related, hosts.withGuests()...)
+// awaited returns a group that this one can wait for, and how that is stuck, if it is.
+func (g *Group) awaited(key model.GroupKey) (*Group, model.ChangeState) {
+	all := slices.Concat(g.Needs, g.Dependants)
+	for _, hosts := range append([]*Group{g}, g.Sharers...) {
+		all = append(all, hosts.withGuests()...)
 	}
-	for i, other := range related {
-		switch state, needed := other.Status.State, i < len(r.in.Group.Needs); {
-		case other.Group.Key != key:
-		case other.Status.Stuck != "":
-			return other.Status.Stuck
-		case state == model.StateStopped, needed && (state == model.Degraded || state == model.InMaintenance):
-			return model.ChangePaused
-		}
+	i := slices.IndexFunc(all, func(other *Group) bool { return other.Group.Key == key })
+	if i < 0 {
+		return nil, ""
 	}
-	return ""
+	status := &all[i].Status
+	if status.State == model.StateStopped || i < len(g.Needs) && (status.State == model.Degraded || status.State == model.InMaintenance) {
+		return all[i], cmp.Or(status.Stuck, model.ChangePaused)
+	}
+	return all[i], status.Stuck
 }
 
 // idle judges a group that has no step left to take.
