@@ -80,9 +80,19 @@ func (t *Term) Load(ctx context.Context) (records model.Records, err error) {
 	if err := t.recoverJournal(ctx); err != nil {
 		return records, err
 	}
-	err = t.store.scan(ctx, recordPrefix, func(key string, value []byte) error { return decodeRecord(&records, key, value) })
+	var ofFormat1 []*model.Group
+	err = t.store.scan(ctx, recordPrefix, func(key string, value []byte) error {
+		err := decodeRecord(&records, key, value)
+		if err == nil && strings.HasPrefix(key, recordPrefix+groupKind) && bytes.HasPrefix(value, []byte("1 ")) {
+			ofFormat1 = append(ofFormat1, records.Groups[len(records.Groups)-1])
+		}
+		return err
+	})
 	if err == nil {
 		err = t.raiseFormat(ctx)
+	}
+	if err == nil {
+		err = t.changesFrom1(ctx, ofFormat1, records.Instances)
 	}
 	if err == nil {
 		err = t.leftoversFrom1(ctx, &records)

@@ -67,6 +67,8 @@ func TestAHomeOfAnEarlierReleaseCarriesOnWithNoRestart(t *testing.T) {
 	isolated(t, func(t *testing.T) {
 		earlier := filepath.Join(withEarlierRelease(t, "build", "-buildvcs=false", "-o", "ebb", "./cmd/ebb"), "ebb")
 		t.Run("processes", func(t *testing.T) { carriesOn(t, earlier) })
+		t.Run("death in a drain", func(t *testing.T) { keepsALeaverThatDiedInItsDrain(t, earlier) })
+		t.Run("death after a plan", func(t *testing.T) { keepsAMemberThatDiedAfterThePlan(t, earlier) })
 		t.Run("services", func(t *testing.T) { becomesPersistent(t, earlier) })
 	})
 }
