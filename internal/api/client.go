@@ -149,6 +149,7 @@ func (c *Client) Open(ctx context.Context, method, path string, query url.Values
 }
 
 func readError(resp *http.Response) error {
+	const ifOlder = "if the controller is an older ebb, run `ebb shutdown` and try again"
 	var problem struct {
 		Error
 		// A body that does not fit a route's schema is answered in the form of RFC 9457.
@@ -160,9 +161,9 @@ func readError(resp *http.Response) error {
 	case problem.Code != "":
 		return &problem.Error
 	case resp.StatusCode == http.StatusNotFound:
-		return Errorf(Failed, "the controller does not know this request; if it is an older ebb, run `ebb shutdown` and try again")
+		return Errorf(Failed, "the controller does not know this request; %s", ifOlder)
 	case len(problem.Errors) > 0:
-		return Errorf(Invalid, "%s: %s", problem.Errors[0].Location, problem.Errors[0].Message)
+		return Errorf(Invalid, "%s: %s; %s", problem.Errors[0].Location, problem.Errors[0].Message, ifOlder)
 	}
 	return Errorf(Failed, "the controller answered %s %s", resp.Status, problem.Detail)
 }
