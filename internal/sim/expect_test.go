@@ -36,6 +36,8 @@ func (st *story) expect(what string, args []string) error {
 		return same(strconv.FormatBool(st.plan.Beyond || len(st.plan.Unagreed()) > 0), args[0])
 	case "promise":
 		return same(strconv.Itoa(st.plan.Groups[0].FewestAlive), args[0])
+	case "would-halt":
+		return inOrder([]string{st.plan.Groups[0].Reason}, args)
 	case "no-warning":
 		return same(strings.Join(st.plan.Warnings, " | "), "")
 	case "warning":

@@ -181,7 +181,11 @@ func (r *reporter) halted() {
 
 func (r *reporter) working(edited bool) {
 	if r.State = model.Working; len(r.Waits) == 0 {
-		r.add(r.blocked(nil, model.WaitProvider, "its next step", noneNeeded))
+		h := r.blocked(nil, model.WaitProvider, "its next step", noneNeeded)
+		if r.wakeAt.Equal(r.now) { // the next pass follows at once, and can say what the group halts for
+			h.extend(max(0, r.now.Sub(h.Deadline)+time.Second))
+		}
+		r.add(h)
 		return
 	}
 	moving := r.anyMember((*member).moving)
