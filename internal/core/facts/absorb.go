@@ -146,7 +146,7 @@ func (fact *Instance) absorb(at time.Time, g *model.Group, in *model.Instance, l
 		fact.Crashes, fact.RevivedAt = fact.Crashes+1, at
 	}
 	crashed := crashedUnit(l.Units)
-	if l.Presence == model.Running && crashed == "" && at.Sub(fact.RevivedAt) >= stableAfter {
+	if l.Presence == model.Running && crashed == "" && at.Sub(fact.RevivedAt) >= StableAfter {
 		fact.Crashes = 0
 	}
 

@@ -13,9 +13,9 @@ const (
 	// large group may for up to recentPerInstance times its size.
 	RecentFor         = time.Second
 	recentPerInstance = 50 * time.Millisecond
-	// FlapLimit is how many crashes make a unit unhealthy until it has stayed up for stableAfter.
+	// FlapLimit is how many crashes make a unit unhealthy until it has stayed up for StableAfter.
 	FlapLimit   = 3
-	stableAfter = 10 * time.Second
+	StableAfter = 10 * time.Second
 	// oldAfter is how long an observation may be overdue before the last one counts as old.
 	oldAfter = 10 * time.Second
 	flapping = "it runs again, but keeps crashing: "

@@ -60,7 +60,7 @@ type Instance struct {
 	Listed bool `json:"listed,omitempty"`
 	// Proving says that it comes from an update and has not yet been healthy for readyFor.
 	Proving bool `json:"proving,omitempty"`
-	// DiedDraining says that it died in mid-drain, and has not been healthy since.
+	// DiedDraining says that it died in mid-drain, and has not stayed healthy since.
 	DiedDraining bool `json:"diedDraining,omitempty"`
 	// Forced says that its removal may pass over steps.
 	Forced bool `json:"forced,omitempty"`

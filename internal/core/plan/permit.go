@@ -192,8 +192,12 @@ func (g guard) hasSurvivor(m *member) bool {
 // for empty. The settled hook must vouch for its data after the drain. For one that died in
 // mid-drain, and so is known to have had data left, it must do so before the drain too.
 func (g guard) mayHoldOnlyCopy(m *member) bool {
+	suspect := m.DiedDraining
+	if m.draining() { // in any other mode it has been seen alive after this drain
+		suspect = m.Mode == model.Down
+	}
 	switch {
-	case !g.spec.DrainsByHook() || m.fact.Up || !m.DiedDraining && (m.Phase != model.Draining || m.Mode != model.Down):
+	case !g.spec.DrainsByHook() || m.fact.Up || !suspect:
 		return false
 	case g.spec.HasHook(model.OpSettled):
 		return !g.view().Settled

@@ -38,9 +38,18 @@ func (p *pass) keepRunning(m *member) {
 		// Observe again soon after trouble begins, and less often the longer it lasts or the more it repeats.
 		pause := max(p.now.Sub(model.Latest(m.fact.Since, m.fact.RevivedAt))/3, 2*steadyFor, facts.Backoff(m.fact.Crashes+1)/5)
 		p.hold(&hold{member: m, observeOwnBy: model.Latest(p.facts.Ended, m.fact.Ended).Add(pause)})
-	} else if m.DiedDraining {
+	} else if m.DiedDraining && !p.hold(r.awaitStable(m)) {
 		p.edit(m).DiedDraining = false
 	}
+}
+
+// awaitStable holds until an instance is back for good. One that crashes at each start can look healthy for a moment.
+func (r router) awaitStable(m *member) *hold {
+	due := model.Latest(m.fact.Since, m.fact.RevivedAt).Add(facts.StableAfter)
+	if r.seenSince(m, due) {
+		return nil
+	}
+	return r.atRest(m, model.WaitTime, facts.StableAfter.String()+" of good health, since it died in mid-drain", noneNeeded).observeOwn(due).work()
 }
 
 // shouldRun reports whether the instance has been started and is meant to stay so. From draining on
