@@ -72,7 +72,7 @@ func report(s *snapshot, holds []*hold, busy, edited bool) *reporter {
 	case busy:
 		r.working(edited)
 	case s.g.Life != model.Alive:
-		r.State, r.Outcome = model.Degraded, model.ChangeDone // only failing cleanups are left
+		r.over(model.Degraded) // only failing cleanups are left
 	default:
 		r.idle()
 	}
@@ -144,6 +144,13 @@ func (r *reporter) end(state model.State, outcome model.ChangeState, reason stri
 	r.State, r.Outcome, r.Stuck, r.Reason = state, outcome, outcome, reason
 }
 
+// over ends the changes that wait for the group, which has done all that it can for them.
+func (r *reporter) over(state model.State) {
+	if r.State, r.Outcome = state, model.ChangeDone; r.g.Rollout.RolledBack != "" {
+		r.Outcome, r.Reason = model.ChangeRolledBack, r.g.Rollout.RolledBack
+	}
+}
+
 // paused judges a paused group. working says that a call is due or under way.
 func (r *reporter) paused(working bool) {
 	h := r.atRest(nil, model.WaitPerson, "a person to resume it", resume("Go on"))
@@ -179,22 +186,27 @@ func (r *reporter) halted() {
 	r.listProblems() // one may be the halt's cause, and only its flavor knows the remedy
 }
 
+// working judges a group that has work left. A pass that another follows at once lacks some waits, and ends nothing.
 func (r *reporter) working(edited bool) {
+	again := r.wakeAt.Equal(r.now)
 	if r.State = model.Working; len(r.Waits) == 0 {
 		h := r.blocked(nil, model.WaitProvider, "its next step", noneNeeded)
-		if r.wakeAt.Equal(r.now) { // the next pass follows at once, and can say what the group halts for
+		if again {
 			h.extend(max(0, r.now.Sub(h.Deadline)+time.Second))
 		}
 		r.add(h)
 		return
 	}
+	if again || edited {
+		return
+	}
 	moving := r.anyMember((*member).moving)
-	if i := slices.IndexFunc(r.Waits, func(w model.Wait) bool { return w.Kind == model.WaitConsent }); i >= 0 && !edited && !moving {
+	if i := slices.IndexFunc(r.Waits, func(w model.Wait) bool { return w.Kind == model.WaitConsent }); i >= 0 && !moving {
 		r.end(model.Paused, model.ChangePaused, "paused, because it would have to remove "+r.Waits[i].Subject+", which was not in the plan")
 		r.Waits, r.timed = r.Waits[i:i+1], false
 		return
 	}
-	if r.timed || edited {
+	if r.timed {
 		return
 	}
 	// Work that only waits for people, here or in other groups, is not under way.
@@ -216,7 +228,7 @@ func (r *reporter) working(edited bool) {
 	if stuck != "" {
 		r.end(model.Degraded, stuck, "")
 	} else if !moving && !mutual {
-		r.State, r.Outcome = model.Degraded, model.ChangeDone
+		r.over(model.Degraded)
 	}
 }
 
@@ -264,10 +276,8 @@ func (r *reporter) idle() {
 		r.add(r.watching(r.blocked(nil, model.WaitCluster, fullyReplicated, (*adviser).replication).because(view.Reason)))
 		return
 	}
-	if r.resting, r.Outcome = true, model.ChangeDone; r.g.Rollout.RolledBack != "" {
-		r.Outcome, r.Reason = model.ChangeRolledBack, r.g.Rollout.RolledBack
-	}
-	if r.g.Stopped {
+	r.over(model.Working)
+	if r.resting = true; r.g.Stopped {
 		if r.State, r.Reason = model.StateStopped, "stopped on request"; r.lacks() > 0 || r.anyMember(r.changeDue) || r.g.Credentials.Rotation.What != "" {
 			r.Outcome, r.Reason = model.ChangePaused, "stopped on request, and a change waits for its start"
 		}

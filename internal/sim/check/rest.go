@@ -94,6 +94,7 @@ func (c *Checker) ended(g *model.Group, outcome model.ChangeState) {
 	}
 	switch {
 	case outcome == model.ChangeDone && !g.Stopped && slices.ContainsFunc(c.store.Of(g.Key), moves),
+		outcome == model.ChangeDone && g.Rollout.RolledBack != "",
 		outcome == model.ChangeHalted && !inStack(func(g *model.Group) bool { return g.Halt != nil }),
 		outcome == model.ChangePaused && !inStack(func(g *model.Group) bool { return g.Paused != "" || g.Stopped || len(g.DependsOn()) > 0 }):
 		c.Fail(NoSilentWait, "a change to %s is called %s, and it is not", g.Key, outcome)
