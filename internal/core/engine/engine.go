@@ -245,7 +245,7 @@ func (e *Engine) planGroup(g *plan.Group, batch *Batch) {
 	if slices.ContainsFunc(out.Moves, func(m model.Move) bool { return m.To == model.Settling && m.Instance.Forced }) {
 		g.Facts.Hint() // its cluster may still count it, which only a new view can show
 	}
-	moved := len(out.Moves) > 0 || slices.ContainsFunc(out.Writes.Instances.Put, progressed(e.now)) || stage != g.Group.Credentials.Rotation.Stage
+	moved := out.Progress || slices.ContainsFunc(out.Writes.Instances.Put, progressed(e.now)) || stage != g.Group.Credentials.Rotation.Stage
 	if moved || before.Idle() && !g.Status.Idle() {
 		g.Facts.Moved = e.now
 	}

@@ -42,7 +42,7 @@ type Group struct {
 	Viewed time.Time
 	// Strays are listed instances that carry an ID of ebb's and have no record.
 	Strays []model.Listed
-	// Moved is when a record of the group last changed.
+	// Moved is when the group last made progress.
 	Moved time.Time
 
 	// Leader is the ID of the instance that led at the last observation.

@@ -76,7 +76,7 @@ func (s *snapshot) awaitStage() *hold {
 		return h.work()
 	}
 	h := s.atRest(nil, model.WaitCall, "", fixCause).work()
-	h.Since, h.Deadline = r.Since, s.deadline(model.Latest(due, s.facts.Moved))
+	h.Since, h.Deadline = r.Since, s.deadline(model.Latest(due, s.moved))
 	for _, m := range s.members {
 		if m.serving() && (m.Synced != s.digest || m.RestartRound < s.g.RestartRound) {
 			h.Subject, h.For, h.member = m.Name, "its turn to "+describeStage(r), m

@@ -137,7 +137,7 @@ func (r router) refusedAtStep(m *member, refusal *hold) *hold {
 	}
 	h := r.atStep(m, refusal.Kind, refusal.For).because(refusal.Detail).advise(refusal.advice...)
 	if r.tally.coming > 0 && !h.Deadline.IsZero() {
-		h.Deadline = r.afterOthers(r.facts.Moved).Add(r.spec.Update.ReadyFor.Std())
+		h.Deadline = r.afterOthers(r.moved).Add(r.spec.Update.ReadyFor.Std())
 	}
 	return h.observe(r.pace(m.StepAt))
 }
@@ -228,7 +228,7 @@ func (r router) awaitSettling(m *member) *hold {
 		h.Kind, h.Deadline, h.advice = model.WaitPerson, time.Time{}, []advice{(*adviser).start}
 	} else if !h.Deadline.IsZero() {
 		// While other instances move, the group is not expected to be whole. They have deadlines.
-		h.Deadline = r.afterOthers(model.Latest(m.StepAt, r.facts.Moved)).Add(settleFor.Std() + time.Second)
+		h.Deadline = r.afterOthers(model.Latest(m.StepAt, r.moved)).Add(settleFor.Std() + time.Second)
 	}
 	switch {
 	case r.unobservable:

@@ -126,7 +126,7 @@ func (s *snapshot) atStep(m *member, kind model.WaitKind, what string) *hold {
 
 // atRest is a wait that has no deadline. Without an instance, it is the group's.
 func (s *snapshot) atRest(m *member, kind model.WaitKind, what string, advice ...advice) *hold {
-	h := &hold{Wait: model.Wait{Kind: kind, Subject: string(s.g.Key), For: what, Since: model.Latest(s.g.Edited, s.facts.Moved)}, member: m, advice: advice}
+	h := &hold{Wait: model.Wait{Kind: kind, Subject: string(s.g.Key), For: what, Since: model.Latest(s.g.Edited, s.moved)}, member: m, advice: advice}
 	if m != nil {
 		h.Subject = m.Name
 	}

@@ -73,7 +73,7 @@ func (c chooser) shardsSurviveWithout(m *member) *hold {
 		s, going := asIfMaintained(Input{Group: guests, Now: c.now}, c.in.Group, []*model.Instance{m.Instance})
 		for _, guest := range going {
 			if g := (guard{s}); !guest.free() && g.shardDecides(takedown{member: guest, how: model.Restart}) && g.shardSurvives(guest) != nil {
-				return c.blocked(m, model.WaitBudget, "the budget of "+guest.Path()+": "+shardNeeded, say(shardAdvice)).observe(c.pace(c.facts.Moved))
+				return c.blocked(m, model.WaitBudget, "the budget of "+guest.Path()+": "+shardNeeded, say(shardAdvice)).observe(c.pace(c.moved))
 			}
 		}
 	}

@@ -127,7 +127,7 @@ func (p *pass) move(m *member, to model.Phase) {
 	}
 	p.stepTo(m, "")
 	in := p.edit(m)
-	in.Phase, in.Since = to, p.now
+	in.Phase, in.Since, p.moved = to, p.now, p.now
 	if in.Mode != model.Release { // nothing happens to such an instance, so there is nothing to tell
 		p.out.Moves = append(p.out.Moves, model.Move{Instance: in, From: from, To: to, Reason: in.Reason})
 	}

@@ -158,7 +158,7 @@ func (s *snapshot) watching(h *hold) *hold {
 	if h == nil {
 		return nil
 	}
-	return h.observe(s.pace(s.facts.Moved))
+	return h.observe(s.pace(s.moved))
 }
 
 // dataSurvives holds a leaver that may have the last copy of some data.

@@ -59,7 +59,9 @@ type Output struct {
 	// Roster is the group after Writes. Its Group is nil if the record is gone.
 	Roster model.Roster
 	Moves  []model.Move
-	Calls  []model.Call
+	// Progress says that an instance has changed its phase or has proved itself.
+	Progress bool
+	Calls    []model.Call
 	// Cancel lists calls under way that are no longer wanted.
 	Cancel []uint64
 	// Yield asks for another controller to lead, because this one's instance is next to go.
@@ -94,7 +96,7 @@ func Plan(in Input) Output {
 		// Nothing else that this pass decided may happen beside a halt.
 		return newPass(in).giveUp(*r.failure)
 	}
-	p.out.Status, p.out.Wake = r.Status, r.wakeAt
+	p.out.Status, p.out.Wake, p.out.Progress = r.Status, r.wakeAt, p.moved.Equal(p.now)
 	p.recordRest(r)
 	if !p.dropped {
 		p.forgetRevisions()

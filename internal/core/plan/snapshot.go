@@ -48,6 +48,8 @@ type snapshot struct {
 	growthPostponed int
 	// nextRepair is when an observation could make the next repair due.
 	nextRepair time.Time
+	// moved is when the group last made progress, in this pass or an earlier one.
+	moved time.Time
 }
 
 // member is an instance as one pass sees it.
@@ -70,7 +72,7 @@ type member struct {
 
 func newSnapshot(in Input) *snapshot {
 	g := in.Group
-	s := &snapshot{in: in, now: in.Now, g: g.Group, spec: g.Group.Spec, facts: g.Facts}
+	s := &snapshot{in: in, now: in.Now, g: g.Group, spec: g.Group.Spec, facts: g.Facts, moved: g.Facts.Moved}
 	s.hasView, s.unobservable, s.needsPeers = s.spec.HasView(), g.Group.Unobservable(), s.spec.NeedsPeers()
 	s.large, s.closed = g.Large() && !s.unobservable, s.spec.Window.Closed(in.Now)
 	s.digest, s.lent = s.newDigest(), g.sharedMachines((*model.Instance).HoldsMachine)

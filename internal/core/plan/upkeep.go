@@ -32,7 +32,7 @@ func (p *pass) keepRunning(m *member) {
 		return
 	}
 	if m.Proving && !p.hold(r.awaitReady(m)) {
-		p.edit(m).Proving = false
+		p.edit(m).Proving, p.moved = false, p.now
 	}
 	if p.supervise(m); p.health(m) != facts.Healthy {
 		// Observe again soon after trouble begins, and less often the longer it lasts or the more it repeats.
