@@ -57,7 +57,8 @@ func (c chooser) alone(m *member) bool {
 
 // mayRemove returns why the instance's removal cannot begin now.
 func (c chooser) mayRemove(m *member) *hold {
-	t := takedown{member: m, at: choosing, how: model.Replace, free: m.free()}
+	// A host in maintenance still runs, and would not be free by the time that it commits.
+	t := takedown{member: m, at: choosing, how: model.Replace, free: m.free() && (!m.InMaintenance() || c.health(m) != facts.Healthy)}
 	teardown := m.removeReason == model.ForDestroy && c.noneStays()
 	if teardown || c.skipsBudget(m) {
 		t.at = choosingExempt
