@@ -126,7 +126,7 @@ func (s *snapshot) atStep(m *member, kind model.WaitKind, what string) *hold {
 
 // atRest is a wait that has no deadline. Without an instance, it is the group's.
 func (s *snapshot) atRest(m *member, kind model.WaitKind, what string, advice ...advice) *hold {
-	h := &hold{Wait: model.Wait{Kind: kind, Subject: string(s.g.Key), For: what, Since: model.Latest(s.g.Edited, s.moved)}, member: m, advice: advice}
+	h := &hold{Wait: model.Wait{Kind: kind, Subject: string(s.g.Key), For: what, Since: model.Latest(s.g.Edited, s.facts.Moved)}, member: m, advice: advice}
 	if m != nil {
 		h.Subject = m.Name
 	}
@@ -140,7 +140,7 @@ func (s *snapshot) blocked(m *member, kind model.WaitKind, what string, advice .
 	if needs := s.awaitNeeds(); needs != nil && s.lacks() > 0 {
 		h.On = needs.On // its replacements cannot come yet, which is not this group's fault
 	} else if s.moreThanRepair(m) && !s.anyMember((*member).moving) {
-		if s.in.Group.Status.Idle() {
+		if h.Since = model.Latest(h.Since, s.moved); s.in.Group.Status.Idle() {
 			h.Since = s.now // the work is new, as when a host asks its guests to go
 		}
 		h.Deadline = earliest(s.deadline(h.Since), s.windowDeadline(h.Since))
