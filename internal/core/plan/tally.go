@@ -108,9 +108,9 @@ func (s *snapshot) tookChange(m *member) bool {
 }
 
 // mayGoInTrouble reports whether a change may take the instance while others are not well: it fails
-// by itself, and the plan named it or it has taken the change already. A repair always may.
+// by itself, and the plan named it or it has taken the change already. A repair may remove it, but not update it.
 func (s *snapshot) mayGoInTrouble(m *member) bool {
-	return m.fact.Failing && s.g.Agreed != nil && (s.g.Agreed.Failing.Has(m.Number) || s.tookChange(m)) || m.repairing()
+	return m.fact.Failing && s.g.Agreed != nil && (s.g.Agreed.Failing.Has(m.Number) || s.tookChange(m)) || m.repairing() && m.restartReason != model.ForUpdate
 }
 
 // repairable reports whether an instance is lost. One that its provider cannot see is never that.
