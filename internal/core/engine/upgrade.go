@@ -20,7 +20,7 @@ func upgradeOf(g *plan.Group, agreed *model.AgreedUpgrade) *model.AgreedUpgrade 
 		return open
 	}
 	for _, in := range g.Instances {
-		if version := g.Facts.Of(in.ID).Member.Version; version != "" && in.Revision != g.Group.Spec.Revision {
+		if version := g.Facts.Of(in.ID).Version; version != "" && in.Revision != g.Group.Spec.Revision {
 			return &model.AgreedUpgrade{From: agreed.From, AtLast: agreed.AtLast, Revision: g.Group.Good.Revision, Version: version}
 		}
 	}
@@ -42,7 +42,7 @@ func pastReturn(g *plan.Group) bool {
 	}
 	upgrade, some, all := g.Group.Agreed.Upgrade, false, true
 	for _, in := range g.Instances {
-		if version := g.Facts.Of(in.ID).Member.Version; in.Phase.Life() == model.Alive {
+		if version := g.Facts.Of(in.ID).Version; in.Phase.Life() == model.Alive {
 			upgraded := version != "" && version != upgrade.Version
 			some, all = some || upgraded, all && upgraded
 		}

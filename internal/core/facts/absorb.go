@@ -72,6 +72,7 @@ func (f *Group) absorbView(call *model.Call, obs *model.Observation) {
 			if fact.Member = obs.View.Members[in.ID]; fact.Member.Leader && f.Leader == "" {
 				f.Leader = in.ID
 			}
+			fact.Version = cmp.Or(fact.Member.Version, fact.Version)
 		}
 	}
 }

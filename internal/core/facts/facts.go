@@ -90,6 +90,8 @@ type Instance struct {
 	// meant for another revision. Only then does taking it out cost nothing.
 	Failing bool
 	Member  model.MemberView
+	// Version is the last that it has reported, which it still has while it is down.
+	Version string
 	// Ended is when that observation ended.
 	Ended time.Time
 	// SilentSince is when it stopped answering, and LastSilent the last time that it did not.

@@ -107,6 +107,26 @@ func TestNoRollbackIsOfferedOnceValkeyHasRun(t *testing.T) {
 	c.readBackThroughEach()
 }
 
+func TestNoRollbackIsOfferedWhileTheUpgradedNodeIsDown(t *testing.T) {
+	t.Parallel()
+	c := newCustom(t, "redis", 2, 0)
+	c.found("my.conf")
+	c.program, c.more = flavortest.Find(t, "valkey", "valkey-server"), "deadline: 20s"
+	c.strategy = "restart, canary: 1"
+	c.describe("my.conf")
+	c.Expect(6, "canary", "apply", "--yes")
+	c.describe("my.conf, --hz, soon")
+	halt := c.Try("apply", "--yes", "--resume")
+	if strings.Contains(halt.Stderr, "ebb rollback") || !strings.Contains(halt.Stderr, "no way back to Redis 7.0") {
+		t.Errorf("with the upgraded node down, ebb says:\n%s", halt.Stderr)
+	}
+	c.Expect(3, "cannot read the data", "rollback", "cache", "--yes")
+	c.strategy = "restart"
+	c.describe("my.conf")
+	c.Run("apply", "--yes", "--resume")
+	c.readBackThroughEach()
+}
+
 func TestACommandAsksBeforeItUpgradesAMemberAheadOfTheWindow(t *testing.T) {
 	t.Parallel()
 	c := newCustom(t, "redis", 2, 0)
