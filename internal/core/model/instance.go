@@ -38,7 +38,7 @@ type Instance struct {
 	Reached Reach `json:"reached,omitempty"`
 	// MadeAt is when its create call was confirmed.
 	MadeAt time.Time `json:"madeAt,omitzero"`
-	// Doubt is the last time that a create call ended without a known outcome, or that a start was to make it anew.
+	// Doubt is the last time that a create or a start had no known outcome, or that a start was to make it anew.
 	Doubt        time.Time `json:"doubt,omitzero"`
 	RestartRound int       `json:"restartRound,omitempty"`
 	// Synced is the digest of the peers and links that its files and hooks last saw.

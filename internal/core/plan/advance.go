@@ -171,18 +171,23 @@ func (p *pass) noteProgress(m *member) {
 	}
 }
 
-// noteDoubt records that a create call may yet take effect: one that failed, or that an earlier
-// controller may have made. It goes by the phase's start, because force restarts the step's clock.
+// noteDoubt records that a call which makes the instance may yet take effect: one that failed, or that an earlier
+// controller may have made. A start is such a call, should the instance have vanished by then. It goes by the
+// phase's start, because force restarts the step's clock.
 func (p *pass) noteDoubt(m *member) {
-	if m.Step != model.OpCreate || m.Reached < model.Made || p.traitsOf(m).Exact {
+	makes := m.Step == model.OpCreate || m.Step == model.OpStart
+	if !makes && m.fact.LateStart == nil || m.Reached < model.Made || p.traitsOf(m).Exact {
 		return
 	}
 	var doubt time.Time
-	if m.StepAt.Before(p.in.Started) || m.Forced && m.Since.Before(p.in.Started) {
+	if makes && (m.StepAt.Before(p.in.Started) || m.Forced && m.Since.Before(p.in.Started)) {
 		doubt = p.in.Started
 	}
 	if try := m.fact.Tries.Since(model.OpCreate, m.Since); try != nil && try.Result.Outcome == model.Failed {
 		doubt = try.Ended
+	}
+	if late := m.fact.LateStart; late != nil {
+		doubt = model.Latest(doubt, late.Until.Add(-p.g.SiteOf(m.Instance).ListLag.Std()))
 	}
 	if doubt.After(m.Doubt) {
 		p.edit(m).Doubt = doubt
