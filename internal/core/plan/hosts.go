@@ -134,6 +134,11 @@ func (r router) awaitGuests(m *member) *hold {
 	if restarting && (m.wasDown() || m.fact.Dead && m.fact.At.After(m.Since)) && m.Reason != model.ForMaintain {
 		return nil // its guests are down with it, and cannot be reached until it is back
 	}
+	if !restarting && m.Mode == model.Graceful && m.StepAt.Equal(r.now) {
+		if h := guard(r).permit(takedown{member: m, at: emptied}); h != nil {
+			return h // its guests would move for nothing
+		}
+	}
 	for guest, guests := range r.in.Group.GuestsOf(m.Instance) {
 		record := guests.Group
 		if guest.Phase == model.Cleaning || record.Released || restarting && (guest.Phase == model.Stopped || guest.Phase == model.Settling && record.Stopped) {

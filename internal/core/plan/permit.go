@@ -26,7 +26,7 @@ const (
 	committing
 	// stepping: before each step of an instance under way.
 	stepping
-	// emptied: before a host whose guests have gone is drained.
+	// emptied: before the guests of a host begin to go, and again before it is drained.
 	emptied
 	// givingUp: before a dead host is marked as one that never returns, and its guests with it.
 	givingUp
