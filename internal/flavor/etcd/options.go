@@ -52,11 +52,15 @@ func (o options) folders() folders {
 	if o.unread { // all that is known is which file says so
 		return folders{Data: layout.Folder{Path: "the folder that " + o.file + " names"}}
 	}
-	data := cmp.Or(o.flags["data-dir"], cmp.Or(o.flags["name"], "default")+".etcd")
-	return folders{
-		Data: layout.FolderOf(o.Launch, data),
-		Log:  layout.FolderOf(o.Launch, cmp.Or(o.flags["wal-dir"], path.Join(data, "member", "wal"))),
-	}
+	return folders{Data: layout.FolderOf(o.Launch, o.dataDir()), Log: layout.FolderOf(o.Launch, o.logDir())}
+}
+
+func (o options) dataDir() string {
+	return cmp.Or(o.flags["data-dir"], cmp.Or(o.flags["name"], "default")+".etcd")
+}
+
+func (o options) logDir() string {
+	return cmp.Or(o.flags["wal-dir"], path.Join(o.dataDir(), "member", "wal"))
 }
 
 func (o options) forcesNewCluster() bool {

@@ -58,7 +58,7 @@ func inspect(ctx context.Context, from *model.Origin, remains model.Remains) *su
 	case len(databases) == 0 || len(s.logs) == 0:
 		s.err = errors.New("its data is gone")
 	case len(databases) > 1 || len(slices.Compact(folders)) > 1:
-		s.err = fmt.Errorf("its volumes have several data folders: move all but one out (%s)", strings.Join(slices.Compact(folders), ", "))
+		s.err = fmt.Errorf("its volumes have several data folders: move out all but the one with its database and its log (found: %s)", strings.Join(slices.Concat(databases, slices.Compact(folders)), ", "))
 	default:
 		s.database, s.err = databases[0], s.readPosition(ctx, from)
 	}

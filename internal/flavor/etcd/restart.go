@@ -35,10 +35,23 @@ func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *m
 	if otherPort != nil && !slices.Contains(s.entry(now.InstanceInfo).GetPeerURLs(), f.peerURL(next.InstanceInfo)) {
 		return otherPort
 	}
-	if moved != nil && s.of(now.InstanceInfo).trouble == refusedConnection && returnsToDefault(from, to) {
+	if p := s.of(now.InstanceInfo); moved == nil || p.trouble == refusedConnection && returnsToDefault(from, to) || p.status == nil && returnsToItsFiles(ctx, c, from, to) {
 		return nil
 	}
 	return moved
+}
+
+// returnsScript takes the present data and log folders, and then the next ones. etcd has data only with both.
+const returnsScript = `whole() { [ -f "$1/member/snap/db" ] && ls "$2"/*.wal >/dev/null 2>&1; }
+whole "$3" "$4" && ! whole "$1" "$2"`
+
+// returnsToItsFiles reports whether the member's data is where the next revision looks for it, and not where the present one does.
+func returnsToItsFiles(ctx context.Context, c *model.Cluster, from, to options) bool {
+	if from.unread || to.unread {
+		return false
+	}
+	out, err := c.Exec(ctx, from.InstanceInfo, model.Exec{Args: []string{"sh", "-c", returnsScript, "sh", from.dataDir(), from.logDir(), to.dataDir(), to.logDir()}})
+	return err == nil && out.Code == 0
 }
 
 // checkQuota refuses a lower quota that the database exceeds. etcd would say so only at the next write.

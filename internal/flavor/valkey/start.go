@@ -153,8 +153,11 @@ func (st *start) obstacle() string {
 	case !has.isNode:
 		return fmt.Sprintf("%s in %s is missing or is another node's, so it would start as a new, empty node: put its files back, or if they are lost: %s",
 			st.NodeTable, st.Dir, st.giveUp())
-	case !st.Logs && has.logAt > 0 && (has.snapshotAt == 0 || has.logIsNewer):
-		return fmt.Sprintf("its newest data is in %s, which it would ignore with appendonly off: turn that on, or delete the folder to start from its snapshot", st.LogDir)
+	case !st.Logs && has.logAt > 0 && has.snapshotAt == 0:
+		return fmt.Sprintf("its data is in %s, which it would ignore with appendonly off, and it has no snapshot: turn appendonly on", st.LogDir)
+	case !st.Logs && has.logIsNewer:
+		return fmt.Sprintf("its newest data is in %s, which it would ignore with appendonly off: turn that on. "+
+			"To start from its older snapshot, and lose what was written since, move the folder away", st.LogDir)
 	case !has.loadable(st.storage) && has.other != "":
 		return fmt.Sprintf("it would start empty and ignore %s in %s: %s", has.other, st.Dir, undo)
 	}

@@ -38,7 +38,7 @@ func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *m
 		reason = n.revoked(before, after)
 	}
 	if reason == "" && inPlace {
-		reason = n.unfitInPlace(before, after, next.InstanceInfo)
+		reason = n.unfitInPlace(ctx, c, before, after, next.InstanceInfo)
 	}
 	if reason == "" {
 		reason = n.exceeds(after) // a replacement gets the same keys
@@ -80,8 +80,28 @@ func (n *node) revoked(before, after launch) string {
 	return ""
 }
 
-func (n *node) unfitInPlace(before, after launch, next *model.InstanceInfo) string {
+// returnsToItsFiles reports whether a node that is down has its data where the next revision looks for it, and
+// not where the present one does. That is so when a rollback undoes a revision that never found the data.
+func (n *node) returnsToItsFiles(ctx context.Context, c *model.Cluster, now, next storage) bool {
+	if n.up || n.doubt != nil || now == next {
+		return false
+	}
+	there, err := folder{next, c, n.in, ""}.inspect(ctx)
+	if err != nil || !there.isNode {
+		return false
+	}
+	here, err := folder{now, c, n.in, ""}.inspect(ctx)
+	if err != nil {
+		return errors.Is(err, errNoFiles) // its folder is missing, since the other could be read
+	}
+	return !here.isNode || !here.loadable(now) && there.loadable(next)
+}
+
+func (n *node) unfitInPlace(ctx context.Context, c *model.Cluster, before, after launch, next *model.InstanceInfo) string {
 	was := before.storage(defaultStorage())
+	if will := after.storage(was); n.returnsToItsFiles(ctx, c, was, will) {
+		was = will
+	}
 	if dir := after.storage(was).Dir; before.certain && dir != "" && path.Clean(dir) != path.Clean(was.Dir) {
 		return fmt.Sprintf("its data is in %s, and it would start empty in %s: keep `dir` and the volume as they are, %s", was.Dir, dir, orReplace)
 	}

@@ -69,6 +69,8 @@ func TestAHomeOfAnEarlierReleaseCarriesOnWithNoRestart(t *testing.T) {
 		t.Run("processes", func(t *testing.T) { carriesOn(t, earlier) })
 		t.Run("death in a drain", func(t *testing.T) { keepsALeaverThatDiedInItsDrain(t, earlier) })
 		t.Run("death after a plan", func(t *testing.T) { keepsAMemberThatDiedAfterThePlan(t, earlier) })
+		t.Run("other names of files", func(t *testing.T) { cacheReturnsToItsFiles(t, earlier) })
+		t.Run("another folder", func(t *testing.T) { etcdReturnsToItsFolder(t, earlier) })
 		t.Run("services", func(t *testing.T) { becomesPersistent(t, earlier) })
 	})
 }
