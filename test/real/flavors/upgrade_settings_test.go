@@ -31,8 +31,9 @@ func earlierCache(t *testing.T, earlier, args string) *custom {
 
 func cacheReturnsToItsFiles(t *testing.T, earlier string) {
 	t.Run("halted", func(t *testing.T) {
-		c := earlierCache(t, earlier, "my.conf")
-		c.describe("my.conf, --cluster-config-file, other.conf")
+		const args = "my.conf, --cluster-node-timeout, 5000" // a primary counts as failed for twice that
+		c := earlierCache(t, earlier, args)
+		c.describe(args + ", --cluster-config-file, other.conf")
 		c.Expect(4, "halted", "apply", "--yes")
 		upgrade(c.User)
 		c.Run("rollback", "cache", "--yes")
