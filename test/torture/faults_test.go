@@ -176,7 +176,8 @@ func (r *rig) fillDisk() {
 	}
 	resize(fmt.Sprint((fs.Blocks-fs.Bfree)*uint64(fs.Bsize) + 16<<20))
 	r.harmed += len(r.db.Instances) // one that starts now may find no room
-	r.heal = append(r.heal, func() { resize(homeSize) })
+	r.makeRoom = func() { resize(homeSize) }
+	r.heal = append(r.heal, r.makeRoom)
 }
 
 func (r *rig) killController() {

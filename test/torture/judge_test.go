@@ -35,8 +35,11 @@ const (
 	clientTimeout = 12 * time.Second
 )
 
-// awaitEnd returns once ebb is no longer at work on the group.
+// awaitEnd returns once ebb is no longer at work on the group. That takes room on its disk, as its remedy says.
 func (r *rig) awaitEnd() {
+	if r.makeRoom != nil {
+		r.makeRoom()
+	}
 	limit := time.Now().Add(workLimit)
 	if r.server == "opensearch" { // each node takes half a minute to start, and one change may replace five
 		limit = limit.Add(workLimit)

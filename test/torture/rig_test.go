@@ -82,6 +82,8 @@ type episode struct {
 	deposed bool
 	// heal ends the faults that last, and tidy runs once the cluster is whole again.
 	heal, tidy []func()
+	// makeRoom is set once the home's disk has been filled.
+	makeRoom func()
 }
 
 func newRig(t *testing.T, seed uint64) *rig {
