@@ -54,11 +54,11 @@ func inspect(ctx context.Context, from *model.Origin, remains model.Remains) *su
 			s.logs, folders = append(s.logs, name), append(folders, path.Dir(name))
 		}
 	}
-	switch {
+	switch folders = slices.Compact(folders); {
 	case len(databases) == 0 || len(s.logs) == 0:
 		s.err = errors.New("its data is gone")
-	case len(databases) > 1 || len(slices.Compact(folders)) > 1:
-		s.err = fmt.Errorf("its volumes have several data folders: move out all but the one with its database and its log (found: %s)", strings.Join(slices.Concat(databases, slices.Compact(folders)), ", "))
+	case len(databases) > 1 || len(folders) > 1:
+		s.err = fmt.Errorf("its volumes have several data folders: move out all but the one with its database and its log (found: %s)", strings.Join(slices.Concat(databases, folders), ", "))
 	default:
 		s.database, s.err = databases[0], s.readPosition(ctx, from)
 	}

@@ -35,10 +35,14 @@ func (f *flavor) CheckUpdate(ctx context.Context, c *model.Cluster, now, next *m
 	if otherPort != nil && !slices.Contains(s.entry(now.InstanceInfo).GetPeerURLs(), f.peerURL(next.InstanceInfo)) {
 		return otherPort
 	}
-	if p := s.of(now.InstanceInfo); moved == nil || p.trouble == refusedConnection && returnsToDefault(from, to) || p.status == nil && returnsToItsFiles(ctx, c, from, to) {
-		return nil
+	switch p := s.of(now.InstanceInfo); {
+	case moved == nil:
+	case p.trouble == refusedConnection && returnsToDefault(from, to):
+	case p.status == nil && returnsToItsFiles(ctx, c, from, to):
+	default:
+		return moved
 	}
-	return moved
+	return nil
 }
 
 // returnsScript takes the present data and log folders, and then the next ones. etcd has data only with both.

@@ -99,10 +99,11 @@ func (n *node) returnsToItsFiles(ctx context.Context, c *model.Cluster, now, nex
 
 func (n *node) unfitInPlace(ctx context.Context, c *model.Cluster, before, after launch, next *model.InstanceInfo) string {
 	was := before.storage(defaultStorage())
-	if will := after.storage(was); n.returnsToItsFiles(ctx, c, was, will) {
-		was = will
+	wanted := after.storage(was)
+	if n.returnsToItsFiles(ctx, c, was, wanted) {
+		was = wanted
 	}
-	if dir := after.storage(was).Dir; before.certain && dir != "" && path.Clean(dir) != path.Clean(was.Dir) {
+	if dir := wanted.Dir; before.certain && dir != "" && path.Clean(dir) != path.Clean(was.Dir) {
 		return fmt.Sprintf("its data is in %s, and it would start empty in %s: keep `dir` and the volume as they are, %s", was.Dir, dir, orReplace)
 	}
 	if n.table != nil {

@@ -16,11 +16,6 @@ import (
 // soonOverdue goes into the revision that cannot work.
 const soonOverdue = "deadline: 2s"
 
-func upgrade(u *ebbtest.User) {
-	u.Run("shutdown")
-	u.Binary = ""
-}
-
 func earlierCache(t *testing.T, earlier, args string) *custom {
 	c := newCustom(t, "valkey", 2, 0)
 	c.Binary = earlier
@@ -48,7 +43,7 @@ func cacheReturnsToItsFiles(t *testing.T, earlier string) {
 			c := earlierCache(t, earlier, stopped.before)
 			c.Run("stop", "cache", "--yes")
 			c.describe(stopped.after)
-			c.Try("apply", "--yes")
+			c.Run("apply", "--yes")
 			upgrade(c.User)
 			c.Expect(4, stopped.refusal, "start", "cache", "--yes")
 			c.Run("rollback", "cache", "--yes")
@@ -65,7 +60,7 @@ func etcdReturnsToItsFolder(t *testing.T, earlier string) {
 	u.ctl("put", "kept", "value")
 	u.Run("stop", "kv", "--yes")
 	u.describe("etcd", `env: {ETCD_DATA_DIR: "{{.Volumes.data}}/wrong"}`, soonOverdue)
-	u.Try("apply", "--yes")
+	u.Run("apply", "--yes")
 	upgrade(u.User)
 	u.Expect(4, "halted", "start", "kv", "--yes")
 	u.Await("a member to make a database in the wrong folder", func() bool {

@@ -68,8 +68,7 @@ func (s shrinking) kill() {
 }
 
 func (s shrinking) upgrade() {
-	s.Run("shutdown")
-	s.Binary = ""
+	upgrade(s.User)
 	s.Await(s.victim+" to be seen dead", func() bool { return s.Group("db").Counts.Healthy == 3 })
 }
 

@@ -35,6 +35,12 @@ func withEarlierRelease(t *testing.T, args ...string) string {
 	return dir
 }
 
+// upgrade ends the earlier release's controller. The next command is of the binary under test.
+func upgrade(u *ebbtest.User) {
+	u.Run("shutdown")
+	u.Binary = ""
+}
+
 const upgradedStack = `version: 1
 stack: shop
 groups:
@@ -90,9 +96,8 @@ groups:
 	config := clientv3.Config{Endpoints: []string{clientEndpoint(u.Group("kv").Instances[0])}}
 	connectEtcd(t, config).fill()
 	before := pids(u, "kv")
-	u.Run("shutdown")
 
-	u.Binary = ""
+	upgrade(u)
 	u.Run("wait")
 	if now := pids(u, "kv"); !maps.Equal(now, before) {
 		t.Fatalf("the processes were %v, and are %v", before, now)
@@ -132,9 +137,8 @@ func carriesOn(t *testing.T, earlier string) {
 		return found
 	}
 	before, volumes := all(), u.Volumes()
-	u.Run("shutdown")
 
-	u.Binary = ""
+	upgrade(u)
 	u.Run("wait", "cache")
 	for i, now := range u.Volumes() {
 		if was := volumes[i]; !reflect.DeepEqual([]any{now.ID, now.State, now.Until}, []any{was.ID, was.State, was.Until}) {
